@@ -1,0 +1,110 @@
+"""Users' probabilities and embeddings: arrays in memory, or .npy and .npz files."""
+
+import os
+import zipfile
+import zlib
+from collections import Counter
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from failrank.errors import FailrankError, cause_of
+from failrank.records import Floats
+
+_NAME_KEYS = ("names", "items", "files", "filenames", "paths")
+_SUM_TOLERANCE = 0.02
+_NUMPY_MARKS = (b"\x93NUMPY", b"PK")
+
+
+@dataclass(frozen=True)
+class Matrix:
+    origin: str  # the file, or the argument's name
+    values: Floats  # (N, D), float32 and finite
+    names: list[str] | None  # the item of each row, if the file says
+    key: str | None = None
+
+
+def read_embeddings(source: object) -> Matrix:
+    return _read(source, "embeddings", ("embeddings", "features"))
+
+
+def read_probabilities(source: object) -> Matrix:
+    """Rows that sum to one. Logits are taken only under the key `logits`, never guessed."""
+    matrix = _read(source, "probs", ("probs", "probabilities", "logits"))
+    values = matrix.values
+    if values.shape[1] < 2:
+        raise FailrankError(f"{matrix.origin}: needs one column for each class, and two classes or more")
+    if matrix.key == "logits":
+        values = np.exp(values - values.max(axis=1, keepdims=True))
+    elif len(wrong := np.flatnonzero((values < 0).any(axis=1) | (abs(values.sum(axis=1) - 1) > _SUM_TOLERANCE))):
+        row = values[wrong[0]]
+        fault = "has a negative value" if row.min() < 0 else f"sums to {row.sum():.3g}"
+        raise FailrankError(
+            f"{matrix.origin}: row {wrong[0]} {fault}, so these are not probabilities; "
+            "apply a softmax, or save logits in an .npz under the key 'logits'"
+        )
+    return replace(matrix, values=values / values.sum(axis=1, keepdims=True))
+
+
+def _read(source: Any, argument: str, keys: tuple[str, ...]) -> Matrix:
+    if isinstance(source, str | os.PathLike):
+        path = Path(source).expanduser()
+        values, names, key = _load(path, keys)
+        return Matrix(str(path), _checked(values, str(path)), names, key)
+    if hasattr(source, "detach"):  # A torch tensor, perhaps with gradients or on a GPU.
+        source = source.detach().cpu().float().numpy()
+    return Matrix(argument, _checked(source, argument), None)
+
+
+def _load(path: Path, keys: tuple[str, ...]) -> tuple[NDArray[Any], list[str] | None, str | None]:
+    try:
+        with path.open("rb") as stream:
+            if not stream.read(6).startswith(_NUMPY_MARKS):
+                raise FailrankError(f"{path}: not a NumPy .npy or .npz file")
+            stream.seek(0)
+            loaded = np.load(stream, allow_pickle=False)
+            if isinstance(loaded, np.ndarray):
+                return loaded, None, None
+            key = _matrix_key(path, list(loaded), keys)
+            values = np.asarray(loaded[key])
+            names = next((loaded[name] for name in _NAME_KEYS if name in loaded), None)
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        if "allow_pickle" in str(error):
+            raise FailrankError(f"{path}: holds pickled objects; save numbers, and names with dtype=str") from error
+        raise FailrankError(f"{path}: cannot be read: {cause_of(error)}") from error
+    return values, None if names is None else _checked_names(path, names, values), key
+
+
+def _matrix_key(path: Path, present: list[str], wanted: tuple[str, ...]) -> str:
+    others = [key for key in present if key not in _NAME_KEYS]
+    key = next((key for key in wanted if key in present), others[0] if len(others) == 1 else None)
+    if key is None:
+        raise FailrankError(f"{path}: has no array named {wanted[0]!r}, only: {', '.join(present[:12])}")
+    return key
+
+
+def _checked_names(path: Path, stored: NDArray[Any], values: NDArray[Any]) -> list[str]:
+    names = [os.fsdecode(name) if isinstance(name, bytes) else str(name) for name in stored.ravel().tolist()]
+    if (len(names),) != values.shape[:1]:
+        raise FailrankError(f"{path}: has {len(names)} names for an array of shape {values.shape}")
+    for name, uses in Counter(names).most_common(1):
+        if uses > 1:
+            raise FailrankError(f"{path}: the name {name!r} appears {uses} times")
+    return names
+
+
+def _checked(source: object, origin: str) -> Floats:
+    try:
+        with np.errstate(over="ignore"):
+            values = np.array(source, dtype=np.float32, order="C")
+    except (TypeError, ValueError) as error:
+        raise FailrankError(f"{origin}: not an array of numbers: {cause_of(error)}") from error
+    if values.ndim != 2 or values.size == 0:
+        raise FailrankError(f"{origin}: needs one row for each item, but has shape {values.shape}")
+    if len(wrong := np.flatnonzero(~np.isfinite(values).all(axis=1))):
+        fault = "NaN" if np.isnan(values[wrong[0]]).any() else "an infinite value"
+        raise FailrankError(f"{origin}: row {wrong[0]} holds {fault}")
+    return values

@@ -1,0 +1,129 @@
+"""Labels in and out as CSV."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from failrank.errors import FailrankError
+from failrank.formats.names import ClassMatcher, ItemMatcher, bare
+from failrank.formats.text import Row, as_spreadsheet_text, from_spreadsheet_text, read_table
+from failrank.records import CODE_OF_ANSWER
+
+EXPORT_COLUMNS = (
+    "item",
+    "label",
+    "answer",
+    "predicted",
+    "outcome",
+    "source",
+    "selector",
+    "annotator",
+    "time",
+)
+
+# Headers, most telling first.
+_ITEM_HEADERS = (
+    *("item", "filepath", "imagepath", "path", "filename", "file", "imagename", "imagefile", "image", "img"),
+    *("imageid", "name", "row", "id"),
+)
+_LABEL_HEADERS = ("label", "truelabel", "trueclass", "truth", "groundtruth", "class", "classname", "category")
+_LABEL_WORDS = ("label", "class", "category", "target")
+_CODE_OF_WORD = {bare(answer.value): code for answer, code in CODE_OF_ANSWER.items()}
+_HEADER_SEARCH_ROWS = 30
+_PROBLEMS_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class _Layout:
+    first_row: int
+    header: list[str] | None
+    item: int
+    label: int
+    answer: int | None = None
+
+
+def read_labels(path: Path, items: ItemMatcher, classes: ClassMatcher) -> dict[int, int]:
+    """Answer codes by item position. A row with an empty label is passed over; any bad row refuses the file."""
+    rows = read_table(path)
+    layout = _find_layout(path, rows, items, classes)
+    codes: dict[int, int] = {}
+    first_lines: dict[int, int] = {}
+    problems = []
+    for row in rows[layout.first_row :]:
+        if row.cells == layout.header:  # Files that were joined end to end repeat it.
+            continue
+        try:
+            if layout.header and any(row.cells[len(layout.header) :]):
+                raise FailrankError("more cells than the header has; put quotes around names with commas")
+            if (code := _code(row, layout, classes)) is None:
+                continue
+            name = row.cell(layout.item)
+            if (item := _find_item(name, items)) is None:
+                raise FailrankError(f"unknown or ambiguous item {_short(name)}")
+            if codes.setdefault(item, code) != code:
+                raise FailrankError(f"{_short(name)} has another label on line {first_lines[item]}")
+            first_lines.setdefault(item, row.line)
+        except FailrankError as problem:
+            problems.append(f"line {row.line}: {problem}")
+    if problems:
+        more = f"; and {len(problems) - _PROBLEMS_SHOWN} more" if len(problems) > _PROBLEMS_SHOWN else ""
+        raise FailrankError(f"{path}: {'; '.join(problems[:_PROBLEMS_SHOWN])}{more}")
+    return codes
+
+
+def labels_as_csv(rows: Iterable[Sequence[str]]) -> bytes:
+    """Rows in the order of EXPORT_COLUMNS, as UTF-8."""
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(EXPORT_COLUMNS)
+    writer.writerows([as_spreadsheet_text(cell) for cell in row] for row in rows)
+    content = text.getvalue()
+    # Excel needs the byte order mark to read UTF-8; plain ASCII is better off without it.
+    return content.encode("ascii" if content.isascii() else "utf-8-sig")
+
+
+def _code(row: Row, layout: _Layout, classes: ClassMatcher) -> int | None:
+    if not (label := row.cell(layout.label)):
+        return _CODE_OF_WORD.get(bare(row.cell(layout.answer)))
+    for spelling in (from_spreadsheet_text(label), label):
+        if (found := classes.find_name_or_index(spelling)) is not None:
+            return found
+    raise FailrankError(f"unknown class {_short(label)}")
+
+
+def _find_item(cell: str, items: ItemMatcher) -> int | None:
+    found = items.find(from_spreadsheet_text(cell))
+    return items.find(cell) if found is None else found
+
+
+def _find_layout(path: Path, rows: list[Row], items: ItemMatcher, classes: ClassMatcher) -> _Layout:
+    for position, row in enumerate(rows[:_HEADER_SEARCH_ROWS]):
+        headers = [bare(cell) for cell in row.cells]
+        item = next((headers.index(header) for header in _ITEM_HEADERS if header in headers), None)
+        if item is not None and sum(map(bool, headers)) > 1 and _find_item(row.cell(0), items) is None:
+            answer = headers.index("answer") if "answer" in headers else None
+            return _Layout(position + 1, row.cells, item, _label_column(path, row, headers, item), answer)
+    # With no header that we know, two columns can only be the item and its label.
+    position = next((position for position, row in enumerate(rows) if row.cell(1)), -1)
+    if position >= 0 and not any(any(row.cells[2:]) for row in rows):
+        name, label = rows[position].cells[:2]
+        looks_like_file = bool(Path(name).suffix)
+        if looks_like_file or _find_item(name, items) is not None or classes.find(label) is not None:
+            return _Layout(position, None, 0, 1)
+        return _Layout(position + 1, rows[position].cells, 0, 1)
+    raise FailrankError(f"{path}: needs a header row with the columns 'item' and 'label'")
+
+
+def _label_column(path: Path, row: Row, headers: list[str], item: int) -> int:
+    others = [column for column, header in enumerate(headers) if header and column != item and "pred" not in header]
+    exact = next(([c for c in others if headers[c] == name] for name in _LABEL_HEADERS if name in headers), [])
+    candidates = exact or [c for c in others if any(word in headers[c] for word in _LABEL_WORDS)] or others
+    if len(candidates) != 1:
+        raise FailrankError(f"{path}: line {row.line}: cannot tell which column has the labels; name just one 'label'")
+    return candidates[0]
+
+
+def _short(text: str) -> str:
+    return repr(text if len(text) <= 80 else f"{text[:77]}...")

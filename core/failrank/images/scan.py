@@ -1,0 +1,53 @@
+"""Listing the images under a folder."""
+
+import os
+from collections import deque
+from pathlib import Path
+
+from failrank.errors import FailrankError, cause_of
+
+# HEIC is listed although it cannot be decoded, so that such files are reported and not passed over.
+_EXTENSIONS = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"),
+    *(".avif", ".ppm", ".pgm", ".pbm", ".jp2", ".heic", ".heif"),
+)
+
+
+def list_images(root: Path) -> list[str]:
+    """Item names in sorted order: paths under `root` with forward slashes, hidden files left out."""
+    if not root.is_dir():
+        raise FailrankError(f"{root}: {'not a folder' if root.exists() else 'no such folder'}")
+    names: list[str] = []
+    seen: set[Path] = set()
+    pending = deque([root])
+    while pending:
+        folder = pending.pop()
+        if folder.resolve() in seen:
+            continue
+        seen.add(folder.resolve())
+        prefix = "" if folder == root else f"{folder.relative_to(root).as_posix()}/"
+        for entry in _visible_entries(folder):
+            if _is_folder(entry):
+                # Links wait until last, so a folder that is also linked to keeps its real name.
+                (pending.appendleft if entry.is_symlink() else pending.append)(Path(entry))
+            elif entry.name.lower().endswith(_EXTENSIONS):
+                names.append(prefix + entry.name)
+    if not names:
+        raise FailrankError(f"{root}: holds no image files (JPEG, PNG, WebP, BMP, GIF, TIFF or AVIF)")
+    return sorted(names)
+
+
+def _visible_entries(folder: Path) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as entries:
+            visible = [entry for entry in entries if not entry.name.startswith(".")]
+    except OSError as error:
+        raise FailrankError(f"{folder}: cannot be listed: {cause_of(error)}") from error
+    return sorted(visible, key=lambda entry: entry.name)
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:  # A link that points at itself.
+        return False

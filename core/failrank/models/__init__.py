@@ -1,0 +1,1 @@
+"""Classifiers and context encoders. Importing any module here imports torch."""

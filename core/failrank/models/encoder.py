@@ -1,0 +1,49 @@
+"""The context encoder: a view of the images that does not depend on the model under test."""
+
+import statistics
+from collections.abc import Sequence
+
+import torch
+from PIL import Image
+from transformers import AutoModel
+
+from failrank.errors import FailrankError, cause_of
+from failrank.models.classifier import per_channel, resizing
+from failrank.models.hub import load_pretrained
+from failrank.records import Floats
+
+_PATCH = 14
+_FEWEST_PATCHES = 7
+_MOST_PATCHES = 16
+
+
+def suitable_side(images: Sequence[Image.Image]) -> int:
+    """An input size near the images' own, in whole patches, from 98 to 224 px."""
+    patches = round(statistics.median(min(image.size) for image in images) / _PATCH)
+    return _PATCH * min(max(patches, _FEWEST_PATCHES), _MOST_PATCHES)
+
+
+class Encoder:
+    """A Hugging Face vision model. DINOv2 runs at `side` px; any other at its own processor's size."""
+
+    def __init__(self, name: str, side: int) -> None:
+        model = load_pretrained(name, AutoModel)
+        takes_any_size = model.module.config.model_type.startswith("dinov2")
+        self.name = name
+        self.prepare = resizing((side, side), Image.Resampling.BICUBIC) if takes_any_size else model.prepare
+        self._module = getattr(model.module, "vision_model", model.module)
+        self._mean, self._std = per_channel(model.mean), per_channel(model.std)
+        # A checkpoint saved without its pooling layer gets a random one.
+        self._has_pooler = not any("pooler" in key for key in model.untrained)
+
+    def embed(self, images: torch.Tensor) -> Floats:
+        """Floats in [0, 1], shaped (N, 3, H, W), to embeddings (N, D)."""
+        try:
+            with torch.no_grad():
+                outputs = self._module(pixel_values=(images - self._mean) / self._std)
+            pooled = outputs.get("pooler_output") if self._has_pooler else None
+            vectors: torch.Tensor = outputs.last_hidden_state[:, 0] if pooled is None else pooled
+        except Exception as error:
+            raise FailrankError(f"{self.name}: does not work as an image encoder: {cause_of(error)}") from error
+        # Copied, because a view would keep every token of the batch alive.
+        return vectors.flatten(1).numpy().copy()

@@ -1,0 +1,115 @@
+"""Plain values that pass between the layers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.integer[Any]]
+Mask = NDArray[np.bool_]
+
+# Called with a stage's name, the steps done and the steps in all (0 when they cannot be counted).
+Progress = Callable[[str, int, int], None]
+
+Source = Literal["hunted", "audited", "imported"]
+
+DEFAULT_ENCODER = "facebook/dinov2-small"
+
+
+def no_progress(stage: str, done: int, total: int) -> None:
+    """A Progress that reports to nobody."""
+
+
+class Answer(Enum):
+    """What a labeler can say of an image, other than its class."""
+
+    NONE_OF_THESE = "none_of_these"
+    BAD_IMAGE = "bad_image"
+    SKIP = "skip"
+
+
+# In arrays an answer is one integer, its code: a class index, or one of these.
+UNANSWERED = -1
+NONE_OF_THESE = -2
+BAD_IMAGE = -3
+SKIPPED = -4
+
+CODE_OF_ANSWER = {Answer.NONE_OF_THESE: NONE_OF_THESE, Answer.BAD_IMAGE: BAD_IMAGE, Answer.SKIP: SKIPPED}
+ANSWER_OF_CODE = {code: answer for answer, code in CODE_OF_ANSWER.items()}
+
+
+def is_verdict(codes: Ints) -> Mask:
+    """Where an answer tells whether the model is right. A bad image or a skip does not."""
+    verdict: Mask = (codes >= 0) | (codes == NONE_OF_THESE)
+    return verdict
+
+
+def is_failure(codes: Ints, predicted: Ints) -> Mask:
+    """Where an answer shows the model wrong, as "none of these classes" does for any prediction."""
+    wrong: Mask = codes != predicted
+    return is_verdict(codes) & wrong
+
+
+def outcome_of(code: int, predicted: int) -> Literal["right", "wrong", ""]:
+    """What one answer says of the model, if anything."""
+    if code < 0 and code != NONE_OF_THESE:
+        return ""
+    return "right" if code == predicted else "wrong"
+
+
+def is_open(codes: Ints) -> Mask:
+    """Where an item still needs an answer."""
+    open_: Mask = (codes == UNANSWERED) | (codes == SKIPPED)
+    return open_
+
+
+@dataclass(frozen=True)
+class Answers:
+    """The standing answer for each of N items. A change makes a new value, so threads can share one."""
+
+    codes: Ints  # (N,)
+    actions: Ints  # (N,), the id of the action that gave each answer
+
+    @classmethod
+    def none(cls, count: int) -> "Answers":
+        return cls(np.full(count, UNANSWERED, dtype=np.int32), np.zeros(count, dtype=np.int64))
+
+    def changed(self, rows: Ints, codes: Ints, actions: Ints | int) -> "Answers":
+        result = Answers(self.codes.copy(), self.actions.copy())
+        result.codes[rows], result.actions[rows] = codes, actions
+        return result
+
+
+@dataclass(frozen=True)
+class QueueEntry:
+    """An unlabeled item, the selector's score for it (higher is more suspect), and the model's class."""
+
+    item: str
+    score: float
+    predicted: str
+
+
+@dataclass(frozen=True)
+class Action:
+    """One stored transaction: a key press, a bulk label or an import."""
+
+    id: int
+    token: str
+    annotator: str
+    time: str
+    source: Source
+    selector: str | None
+    undone: bool
+
+
+@dataclass(frozen=True)
+class Event:
+    """One item's answer within an action."""
+
+    row: int
+    code: int
+    action: Action

@@ -1,0 +1,83 @@
+"""The SQLite file: its schema, format version and transactions."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from failrank.errors import FailrankError, cause_of
+
+FORMAT_VERSION = 1
+_BUSY_SECONDS = 30
+
+_SCHEMA = """
+CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE classes (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE);
+CREATE TABLE items (row INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, digest TEXT);
+CREATE TABLE set_aside (name TEXT PRIMARY KEY, reason TEXT NOT NULL);
+
+CREATE TABLE actions (
+    id INTEGER PRIMARY KEY,
+    token TEXT NOT NULL UNIQUE,
+    annotator TEXT NOT NULL,
+    time TEXT NOT NULL,
+    source TEXT,
+    selector TEXT,
+    model_version INTEGER,
+    undoes INTEGER UNIQUE REFERENCES actions (id)
+);
+CREATE TABLE events (
+    action INTEGER NOT NULL REFERENCES actions (id),
+    row INTEGER NOT NULL REFERENCES items (row),
+    answer TEXT NOT NULL,
+    class INTEGER REFERENCES classes (id),
+    PRIMARY KEY (action, row)
+) WITHOUT ROWID;
+CREATE INDEX events_by_row ON events (row, action);
+"""
+
+
+class Database:
+    """Opens a connection per transaction, so any thread can use it and an idle project can be copied."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def create(self) -> None:
+        with self._connect("rwc") as connection:
+            connection.execute("PRAGMA journal_mode = WAL")
+            connection.executescript(f"BEGIN; {_SCHEMA} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;")
+
+    def check_format(self) -> None:
+        with self.reading() as connection:
+            (version,) = connection.execute("PRAGMA user_version").fetchone()
+        if version > FORMAT_VERSION:
+            raise FailrankError(f"{self.path}: has format {version}, which needs a newer failrank")
+        if version < 1:
+            raise FailrankError(f"{self.path}: not a failrank database")
+
+    @contextmanager
+    def reading(self) -> Iterator[sqlite3.Connection]:
+        """One consistent view of the database."""
+        with self._connect("rw") as connection:
+            connection.execute("BEGIN")
+            yield connection
+
+    @contextmanager
+    def writing(self) -> Iterator[sqlite3.Connection]:
+        """One transaction: on disk when the block ends, and rolled back if it raises."""
+        with self._connect("rw") as connection:
+            connection.execute("PRAGMA synchronous = FULL")
+            connection.execute("PRAGMA foreign_keys = ON")
+            connection.execute("BEGIN IMMEDIATE")
+            yield connection
+            connection.execute("COMMIT")
+
+    @contextmanager
+    def _connect(self, mode: str) -> Iterator[sqlite3.Connection]:
+        address = f"{self.path.absolute().as_uri()}?mode={mode}"
+        try:
+            with closing(sqlite3.connect(address, uri=True, timeout=_BUSY_SECONDS, isolation_level=None)) as opened:
+                yield opened
+        except sqlite3.Error as error:
+            raise FailrankError(f"{self.path}: {cause_of(error)}") from error

@@ -1,0 +1,143 @@
+"""A project folder: making one in a single step, and reading what it holds."""
+
+import hashlib
+import json
+import shutil
+import sqlite3
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, replace
+from functools import cached_property
+from pathlib import Path
+
+from failrank.errors import FailrankError, cause_of
+from failrank.store.arrays import ArrayFolder
+from failrank.store.database import Database
+from failrank.store.settings import Location, Settings
+
+_INPUTS, _CACHE, _DATABASE = "inputs", "cache", "failrank.db"
+# The database goes in last: a folder is a project once it has one.
+_PARTS = (_INPUTS, _CACHE, _DATABASE)
+
+
+def is_project(path: Path) -> bool:
+    try:
+        return (path / _DATABASE).is_file()
+    except OSError:
+        return False
+
+
+class ProjectFolder:
+    def __init__(self, path: Path) -> None:
+        if not is_project(path):
+            raise FailrankError(f"{path}: not a failrank project; make one with `failrank init`")
+        self.path = path.resolve()
+        self.database = Database(self.path / _DATABASE)
+        self.database.check_format()
+        with self.database.reading() as connection:
+            values = {key: json.loads(value) for key, value in connection.execute("SELECT * FROM settings")}
+            self.classes: list[str] = [name for (name,) in connection.execute("SELECT name FROM classes ORDER BY id")]
+            self.names: list[str] = [name for (name,) in connection.execute("SELECT name FROM items ORDER BY row")]
+        self.inputs = ArrayFolder(self.path / _INPUTS)
+        self.cache = ArrayFolder(self.path / _CACHE, key=values.pop("fingerprint"))
+        self.settings = Settings.from_values(values)
+
+    @cached_property
+    def row_of(self) -> dict[str, int]:
+        return {name: row for row, name in enumerate(self.names)}
+
+    def home_of(self, array: str) -> ArrayFolder:
+        """The cache for "probs" or "embeddings" that can be computed again; the inputs for those that cannot."""
+        context = self.settings.context
+        from_model = array == "probs" or context == "model"
+        computable = self.settings.model is not None if from_model else context == "encoder"
+        return self.cache if computable else self.inputs
+
+    def image_root(self) -> Path | None:
+        return self.settings.images.find(self.path) if self.settings.images else None
+
+    def move_image_root(self, root: Path) -> None:
+        location = Location.of(root, self.path)
+        with self.database.writing() as connection:
+            connection.execute("UPDATE settings SET value = ? WHERE key = 'images'", [json.dumps(asdict(location))])
+        self.settings = replace(self.settings, images=location)
+
+    def set_aside(self) -> dict[str, str]:
+        """The files that take no part, with the reason for each."""
+        with self.database.reading() as connection:
+            return dict(connection.execute("SELECT name, reason FROM set_aside ORDER BY name"))
+
+    def replace_set_aside(self, reasons: dict[str, str]) -> None:
+        """Record which items cannot be read now. Files that never became items keep their entries."""
+        with self.database.writing() as connection:
+            connection.execute("DELETE FROM set_aside WHERE name IN (SELECT name FROM items)")
+            _insert_set_aside(connection, reasons)
+
+
+def write_catalog(
+    folder: Path,
+    settings: Settings,
+    classes: Sequence[str],
+    names: Sequence[str],
+    digests: Sequence[str],
+    set_aside: dict[str, str],
+) -> ProjectFolder:
+    """Make the database of a new project. `digests` is empty for a pool without images."""
+    values = asdict(settings)
+    values["fingerprint"] = hashlib.sha256(json.dumps([values, digests]).encode()).hexdigest()[:16]
+    items = [(row, name, digests[row] if digests else None) for row, name in enumerate(names)]
+    database = Database(folder / _DATABASE)
+    database.create()
+    with database.writing() as connection:
+        connection.executemany("INSERT INTO settings VALUES (?, ?)", [(k, json.dumps(v)) for k, v in values.items()])
+        connection.executemany("INSERT INTO classes VALUES (?, ?)", enumerate(classes))
+        connection.executemany("INSERT INTO items VALUES (?, ?, ?)", items)
+        _insert_set_aside(connection, set_aside)
+    return ProjectFolder(folder)
+
+
+def _insert_set_aside(connection: sqlite3.Connection, reasons: dict[str, str]) -> None:
+    # A file name that is not valid Unicode is kept in escaped form.
+    rows = [[text.encode(errors="backslashreplace").decode() for text in pair] for pair in reasons.items()]
+    connection.executemany("INSERT OR REPLACE INTO set_aside VALUES (?, ?)", rows)
+
+
+def check_can_create(path: Path) -> None:
+    """Refuse now, not after hours of indexing, a place where a project cannot be made."""
+    with _draft_folder(path):
+        pass
+
+
+@contextmanager
+def new_project_folder(path: Path) -> Iterator[Path]:
+    """A draft folder to fill. It becomes the project at `path` only if the block ends without an error."""
+    with _draft_folder(path) as draft:
+        yield draft
+        for part in _PARTS:
+            if (draft / part).exists():
+                (draft / part).rename(path / part)
+
+
+@contextmanager
+def _draft_folder(path: Path) -> Iterator[Path]:
+    draft = path / f".draft-{uuid.uuid4().hex}"
+    made: list[Path] = []
+    try:
+        if is_project(path):
+            raise FailrankError(f"{path}: already holds a project")
+        if path.is_file():
+            raise FailrankError(f"{path}: is a file, not a folder")
+        for part in _PARTS:
+            if (path / part).exists():
+                raise FailrankError(f"{path}: already has {part!r}, a name that a project needs")
+        made = [folder for folder in (path, *path.parents) if not folder.exists()]
+        draft.mkdir(parents=True)
+        yield draft
+    except OSError as error:
+        raise FailrankError(f"{path}: cannot be written: {cause_of(error)}") from error
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+        for folder in made:
+            with suppress(OSError):  # Fails, as it should, once the project is inside.
+                folder.rmdir()

@@ -1,0 +1,67 @@
+"""How a project was made: enough to find its files and to compute its arrays again."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+# Where the context embeddings come from.
+ContextKind = Literal["given", "encoder", "model", "probabilities"]
+
+
+@dataclass(frozen=True)
+class Location:
+    """A path kept both ways, so that a project can move alone or together with its files."""
+
+    absolute: str
+    relative: str
+
+    @classmethod
+    def of(cls, path: Path, project: Path) -> "Location":
+        path = path.resolve()
+        try:
+            relative = Path(os.path.relpath(path, project.resolve())).as_posix()
+        except ValueError:  # On another Windows drive.
+            relative = path.as_posix()
+        return cls(str(path), relative)
+
+    def find(self, project: Path) -> Path:
+        original, beside = Path(self.absolute), (project / self.relative).resolve()
+        inside_project = not self.relative.startswith("..")
+        return beside if beside.exists() and (inside_project or not original.exists()) else original
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    name: str  # a Hugging Face name, or what to call the model in messages
+    location: Location | None  # the Python file or the model's folder
+    factory: str | None
+    size: tuple[int, int] | None
+    mean: list[float] | None
+    std: list[float] | None
+
+
+@dataclass(frozen=True)
+class Settings:
+    id: str
+    images: Location | None
+    model: ModelSettings | None  # None: the probabilities are inputs, not cache
+    context: ContextKind
+    encoder: str | None
+    encoder_side: int | None
+    train: Location | None
+    holdout: Location | None
+    notes: list[str]
+
+    @classmethod
+    def from_values(cls, values: dict[str, Any]) -> "Settings":
+        """The inverse of `dataclasses.asdict` after a trip through JSON."""
+        places: dict[str, Any] = {key: _location(values[key]) for key in ("images", "train", "holdout")}
+        if model := values["model"]:
+            size = tuple(model["size"]) if model["size"] else None
+            model = ModelSettings(**model | {"location": _location(model["location"]), "size": size})
+        return cls(**values | places | {"model": model})
+
+
+def _location(values: dict[str, str] | None) -> Location | None:
+    return Location(**values) if values else None

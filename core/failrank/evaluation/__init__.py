@@ -1,0 +1,1 @@
+"""Measuring selectors against known truth."""

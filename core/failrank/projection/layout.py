@@ -1,0 +1,89 @@
+"""UMAP and t-SNE layouts. Their libraries take long to import, so only a worker process should call this."""
+
+import warnings
+
+import numpy as np
+
+from failrank.neighbors import nearest, nearest_others
+from failrank.records import Floats, Progress, no_progress
+
+METHODS = {"umap": "UMAP", "tsne": "t-SNE"}
+MOST_LAID_OUT = 30_000
+_FEWEST_LAID_OUT = 20
+_UMAP_NEIGHBORS = 15
+_PERPLEXITY = 30
+_TSNE_EARLY_STEPS, _TSNE_STEPS = 250, 500
+_PLACING_NEIGHBORS = 5
+
+
+def lay_out(context: Floats, method: str, progress: Progress = no_progress, most: int = MOST_LAID_OUT) -> Floats:
+    """Unit vectors (N, D) to map positions (N, 2) in [0, 1]. Past `most` items, a sample places the rest."""
+    sample = np.sort(np.random.default_rng(0).permutation(len(context))[:most])
+    if len(sample) < _FEWEST_LAID_OUT:
+        positions = _principal_plane(context[sample])
+    else:
+        with warnings.catch_warnings(action="ignore"):
+            positions = {"umap": _umap, "tsne": _tsne}[method](context[sample], progress)
+    if len(sample) < len(context):
+        neighbors, _ = nearest(context, context[sample], _PLACING_NEIGHBORS, progress)
+        # The median stays inside one cluster where a mean would fall between two.
+        placed = np.median(positions[neighbors], axis=1)
+        placed[sample] = positions
+        positions = placed
+    low, span = positions.min(axis=0), np.ptp(positions, axis=0)
+    return np.asarray((positions - low - span / 2) / (span.max() or 1) + 0.5, dtype=np.float32)
+
+
+def _principal_plane(points: Floats) -> Floats:
+    centred = np.pad(points - points.mean(axis=0), ((0, 2), (0, 2)))  # Padding guarantees two axes.
+    plane: Floats = (centred @ np.linalg.svd(centred, full_matrices=False).Vh[:2].T)[: len(points)]
+    return plane
+
+
+def _starting_positions(points: Floats) -> Floats:
+    """The principal plane at unit spread, with a little noise to part exact duplicates."""
+    plane = _principal_plane(points)
+    start: Floats = plane / (plane.std() or 1) + np.random.default_rng(0).normal(0, 0.01, plane.shape)
+    return start
+
+
+def _distances(similarities: Floats) -> Floats:
+    return np.sqrt(np.maximum(2 - 2 * similarities, 0))
+
+
+def _umap(points: Floats, progress: Progress) -> Floats:
+    others, similarities = nearest_others(points, _UMAP_NEIGHBORS - 1, progress)
+    progress("Loading UMAP (about a minute the first time)", 0, 0)
+    import umap
+
+    progress("Laying out the map", 0, 0)
+    # UMAP expects every point to be its own first neighbour.
+    neighbors = np.column_stack([np.arange(len(points), dtype=np.int32), others])
+    distances = np.pad(_distances(similarities), ((0, 0), (1, 0)))
+    reducer = umap.UMAP(
+        n_neighbors=_UMAP_NEIGHBORS,
+        precomputed_knn=(neighbors, distances),
+        force_approximation_algorithm=True,  # Or else a small pool's neighbours are computed again.
+        init=_starting_positions(points),
+        random_state=0,
+    )
+    return np.asarray(reducer.fit_transform(points.copy()))
+
+
+def _tsne(points: Floats, progress: Progress) -> Floats:
+    neighbors, similarities = nearest_others(points, 3 * _PERPLEXITY, progress)
+    progress("Loading t-SNE", 0, 0)
+    from openTSNE import TSNE, affinity, nearest_neighbors
+
+    index = nearest_neighbors.PrecomputedNeighbors(neighbors, _distances(similarities).astype(np.float64))
+    affinities = affinity.PerplexityBasedNN(knn_index=index, perplexity=min(_PERPLEXITY, neighbors.shape[1] / 3))
+    every, total = 25, _TSNE_EARLY_STEPS + _TSNE_STEPS
+    steps = iter(range(every, total + 1, every))
+    tsne = TSNE(
+        early_exaggeration_iter=_TSNE_EARLY_STEPS,
+        n_iter=_TSNE_STEPS,
+        callbacks=lambda *_: progress("Laying out the map", next(steps, total), total),
+        callbacks_every_iters=every,
+        random_state=0,
+    )
+    return np.array(tsne.fit(affinities=affinities, initialization=_starting_positions(points) * 1e-4))

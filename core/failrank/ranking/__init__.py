@@ -1,0 +1,1 @@
+"""Selectors, which score unlabeled items, and the ranker that keeps a queue current as labels arrive."""

@@ -1,0 +1,59 @@
+"""TestRank's graph: every item linked to its nearest labeled items."""
+
+import numpy as np
+
+from failrank.neighbors import nearest
+from failrank.records import Floats, Ints, Mask
+
+NO_LINK = -1
+# Above this many new labels, one faiss search beats a pass over the pool for each.
+_MOST_SINGLE_ADDS = 32
+
+
+class LabeledGraph:
+    """`links` (N, k) holds labeled rows in no order, or NO_LINK; `similarities` (N, k) goes with it."""
+
+    def __init__(self, context: Floats, k: int) -> None:
+        self._context = context
+        self._labeled = np.zeros(len(context), dtype=bool)
+        self.links: Ints = np.full((len(context), k), NO_LINK, dtype=np.int32)
+        self.similarities: Floats = np.full((len(context), k), -np.inf, dtype=np.float32)
+        self._weakest = self.similarities[:, 0].copy()
+
+    def update(self, labeled: Mask) -> None:
+        """Bring the links in line with the set of labeled items, touching only what changed."""
+        added = np.flatnonzero(labeled & ~self._labeled)
+        removed = np.flatnonzero(self._labeled & ~labeled)
+        if len(added) > _MOST_SINGLE_ADDS:
+            self._labeled = labeled.copy()
+            self._search(np.arange(len(labeled)))
+            return
+        if len(removed):
+            self._labeled[removed] = False
+            self._search(np.flatnonzero(np.isin(self.links, removed).any(axis=1)))
+        for row in added.tolist():
+            self._add(row)
+
+    def _add(self, row: int) -> None:
+        """One similarity pass: the new label replaces the weakest link of each item that it is nearer to."""
+        self._labeled[row] = True
+        similarity = self._context @ self._context[row]
+        similarity[row] = -np.inf
+        nearer = np.flatnonzero(similarity > self._weakest)
+        slots = self.similarities[nearer].argmin(axis=1)
+        self.links[nearer, slots] = row
+        self.similarities[nearer, slots] = similarity[nearer]
+        self._weakest[nearer] = self.similarities[nearer].min(axis=1)
+
+    def _search(self, rows: Ints) -> None:
+        k = self.links.shape[1]
+        labeled = np.flatnonzero(self._labeled)
+        found, similarities = nearest(self._context[rows], self._context[labeled], k + 1)
+        found = labeled[found]
+        similarities[found == rows[:, None]] = -np.inf
+        best = np.argsort(-similarities, axis=1, kind="stable")[:, :k]
+        found, similarities = np.take_along_axis(found, best, axis=1), np.take_along_axis(similarities, best, axis=1)
+        self.links[rows], self.similarities[rows] = NO_LINK, -np.inf
+        self.links[rows, : best.shape[1]] = np.where(np.isinf(similarities), NO_LINK, found)
+        self.similarities[rows, : best.shape[1]] = similarities
+        self._weakest[rows] = self.similarities[rows].min(axis=1)

@@ -1,0 +1,15 @@
+"""The app's navigation."""
+
+import streamlit as st
+
+from failrank.ui.session import page_path
+
+# No page icons: Streamlit would fetch them from the internet.
+st.navigation(
+    [
+        st.Page(page_path("label"), title="Label", default=True),
+        st.Page(page_path("map"), title="Map"),
+        st.Page(page_path("project"), title="Project"),
+    ],
+    position="top",
+).run()

@@ -1,0 +1,5 @@
+import sys
+
+from failrank.cli import main
+
+sys.exit(main())

@@ -1,0 +1,36 @@
+"""The `failrank` command."""
+
+import json
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+
+from failrank.cli.arguments import build_parser
+from failrank.errors import FailrankError, cause_of
+
+_INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    options = build_parser().parse_args(argv)
+    try:
+        # The user's model code may print, and standard output is for the result alone.
+        with redirect_stdout(sys.stderr):
+            result = options.run(options)
+        if result is not None:
+            print(json.dumps(result.value) if options.json else result.text, flush=True)
+    except BrokenPipeError:  # The reader, such as `head`, has had enough.
+        sys.stdout = sys.stderr
+    except FailrankError as error:
+        return _fail(str(error))
+    except OSError as error:
+        return _fail(f"{error.filename}: {cause_of(error)}" if error.filename else cause_of(error))
+    except KeyboardInterrupt:
+        print("failrank: cancelled", file=sys.stderr)
+        return _INTERRUPTED
+    return 0
+
+
+def _fail(message: str) -> int:
+    print(f"failrank: error: {' '.join(message.splitlines())}", file=sys.stderr)
+    return 1

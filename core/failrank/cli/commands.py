@@ -1,0 +1,96 @@
+"""What each command does, and how its result reads."""
+
+import shlex
+from argparse import Namespace
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from failrank.jobs.demo import create_demo
+from failrank.jobs.recipe import user_path
+from failrank.jobs.terminal import terminal_progress
+from failrank.project import Project
+from failrank.ui.describe import context_of, counted, model_of
+from failrank.ui.server import choose_port, run_server
+
+_SET_ASIDE_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class Result:
+    value: object  # for --json
+    text: str
+
+
+def demo(options: Namespace) -> None:
+    port = choose_port(options.host, options.port)
+    with terminal_progress() as progress:
+        create_demo(user_path(options.project), progress)
+    run_server(Project.open(options.project).path, options.host, port, not options.no_browser)
+
+
+def serve(options: Namespace) -> None:
+    path = Project.open(options.project).path if options.project else None
+    run_server(path, options.host, choose_port(options.host, options.port), not options.no_browser)
+
+
+def init(options: Namespace) -> Result:
+    given = (
+        "images",
+        "model",
+        "probs",
+        "embeddings",
+        "classes",
+        "train",
+        "holdout",
+        "labels",
+        "truth",
+        "encoder",
+        "size",
+    )
+    arguments = {name: getattr(options, name) for name in given}
+    arguments |= {name: " ".join(parts) for name in ("mean", "std") if (parts := getattr(options, name))}
+    summary = Project.create(options.project, **arguments).status()
+    text = f"{_summary_text(summary)}\n\nStart labeling with: failrank serve {shlex.quote(options.project)}"
+    return Result(summary, text)
+
+
+def status(options: Namespace) -> Result:
+    summary = Project.open(options.project).status()
+    set_aside = [f"Set aside {name}: {reason}" for name, reason in summary["set_aside"].items()]
+    if len(set_aside) > _SET_ASIDE_SHOWN:
+        set_aside[_SET_ASIDE_SHOWN:] = [f"Set aside {len(set_aside) - _SET_ASIDE_SHOWN} more; --json lists them all."]
+    remarks = "\n".join([*summary["notes"], *set_aside])
+    return Result(summary, f"{_summary_text(summary)}\n\n{remarks}".strip())
+
+
+def queue(options: Namespace) -> Result:
+    entries = Project.open(options.project).queue(options.n, options.selector, seed=options.seed)
+    rows = [("score", "predicted", "item"), *((f"{e.score:.4f}", e.predicted, e.item) for e in entries)]
+    width = max(len(predicted) for _, predicted, _ in rows)
+    text = "\n".join(f"{score:>6}  {predicted:{width}}  {item}" for score, predicted, item in rows)
+    return Result([asdict(entry) for entry in entries], text if entries else "The queue is empty.")
+
+
+def import_labels(options: Namespace) -> Result:
+    count = Project.open(options.project).import_labels(options.file)
+    return Result({"imported": count}, f"Imported {counted(count, 'new or changed label')} from {options.file}")
+
+
+def export_labels(options: Namespace) -> Result:
+    count = Project.open(options.project).export_labels(options.out, options.format)
+    return Result({"exported": count, "path": options.out}, f"Exported {counted(count, 'answer')} to {options.out}")
+
+
+def _summary_text(summary: dict[str, Any]) -> str:
+    lines = {
+        "Project": summary["path"],
+        "Images": summary["images"] or "none",
+        "Model": f"{model_of(summary['model'])}, {len(summary['classes']):,} classes",
+        "Context": context_of(summary["context"], summary["encoder"]),
+        "Items": f"{summary['items']:,}, with {len(summary['set_aside']):,} set aside",
+        "Labeled": f"{summary['labeled']:,}",
+        "Other answers": f"{summary['none_of_these']:,} none of these classes, {summary['bad_images']:,} bad image",
+        "Failures found": f"{summary['failures']:,}",
+        "Unlabeled": f"{summary['unlabeled']:,}, of which {summary['skipped']:,} skipped",
+    }
+    return "\n".join(f"{name:15} {value}" for name, value in lines.items())

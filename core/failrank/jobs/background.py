@@ -1,0 +1,86 @@
+"""A task running in a worker process, with progress and a way to cancel it."""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal
+
+# How long a cancelled worker gets to clean up.
+GRACE_SECONDS = 3.0
+
+
+@dataclass(frozen=True)
+class JobStatus:
+    state: Literal["running", "cancelling", "done", "failed", "cancelled"] = "running"
+    stage: str = "Starting"
+    done: int = 0
+    total: int = 0
+    error: str = ""
+
+    @property
+    def active(self) -> bool:
+        return self.state in ("running", "cancelling")
+
+
+class Job:
+    """The worker stops when its standard input closes: on `cancel`, or when this process ends."""
+
+    def __init__(self, task: str, **arguments: Any) -> None:
+        self.arguments = arguments
+        self._progress = JobStatus()
+        self._cancelled = False
+        self._started = time.monotonic()
+        numba_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "failrank" / "numba"
+        self._process = subprocess.Popen(
+            # -P: a stray random.py or torch.py in the user's folder must not shadow a library.
+            [sys.executable, "-P", "-m", "failrank.jobs.worker", task, json.dumps(arguments)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env={"NUMBA_CACHE_DIR": str(numba_cache), **os.environ},
+        )
+        self._follower = threading.Thread(target=self._follow, daemon=True)
+        self._follower.start()
+
+    @property
+    def status(self) -> JobStatus:
+        status = self._progress
+        return replace(status, state="cancelling") if self._cancelled and status.active else status
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._started
+
+    def cancel(self) -> None:
+        self._cancelled = True
+        if self._process.stdin:
+            self._process.stdin.close()
+        # Compiled code can keep the worker from noticing.
+        deadline = threading.Timer(GRACE_SECONDS, self._process.kill)
+        deadline.daemon = True
+        deadline.start()
+
+    def wait(self, timeout: float | None = None) -> JobStatus:
+        self._follower.join(timeout)
+        return self.status
+
+    def _follow(self) -> None:
+        for line in self._process.stdout or ():
+            with suppress(ValueError):  # A killed worker can leave half a line.
+                self._progress = replace(self._progress, **json.loads(line))
+        code = self._process.wait()
+        for pipe in (self._process.stdin, self._process.stdout):
+            if pipe:
+                pipe.close()
+        if code == 0:
+            self._progress = replace(self._progress, state="done")
+        elif self._cancelled:
+            self._progress = replace(self._progress, state="cancelled")
+        else:
+            error = self._progress.error or f"The worker stopped with exit code {code}; see the terminal."
+            self._progress = replace(self._progress, state="failed", error=error)

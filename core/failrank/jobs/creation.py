@@ -1,0 +1,166 @@
+"""Making a project. Quick checks come first, and nothing is written until everything is computed."""
+
+import logging
+import uuid
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from PIL import Image
+
+from failrank.errors import FailrankError
+from failrank.jobs.class_names import ClassNames
+from failrank.jobs.derived import load_signals
+from failrank.jobs.indexing import Index, index_images, load_classifier, sample_images
+from failrank.jobs.pool import Pool
+from failrank.jobs.recipe import Recipe, is_path, user_path
+from failrank.records import DEFAULT_ENCODER, UNANSWERED, Progress
+from failrank.store.folder import check_can_create, new_project_folder, write_catalog
+from failrank.store.label_log import LabelLog
+from failrank.store.settings import ContextKind, Location, ModelSettings, Settings
+
+if TYPE_CHECKING:
+    from failrank.models.classifier import Classifier
+    from failrank.models.encoder import Encoder
+
+_log = logging.getLogger("failrank")
+_SET_ASIDE_LOGGED = 10
+_WEAK_CONTEXT = (
+    "Look-alikes are judged by the model's own {view}, which share its blind spots. Confident mistakes will be "
+    "missed, and the queue may be no better than deepgini's. An encoder or independent embeddings avoid this."
+)
+
+
+def create_project(path: Path, recipe: Recipe, progress: Progress) -> None:
+    recipe.check()
+    check_can_create(path)
+    model = recipe.model_settings(path) if recipe.model is not None else None
+    names = ClassNames(recipe)
+    pool = Pool(recipe)
+    sample = sample_images(pool.root, pool.listed) if pool.root else []
+
+    notes: list[str] = []
+    classifier = None
+    if model is not None:
+        progress("Loading the model", 0, 0)
+        model, classifier = _prepare_model(model, recipe, path, sample, notes)
+        classes = names.settle(classifier.name, classifier.probe(sample[:2]), classifier.classes, notes)
+    elif pool.probs is not None:
+        classes = names.settle(pool.probs.origin, pool.probs.values.shape[1], None, notes)
+    labels, truth = (pool.read_answers(file, classes) for file in (recipe.labels, recipe.truth))
+    encoder, side = _load_encoder(recipe, sample, notes, progress)
+    context = _context_kind(recipe, encoder, notes)
+
+    index = _index_pool(pool, classifier, encoder, context == "model", notes, progress)
+    places = [
+        Location.of(user_path(place), path) if place else None
+        for place in (recipe.images, recipe.train, recipe.holdout)
+    ]
+    settings = Settings(
+        id=uuid.uuid4().hex,
+        images=places[0],
+        model=model if is_path(recipe.model) else None,
+        context=context,
+        encoder=encoder.name if encoder else None,
+        encoder_side=side,
+        train=places[1],
+        holdout=places[2],
+        notes=notes,
+    )
+    _write(path, settings, classes, index, labels, truth, progress)
+    _log_outcome(notes, index.unreadable)
+
+
+def _prepare_model(
+    model: ModelSettings, recipe: Recipe, project: Path, sample: list[Image.Image], notes: list[str]
+) -> tuple[ModelSettings, "Classifier"]:
+    from failrank.models.loading import native_size
+
+    module = None if is_path(recipe.model) else recipe.model
+    if model.size is None and (module is not None or model.factory is not None):
+        size = native_size(sample)
+        model = replace(model, size=size)
+        if any(image.size != size for image in sample):
+            notes.append(f"No input size was given, so the model gets images at {size[0]}×{size[1]} (see --size).")
+    return model, load_classifier(model, project, module)
+
+
+def _load_encoder(
+    recipe: Recipe, sample: list[Image.Image], notes: list[str], progress: Progress
+) -> tuple["Encoder | None", int | None]:
+    if not sample or recipe.embeddings is not None or recipe.encoder == "none":
+        return None, None
+    progress("Loading the context encoder", 0, 0)
+    from failrank.models.encoder import Encoder, suitable_side
+
+    name, side = recipe.encoder or DEFAULT_ENCODER, suitable_side(sample)
+    try:
+        return Encoder(str(user_path(name).resolve()) if user_path(name).is_dir() else name, side), side
+    except FailrankError as error:
+        if name != DEFAULT_ENCODER:
+            raise
+        notes.append(f"The context encoder is not available. {error}")
+        return None, None
+
+
+def _context_kind(recipe: Recipe, encoder: "Encoder | None", notes: list[str]) -> ContextKind:
+    if recipe.embeddings is not None:
+        return "given"
+    if encoder is not None:
+        return "encoder"
+    notes.append(_WEAK_CONTEXT.format(view="probabilities" if recipe.model is None else "features"))
+    return "probabilities" if recipe.model is None else "model"
+
+
+def _index_pool(
+    pool: Pool,
+    classifier: "Classifier | None",
+    encoder: "Encoder | None",
+    keep_features: bool,
+    notes: list[str],
+    progress: Progress,
+) -> Index:
+    index = Index(names=pool.listed)
+    if pool.root is not None:
+        missing = {name: reason for matrix in pool.given.values() for name, reason in matrix.missing().items()}
+        names = [name for name in pool.listed if name not in missing]
+        index = index_images(pool.root, names, classifier, encoder, keep_features, progress)
+        index.unreadable |= missing
+        if not index.names:
+            raise FailrankError(f"{pool.root}: no image is both readable and named in the arrays")
+    for kind, matrix in pool.given.items():
+        setattr(index, kind, matrix.rows_for(index.names))
+        if unused := matrix.unused_rows():
+            notes.append(f"{unused:,} rows of the {kind} name no image in the folder and were left out.")
+    return index
+
+
+def _write(
+    path: Path,
+    settings: Settings,
+    classes: list[str],
+    index: Index,
+    labels: dict[str, int],
+    truth: dict[str, int],
+    progress: Progress,
+) -> None:
+    with new_project_folder(path) as draft:
+        folder = write_catalog(draft, settings, classes, index.names, index.digests, index.unreadable)
+        for name, array in (("probs", index.probs), ("embeddings", index.embeddings)):
+            if array is not None:
+                folder.home_of(name).put(name, array)
+        if truth:
+            folder.inputs.put("truth", np.array([truth.get(name, UNANSWERED) for name in index.names], np.int32))
+        codes = {folder.row_of[name]: code for name, code in labels.items() if name in folder.row_of}
+        LabelLog(folder.database, len(index.names)).record(codes, "imported")
+        load_signals(folder, progress)
+
+
+def _log_outcome(notes: list[str], set_aside: dict[str, str]) -> None:
+    for note in notes:
+        _log.warning("%s", note)
+    for name, reason in list(set_aside.items())[:_SET_ASIDE_LOGGED]:
+        _log.warning("Set aside %s: %s", name, reason)
+    if len(set_aside) > _SET_ASIDE_LOGGED:
+        _log.warning("Set aside %d more; `failrank status --json` lists them all.", len(set_aside) - _SET_ASIDE_LOGGED)

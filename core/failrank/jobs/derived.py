@@ -1,0 +1,92 @@
+"""A project's derived arrays: read from its cache, and computed again where they are missing."""
+
+import logging
+
+import numpy as np
+
+from failrank.errors import FailrankError
+from failrank.jobs.indexing import index_images, load_classifier, sample_images
+from failrank.neighbors import CONTEXT_DIMENSIONS, POOL_NEIGHBORS, nearest_others, reduce_context
+from failrank.projection.layout import lay_out
+from failrank.ranking.selector import Signals
+from failrank.records import Floats, Progress
+from failrank.store.folder import ProjectFolder
+
+_CONTEXT = f"context{CONTEXT_DIMENSIONS}"
+_GRAPH = (f"{_CONTEXT}-neighbors{POOL_NEIGHBORS}", f"{_CONTEXT}-similarities{POOL_NEIGHBORS}")
+
+
+def cached_signals(folder: ProjectFolder) -> Signals | None:
+    probs = folder.home_of("probs").get("probs")
+    context, neighbors, similarities = (folder.cache.get(name) for name in (_CONTEXT, *_GRAPH))
+    if probs is None or context is None or neighbors is None or similarities is None:
+        return None
+    return Signals(probs, context, neighbors, similarities)
+
+
+def load_signals(folder: ProjectFolder, progress: Progress) -> Signals:
+    if signals := cached_signals(folder):
+        return signals
+    probs, embeddings = _outputs(folder, progress)
+    context = reduce_context(embeddings)
+    graph = nearest_others(context, POOL_NEIGHBORS, progress)
+    for name, array in zip((_CONTEXT, *_GRAPH), (context, *graph), strict=True):
+        folder.cache.put(name, array)
+    return Signals(probs, context, *graph)
+
+
+def cached_map(folder: ProjectFolder, method: str) -> Floats | None:
+    return folder.cache.get(f"{_CONTEXT}-{method}")
+
+
+def compute_map(folder: ProjectFolder, method: str, progress: Progress) -> None:
+    folder.cache.put(f"{_CONTEXT}-{method}", lay_out(load_signals(folder, progress).context, method, progress))
+
+
+def _outputs(folder: ProjectFolder, progress: Progress) -> tuple[Floats, Floats]:
+    """The probabilities and the context embeddings."""
+    needed = ["probs"] if folder.settings.context == "probabilities" else ["probs", "embeddings"]
+    found = {name: array for name in needed if (array := folder.home_of(name).get(name)) is not None}
+    missing = [name for name in needed if name not in found]
+    for name in missing:
+        if folder.home_of(name) is folder.inputs:
+            raise FailrankError(f"{folder.inputs.path(name)}: is missing or damaged; restore it from a copy")
+    if missing:
+        found |= _index_again(folder, missing, progress)
+    if "embeddings" in found:
+        return found["probs"], found["embeddings"]
+    logs = np.log(found["probs"] + 1e-8)
+    return found["probs"], logs - logs.mean(axis=1, keepdims=True)
+
+
+def _index_again(folder: ProjectFolder, missing: list[str], progress: Progress) -> dict[str, Floats]:
+    settings, root = folder.settings, folder.image_root()
+    if root is None or not root.is_dir():
+        raise FailrankError(f"{root}: no such folder, and the project's cache has to be computed from its images")
+    keep_features = "embeddings" in missing and settings.context == "model"
+    classifier = encoder = None
+    if settings.model and ("probs" in missing or keep_features):
+        progress("Loading the model", 0, 0)
+        classifier = load_classifier(settings.model, folder.path)
+        if (count := classifier.probe(sample_images(root, folder.names)[:2])) != len(folder.classes):
+            raise FailrankError(f"{classifier.name}: now gives {count} classes; the project has {len(folder.classes)}")
+    if "embeddings" in missing and settings.encoder and settings.encoder_side:
+        progress("Loading the context encoder", 0, 0)
+        from failrank.models.encoder import Encoder
+
+        encoder = Encoder(settings.encoder, settings.encoder_side)
+    index = index_images(root, folder.names, classifier, encoder, keep_features, progress)
+    if not index.names:
+        raise FailrankError(f"{root}: none of the project's images can be read")
+
+    # An image that has gone keeps its row and its label, but is no longer queued.
+    folder.replace_set_aside(index.unreadable)
+    if index.unreadable:
+        logging.getLogger("failrank").warning("Set aside %d images that can no longer be read.", len(index.unreadable))
+    arrays: dict[str, Floats] = {}
+    for name in missing:
+        computed = getattr(index, name)
+        arrays[name] = np.tile(computed.mean(axis=0), (len(folder.names), 1))
+        arrays[name][[folder.row_of[item] for item in index.names]] = computed
+        folder.cache.put(name, arrays[name])
+    return arrays

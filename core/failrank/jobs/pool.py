@@ -1,0 +1,96 @@
+"""A new project's items, with the rows of the user's arrays lined up to them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from failrank.errors import FailrankError
+from failrank.formats.arrays import Matrix, read_embeddings, read_probabilities
+from failrank.formats.labels_csv import read_labels
+from failrank.formats.names import ClassMatcher, ItemMatcher
+from failrank.images.scan import list_images
+from failrank.jobs.recipe import PathLike, Recipe, user_path
+from failrank.records import Floats
+
+
+class Pool:
+    """The items as listed, before any image is read. `given` holds the arrays "probs" and "embeddings", if any."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self.root = user_path(recipe.images) if recipe.images is not None else None
+        self.listed = list_images(self.root) if self.root else []
+        self.probs = read_probabilities(recipe.probs) if recipe.probs is not None else None
+        probs, embeddings = self.probs, read_embeddings(recipe.embeddings) if recipe.embeddings is not None else None
+        if self.root is None and probs is not None:
+            self.listed = [str(row) for row in range(len(probs.values))]
+            probs, embeddings = replace(probs, names=None), embeddings and _in_order_of(probs, embeddings)
+        self._items = ItemMatcher(self.listed, self.root.resolve().name if self.root else None)
+        matrices = {"probs": probs, "embeddings": embeddings}
+        self.given = {
+            kind: _AlignedMatrix(given, self.listed, self._items) for kind, given in matrices.items() if given
+        }
+
+    def read_answers(self, file: PathLike | None, classes: Sequence[str]) -> dict[str, int]:
+        """The answer codes in a labels file, by item."""
+        codes = read_labels(user_path(file), self._items, ClassMatcher(classes)) if file is not None else {}
+        return {self.listed[item]: code for item, code in codes.items()}
+
+
+def _in_order_of(probs: Matrix, embeddings: Matrix) -> Matrix:
+    """Without images, items are the rows of `probs`; names serve only to line the two files up."""
+    if probs.names and embeddings.names:
+        aligned = _AlignedMatrix(embeddings, probs.names, ItemMatcher(probs.names))
+        if missing := aligned.missing():
+            raise FailrankError(f"{embeddings.origin}: has no row for {next(iter(missing))!r}")
+        embeddings = replace(embeddings, values=aligned.rows_for(probs.names))
+    return replace(embeddings, names=None)
+
+
+class _AlignedMatrix:
+    """Rows go by the names in the file, or else by the sorted order of `listed`, the pool's files."""
+
+    def __init__(self, matrix: Matrix, listed: Sequence[str], items: ItemMatcher) -> None:
+        self._matrix = matrix
+        self._listed = listed
+        self._row_of: dict[str, int] | None = None
+        if matrix.names is not None:
+            self._row_of = self._match(matrix.names, items)
+        elif len(matrix.values) == len(listed):
+            self._row_of = {name: row for row, name in enumerate(listed)}
+        elif len(matrix.values) > len(listed):  # Fewer may yet fit, if some files prove unreadable.
+            raise self._wrong_count(len(listed))
+
+    def missing(self) -> dict[str, str]:
+        """The listed items that the file names no row for, each with that as its reason."""
+        if self._row_of is None:
+            return {}
+        return {name: f"has no row in {self._matrix.origin}" for name in self._listed if name not in self._row_of}
+
+    def unused_rows(self) -> int:
+        return 0 if self._row_of is None else len(self._matrix.values) - len(self._row_of)
+
+    def rows_for(self, readable: Sequence[str]) -> Floats:
+        if self._row_of is not None:
+            return self._matrix.values[[self._row_of[name] for name in readable]]
+        # The user's own pipeline may have left out the unreadable files too.
+        if len(self._matrix.values) != len(readable):
+            raise self._wrong_count(len(readable))
+        return self._matrix.values
+
+    def _match(self, names: list[str], items: ItemMatcher) -> dict[str, int]:
+        row_of: dict[str, int] = {}
+        for row, name in enumerate(names):
+            if (found := items.find(name)) is not None:
+                item = self._listed[found]
+                if row_of.setdefault(item, row) != row:
+                    raise FailrankError(
+                        f"{self._matrix.origin}: {names[row_of[item]]!r} and {name!r} both mean {item!r}"
+                    )
+        if not row_of:
+            raise FailrankError(
+                f"{self._matrix.origin}: its names, such as {names[0]!r}, match no item, such as {self._listed[0]!r}"
+            )
+        return row_of
+
+    def _wrong_count(self, usable: int) -> FailrankError:
+        pool = f"{len(self._listed)} items" + (f", {usable} of them usable" if usable != len(self._listed) else "")
+        return FailrankError(f"{self._matrix.origin}: has {len(self._matrix.values)} rows for {pool}")

@@ -1,0 +1,33 @@
+"""Progress on standard error, for tasks that run in the foreground."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from tqdm import tqdm
+
+from failrank.records import Progress
+
+
+@contextmanager
+def terminal_progress() -> Iterator[Progress]:
+    """One bar a stage. A stage that is over in a moment shows none."""
+    bar: Any = None
+    current = ""
+
+    def report(stage: str, done: int, total: int) -> None:
+        nonlocal bar, current
+        if stage != current:
+            current = stage
+            if bar is not None:
+                bar.close()
+            # A stage without steps reports only once, so it cannot wait to see whether it is slow.
+            look = {"total": total, "delay": 0.5} if total else {"bar_format": "{desc}", "disable": None}
+            bar = tqdm(desc=stage, unit="", mininterval=0.5, **look)
+        bar.update(done - bar.n)
+
+    try:
+        yield report
+    finally:
+        if bar is not None:
+            bar.close()

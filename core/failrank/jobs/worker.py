@@ -1,0 +1,71 @@
+"""The process behind a Job: runs one task and reports on standard output, one JSON object a line."""
+
+import _thread
+import json
+import os
+import signal
+import sys
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+from failrank.errors import FailrankError
+from failrank.jobs import creation, demo, derived, recipe
+from failrank.jobs.background import GRACE_SECONDS
+from failrank.records import Progress
+from failrank.store.folder import ProjectFolder
+
+_NICENESS = 10
+
+
+def _run(task: str, arguments: dict[str, Any], progress: Progress) -> None:
+    path = Path(arguments.pop("path"))
+    if task == "create":
+        creation.create_project(path, recipe.Recipe(**arguments), progress)
+    elif task == "demo":
+        demo.create_demo(path, progress)
+    elif task == "rebuild":
+        derived.load_signals(ProjectFolder(path), progress)
+    elif task == "map":
+        derived.compute_map(ProjectFolder(path), arguments["method"], progress)
+    else:
+        raise FailrankError(f"unknown task {task!r}")
+
+
+def _stop_when_closed(descriptor: int) -> None:
+    os.read(descriptor, 1)
+    _thread.interrupt_main()  # Lets the task clean up.
+    time.sleep(GRACE_SECONDS)
+    os._exit(1)
+
+
+def main() -> int:
+    # The user's model code may print or read, so the pipes move out of its way.
+    reports, lifeline = os.fdopen(os.dup(1), "w", buffering=1), os.dup(0)
+    os.dup2(2, 1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    if hasattr(os, "nice"):
+        os.nice(_NICENESS)  # Labeling comes first.
+
+    def report(**fields: object) -> None:
+        print(json.dumps(fields), file=reports)
+
+    try:
+        threading.Thread(target=_stop_when_closed, args=[lifeline], daemon=True).start()
+        _run(
+            sys.argv[1],
+            json.loads(sys.argv[2]),
+            lambda stage, done, total: report(stage=stage, done=done, total=total),
+        )
+    except FailrankError as error:
+        report(error=str(error))
+        return 1
+    except (KeyboardInterrupt, BrokenPipeError):
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,198 @@
+"""The facade that scripts, the command line and the app call."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from failrank.errors import FailrankError
+from failrank.files import atomic_write
+from failrank.formats.labels_csv import labels_as_csv, read_labels
+from failrank.formats.names import ClassMatcher, ItemMatcher
+from failrank.jobs.creation import create_project
+from failrank.jobs.recipe import PathLike, Recipe, user_path
+from failrank.jobs.terminal import terminal_progress
+from failrank.records import (
+    ANSWER_OF_CODE,
+    CODE_OF_ANSWER,
+    SKIPPED,
+    UNANSWERED,
+    Answer,
+    Event,
+    QueueEntry,
+    outcome_of,
+)
+from failrank.workspace import Workspace
+
+
+class Project:
+    """A pool, a model's predictions for it, and its labels. Get one from `create` or `open`."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+
+    @classmethod
+    def create(
+        cls,
+        path: PathLike,
+        images: PathLike | None = None,
+        model: Any = None,
+        probs: Any = None,
+        embeddings: Any = None,
+        classes: PathLike | Sequence[str] | None = None,
+        train: PathLike | None = None,
+        *,
+        holdout: PathLike | None = None,
+        labels: PathLike | None = None,
+        truth: PathLike | None = None,
+        encoder: str | None = None,
+        size: int | None = None,
+        mean: float | Sequence[float] | None = None,
+        std: float | Sequence[float] | None = None,
+    ) -> "Project":
+        """Make a project in the folder `path`, and return when it can rank. On an error nothing is left behind.
+
+        Args:
+            images: The pool's folder. Without one, items are row numbers as text.
+            model: A Hugging Face name or folder, `file.py:factory`, or a torch module.
+            probs: In place of a model, its probabilities (N, C): an array, or an .npy or .npz file.
+            embeddings: Context embeddings (N, D), in place of the encoder's.
+            classes: Names in the model's order, or a file with one a line.
+            train: The training set, one sub-folder for each class.
+            holdout: An evaluation set, laid out likewise.
+            labels: A CSV file of labels to start from.
+            truth: A CSV file of true labels, kept for simulation. No selector sees it.
+            encoder: A Hugging Face image encoder, or "none". The default is facebook/dinov2-small.
+            size: The side of the model's square input, in pixels.
+            mean: Subtracted from pixels in [0, 1] before the model: one number, or three.
+            std: Divides the pixels after that.
+        """
+        recipe = Recipe(
+            images, model, probs, embeddings, classes, train, holdout, labels, truth, encoder, size, mean, std
+        )
+        with terminal_progress() as progress:
+            create_project(user_path(path), recipe, progress)
+        return cls.open(path)
+
+    @classmethod
+    def open(cls, path: PathLike) -> "Project":
+        return cls(Workspace(user_path(path)))
+
+    @property
+    def path(self) -> Path:
+        return self._workspace.folder.path
+
+    @property
+    def classes(self) -> list[str]:
+        return list(self._workspace.classes)
+
+    @property
+    def items(self) -> list[str]:
+        return list(self._workspace.names)
+
+    def queue(self, n: int, selector: str = "failrank", *, seed: int = 0) -> list[QueueEntry]:
+        """Up to `n` unlabeled items, best first, under every stored label. Skipped items come last."""
+        for argument, value in (("n", n), ("seed", seed)):
+            if not isinstance(value, Integral) or not 0 <= value < 2**63:
+                raise FailrankError(f"{argument}: must be a whole number, zero or more, not {value!r}")
+        workspace = self._workspace
+        ranking = workspace.rank(int(n), selector, int(seed))
+        predicted = workspace.signals.predicted
+        return [
+            QueueEntry(workspace.names[row], float(ranking.scores[row]), workspace.classes[predicted[row]])
+            for row in ranking.rows
+        ]
+
+    def label(self, labels: Mapping[str, str | Answer | None]) -> None:
+        """Store a class name or an `Answer` for each item; None removes its label. All or nothing."""
+        codes: dict[object, int] = {name: code for code, name in enumerate(self._workspace.classes)}
+        codes.update([(None, UNANSWERED), *CODE_OF_ANSWER.items()])
+        for item, label in labels.items():
+            if not isinstance(label, str | Answer | None) or label not in codes:
+                raise FailrankError(f"{self.path}: has no class {label!r}, given for {item!r}")
+        self._workspace.log.record({self._row(item): codes[label] for item, label in labels.items()}, "hunted")
+
+    def undo(self) -> list[str]:
+        """Take back the latest `label` call, key press or import. Returns its items: none if nothing is left."""
+        return [self._workspace.names[row] for row in self._workspace.log.undo()]
+
+    def labels(self) -> dict[str, str]:
+        """The class of every item that has one."""
+        return {item: answer for item, answer in self.answers().items() if isinstance(answer, str)}
+
+    def answers(self) -> dict[str, str | Answer]:
+        """As `labels`, with the items answered "none of these classes", "bad image" or "skip" too."""
+        names, classes = self._workspace.names, self._workspace.classes
+        codes = self._workspace.log.answers().codes
+        return {
+            names[row]: ANSWER_OF_CODE.get(codes[row]) or classes[codes[row]]
+            for row in np.flatnonzero(codes != UNANSWERED)
+        }
+
+    def image(self, item: str) -> Image.Image:
+        """The upright RGB image that both the model and the labeler get."""
+        return self._workspace.image(self._row(item))
+
+    def status(self) -> dict[str, Any]:
+        """Counts and set-up, as `failrank status --json` prints them."""
+        workspace, folder = self._workspace, self._workspace.folder
+        settings, root = folder.settings, folder.image_root()
+        return {
+            "path": str(folder.path),
+            "items": len(workspace.names),
+            **workspace.counts(workspace.log.answers()),
+            "classes": self.classes,
+            "images": str(root) if root else None,
+            "model": settings.model.name if settings.model else None,
+            "context": settings.context,
+            "encoder": settings.encoder,
+            "set_aside": folder.set_aside(),
+            "notes": list(settings.notes),
+        }
+
+    def import_labels(self, file: PathLike) -> int:
+        """Store a CSV file's labels, all or nothing, as one step for `undo`. Returns how many changed."""
+        workspace, root = self._workspace, self._workspace.folder.image_root()
+        items = ItemMatcher(workspace.names, root.name if root else None)
+        codes = read_labels(user_path(file), items, ClassMatcher(workspace.classes))
+        standing = workspace.log.answers().codes
+        changed = {row: code for row, code in codes.items() if code != standing[row]}
+        workspace.log.record(changed, "imported")
+        return len(changed)
+
+    def export_labels(self, file: PathLike, format: str | None = None) -> int:
+        """Write every answer but skips, and return how many. The format, "csv", may come from the extension."""
+        path = user_path(file)
+        chosen = (format or path.suffix.removeprefix(".") or "csv").lower()
+        if chosen != "csv":
+            raise FailrankError(f"{path}: cannot export as {chosen!r}; the format is csv")
+        if path.resolve() == self._workspace.folder.database.path:
+            raise FailrankError(f"{path}: is the project's own database")
+        predicted: list[int] | None = None
+        with suppress(FailrankError):  # The labels must come out even if the cache and the model are both gone.
+            predicted = self._workspace.signals.predicted.tolist()
+        events = [event for event in self._workspace.log.standing() if event.code != SKIPPED]
+        with atomic_write(path) as stream:
+            stream.write(labels_as_csv(self._exported(event, predicted) for event in events))
+        return len(events)
+
+    def _exported(self, event: Event, predicted: list[int] | None) -> list[str]:
+        classes, action = self._workspace.classes, event.action
+        answer = ANSWER_OF_CODE.get(event.code)
+        prediction = outcome = ""
+        if predicted is not None:
+            prediction = classes[predicted[event.row]]
+            outcome = outcome_of(event.code, predicted[event.row])
+        said = ["", answer.value] if answer else [classes[event.code], "class"]
+        origin = [action.source, action.selector or "", action.annotator, action.time]
+        return [self._workspace.names[event.row], *said, prediction, outcome, *origin]
+
+    def _row(self, item: str) -> int:
+        row = self._workspace.folder.row_of.get(item)
+        if row is None:
+            raise FailrankError(f"{self.path}: has no item {item!r}")
+        return row

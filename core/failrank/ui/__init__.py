@@ -1,0 +1,1 @@
+"""The browser app. Importing this package alone does not import Streamlit."""

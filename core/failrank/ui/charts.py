@@ -1,0 +1,115 @@
+"""The map as a plotly figure."""
+
+from dataclasses import dataclass
+from html import escape
+
+import numpy as np
+import plotly.graph_objects as go
+
+from failrank.records import BAD_IMAGE, SKIPPED, Floats, Ints, is_failure
+
+# Petroff's ten-colour sequence, designed to stay distinct under colour-vision deficiency.
+PALETTE = (
+    "#3f90da",
+    "#ffa90e",
+    "#bd1f01",
+    "#94a4a2",
+    "#832db6",
+    "#a96b59",
+    "#e76300",
+    "#b9ac70",
+    "#717581",
+    "#92dadd",
+)
+MAP_HEIGHT = 620
+MOST_DRAWN = 20_000
+_MOST_WITHOUT_WEBGL = 5000
+_FAINT = "rgba(140, 140, 140, 0.45)"
+_LEGEND_LETTERS = 24
+
+
+@dataclass(frozen=True)
+class Group:
+    name: str
+    colour: str
+    symbol: str = "circle"
+    emphasised: bool = False
+
+
+@dataclass(frozen=True)
+class Colouring:
+    """Items fall into groups, one trace each. With `values`, the single group is coloured on a scale."""
+
+    groups: list[Group]
+    membership: Ints  # (N,), an index into groups
+    values: Floats | None = None
+
+
+def by_prediction(predicted: Ints, classes: list[str]) -> Colouring:
+    if len(classes) <= len(PALETTE):
+        return Colouring([Group(name, colour) for name, colour in zip(classes, PALETTE, strict=False)], predicted)
+    # Grey stands for the rest here, so the palette's own greys sit out.
+    colours = [colour for colour in PALETTE if colour not in ("#94a4a2", "#717581")]
+    commonest = np.argsort(-np.bincount(predicted, minlength=len(classes)), kind="stable")[: len(colours)]
+    group_of_class = np.zeros(len(classes), dtype=np.int32)
+    group_of_class[commonest] = np.arange(len(colours)) + 1
+    named = [Group(classes[index], colour) for index, colour in zip(commonest, colours, strict=True)]
+    return Colouring([Group("Other classes", _FAINT), *named], group_of_class[predicted])
+
+
+def by_outcome(codes: Ints, predicted: Ints) -> Colouring:
+    groups = [
+        Group("Unlabeled", _FAINT),
+        Group("Model right", "#3f90da", "circle", emphasised=True),
+        Group("Model wrong", "#e76300", "x", emphasised=True),
+        Group("Bad image or skipped", "#832db6", "square", emphasised=True),
+    ]
+    cases = [codes == predicted, is_failure(codes, predicted), np.isin(codes, (BAD_IMAGE, SKIPPED))]
+    return Colouring(groups, np.select(cases, [1, 2, 3]))
+
+
+def by_score(scores: Floats) -> Colouring:
+    return Colouring([Group("Score", "")], np.zeros(len(scores), dtype=np.int32), scores)
+
+
+def map_figure(positions: Floats, colouring: Colouring) -> go.Figure:
+    """At most MOST_DRAWN points. Each carries its row as `customdata`, and each trace its group as `meta`."""
+    drawn = np.random.default_rng(0).permutation(len(positions))
+    emphasised = np.array([group.emphasised for group in colouring.groups])[colouring.membership[drawn]]
+    drawn = drawn[np.argsort(~emphasised, kind="stable")[:MOST_DRAWN]]
+    scatter = go.Scatter if len(drawn) <= _MOST_WITHOUT_WEBGL else go.Scattergl
+    size = float(np.clip(320 / np.sqrt(len(drawn)), 3.5, 12))
+    figure = go.Figure()
+    for index, group in enumerate(colouring.groups):
+        rows = drawn[colouring.membership[drawn] == index]
+        if len(rows) == 0:
+            continue
+        marker: dict[str, object] = {
+            "color": group.colour,
+            "symbol": group.symbol,
+            "size": size + 3 * group.emphasised,
+        }
+        if colouring.values is not None:
+            rows = rows[np.argsort(colouring.values[rows])]  # The most suspect are drawn on top.
+            bar = {"title": "Score", "thickness": 12, "len": 0.6}
+            marker |= {"color": colouring.values[rows], "colorscale": "Viridis", "colorbar": bar}
+        name = group.name if len(group.name) <= _LEGEND_LETTERS else f"{group.name[: _LEGEND_LETTERS - 1]}…"
+        trace = scatter(x=positions[rows, 0], y=positions[rows, 1], customdata=rows.tolist(), meta=index, marker=marker)
+        trace.update(
+            name=escape(name, quote=False),
+            mode="markers",
+            hoverinfo="none",
+            unselected={"marker": {"opacity": 0.3}},
+        )
+        figure.add_trace(trace)
+    figure.update_layout(
+        height=MAP_HEIGHT,
+        margin={"l": 0, "r": 0, "t": 28, "b": 0},
+        xaxis={"visible": False},
+        yaxis={"visible": False},
+        showlegend=colouring.values is None,
+        legend={"orientation": "h", "itemsizing": "constant", "y": 0, "yanchor": "top"},
+        dragmode="lasso",
+        hovermode="closest",
+    )
+    return figure

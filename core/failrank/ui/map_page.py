@@ -1,0 +1,114 @@
+"""The Map page: the pool in two dimensions, to explore, label in bulk and narrow the queue."""
+
+import numpy as np
+import streamlit as st
+
+from failrank.projection.layout import METHODS
+from failrank.projection.region import inside_polygon
+from failrank.ranking.ranker import top_rows
+from failrank.ranking.registry import SELECTORS
+from failrank.records import UNANSWERED, Floats, is_open
+from failrank.ui import charts
+from failrank.ui.components import mount, state_of
+from failrank.ui.describe import answer_title, counted
+from failrank.ui.gallery import PAGE_SIZE, labeling_grid, undo_button
+from failrank.ui.page import ready_session
+from failrank.ui.pictures import THUMBNAIL, picture
+from failrank.ui.session import Session, page_path
+from failrank.ui.widgets import heading, job_panel, notice
+from failrank.workspace import Workspace
+
+_TOOLS = {
+    "displayModeBar": True,
+    "modeBarButtons": [["lasso2d", "select2d", "pan2d", "zoomIn2d", "zoomOut2d", "resetScale2d"]],
+    "scrollZoom": True,
+}
+_GRID_HEIGHT = 400
+
+
+def show_map_page() -> None:
+    if (session := ready_session()) is None:
+        return
+    workspace = session.workspace
+    with st.container(horizontal=True, vertical_alignment="bottom", gap="medium"):
+        method = st.segmented_control(
+            "Layout", list(METHODS), format_func=METHODS.__getitem__, default="umap", required=True
+        )
+        colour = st.segmented_control(
+            "Colour by", ["Prediction", "Score", "Label outcome"], default="Prediction", required=True
+        )
+        selector = st.selectbox("Score from", list(SELECTORS), width=170)
+    positions = workspace.map_positions(method)
+    if positions is None:
+        st.write(f"The {METHODS[method]} map is computed in the background. You can go on labeling meanwhile.")
+        job_panel(workspace.map_job(method), restart=lambda: workspace.map_job(method, restart=True))
+        return
+
+    scores = workspace.rank(0, selector, background=True).scores
+    colouring = _colouring(workspace, colour, scores)
+    chart, side = st.columns([3, 2], gap="medium")
+    with chart:
+        with st.container(key="map-chart"):
+            st.plotly_chart(charts.map_figure(positions, colouring), config=_TOOLS)
+        if len(positions) > charts.MOST_DRAWN:
+            st.caption(f"{charts.MOST_DRAWN:,} of {len(positions):,} images are drawn. A lasso selects from all.")
+        _follow_pointer(session, positions, colouring, scores)
+    with side:
+        _selection(session, scores)
+
+
+def _colouring(workspace: Workspace, colour: str, scores: Floats) -> charts.Colouring:
+    if colour == "Prediction":
+        return charts.by_prediction(workspace.signals.predicted, workspace.classes)
+    if colour == "Score":
+        return charts.by_score(scores)
+    return charts.by_outcome(workspace.log.answers().codes, workspace.signals.predicted)
+
+
+@st.fragment
+def _follow_pointer(session: Session, positions: Floats, colouring: charts.Colouring, scores: Floats) -> None:
+    """Serves the hover image, and takes clicks and lassos. Only a lasso's outline crosses the wire."""
+    key = f"map-events-{session.workspace.folder.settings.id}"
+    row = state_of(key, "hover")
+    hover = None if row is None else _hover(session.workspace, row, scores)
+    if pick := mount("map_events", key, {"hover": hover}, "hover", "pick").get("pick"):
+        session.clicked, session.lassoed = pick.get("row"), None
+        if "polygon" in pick:
+            visible = np.isin(colouring.membership, pick["groups"])
+            session.lassoed = inside_polygon(positions, np.array(pick["polygon"], dtype=np.float64)) & visible
+        st.rerun()
+
+
+def _hover(workspace: Workspace, row: int, scores: Floats) -> dict[str, object]:
+    predicted, code = workspace.signals.predicted[row], workspace.log.answers().codes[row]
+    lines = [
+        workspace.names[row],
+        f"Model: {workspace.classes[predicted]} ({workspace.signals.probs[row, predicted]:.0%})",
+        f"Score: {scores[row]:.3f}" if code == UNANSWERED else f"Label: {answer_title(code, workspace.classes)}",
+    ]
+    return {"row": row, "src": picture(workspace, row, THUMBNAIL), "lines": lines}
+
+
+def _selection(session: Session, scores: Floats) -> None:
+    workspace = session.workspace
+    if session.clicked is not None:
+        heading(f"Images like {workspace.names[session.clicked]}")
+        labeling_grid(workspace, workspace.similar(session.clicked, PAGE_SIZE), "similar", _GRID_HEIGHT)
+    elif session.lassoed is not None and session.lassoed.any():
+        unlabeled = session.lassoed & is_open(workspace.log.answers().codes)
+        heading(f"{counted(int(session.lassoed.sum()), 'image')} in the region, {unlabeled.sum():,} unlabeled")
+        if st.button("Restrict the queue to this region", disabled=not unlabeled.any(), icon=":material/filter_alt:"):
+            session.region = session.lassoed
+            st.switch_page(page_path("label"))
+        # Unlabeled images first, each part most suspect first.
+        parts = (np.flatnonzero(part) for part in (unlabeled, session.lassoed & ~unlabeled))
+        rows = np.concatenate([top_rows(scores, part, len(part)) for part in parts])
+        labeling_grid(workspace, rows, "region", _GRID_HEIGHT)
+    else:
+        empty = "That region holds no images. " if session.lassoed is not None else ""
+        notice(
+            f"{empty}Hover over a point to see its image, and click it for similar ones. "
+            "Drag a lasso to label a region in bulk, or to restrict the queue to it. Scroll to zoom."
+        )
+        return
+    undo_button(workspace)

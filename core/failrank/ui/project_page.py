@@ -1,0 +1,132 @@
+"""The Project page: what the open project holds, labels in and out, and making or opening another."""
+
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import streamlit as st
+
+from failrank.errors import FailrankError
+from failrank.jobs.recipe import user_path
+from failrank.project import Project
+from failrank.ui.describe import context_of, counted, model_of
+from failrank.ui.gallery import undo_button
+from failrank.ui.new_project import follow_creation, show_demo_offer, show_new_project_form
+from failrank.ui.session import current_session, open_project, page_path
+from failrank.ui.widgets import facts, heading, notice, showing_errors
+from failrank.workspace import Workspace
+
+_CLASSES_SHOWN = 20
+
+
+def show_project_page() -> None:
+    session = None
+    with st.container(), showing_errors():
+        follow_creation()
+        session = current_session()
+    titles = ["This project", "New project", "Open"] if session else ["New project", "Open"]
+    # The key puts a newly opened project's own tab in front.
+    with st.container(key=f"tabs-{session.workspace.folder.settings.id if session else ''}"):
+        *this, new, other = st.tabs(titles)
+    if session:
+        with this[0], showing_errors():
+            _this_project(session.workspace)
+    with new, showing_errors():
+        show_demo_offer()
+        show_new_project_form()
+    with other, showing_errors():
+        with st.form("open", border=False, width=720):
+            folder = st.text_input("Project folder", placeholder="A folder made by failrank")
+            submitted = st.form_submit_button("Open the project")
+        if submitted:
+            if not folder.strip():
+                raise FailrankError("Give the project's folder.")
+            open_project(user_path(folder.strip()))
+            st.rerun()
+
+
+def _this_project(workspace: Workspace) -> None:
+    heading(workspace.folder.path.name)
+    _moved_images(workspace)
+    if workspace.is_ready():
+        _summary(Project(workspace))
+    else:
+        notice("The cache was deleted. Open the Label page to compute it again; your labels are safe.", "warning")
+    st.divider()
+    importing, exporting = st.columns(2, gap="large")
+    with importing, showing_errors():
+        _import(workspace)
+    with exporting:
+        st.markdown("**Export labels**")
+        st.caption("A CSV file with every answer, the model's prediction, and who gave the answer and when.")
+        export = partial(_exported, Project(workspace))
+        st.download_button("Download labels.csv", export, "labels.csv", "text/csv", icon=":material/download:")
+
+
+def _summary(project: Project) -> None:
+    status = project.status()
+    figures = {
+        "Images": "items",
+        "Labeled": "labeled",
+        "Failures found": "failures",
+        "Unlabeled": "unlabeled",
+    }
+    with st.container(horizontal=True, gap="large"):
+        for title, key in figures.items():
+            st.metric(title, f"{status[key]:,}", width="content")
+    classes = status["classes"]
+    more = f" · and {len(classes) - _CLASSES_SHOWN:,} more" if len(classes) > _CLASSES_SHOWN else ""
+    facts(
+        {
+            "Folder": status["path"],
+            "Images": status["images"] or "none",
+            "Model": model_of(status["model"]),
+            "Context": context_of(status["context"], status["encoder"]),
+            "Classes": " · ".join(classes[:_CLASSES_SHOWN]) + more,
+        }
+    )
+    for note in status["notes"]:
+        notice(note, "warning")
+    if set_aside := status["set_aside"]:
+        with st.expander(f"{counted(len(set_aside), 'file')} set aside", expanded=True):
+            st.dataframe({"File": list(set_aside), "Reason": list(set_aside.values())}, hide_index=True)
+    st.page_link(page_path("label"), label="Go to labeling", icon=":material/arrow_forward:")
+
+
+def _moved_images(workspace: Workspace) -> None:
+    root = workspace.folder.image_root()
+    if root is None or root.is_dir():
+        return
+    notice(f"The image folder {root} is gone.", "error")
+    with st.form("moved", border=False, width=720), showing_errors():
+        folder = st.text_input("Where are the images now?")
+        if st.form_submit_button("Use this folder"):
+            workspace.move_images(user_path(folder.strip()))
+            st.rerun()
+
+
+def _import(workspace: Workspace) -> None:
+    st.markdown("**Import labels**")
+    st.caption("A CSV file with the columns item and label. If any row is wrong, nothing is stored.")
+    upload = st.file_uploader("Labels", type=["csv", "tsv", "txt"], label_visibility="collapsed")
+    if st.button("Import", disabled=upload is None) and upload is not None:
+        with tempfile.TemporaryDirectory() as folder:
+            file = Path(folder) / "upload.csv"
+            file.write_bytes(upload.getvalue())
+            try:
+                st.session_state["imported"] = Project(workspace).import_labels(file)
+            except FailrankError as error:
+                raise FailrankError(str(error).replace(str(file), upload.name)) from error
+        st.rerun()
+    if (count := st.session_state.pop("imported", None)) is not None:
+        notice(f"Imported {counted(count, 'new or changed label')}.", "success")
+    latest = workspace.log.latest_action()
+    if latest and latest[0].source == "imported":
+        undo_button(workspace)
+
+
+def _exported(project: Project) -> bytes:
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder) / "labels.csv"
+        project.export_labels(file)
+        return file.read_bytes()

@@ -1,0 +1,60 @@
+"""What the server and each browser session remember between reruns."""
+
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import streamlit as st
+
+from failrank.bundle import APP_ROOT
+from failrank.jobs.background import Job
+from failrank.records import Mask
+from failrank.workspace import Workspace
+
+
+@dataclass
+class Server:
+    """Shared by all sessions, so that closing a tab ends no job."""
+
+    workspaces: dict[Path, Workspace] = field(default_factory=dict)
+    # What a new tab opens: the command line's project, until another is opened.
+    latest: Path | None = field(default_factory=lambda: Path(sys.argv[1]) if sys.argv[1:] else None)
+    creation: Job | None = None
+
+
+@dataclass
+class Session:
+    workspace: Workspace
+    region: Mask | None = None  # what the queue is restricted to
+    lassoed: Mask | None = None
+    clicked: int | None = None
+
+
+@st.cache_resource(show_spinner=False)
+def server() -> Server:
+    return Server()
+
+
+def page_path(name: str) -> Path:
+    return APP_ROOT / "pages" / f"{name}.py"
+
+
+def current_session() -> Session | None:
+    latest = server().latest
+    if "session" not in st.session_state and latest is not None:
+        known = server().workspaces.get(latest)
+        st.session_state["session"] = Session(known) if known else open_project(latest)
+    session: Session | None = st.session_state.get("session")
+    return session
+
+
+def open_project(path: Path) -> Session:
+    workspace = Workspace(path)
+    known = server().workspaces.get(workspace.folder.path)
+    # The folder may have been deleted and made anew since it was last open.
+    if known and known.folder.settings.id == workspace.folder.settings.id:
+        workspace = known
+    server().workspaces[workspace.folder.path] = workspace
+    server().latest = workspace.folder.path
+    st.session_state["session"] = session = Session(workspace)
+    return session

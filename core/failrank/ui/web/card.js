@@ -1,0 +1,241 @@
+const RESEND_MS = 1500;
+const MESSAGE_MS = 4000;
+const DOUBLE_CLICK_MS = 250;
+const OTHER_ANSWERS = {
+  s: { answer: "skip", title: "Skipped" },
+  n: { answer: "none_of_these", title: "None of these classes" },
+  b: { answer: "bad_image", title: "Bad image" },
+};
+
+function preference(name, value) {
+  const key = `failrank:${name}`;
+  return withStorage((storage) => (value === undefined ? storage.getItem(key) : storage.setItem(key, value)));
+}
+
+// The browser's half of the card. It answers keys at once from the images that it holds, and the
+// server's rankings only ever replace the images behind the one on screen.
+class Card {
+  constructor(parent, project) {
+    this.parent = parent;
+    this.project = project;
+    this.outbox = new Outbox(project);
+    this.pictures = new Pictures(() => this.schedule());
+    this.cards = new Map();
+    this.selector = preference(`selector:${project}`) ?? "failrank";
+    this.hidden = preference("hidden") === "true";
+    this.current = null; // The item on screen, while it takes an answer.
+    this.returning = null; // An undone item that must be shown next.
+    this.requests = 0;
+    this.message = "";
+    this.listening = new AbortController();
+    const options = { capture: true, signal: this.listening.signal };
+    window.addEventListener("keydown", (event) => this.onKey(event), options);
+    window.addEventListener("pointerdown", () => (this.tabbing = false), options);
+  }
+
+  // Streamlit may run a component's clean-up while it is still mounted, so the card watches for itself.
+  isMounted() {
+    if (!this.parent.isConnected && !this.listening.signal.aborted) {
+      this.listening.abort();
+      this.pictures.keys().forEach((key) => this.pictures.drop(key));
+    }
+    return !this.listening.signal.aborted;
+  }
+
+  receive(reply, setStateValue) {
+    this.setStateValue = setStateValue;
+    this.outbox.acknowledge(reply.acknowledged);
+    if (!this.view && reply.setup) {
+      if (!(this.selector in reply.setup.selectors)) this.selector = reply.selector;
+      this.view = new CardView(this, reply.setup);
+      this.parent.append(this.view.root);
+    }
+    if (!this.view) return this.send();
+    this.reply = reply;
+    if (reply.map.pool) this.view.map.setPool(reply.map.key, reply.map.pool);
+    if (reply.error) this.say(reply.error);
+    this.keep(reply);
+    this.schedule();
+    if (reply.replyTo === this.lastRequest) this.askAgain(reply.askAgainMs ?? (this.isWaiting() ? RESEND_MS : null));
+    else if (reply.replyTo === null || this.requests === 0) this.send();
+  }
+
+  keep(reply) {
+    const items = [this.current, this.returning, ...this.outbox.answers().map((event) => event.item)];
+    const held = items.map((item) => this.cards.get(item)).filter(Boolean);
+    this.cards = new Map([...held, ...reply.cards].map((card) => [card.item, card]));
+    for (const [key, uri] of Object.entries(reply.pictures)) this.pictures.add(key, uri);
+    const cards = [...this.cards.values()];
+    const keys = cards.flatMap((card) => [`large:${card.item}`, ...card.near.map(({ item }) => `small:${item}`)]);
+    this.pictures.trim(new Set(keys));
+  }
+
+  isWaiting() {
+    return this.outbox.events.length > 0 || (this.current === null && this.reply.queue.length > 0);
+  }
+
+  send() {
+    if (!this.isMounted()) return;
+    this.lastRequest = `${this.outbox.client}:${++this.requests}`;
+    this.setStateValue("request", {
+      id: this.lastRequest,
+      project: this.project,
+      selector: this.selector,
+      outbox: this.outbox.events,
+      showing: this.current ?? this.returning ?? this.upcoming()[0]?.item ?? null,
+      have: this.view ? ["setup", this.view.map.key, ...this.pictures.keys()] : [],
+    });
+    this.askAgain(RESEND_MS);
+  }
+
+  askAgain(delay) {
+    clearTimeout(this.timer);
+    if (delay !== null) this.timer = setTimeout(() => this.send(), delay);
+  }
+
+  upcoming() {
+    if (this.reply?.selector !== this.selector) return [];
+    const answered = new Set(this.outbox.answers().map((event) => event.item));
+    return this.reply.queue.filter((item) => item !== this.current && !answered.has(item)).map((item) => this.cards.get(item));
+  }
+
+  // The answers that Undo would take back, newest first.
+  recent() {
+    const unsaved = this.outbox.answers().map((event) => ({ token: tokenOf(event), item: event.item, answer: event.title }));
+    const saved = this.reply.recent.filter(({ token }) => !this.outbox.undoes(token) && !unsaved.some((a) => a.token === token));
+    return [...unsaved.reverse(), ...saved];
+  }
+
+  schedule() {
+    this.frame ??= requestAnimationFrame(() => {
+      this.frame = null;
+      if (this.isMounted()) this.paint();
+    });
+  }
+
+  // An image becomes current only here, in the frame that paints it, so no key can reach one unseen.
+  paint() {
+    if (this.current === null) {
+      const candidates = this.returning !== null ? [this.returning] : this.upcoming().map((card) => card.item);
+      this.current = candidates.find((item) => this.cards.has(item) && this.pictures.get(`large:${item}`)) ?? null;
+      if (this.current !== null) [this.returning, this.offeredBy, this.shownAt] = [null, this.selector, performance.now()];
+    }
+    this.view.draw({
+      reply: this.reply,
+      current: this.cards.get(this.current),
+      upcoming: this.upcoming(),
+      recent: this.recent(),
+      hidden: this.hidden,
+      selector: this.selector,
+      unsaved: this.outbox.events.length,
+      message: this.message,
+      emptyText: this.emptyText(),
+    });
+  }
+
+  emptyText() {
+    if (this.isWaiting() || this.returning !== null) return "Waiting for the next image…";
+    if (this.reply.restricted) return "Every image in this region has an answer. Choose “Use the whole pool” to go on.";
+    return "Every image has an answer. Review them under History, or export them on the Project page.";
+  }
+
+  onKey(event) {
+    if (!this.isMounted() || !this.view) return;
+    if (event.key === "Tab") this.tabbing = true;
+    const target = event.composedPath()[0];
+    if (target.isContentEditable || target.matches?.("input, textarea, select")) return;
+    // Enter belongs to a control only if the keyboard put the focus there.
+    if (event.key === "Enter" && this.tabbing && target.closest?.("button, a, summary")) return;
+    // On some layouts the number row types other characters unless Shift is held.
+    const digit = /^[\d/]$/.test(event.key) ? null : /^Digit(\d)$/.exec(event.code)?.[1];
+    const key = digit && !event.shiftKey ? digit : event.key.length === 1 ? event.key.toLowerCase() : event.key;
+    if (event.altKey || ((event.ctrlKey || event.metaKey) && (key !== "z" || event.shiftKey))) return;
+    const action = this.actionFor(key);
+    if (!action) return;
+    event.preventDefault();
+    event.stopPropagation(); // Streamlit has shortcuts of its own.
+    if (!event.repeat) action();
+  }
+
+  click(key, event) {
+    const bounced = event.detail > 1 && performance.now() - this.shownAt < DOUBLE_CLICK_MS;
+    if (!bounced) this.actionFor(key)();
+  }
+
+  actionFor(key) {
+    const index = CLASS_KEYS.indexOf(key);
+    if (index >= 0 && index < this.view.classes.length) return () => this.answerClass(index);
+    if (key === "Enter" || TOP_KEYS.includes(key)) return () => this.answerTop(Math.max(TOP_KEYS.indexOf(key), 0));
+    if (Object.hasOwn(OTHER_ANSWERS, key)) return () => this.answer(OTHER_ANSWERS[key]);
+    if (["z", "u", "Backspace"].includes(key)) return () => this.undo();
+    if (key === "h") return () => this.toggleHidden();
+    if (key === "/") return () => this.view.search.input.focus();
+    return null;
+  }
+
+  answerClass(index) {
+    const name = this.view.classes[index];
+    return this.answer({ class: name, title: name });
+  }
+
+  answerTop(rank) {
+    if (this.hidden) return this.say("The prediction is hidden. Choose a class, or press H to show it.");
+    const top = this.cards.get(this.current)?.top;
+    if (!top) this.refuseKey();
+    else if (top[rank]) this.answerClass(top[rank][0]);
+  }
+
+  answer(fields) {
+    if (this.current === null) return this.refuseKey();
+    this.outbox.add({ item: this.current, selector: this.offeredBy, ...fields });
+    this.advance();
+    return true;
+  }
+
+  refuseKey() {
+    this.say("No image was on screen yet, so that key was not used.");
+    return false;
+  }
+
+  undo() {
+    const last = this.recent()[0];
+    if (!last) return this.say("There is nothing to undo here. Older answers are under History.");
+    this.outbox.add({ undo: last.token });
+    this.returning = last.item;
+    this.advance();
+  }
+
+  advance() {
+    this.current = null;
+    this.schedule();
+    this.send();
+  }
+
+  chooseSelector(name) {
+    preference(`selector:${this.project}`, (this.selector = name));
+    this.advance();
+  }
+
+  toggleHidden() {
+    preference("hidden", (this.hidden = !this.hidden));
+    this.schedule();
+  }
+
+  say(message) {
+    this.message = message;
+    clearTimeout(this.messageTimer);
+    if (message) this.messageTimer = setTimeout(() => this.say(""), MESSAGE_MS);
+    this.schedule();
+  }
+}
+
+// Streamlit calls this for every reply.
+export default function ({ parentElement, data, setStateValue }) {
+  let card = parentElement.failrankCard;
+  if (card?.project !== data.project || !card.isMounted()) {
+    card?.listening.abort();
+    card?.view?.root.remove();
+    card = parentElement.failrankCard = new Card(parentElement, data.project);
+  }
+  card.receive(data, setStateValue);
+}

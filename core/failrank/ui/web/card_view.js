@@ -1,0 +1,164 @@
+const CLASS_KEYS = [..."1234567890"];
+const TOP_KEYS = [..."qwert"];
+const NEXT_SHOWN = 6;
+const RECENT_SHOWN = 6;
+const ACTIONS = [
+  ["Enter", "The model is right"],
+  ["s", "Skip"],
+  ["n", "None of these classes"],
+  ["b", "Bad image"],
+  ["z", "Undo"],
+];
+
+function percent(share) {
+  return share < 0.005 ? "<1%" : `${Math.round(100 * share)}%`;
+}
+
+// Draws the card. It holds no labeling state: every control presses a key on the Card.
+class CardView {
+  constructor(card, setup) {
+    this.card = card;
+    this.classes = setup.classes;
+    this.summaries = setup.selectors;
+    this.drawn = new Map();
+    this.search = new ClassSearch(this.classes, (index) => card.answerClass(index));
+    this.map = new MiniMap();
+    for (const part of ["counts", "saving", "message", "stage", "name", "prediction", "why", "near", "next", "recent"]) {
+      this[part] = box(`fr-${part}`);
+    }
+    this.message.setAttribute("role", "alert");
+    this.selector = element(
+      "select",
+      {
+        onchange: () => {
+          card.chooseSelector(this.selector.value);
+          this.selector.blur(); // Hands the keys back to the card.
+        },
+      },
+      ...Object.entries(setup.selectors).map(([name, title]) => element("option", { value: name, title }, name)),
+    );
+    this.hide = this.button("h", "");
+    this.actions = Object.fromEntries(ACTIONS.map(([key, text]) => [key, this.button(key, text)]));
+    const classButtons = this.classes.slice(0, CLASS_KEYS.length).map((name, i) => this.button(CLASS_KEYS[i], name));
+    const title = (text, ...more) => element("h4", {}, text, ...more);
+    const legend = () => element("span", {}, "✗ model wrong, ✓ model right");
+    this.root = box(
+      "fr-card",
+      box("fr-bar", this.counts, this.saving, element("label", {}, "Selector ", this.selector), this.hide),
+      box(
+        "fr-columns",
+        box("fr-column", this.stage, this.name, this.message, title("Your last answers", legend()), this.recent),
+        box(
+          "fr-column",
+          title("The model says"),
+          this.prediction,
+          title("Your answer"),
+          this.search.root,
+          box("fr-keys", ...classButtons),
+          box("fr-keys fr-actions", ...Object.values(this.actions)),
+        ),
+        box(
+          "fr-column",
+          title("Why it was queued"),
+          this.why,
+          title("Nearest labeled", legend()),
+          this.near,
+          title("Next in the queue"),
+          this.next,
+          title("Map"),
+          this.map.root,
+        ),
+      ),
+    );
+  }
+
+  button(key, text, ...more) {
+    const keycap = element("kbd", {}, key.length === 1 ? key.toUpperCase() : key);
+    const properties = { className: "fr-button", title: text, onclick: (event) => this.card.click(key, event) };
+    return element("button", properties, keycap, line(text), ...more);
+  }
+
+  // Replacing a part that has not changed would swallow a click that is under way on it.
+  update(part, inputs, build) {
+    const signature = JSON.stringify(inputs);
+    if (this.drawn.get(part) === signature) return;
+    this.drawn.set(part, signature);
+    part.replaceChildren(...build());
+  }
+
+  draw({ reply, current, upcoming, recent, hidden, selector, unsaved, message, emptyText }) {
+    this.selector.value = selector;
+    this.hide.lastChild.textContent = this.hide.title = hidden ? "Show the prediction" : "Hide the prediction";
+    this.actions.Enter.disabled = hidden;
+    this.actions.z.disabled = recent.length === 0;
+    this.saving.textContent = unsaved ? `${unsaved} not saved yet` : "All saved";
+    this.message.textContent = message;
+    this.name.textContent = this.name.title = current?.item ?? "";
+    this.drawCounts(reply.counts);
+    this.drawStage(current, emptyText);
+    this.drawPrediction(current, hidden);
+    this.drawWhy(current, hidden, reply.selector);
+    this.drawTiles(this.next, "large", upcoming.slice(0, NEXT_SHOWN).map(({ item }) => ({ item })), "Nothing else is queued.");
+    this.drawTiles(this.recent, "large", recent.slice(0, RECENT_SHOWN), "None yet. Press a key to label this image.");
+    this.map.draw(reply.map, upcoming.map((entry) => entry.position), current?.position);
+  }
+
+  drawCounts(counts) {
+    const figures = [
+      [counts.labeled + counts.none_of_these + counts.bad_images, "labeled"],
+      [counts.failures, counts.failures === 1 ? "failure found" : "failures found"],
+      [counts.unlabeled, "left"],
+    ];
+    this.update(this.counts, figures, () =>
+      figures.map(([count, text]) => element("span", {}, element("b", {}, count.toLocaleString("en")), ` ${text}`)),
+    );
+  }
+
+  drawStage(current, emptyText) {
+    this.update(this.stage, current ? [current.item] : emptyText, () => {
+      if (!current) return [box("fr-empty", emptyText)];
+      const image = this.card.pictures.get(`large:${current.item}`);
+      image.dataset.item = current.item;
+      image.alt = "The image to label";
+      return [image];
+    });
+  }
+
+  drawPrediction(current, hidden) {
+    this.prediction.style.setProperty("--rows", Math.min(this.classes.length, TOP_KEYS.length));
+    this.update(this.prediction, [current?.top, hidden], () => {
+      if (hidden) return [box("fr-empty", "Hidden, so that it cannot sway you. Press H to show it.")];
+      return (current?.top ?? []).map(([index, share], rank) => {
+        const button = this.button(TOP_KEYS[rank], this.classes[index], element("span", {}, percent(share)));
+        button.style.setProperty("--share", `${100 * share}%`);
+        return button;
+      });
+    });
+  }
+
+  drawWhy(current, hidden, selector) {
+    this.update(this.why, [current?.score, selector], () =>
+      current ? [element("b", {}, `Score ${current.score.toFixed(3)}. `), `${this.summaries[selector]}.`] : [],
+    );
+    // Neighbours' labels would sway the answer as much as the prediction does.
+    const near = hidden ? [] : (current?.near ?? []);
+    const empty = hidden ? "Hidden with the prediction." : "They show here once there are labels.";
+    this.drawTiles(this.near, "small", near, empty);
+  }
+
+  drawTiles(part, size, tiles, emptyText) {
+    const sources = tiles.map(({ item }) => this.card.pictures.get(`${size}:${item}`)?.src);
+    this.update(part, [tiles, sources, emptyText], () => {
+      if (!tiles.length) return [box("fr-none fr-muted", emptyText)];
+      return tiles.map(({ item, answer, outcome, similarity }, position) =>
+        element(
+          "figure",
+          { className: "fr-tile", title: [item, answer, outcome && `The model was ${outcome}`].filter(Boolean).join("\n") },
+          sources[position] ? element("img", { src: sources[position], alt: item }) : box("fr-blank"),
+          answer === undefined ? null : outcomeLine(answer, outcome),
+          similarity === undefined ? null : line(`similarity ${similarity.toFixed(2)}`, "fr-muted"),
+        ),
+      );
+    });
+  }
+}

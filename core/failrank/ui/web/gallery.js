@@ -1,0 +1,37 @@
+// The server gives new content a new component, so this draws once.
+export default function ({ parentElement, data, setStateValue }) {
+  if (parentElement.querySelector(".fr-gallery")) return;
+  let anchor = 0;
+
+  function tick(chosen, ticked) {
+    for (const checkbox of chosen) checkbox.checked = ticked;
+    setStateValue("ticked", data.tiles.filter((_, position) => checkboxes[position].checked).map((tile) => tile.row));
+  }
+
+  const checkboxes = data.tiles.map((tile, position) =>
+    element("input", {
+      type: "checkbox",
+      "aria-label": tile.item,
+      onclick: (event) => {
+        const from = event.shiftKey ? anchor : position;
+        tick(checkboxes.slice(Math.min(from, position), Math.max(from, position) + 1), event.target.checked);
+        anchor = position;
+      },
+    }),
+  );
+  const tiles = data.tiles.map((tile, position) =>
+    element(
+      "label",
+      { className: "fr-tile", title: `${tile.item}\nModel: ${tile.predicted}\nLabel: ${tile.answer || "none"}` },
+      checkboxes[position],
+      element("img", { src: tile.src, alt: "", draggable: false }),
+      tile.answer ? outcomeLine(tile.answer, tile.outcome) : null,
+      line(`Model: ${tile.predicted}`, "fr-muted"),
+    ),
+  );
+  const button = (text, ticked) => element("button", { className: "fr-button", onclick: () => tick(checkboxes, ticked) }, text);
+  const grid = box("fr-grid", ...tiles);
+  if (data.height) grid.style.maxHeight = `${data.height}px`;
+  const hint = line("Shift-click ticks a range.", "fr-muted");
+  parentElement.append(box("fr-gallery", box("fr-tools", button(`Tick all ${tiles.length}`, true), button("Untick all", false), hint), grid));
+}

@@ -1,0 +1,49 @@
+// Browsers can refuse storage. Labeling then goes on, without the protection against a reload.
+function withStorage(action) {
+  try {
+    return action(localStorage);
+  } catch {
+    return null;
+  }
+}
+
+function tokenOf(event) {
+  return `${event.client}:${event.seq}`;
+}
+
+// Events that the server has not acknowledged, oldest first. Each has its own storage key, so tabs never
+// overwrite each other's. A new page takes over all that it finds: the server stores a token only once.
+class Outbox {
+  constructor(project) {
+    this.prefix = `failrank:outbox:${project}:`;
+    this.client = crypto.getRandomValues(new Uint32Array(3)).reduce((id, part) => id + part.toString(36), "");
+    this.seq = 0;
+    const stored = withStorage((storage) =>
+      Object.keys(storage)
+        .filter((key) => key.startsWith(this.prefix))
+        .map((key) => JSON.parse(storage.getItem(key))),
+    );
+    this.events = (stored ?? []).filter(Boolean).sort((a, b) => a.time - b.time);
+  }
+
+  add(fields) {
+    // Times rise strictly, so the order survives a reload even if the clock steps back.
+    const time = Math.max(Date.now(), (this.events.at(-1)?.time ?? 0) + 1);
+    const event = { client: this.client, seq: ++this.seq, time, ...fields };
+    this.events.push(event);
+    withStorage((storage) => storage.setItem(this.prefix + tokenOf(event), JSON.stringify(event)));
+  }
+
+  acknowledge(tokens) {
+    this.events = this.events.filter((event) => !tokens.includes(tokenOf(event)));
+    withStorage((storage) => tokens.forEach((token) => storage.removeItem(this.prefix + token)));
+  }
+
+  undoes(token) {
+    return this.events.some((event) => event.undo === token);
+  }
+
+  answers() {
+    return this.events.filter((event) => !event.undo && !this.undoes(tokenOf(event)));
+  }
+}

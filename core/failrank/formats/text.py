@@ -21,7 +21,7 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
-_FORMULA_START = re.compile(r"'*[=+\-@\t\r]")
+_FORMULA_START = re.compile(r"'*[=+\-@\s]")
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ def _regularity(text: str, delimiter: str) -> int:
 
 
 def as_spreadsheet_text(cell: str) -> str:
-    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    """Put an apostrophe before text that a spreadsheet would run as a formula, or that trimming would change."""
     return f"'{cell}" if _FORMULA_START.match(cell) else cell
 
 

@@ -132,7 +132,7 @@ def _index_pool(
     for kind, matrix in pool.given.items():
         setattr(index, kind, matrix.rows_for(index.names))
         if unused := matrix.unused_rows():
-            notes.append(f"{unused:,} rows of the {kind} name no image in the folder and were left out.")
+            notes.append(f"Rows of the {kind} that name no image in the folder were left out: {unused:,}.")
     return index
 
 

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 LINKS = 100
 FEWEST_OF_EACH_OUTCOME = 5
+# Kept small, or a few labels that are all right would drive the queue to wherever there are none.
+_UNTRAINED_PULL = 0.1
 
 
 class TestRank(Selector["Networks | None"]):
@@ -52,5 +54,6 @@ class TestRank(Selector["Networks | None"]):
         """Gini, pulled toward the outcomes of labeled look-alikes, until there is enough to train on."""
         weights = np.maximum(self._graph.similarities, 0) ** 3
         wrong = is_failure(labels, self.signals.predicted)[self._graph.links]
-        scores: Floats = (self._gini + (weights * wrong).sum(axis=1)) / (1 + weights.sum(axis=1))
+        surprise = (weights * (wrong - self._gini[:, None])).sum(axis=1) / (1 + weights.sum(axis=1))
+        scores: Floats = self._gini + _UNTRAINED_PULL * surprise
         return scores

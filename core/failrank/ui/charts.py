@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from html import escape
 
 import numpy as np
+import pandas  # noqa: F401 (plotly uses it if it is in sys.modules, even while another thread is importing it)
 import plotly.graph_objects as go
 
 from failrank.records import BAD_IMAGE, SKIPPED, Floats, Ints, is_failure
@@ -21,10 +22,12 @@ PALETTE = (
     "#717581",
     "#92dadd",
 )
-MAP_HEIGHT = 620
+MAP_HEIGHT = 590
 MOST_DRAWN = 20_000
 _MOST_WITHOUT_WEBGL = 5000
 _FAINT = "rgba(140, 140, 140, 0.45)"
+# From the blue of "right" to the orange of "wrong": both ends show on a light and on a dark page.
+_SCORE_SCALE = ("#3f90da", "#c4c4c4", "#e76300")
 _LEGEND_LETTERS = 24
 
 
@@ -92,7 +95,7 @@ def map_figure(positions: Floats, colouring: Colouring) -> go.Figure:
         if colouring.values is not None:
             rows = rows[np.argsort(colouring.values[rows])]  # The most suspect are drawn on top.
             bar = {"title": "Score", "thickness": 12, "len": 0.6}
-            marker |= {"color": colouring.values[rows], "colorscale": "Viridis", "colorbar": bar}
+            marker |= {"color": colouring.values[rows], "colorscale": _SCORE_SCALE, "colorbar": bar}
         name = group.name if len(group.name) <= _LEGEND_LETTERS else f"{group.name[: _LEGEND_LETTERS - 1]}…"
         trace = scatter(x=positions[rows, 0], y=positions[rows, 1], customdata=rows.tolist(), meta=index, marker=marker)
         trace.update(

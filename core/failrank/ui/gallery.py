@@ -20,7 +20,7 @@ _AS_PREDICTED = -100
 def labeling_grid(workspace: Workspace, rows: Ints, key: str, height: int | None = None) -> None:
     """Only images on the page shown can be ticked, so nothing is labeled unseen."""
     with showing_errors():
-        grid, bar = st.container(), st.container(horizontal=True, vertical_alignment="center")
+        bar, grid = st.container(horizontal=True, vertical_alignment="center"), st.container()
         pages = math.ceil(len(rows) / PAGE_SIZE)
         page = st.pagination(pages, key=f"{key}-page-{pages}") if pages > 1 else 1
         with grid:

@@ -26,8 +26,7 @@ def show_project_page() -> None:
         session = current_session()
     titles = ["This project", "New project", "Open"] if session else ["New project", "Open"]
     # The key puts a newly opened project's own tab in front.
-    with st.container(key=f"tabs-{session.workspace.folder.settings.id if session else ''}"):
-        *this, new, other = st.tabs(titles)
+    *this, new, other = st.tabs(titles, key=f"tabs-{id(session)}", on_change="rerun")
     if session:
         with this[0], showing_errors():
             _this_project(session.workspace)

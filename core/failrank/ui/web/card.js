@@ -31,6 +31,8 @@ class Card {
     const options = { capture: true, signal: this.listening.signal };
     window.addEventListener("keydown", (event) => this.onKey(event), options);
     window.addEventListener("pointerdown", () => (this.tabbing = false), options);
+    // Labels may have come from another tab or the command line meanwhile.
+    window.addEventListener("focus", () => this.send(), { signal: this.listening.signal });
   }
 
   // Streamlit may run a component's clean-up while it is still mounted, so the card watches for itself.
@@ -116,7 +118,9 @@ class Card {
   // An image becomes current only here, in the frame that paints it, so no key can reach one unseen.
   paint() {
     if (this.current === null) {
-      const candidates = this.returning !== null ? [this.returning] : this.upcoming().map((card) => card.item);
+      // In mid-flow the best image that is ready will do. At a fresh start, wait for the very best.
+      const queue = this.upcoming().slice(0, this.offeredBy === this.selector ? undefined : 1);
+      const candidates = this.returning !== null ? [this.returning] : queue.map((card) => card.item);
       this.current = candidates.find((item) => this.cards.has(item) && this.pictures.get(`large:${item}`)) ?? null;
       if (this.current !== null) [this.returning, this.offeredBy, this.shownAt] = [null, this.selector, performance.now()];
     }

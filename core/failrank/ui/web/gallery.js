@@ -25,8 +25,8 @@ export default function ({ parentElement, data, setStateValue }) {
       { className: "fr-tile", title: `${tile.item}\nModel: ${tile.predicted}\nLabel: ${tile.answer || "none"}` },
       checkboxes[position],
       element("img", { src: tile.src, alt: "", draggable: false }),
-      tile.answer ? outcomeLine(tile.answer, tile.outcome) : null,
-      line(`Model: ${tile.predicted}`, "fr-muted"),
+      tile.answer ? line(tile.answer, "fr-answer") : null,
+      outcomeLine(`Model: ${tile.predicted}`, tile.outcome),
     ),
   );
   const button = (text, ticked) => element("button", { className: "fr-button", onclick: () => tick(checkboxes, ticked) }, text);

@@ -1,0 +1,62 @@
+"""The app as a user starts it, and the few things that browser tests do again and again."""
+
+import socket
+import subprocess
+import sys
+import time
+
+from playwright.sync_api import expect
+
+IMAGE = "img[data-item]"
+
+
+class AppServer:
+    """`arguments` follow `python -m`; `{port}` in one stands for a free loopback port."""
+
+    def __init__(self, arguments, folder):
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self.port = probe.getsockname()[1]
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.command = [sys.executable, "-m", *(str(part).replace("{port}", str(self.port)) for part in arguments)]
+        self.folder = folder
+
+    def start(self):
+        self.process = subprocess.Popen(self.command, cwd=self.folder, stdin=subprocess.DEVNULL)
+        wait_until(self.is_listening, seconds=120)
+
+    def is_listening(self):
+        assert self.process.poll() is None, "the server stopped"
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+
+def wait_until(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.05)
+
+
+def shown(page):
+    return page.locator(IMAGE).get_attribute("data-item")
+
+
+def answer(page, key):
+    """Press a key and wait for another image. Returns the item that got the key."""
+    item = shown(page)
+    page.keyboard.press(key)
+    expect(page.locator(IMAGE)).not_to_have_attribute("data-item", item)
+    return item
+
+
+def wait_saved(page):
+    expect(page.locator(".fr-saving")).to_have_text("All saved")
+
+
+def choose(page, label, option):
+    page.get_by_role("combobox", name=label).click()
+    page.get_by_role("option", name=option, exact=True).click()

@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from app_server import IMAGE, answer, choose
+from failrank.workspace import Workspace
+
+PIXEL_OF = """([x, y]) => {
+  const chart = document.querySelector(".js-plotly-plot");
+  const [{ xaxis, yaxis }, { left, top }] = [chart._fullLayout, chart.getBoundingClientRect()];
+  return [left + xaxis._offset + xaxis.l2p(x), top + yaxis._offset + yaxis.l2p(y)];
+}"""
+
+
+@pytest.fixture
+def positions(start, small, page):
+    """Opens the t-SNE map by a cold deep link, after cancelling the UMAP job that the page starts."""
+    page.goto(f"{start('serve', small.path).url}/map")
+    page.get_by_role("button", name="Cancel").click()
+    expect(page.get_by_role("button", name="Start again")).to_be_visible()
+    page.get_by_text("t-SNE", exact=True).click()
+    expect(page.locator(".scatterlayer .point")).to_have_count(120)
+    expect(page.locator(".fr-tip")).to_be_attached()
+    return Workspace(small.path).map_positions("tsne").astype(float)
+
+
+def lasso_left_part(page, small, positions):
+    """Draw around everything left of the widest gap, and return those items."""
+    xs = np.sort(positions[:, 0])[20:45]
+    gap = np.diff(xs).argmax()
+    (left, bottom), top = positions.min(axis=0) - 0.02, positions[:, 1].max() + 0.02
+    right = xs[gap : gap + 2].mean()
+    corners = [page.evaluate(PIXEL_OF, point) for point in ([right, top], [left, top], [left, bottom], [right, bottom])]
+    page.mouse.move(*corners[0])
+    page.mouse.down()
+    for corner in corners[1:]:
+        page.mouse.move(*corner, steps=4)
+    page.mouse.up()
+    inside = {small.items[row] for row in np.flatnonzero(positions[:, 0] < right)}
+    expect(page.get_by_text(f"{len(inside)} images in the region")).to_be_visible()
+    return inside
+
+
+def test_hover_shows_the_image_and_a_click_its_look_alikes(small, page, positions):
+    distances = np.linalg.norm(positions[:, None] - positions, axis=2) + np.eye(120)
+    row = distances.min(axis=1).argmax()
+    page.mouse.move(*page.evaluate(PIXEL_OF, positions[row].tolist()), steps=3)
+    expect(page.locator(".fr-tip img")).to_have_attribute("alt", small.items[row])
+    page.mouse.down()
+    page.mouse.up()
+    expect(page.get_by_text(f"Images like {small.items[row]}")).to_be_visible()
+    context = Workspace(small.path).signals.context
+    for position, similar in enumerate(np.argsort(-context @ context[row])[:3]):
+        expect(page.locator(".fr-grid input").nth(position)).to_have_attribute("aria-label", small.items[similar])
+
+
+def test_a_lasso_labels_in_bulk_and_the_colours_follow(small, page, positions):
+    inside = lasso_left_part(page, small, positions)
+    left_out = min(inside)
+    page.get_by_role("button", name="Tick all").first.click()
+    page.get_by_role("checkbox", name=left_out).uncheck()
+    choose(page, "Label for the ticked images", "cat")
+    page.get_by_role("button", name=f"Apply to {len(inside) - 1} images").click()
+    expect(page.get_by_text("in the region, 1 unlabeled")).to_be_visible()
+    assert small.labels() == dict.fromkeys(inside - {left_out}, "cat")
+    page.get_by_text("Label outcome", exact=True).click()
+    expect(page.locator(".legend")).to_contain_text("Model wrong")
+    page.get_by_text("Score", exact=True).click()
+    expect(page.locator(".colorbar")).to_be_visible()
+
+
+def test_a_lasso_restricts_the_queue_until_it_is_lifted(small, page, positions):
+    inside = lasso_left_part(page, small, positions)
+    page.get_by_role("button", name="Restrict the queue").click()
+    assert {answer(page, "1") for _ in range(len(inside) - 1)} < inside
+    page.keyboard.press("1")
+    expect(page.locator(".fr-stage")).to_contain_text("Every image in this region")
+    assert set(small.labels()) == inside
+    page.get_by_role("button", name="Use the whole pool").click()
+    expect(page.locator(IMAGE)).to_be_visible()

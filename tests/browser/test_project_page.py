@@ -1,0 +1,76 @@
+import shutil
+
+from playwright.sync_api import expect
+
+from app_server import IMAGE, answer, wait_saved
+from failrank import Project
+from failrank.bundle import APP_ROOT
+
+
+def test_from_an_empty_app_to_a_first_label(tmp_path, images, model_file, start, page):
+    (images / "**broken**.png").write_text("no image")
+    page.goto(start("serve").url)
+    page.get_by_role("link", name="Go to the Project page").click()
+    fields = {
+        "New project folder": "mine",
+        "Image folder": "*lost*",
+        "Model": "colour_model.py:load",
+        "Encoder": "none",
+    }
+    for label, text in fields.items():
+        page.get_by_role("textbox", name=label, exact=True).fill(text)
+    page.get_by_role("button", name="Create the project").click()
+    expect(page.get_by_role("alert")).to_have_text("*lost*: no such folder")
+    assert not (tmp_path / "mine").exists()
+
+    page.get_by_role("textbox", name="Image folder", exact=True).fill("images")
+    page.get_by_role("button", name="Create the project").click()
+    expect(page.get_by_role("progressbar")).to_be_visible()
+    expect(page.get_by_text("1 file set aside")).to_be_visible()
+    expect(page.get_by_text("share its blind spots")).to_be_visible()
+    page.get_by_role("link", name="Go to labeling").click()
+    item = answer(page, "3")
+    wait_saved(page)
+    assert Project.open(tmp_path / "mine").labels() == {item: "2"}
+
+
+def test_import_and_export(tmp_path, server, small, page):
+    page.get_by_role("link", name="Project").click()
+    for name, label, result in (
+        ("bad.csv", "eel", "bad.csv: line 2: unknown class 'eel'"),
+        ("good.csv", "bee", "Imported 1"),
+    ):
+        (tmp_path / name).write_text(f"item;label\n{small.items[0]};{label}\n")
+        page.locator("input[type=file]").set_input_files(tmp_path / name)
+        page.wait_for_timeout(1000)
+        page.get_by_role("button", name="Import", exact=True).click()
+        expect(page.locator(".fr-notice").filter(has_text=result)).to_be_visible()
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download labels.csv").click()
+    assert f"{small.items[0]},bee,class" in download.value.path().read_text()
+    page.get_by_role("button", name="Undo the last import").click()
+    expect(page.get_by_role("button", name="Undo the last import")).to_have_count(0)
+    assert small.labels() == {}
+
+
+def test_a_moved_image_folder_can_be_pointed_to(tmp_path, images, model_file, start, page):
+    project = Project.create(tmp_path / "project", images, f"{model_file}:load", encoder="none")
+    shutil.move(images, tmp_path / "moved")
+    page.goto(start("serve", project.path).url)
+    expect(page.get_by_role("alert")).to_contain_text("is gone")
+    page.get_by_role("link", name="Project").click()
+    page.get_by_role("textbox", name="Where are the images now?").fill("moved")
+    page.get_by_role("button", name="Use this folder").click()
+    expect(page.locator(".fr-facts")).to_contain_text("moved")
+    assert Project.open(project.path).image("r/0.png").size == (16, 16)
+
+
+def test_plain_streamlit_runs_the_app_and_opens_a_project(start, small, page):
+    server = start("streamlit", "run", "app.py", "--server.port={port}", "--server.headless=true", folder=APP_ROOT)
+    page.goto(server.url)
+    page.get_by_role("link", name="Go to the Project page").click()
+    page.get_by_role("tab", name="Open").click()
+    page.get_by_role("textbox", name="Project folder", exact=True).fill(str(small.path))
+    page.get_by_role("button", name="Open the project").click()
+    page.get_by_role("link", name="Go to labeling").click()
+    expect(page.locator(IMAGE)).to_have_attribute("data-item", small.queue(1)[0].item)

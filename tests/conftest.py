@@ -1,0 +1,50 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+from failrank import Project
+from pools import CLASSES, blind_spot_pool, write_images
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+# Tests make their own models, and the default encoder cannot be had. The library reads these on import.
+os.environ["HF_HUB_OFFLINE"] = "1"
+os.environ["HF_HUB_CACHE"] = str(Path(__file__).with_name("no-such-cache"))
+
+
+@pytest.fixture(scope="session")
+def pool():
+    return blind_spot_pool()
+
+
+@pytest.fixture
+def project(tmp_path, pool):
+    return Project.create(tmp_path / "project", probs=pool.probs, embeddings=pool.embeddings, classes=CLASSES)
+
+
+@pytest.fixture
+def images(tmp_path):
+    """Twelve flat images. Each one's strongest channel is in its name."""
+    colours = {f"{name}/{i}.png": np.roll([250 - i, 10 * i, 20], c) for c, name in enumerate("rgb") for i in range(4)}
+    return write_images(tmp_path / "images", colours)
+
+
+@pytest.fixture
+def model_file(tmp_path):
+    """A model whose logits are ten times the image's mean colour."""
+    path = tmp_path / "colour_model.py"
+    path.write_text(
+        "import torch\n"
+        "def load():\n"
+        "    print('building the model')\n"
+        "    head = torch.nn.Linear(3, 3, bias=False)\n"
+        "    head.weight.data = 10 * torch.eye(3)\n"
+        "    return torch.nn.Sequential(\n"
+        "        torch.nn.AdaptiveAvgPool2d(1), torch.nn.Flatten(), torch.nn.Dropout(0.5), head\n"
+        "    )\n"
+    )
+    return path

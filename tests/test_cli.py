@@ -1,0 +1,90 @@
+import json
+import socket
+import tomllib
+
+import pytest
+
+from failrank import Project
+from failrank.bundle import APP_ROOT
+from failrank.cli import main
+from failrank.ui.server import OPTIONS
+
+
+@pytest.fixture
+def run(capsys, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+
+    def run(command):
+        try:
+            code = main(command.split())
+        except SystemExit as stop:
+            code = stop.code
+        return code, *capsys.readouterr()
+
+    return run
+
+
+def test_each_command_prints_one_json_value(run, tmp_path, images, model_file):
+    def value(command):
+        code, out, _ = run(f"{command} --json")
+        assert code == 0
+        return json.loads(out)
+
+    (tmp_path / "classes.txt").write_text("r\ng\nb\n")
+    (tmp_path / "in.csv").write_text("item,label\nr/0.png,r\nr/1.png,b\n")
+    model = "--model colour_model.py:load --classes classes.txt --size 8 --mean 0.5,0.5,0.5 --std 1 1 1"
+    assert value(f"init p --images images {model} --encoder none")["items"] == 12
+    assert value("import p in.csv") == {"imported": 2}
+    assert value("status p").items() >= {"labeled": 2, "failures": 1, "unlabeled": 10}.items()
+    expected = [vars(entry) for entry in Project.open("p").queue(3, "margin")]
+    assert value("queue p -n 3 --selector margin") == expected
+    assert value("export p out.csv") == {"exported": 2, "path": "out.csv"}
+
+
+def test_plain_output(run, project):
+    best = project.queue(1)[0]
+    assert run("queue project -n 1")[1].split() == [
+        "score",
+        "predicted",
+        "item",
+        f"{best.score:.4f}",
+        best.predicted,
+        best.item,
+    ]
+    assert "Unlabeled       600" in run("status project")[1]
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("init p --images nowhere --probs p.npy --json", "nowhere: no such folder"),
+        ("init p --images nowhere", "--model --probs is required"),
+        ("status nowhere --json", "nowhere: not a failrank project"),
+        ("serve nowhere", "nowhere: not a failrank project"),
+        ("import project gone.csv", "gone.csv: No such file"),
+        ("export project out.xlsx", "cannot export as 'xlsx'"),
+        ("export project project --format csv", "project: cannot be written"),
+        ("serve project --host 0.0.0.0", "loopback only"),
+        ("serve project --port 70000", "from 1 to 65535"),
+    ],
+)
+def test_an_error_is_one_line_on_stderr(run, project, command, message):
+    code, out, err = run(command)
+    assert (code != 0, out, err.count("\n")) == (True, "", 1)
+    assert message in err
+
+
+def test_a_busy_port_is_named(run, project):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        assert f"port {port}: Address already in use" in run(f"serve project --port {port}")[2]
+
+
+def test_plain_streamlit_gets_the_same_options_as_serve():
+    config = tomllib.loads((APP_ROOT / ".streamlit/config.toml").read_text())
+    for name, expected in OPTIONS.items():
+        value = config
+        for part in name.split("."):
+            value = value[part]
+        assert str(value).lower() == expected
+    assert config["server"]["address"] == "127.0.0.1"

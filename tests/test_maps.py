@@ -1,0 +1,112 @@
+"""Map layouts, lasso regions, colours, and the jobs that compute in the background."""
+
+import subprocess
+import sys
+import time
+
+import numpy as np
+import psutil
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial import ConvexHull, Delaunay
+from sklearn.model_selection import cross_val_score
+from sklearn.neighbors import KNeighborsClassifier
+
+from failrank.jobs.background import Job
+from failrank.neighbors import reduce_context, unit_length
+from failrank.projection.layout import lay_out
+from failrank.projection.region import inside_polygon
+from failrank.ui import charts
+from failrank.workspace import Workspace
+
+
+def class_purity(positions, pool):
+    return cross_val_score(KNeighborsClassifier(), positions, pool.truth).mean()
+
+
+@pytest.mark.parametrize("method", ["umap", "tsne"])
+def test_a_map_job_keeps_classes_together(project, pool, method):
+    workspace = Workspace(project.path)
+    assert workspace.map_positions(method) is None
+    assert workspace.map_job(method).wait(600).state == "done"
+    positions = workspace.map_positions(method)
+    assert 0 - 1e-6 <= positions.min() < positions.max() <= 1 + 1e-6
+    assert class_purity(positions, pool) > 0.95
+
+
+def test_items_beyond_the_sample_land_in_their_clusters(pool):
+    assert class_purity(lay_out(reduce_context(pool.embeddings), "tsne", most=150), pool) > 0.95
+
+
+@pytest.mark.parametrize("size", [1, 2, 19, 20])
+def test_tiny_pools_get_a_map(size):
+    positions = lay_out(unit_length(np.random.default_rng(0).normal(size=(size, 3))), "tsne")
+    assert len(np.unique(positions, axis=0)) == size
+    assert np.isfinite(positions).all()
+
+
+@given(st.integers(0, 10_000))
+def test_a_convex_lasso_matches_scipy(seed):
+    random = np.random.default_rng(seed)
+    corners, points = random.random((8, 2)), random.random((200, 2))
+    polygon = corners[ConvexHull(corners).vertices]
+    assert np.array_equal(inside_polygon(points, polygon), Delaunay(corners).find_simplex(points) >= 0)
+
+
+def test_a_concave_lasso_leaves_out_its_notch():
+    polygon = np.array([[0, 0], [4, 0], [4, 4], [2, 1], [0, 4]])
+    assert inside_polygon(np.array([[2, 0.5], [2, 3], [0.5, 2], [5, 1]]), polygon).tolist() == [
+        True,
+        False,
+        True,
+        False,
+    ]
+
+
+def test_a_large_map_draws_a_sample_that_holds_every_label():
+    size = charts.MOST_DRAWN * 2
+    codes = np.where(np.arange(size) < 100, 1, -1)
+    figure = charts.map_figure(np.zeros((size, 2)), charts.by_outcome(codes, np.zeros(size, dtype=int)))
+    drawn = {trace.name: sorted(trace.customdata) for trace in figure.data}
+    assert drawn["Model wrong"] == list(range(100))
+    assert len(drawn["Unlabeled"]) == charts.MOST_DRAWN - 100
+
+
+def test_many_classes_share_the_palette_and_names_stay_text():
+    predicted = np.array([*range(40), 33, 33])
+    figure = charts.map_figure(np.zeros((42, 2)), charts.by_prediction(predicted, [f"<b>{i}" for i in range(40)]))
+    assert [trace.name for trace in figure.data[:2]] == ["Other classes", "&lt;b&gt;33"]
+    assert len({trace.marker.color for trace in figure.data}) == len(figure.data) == 9
+
+
+@pytest.fixture
+def endless(tmp_path, images):
+    """Arguments for a job that never ends by itself."""
+    (tmp_path / "slow.py").write_text("import time\ndef load():\n    while True: time.sleep(0.05)\n")
+    return {"path": str(tmp_path / "new"), "images": str(images), "model": f"{tmp_path}/slow.py:load"}
+
+
+def test_a_cancelled_job_leaves_nothing(tmp_path, endless):
+    job = Job("create", **endless)
+    while job.status.stage != "Loading the model":
+        assert job.status.active
+        time.sleep(0.05)
+    job.cancel()
+    assert job.wait(60).state == "cancelled"
+    assert not (tmp_path / "new").exists()
+
+
+def test_a_job_ends_with_the_process_that_started_it(endless):
+    code = f"from failrank.jobs.background import Job; Job('create', **{endless}); print(flush=True); input()"
+    with subprocess.Popen([sys.executable, "-c", code], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as parent:
+        parent.stdout.readline()
+        (worker,) = psutil.Process(parent.pid).children()
+        parent.kill()
+    psutil.wait_procs([worker], timeout=15)
+    assert not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE
+
+
+def test_a_failed_job_says_why(tmp_path):
+    status = Job("create", path=str(tmp_path / "new"), probs="gone.npy").wait(60)
+    assert (status.state, status.error) == ("failed", "gone.npy: cannot be read: No such file or directory")

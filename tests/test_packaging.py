@@ -1,0 +1,18 @@
+import subprocess
+import sys
+import zipfile
+
+from hatchling.builders.wheel import WheelBuilder
+
+from failrank.bundle import APP_ROOT
+
+
+def test_the_wheel_holds_the_app_and_finds_it(tmp_path):
+    (wheel,) = WheelBuilder(str(APP_ROOT)).build(directory=str(tmp_path), versions=["standard"])
+    zipfile.ZipFile(wheel).extractall(tmp_path / "site")
+    code = "from failrank.bundle import APP_ROOT; print(APP_ROOT)"
+    root = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path / "site", text=True).strip()
+    assert root == str((tmp_path / "site/failrank/_app").resolve())
+    for file in ("_app/app.py", "_app/pages/map.py", "_app/assets/demo/LICENSE", "ui/web/card.js"):
+        assert (tmp_path / "site/failrank" / file).is_file()
+    assert [file.name for file in (tmp_path / "site/failrank/ui/launcher").iterdir()] == ["launch.py"]

@@ -1,5 +1,8 @@
 import json
+import os
 import socket
+import subprocess
+import sys
 import tomllib
 
 import pytest
@@ -72,6 +75,12 @@ def test_an_error_is_one_line_on_stderr(run, project, command, message):
     code, out, err = run(command)
     assert (code != 0, out, err.count("\n")) == (True, "", 1)
     assert message in err
+
+
+def test_names_that_the_terminal_cannot_show_are_escaped(tmp_path):
+    Project.create(tmp_path, probs=[[1, 0]], classes=["猫", "dog"])
+    command = [sys.executable, "-m", "failrank", "queue", tmp_path]
+    assert rb"\u732b" in subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "ascii"})
 
 
 def test_a_busy_port_is_named(run, project):

@@ -55,6 +55,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, content):
         ("item,label,label\na/1.jpg,cat,1\n", "cannot tell which column"),
         ("a/1.jpg\nb/1.jpg\n", "needs a header row"),
         ("", "is empty"),
+        (CLEAN.replace("cat", "c\0at"), "zero bytes"),
         (b"PK\x03\x04", "save it as CSV"),
     ],
 )

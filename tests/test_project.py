@@ -29,6 +29,14 @@ def test_labeling_with_the_default_selector_loads_no_heavy_library(project):
     assert subprocess.check_output([sys.executable, "-c", code, project.path], text=True) == "[]\n"
 
 
+def test_ranking_works_while_another_thread_is_importing_torch(project):
+    code = (
+        "import sys, failrank; sys.modules['torch'] = type(sys)('torch'); project = failrank.Project.open(sys.argv[1]);"
+        "project.label({'0': 'ant'}); print([len(project.queue(5, name)) for name in ('failrank', 'entropy')])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code, project.path], text=True) == "[5, 5]\n"
+
+
 def test_queue_entries_name_the_item_its_score_and_its_prediction(project, pool):
     (entry,) = project.queue(1, "maxp")
     row = pool.probs.max(axis=1).argmin()

@@ -1,5 +1,6 @@
 """The `failrank` command."""
 
+import io
 import json
 import sys
 from collections.abc import Sequence
@@ -13,6 +14,8 @@ _INTERRUPTED = 130
 
 def main(argv: Sequence[str] | None = None) -> int:
     options = build_parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal can show every name.
     try:
         # The user's model code may print, and standard output is for the result alone.
         with redirect_stdout(sys.stderr):

@@ -50,7 +50,7 @@ def read_text(path: Path) -> str:
             continue
         if "\x00" not in text:
             return text
-    raise FailrankError(f"{path}: not a text file")
+    raise FailrankError(f"{path}: not a text file: it holds zero bytes or an unknown encoding")
 
 
 def _likely_encodings(data: bytes) -> tuple[str, ...]:
@@ -58,7 +58,7 @@ def _likely_encodings(data: bytes) -> tuple[str, ...]:
         if data.startswith(mark):
             return (encoding,)
     head = data[:400].rstrip(b"\x00")
-    if b"\x00" in head:  # UTF-16 without a mark: ASCII characters show which byte is the zero.
+    if head.count(0) > len(head) / 8:  # UTF-16 without a mark: ASCII characters show which byte is the zero.
         return ("utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be",)
     return ("utf-8", "cp1252")
 

@@ -16,7 +16,7 @@ from failrank.jobs.background import GRACE_SECONDS
 from failrank.records import Progress
 from failrank.store.folder import ProjectFolder
 
-_NICENESS = 10
+_NICENESS = 19
 
 
 def _run(task: str, arguments: dict[str, Any], progress: Progress) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import optimize, sparse, special
+from scipy import optimize, sparse
 
 from failrank.ranking.selector import Selector, Signals
 from failrank.records import NONE_OF_THESE, UNANSWERED, Floats, Ints
@@ -79,9 +79,8 @@ class FailRank(Selector[TrueClassFit]):
         step = max(_CHUNK_VALUES // self._width, 1)
         for start in range(0, len(rows), step):
             chunk = rows[start : start + step]
-            logits = _logits(self._terms(chunk, labels), self.signals.context[chunk], weights, linear)
-            belief = special.softmax(logits, axis=1)
-            doubt[start : start + step] = 1 - belief[np.arange(len(chunk)), self.signals.predicted[chunk]]
+            log_belief = _log_belief(self._terms(chunk, labels), self.signals.context[chunk], weights, linear)
+            doubt[start : start + step] = 1 - np.exp(log_belief[np.arange(len(chunk)), self.signals.predicted[chunk]])
         return doubt
 
 
@@ -95,10 +94,13 @@ def _averaging_graph(signals: Signals) -> sparse.csr_array:
     return sparse.csr_array((weights.ravel(), signals.neighbors.flatten(), starts), shape=(count, count))
 
 
-def _logits(terms: Floats, context: Floats, weights: Floats, linear: Floats) -> Floats:
+def _log_belief(terms: Floats, context: Floats, weights: Floats, linear: Floats) -> Floats:
     # Sums run in the inputs' precision; the softmax needs doubles to tell near-certain scores apart.
     total = np.tensordot(weights.astype(terms.dtype), terms, axes=1) + context @ linear.astype(context.dtype)
-    return np.asarray(total, dtype=np.float64)
+    logits = total.astype(np.float64) - total.max(axis=1, keepdims=True)
+    # Not scipy's log_softmax: it looks into torch, which another thread may be halfway through importing.
+    log_belief: Floats = logits - np.log(np.exp(logits).sum(axis=1, keepdims=True))
+    return log_belief
 
 
 def _fit_softmax(terms: Floats, context: Floats, targets: Ints) -> tuple[Floats, Floats]:
@@ -118,7 +120,7 @@ def _fit_softmax(terms: Floats, context: Floats, targets: Ints) -> tuple[Floats,
 
     def loss_and_gradient(values: Floats) -> tuple[float, Floats]:
         weights, linear = unpack(values)
-        log_belief = special.log_softmax(_logits(terms, context, weights, linear), axis=1)
+        log_belief = _log_belief(terms, context, weights, linear)
         drift = weights - STARTING_WEIGHTS
         loss = -log_belief[truth].sum() + (WEIGHT_PULL * drift @ drift + RIDGE * (linear**2).sum()) / 2
         error = np.exp(log_belief)

@@ -1,10 +1,12 @@
 """What the server and each browser session remember between reruns."""
 
+import os
 import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import streamlit as st
+from threadpoolctl import threadpool_limits
 
 from failrank.bundle import APP_ROOT
 from failrank.jobs.background import Job
@@ -32,6 +34,8 @@ class Session:
 
 @st.cache_resource(show_spinner=False)
 def server() -> Server:
+    # Idle BLAS threads spin, which on a small machine takes the cores that the browser needs.
+    threadpool_limits(max((os.cpu_count() or 1) // 2, 1), user_api="blas")
     return Server()
 
 

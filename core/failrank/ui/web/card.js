@@ -1,4 +1,6 @@
 const RESEND_MS = 1500;
+const REQUEST_GAP_MS = 250;
+const PAINT_MS = 25;
 const MESSAGE_MS = 4000;
 const DOUBLE_CLICK_MS = 250;
 const OTHER_ANSWERS = {
@@ -26,21 +28,19 @@ class Card {
     this.current = null; // The item on screen, while it takes an answer.
     this.returning = null; // An undone item that must be shown next.
     this.requests = 0;
+    this.sentAt = -Infinity;
     this.message = "";
     this.listening = new AbortController();
     const options = { capture: true, signal: this.listening.signal };
     window.addEventListener("keydown", (event) => this.onKey(event), options);
-    window.addEventListener("pointerdown", () => (this.tabbing = false), options);
+    window.addEventListener("pointerdown", () => this.onPointer(), options);
     // Labels may have come from another tab or the command line meanwhile.
     window.addEventListener("focus", () => this.send(), { signal: this.listening.signal });
   }
 
   // Streamlit may run a component's clean-up while it is still mounted, so the card watches for itself.
   isMounted() {
-    if (!this.parent.isConnected && !this.listening.signal.aborted) {
-      this.listening.abort();
-      this.pictures.keys().forEach((key) => this.pictures.drop(key));
-    }
+    if (!this.parent.isConnected) this.listening.abort();
     return !this.listening.signal.aborted;
   }
 
@@ -78,6 +78,8 @@ class Card {
 
   send() {
     if (!this.isMounted()) return;
+    clearTimeout(this.due);
+    [this.due, this.sentAt] = [null, performance.now()];
     this.lastRequest = `${this.outbox.client}:${++this.requests}`;
     this.setStateValue("request", {
       id: this.lastRequest,
@@ -90,9 +92,14 @@ class Card {
     this.askAgain(RESEND_MS);
   }
 
+  // A request makes Streamlit redraw, so it waits for the next image's paint, and a burst of keys shares one.
+  sendSoon() {
+    this.due ??= setTimeout(() => this.send(), Math.max(this.sentAt + REQUEST_GAP_MS - performance.now(), PAINT_MS));
+  }
+
   askAgain(delay) {
     clearTimeout(this.timer);
-    if (delay !== null) this.timer = setTimeout(() => this.send(), delay);
+    if (delay !== null) this.timer = setTimeout(() => this.due || this.send(), delay);
   }
 
   upcoming() {
@@ -161,6 +168,11 @@ class Card {
     if (!event.repeat) action();
   }
 
+  onPointer() {
+    this.tabbing = false;
+    if (this.due) this.send(); // The click may leave this page.
+  }
+
   click(key, event) {
     const bounced = event.detail > 1 && performance.now() - this.shownAt < DOUBLE_CLICK_MS;
     if (!bounced) this.actionFor(key)();
@@ -212,7 +224,7 @@ class Card {
   advance() {
     this.current = null;
     this.schedule();
-    this.send();
+    this.sendSoon();
   }
 
   chooseSelector(name) {

@@ -147,14 +147,17 @@ class CardView {
   }
 
   drawTiles(part, size, tiles, emptyText) {
-    const sources = tiles.map(({ item }) => this.card.pictures.get(`${size}:${item}`)?.src);
-    this.update(part, [tiles, sources, emptyText], () => {
+    const images = tiles.map(({ item }, position) => {
+      const repeats = tiles.slice(0, position).filter((tile) => tile.item === item).length;
+      return this.card.pictures.copyFor(`${size}:${item}`, `${part.className}:${repeats}`, item);
+    });
+    this.update(part, [tiles, images.map(Boolean), emptyText], () => {
       if (!tiles.length) return [box("fr-none fr-muted", emptyText)];
       return tiles.map(({ item, answer, outcome, similarity }, position) =>
         element(
           "figure",
           { className: "fr-tile", title: [item, answer, outcome && `The model was ${outcome}`].filter(Boolean).join("\n") },
-          sources[position] ? element("img", { src: sources[position], alt: item }) : box("fr-blank"),
+          images[position] ?? box("fr-blank"),
           answer === undefined ? null : outcomeLine(answer, outcome),
           similarity === undefined ? null : line(`similarity ${similarity.toFixed(2)}`, "fr-muted"),
         ),

@@ -2,61 +2,55 @@ const MAP_WIDTH = 640;
 const MAP_HEIGHT = 420;
 const MAP_MARGIN = 18;
 
-// The pool with the queue marked. A canvas, because it is drawn again on every key press.
+function svgElement(tag, attributes, ...children) {
+  const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  node.append(...children);
+  return node;
+}
+
+// The pool, drawn once on a canvas, under marks that move with every key press.
 class MiniMap {
   constructor() {
-    const canvas = () => element("canvas", { width: MAP_WIDTH, height: MAP_HEIGHT });
-    [this.background, this.canvas] = [canvas(), canvas()];
-    this.canvas.setAttribute("role", "img");
-    this.canvas.setAttribute("aria-label", "Map of the pool, with the queue marked");
     this.key = null;
-    this.status = box("fr-muted");
+    this.canvas = element("canvas", { width: MAP_WIDTH, height: MAP_HEIGHT });
+    this.marks = ["failure", "queue", "now"].map((kind) => svgElement("path", { class: `fr-mark-${kind}` }));
+    const about = { role: "img", "aria-label": "Map of the pool, with the queue marked" };
+    const overlay = svgElement("svg", { viewBox: `0 0 ${MAP_WIDTH} ${MAP_HEIGHT}`, ...about }, ...this.marks);
     const entry = (kind, text) => element("span", {}, element("i", { className: `fr-dot fr-dot-${kind}` }), text);
-    this.legend = box("fr-legend fr-muted", entry("now", "this image"), entry("queue", "queue"), entry("failure", "failures found"));
-    this.root = box("fr-map", this.canvas, this.legend, this.status);
+    const legend = [entry("now", "this image"), entry("queue", "queue"), entry("failure", "failures found")];
+    this.figure = box("fr-map-figure", this.canvas, overlay, box("fr-legend fr-muted", ...legend));
+    this.status = box("fr-muted");
+    this.root = box("fr-map", this.figure, this.status);
   }
 
   setPool(key, points) {
+    if (key === this.key) return;
     this.key = key;
     this.ranges = [0, 1].map((axis) => {
       const values = points.map((point) => point[axis]);
       return [Math.min(...values), Math.max(...values)];
     });
-    const context = this.background.getContext("2d");
+    const context = this.canvas.getContext("2d");
+    const side = points.length > 500 ? 3 : 7;
     context.clearRect(0, 0, MAP_WIDTH, MAP_HEIGHT);
-    this.dots(context, points, points.length > 500 ? 2 : 5, "rgb(140 140 140 / 45%)");
+    context.fillStyle = "rgb(140 140 140 / 50%)";
+    for (const [x, y] of points.map((point) => this.place(point))) context.fillRect(x - side / 2, y - side / 2, side, side);
   }
 
   draw(map, queue, current) {
-    const ready = Boolean(map.key) && map.key === this.key;
-    this.canvas.hidden = this.legend.hidden = !ready;
+    this.figure.hidden = !map.key || map.key !== this.key;
     this.status.textContent = map.status;
-    if (!ready) return;
-    const context = this.canvas.getContext("2d");
-    context.clearRect(0, 0, MAP_WIDTH, MAP_HEIGHT);
-    context.drawImage(this.background, 0, 0);
-    this.dots(context, map.failures, 4, "#e76300");
-    this.dots(context, queue.filter(Boolean), 6, "#3f90da");
-    if (current) {
-      context.beginPath();
-      context.arc(...this.place(current), 12, 0, 2 * Math.PI);
-      context.lineWidth = 4;
-      context.strokeStyle = getComputedStyle(this.root).color;
-      context.stroke();
-    }
+    if (this.figure.hidden) return;
+    // A line of no length with round caps is a dot; two half circles are a ring.
+    const at = (points, shape) => points.filter(Boolean).map((point) => `M${this.place(point)}${shape}`).join("");
+    const paths = [at(map.failures, "h0"), at(queue, "h0"), at([current], "m-12,0a1,1 0 0 0 24,0a1,1 0 0 0-24,0")];
+    this.marks.forEach((mark, i) => mark.getAttribute("d") === paths[i] || mark.setAttribute("d", paths[i]));
   }
 
   place(point) {
     const [x, y] = this.ranges.map(([low, high], axis) => (high > low ? (point[axis] - low) / (high - low) : 0.5));
-    return [MAP_MARGIN + x * (MAP_WIDTH - 2 * MAP_MARGIN), MAP_MARGIN + (1 - y) * (MAP_HEIGHT - 2 * MAP_MARGIN)];
-  }
-
-  dots(context, points, radius, colour) {
-    context.fillStyle = colour;
-    for (const point of points) {
-      context.beginPath();
-      context.arc(...this.place(point), radius, 0, 2 * Math.PI);
-      context.fill();
-    }
+    const along = (share, length) => Math.round(MAP_MARGIN + share * (length - 2 * MAP_MARGIN));
+    return [along(x, MAP_WIDTH), along(1 - y, MAP_HEIGHT)];
   }
 }

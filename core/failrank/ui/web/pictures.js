@@ -15,17 +15,24 @@ class Pictures {
     return this.entries.get(key)?.image ?? null;
   }
 
+  // An element for showing the picture in `place` too. It is kept, as making one costs a load.
+  copyFor(key, place, alt) {
+    const entry = this.entries.get(key);
+    if (!entry?.image) return null;
+    if (!entry.copies.has(place)) entry.copies.set(place, element("img", { src: entry.image.src, alt }));
+    return entry.copies.get(place);
+  }
+
   async add(key, dataUri) {
     if (this.entries.has(key)) return;
-    const entry = { image: null, url: null };
+    const entry = { image: null, copies: new Map() };
     this.entries.set(key, entry);
     try {
-      const image = new Image();
-      image.src = entry.url = URL.createObjectURL(await (await fetch(dataUri)).blob());
+      const image = element("img", { src: dataUri });
       await image.decode();
       entry.image = image;
     } catch {
-      this.drop(key); // The next request asks for it again.
+      this.entries.delete(key); // The next request asks for it again.
     }
     this.onReady();
   }
@@ -34,12 +41,7 @@ class Pictures {
   trim(inUse) {
     for (const key of this.entries.keys()) {
       if (this.entries.size <= PICTURES_KEPT) break;
-      if (!inUse.has(key)) this.drop(key);
+      if (!inUse.has(key)) this.entries.delete(key);
     }
-  }
-
-  drop(key) {
-    URL.revokeObjectURL(this.entries.get(key)?.url ?? "");
-    this.entries.delete(key);
   }
 }

@@ -61,6 +61,9 @@ def main() -> None:
             print(f"| {name} | {selector} | {found} | {cold:.1f} | {paper:.1f} |", flush=True)
             if selector == "failrank" and name.startswith("cifar10") and found < LIVE_TARGET:
                 missed.append(name)
+        noise = np.random.default_rng(0).normal(size=(LIVE_ITEMS, embeddings.shape[1]))
+        found = live_failures("failrank", Signals.from_arrays(live.probs, noise), truth[-LIVE_ITEMS:])
+        print(f"| {name} | failrank, noise as context | {found} | | |", flush=True)
     if missed:
         sys.exit(f"Fewer than {LIVE_TARGET} failures on: {', '.join(missed)}")
 

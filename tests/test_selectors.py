@@ -112,6 +112,15 @@ def test_none_of_these_raises_look_alikes_and_bad_image_teaches_nothing(name, si
     assert np.array_equal(selector.rank(none.changed(rows[:8], np.full(8, BAD_IMAGE), 1), 0).scores, before)
 
 
+def test_failrank_leans_on_uncertainty_when_no_two_items_share_a_class():
+    random = np.random.default_rng(0)
+    confidence = random.uniform(0.4, 0.99, 60)
+    probs = np.hstack([np.diag(confidence), np.diag(1 - confidence)]).astype(np.float32)
+    signals = Signals.from_arrays(probs, random.normal(size=(60, 8)))
+    by_failrank, by_maxp = (ranker(name, signals).rank(Answers.none(60), 10).rows for name in ("failrank", "maxp"))
+    assert np.array_equal(by_failrank, by_maxp)
+
+
 def test_skipped_items_come_last_in_the_order_skipped(signals):
     answers = Answers.none(600).changed(
         np.array([7, 3, 5]), np.array([SKIPPED, SKIPPED, BAD_IMAGE]), np.array([1, 2, 3])

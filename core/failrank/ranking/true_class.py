@@ -10,6 +10,10 @@ from failrank.records import NONE_OF_THESE, UNANSWERED, Floats, Ints
 
 # For the item's own probabilities, their average over one hop and over three, and its neighbours' labels.
 STARTING_WEIGHTS = np.array([0.3, 0.5, 0.7, 0.0])
+# Where the context tells nothing, the start is the model's own uncertainty.
+UNTRUSTING_WEIGHTS = np.array([1.0, 0.0, 0.0, 0.0])
+# The linear term never shuts off: the context may look useless only because the model is.
+LEAST_TRUST = 0.3
 WEIGHT_PULL = 10.0
 RIDGE = 0.3
 # Probability spread evenly over the classes before a log, so that no single term can veto a class.
@@ -44,6 +48,9 @@ class FailRank(Selector[TrueClassFit]):
         self._linked_from = self._graph.T.tocsr()
         one_hop = self._graph @ signals.probs
         three_hops = self._graph @ (self._graph @ one_hop)
+        trust = context_trust(signals, one_hop)
+        self._start = trust * STARTING_WEIGHTS + (1 - trust) * UNTRUSTING_WEIGHTS
+        self._ridge = RIDGE / max(trust, LEAST_TRUST) ** 2
         self._logs = [
             np.log(np.pad(term, ((0, 0), (0, 1))) + SMOOTHING / self._width)
             for term in (signals.probs, one_hop, three_hops)
@@ -52,7 +59,7 @@ class FailRank(Selector[TrueClassFit]):
     def fit(self, labels: Ints) -> TrueClassFit:
         rows = np.flatnonzero(labels != UNANSWERED)
         weights, linear = _fit_softmax(
-            self._terms(rows, labels), self.signals.context[rows], self._columns(labels[rows])
+            self._terms(rows, labels), self.signals.context[rows], self._columns(labels[rows]), self._start, self._ridge
         )
         return TrueClassFit(weights, linear, labels, self._doubt(np.arange(len(labels)), labels, weights, linear))
 
@@ -84,6 +91,22 @@ class FailRank(Selector[TrueClassFit]):
         return doubt
 
 
+def context_trust(signals: Signals, one_hop: Floats) -> float:
+    """How far neighbours foretell an item's prediction better than chance does, from 0 to 1. Needs no label.
+
+    It is the most likely weight of the neighbours in a mixture of the two.
+    """
+    count, classes = signals.probs.shape
+    by_neighbors = one_hop[np.arange(count), signals.predicted].astype(np.float64)
+    by_others = (signals.probs.sum(axis=0, dtype=np.float64)[signals.predicted] - signals.probs.max(axis=1)) / count
+    by_chance = np.maximum(by_others, 1 / classes)
+
+    def surprise(trust: float) -> float:
+        return float(-np.log(trust * by_neighbors + (1 - trust) * by_chance).sum())
+
+    return round(float(optimize.minimize_scalar(surprise, bounds=(0, 1), method="bounded").x), 2)
+
+
 def _averaging_graph(signals: Signals) -> sparse.csr_array:
     """Links to each item's neighbours, weighted by similarity cubed. Every row sums to one."""
     count, k = signals.neighbors.shape
@@ -103,11 +126,11 @@ def _log_belief(terms: Floats, context: Floats, weights: Floats, linear: Floats)
     return log_belief
 
 
-def _fit_softmax(terms: Floats, context: Floats, targets: Ints) -> tuple[Floats, Floats]:
+def _fit_softmax(terms: Floats, context: Floats, targets: Ints, start: Floats, ridge: float) -> tuple[Floats, Floats]:
     """Minimise cross-entropy, with the weights pulled to their start and the linear term to zero."""
-    count, shape = len(STARTING_WEIGHTS), (context.shape[1], terms.shape[2])
+    count, shape = len(start), (context.shape[1], terms.shape[2])
     if len(targets) == 0:
-        return STARTING_WEIGHTS, np.zeros(shape)
+        return start, np.zeros(shape)
     terms, context = terms.astype(np.float64), context.astype(np.float64)
     # Shifting a row of logits changes nothing, and centred terms converge in fewer steps.
     terms -= terms.mean(axis=2, keepdims=True)
@@ -116,18 +139,18 @@ def _fit_softmax(terms: Floats, context: Floats, targets: Ints) -> tuple[Floats,
     scale = 1 / np.sqrt(WEIGHT_PULL + len(targets))
 
     def unpack(values: Floats) -> tuple[Floats, Floats]:
-        return STARTING_WEIGHTS + scale * values[:count], values[count:].reshape(shape)
+        return start + scale * values[:count], values[count:].reshape(shape)
 
     def loss_and_gradient(values: Floats) -> tuple[float, Floats]:
         weights, linear = unpack(values)
         log_belief = _log_belief(terms, context, weights, linear)
-        drift = weights - STARTING_WEIGHTS
-        loss = -log_belief[truth].sum() + (WEIGHT_PULL * drift @ drift + RIDGE * (linear**2).sum()) / 2
+        drift = weights - start
+        loss = -log_belief[truth].sum() + (WEIGHT_PULL * drift @ drift + ridge * (linear**2).sum()) / 2
         error = np.exp(log_belief)
         error[truth] -= 1
         by_weight = scale * (np.tensordot(terms, error, axes=2) + WEIGHT_PULL * drift)
-        return loss, np.concatenate([by_weight, (context.T @ error + RIDGE * linear).ravel()])
+        return loss, np.concatenate([by_weight, (context.T @ error + ridge * linear).ravel()])
 
-    start = np.zeros(count + shape[0] * shape[1])
+    zeros = np.zeros(count + shape[0] * shape[1])
     options = {"maxiter": 200, "ftol": 1e-7}
-    return unpack(optimize.minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options=options).x)
+    return unpack(optimize.minimize(loss_and_gradient, zeros, jac=True, method="L-BFGS-B", options=options).x)

@@ -28,7 +28,7 @@ def test_unreadable_images_are_set_aside_and_rows_still_match(tmp_path, images, 
     (images / "g/0.png").write_bytes((images / "g/0.png").read_bytes()[:50])
     (images / "g/2.png").write_text("not an image")
     readable = [name for name in NAMES if name not in ("b/1.png", "g/0.png", "g/2.png")]
-    np.savez(tmp_path / "named.npz", names=NAMES[::-1], probs=one_hot(NAMES[::-1]))
+    np.savez(tmp_path / "named.npz", image_paths=NAMES[::-1], output=one_hot(NAMES[::-1]))
     given = {
         "model": {"model": f"{model_file}:load"},
         "a row for every file": {"probs": one_hot(NAMES)},
@@ -73,6 +73,8 @@ def with_nan(array):
         ({"images": "empty"}, "empty: holds no image files"),
         ({"classes": ["r", "g"]}, "names 2 classes, but probs has 3"),
         ({"classes": ["r", "g", "r"]}, "'r' appears 2 times"),
+        ({"classes": dict(enumerate(RGB))}, "needs a list of names in the model's order, not a dict"),
+        ({"classes": set(RGB)}, "not a set"),
         ({"classes": "missing.txt"}, "missing.txt: No such file"),
         ({"probs": with_nan(one_hot(NAMES))}, "probs: row 5 holds NaN"),
         ({"embeddings": with_nan(one_hot(NAMES))}, "embeddings: row 5 holds NaN"),

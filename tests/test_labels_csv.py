@@ -1,6 +1,7 @@
 """Labels in and out."""
 
 import csv
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -19,7 +20,7 @@ CLEAN = 'item,label\na/1.jpg,cat\nb/1.jpg,T-shirt/top\nb/café.jpg,"tench, Tinca
 
 def read(folder, content, items=ITEMS, classes=CLASSES):
     (folder / "labels.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_labels(folder / "labels.csv", ItemMatcher(items, "photos"), ClassMatcher(classes))
+    return read_labels(folder / "labels.csv", ItemMatcher(items, Path("/data/photos")), ClassMatcher(classes))
 
 
 @pytest.mark.parametrize(
@@ -54,6 +55,15 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, content):
         ("item,predicted\na/1.jpg,cat\n", "cannot tell which column"),
         ("item,label,label\na/1.jpg,cat,1\n", "cannot tell which column"),
         ("a/1.jpg\nb/1.jpg\n", "needs a header row"),
+        ("item,predicted,correct\na/1.jpg,cat,1\n", "cannot tell which column"),
+        ("item,labeler_id,animal\na/1.jpg,1,cat\n", "cannot tell which column"),
+        ("file,model_label,human\na/1.jpg,cat,cat\n", "cannot tell which column"),
+        ("foo,prediction\na/1.jpg,cat\n", "cannot tell which column"),
+        ("item,checked\na/1.jpg,1\n", "unknown class '1'"),
+        ('item,label,note\na/1.jpg,cat,"so\nb/1.jpg,cat,\n', "line 2: a quote is unclosed"),
+        ("item,label\na/1.jpg,cat\nb/1.jpg;cat\n", "line 3: unknown or ambiguous item"),
+        ("item,label,answer\na/1.jpg,,blurry\n", "unknown answer 'blurry'"),
+        ("item,label\ntrain/photos/a/1.jpg,cat\n", "unknown or ambiguous item"),
         ("", "is empty"),
         (CLEAN.replace("cat", "c\0at"), "zero bytes"),
         (b"PK\x03\x04", "save it as CSV"),
@@ -62,6 +72,19 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, content):
 def test_a_bad_file_is_refused_with_its_line_and_cause(tmp_path, content, message):
     with pytest.raises(FailrankError, match=f"labels.csv: .*{message}"):
         read(tmp_path, content)
+
+
+@pytest.mark.parametrize("label", ["A-", "1.5mm", "C"])
+def test_signs_and_points_tell_classes_apart(tmp_path, label):
+    with pytest.raises(FailrankError, match="unknown class"):
+        read(tmp_path, f"item,label\na/1.jpg,{label}\n", classes=["A+", "15mm", "C#"])
+
+
+def test_an_export_keeps_a_copy_of_a_file_that_is_not_an_export(tmp_path, project):
+    (tmp_path / "labels.csv").write_text("my own notes")
+    for _ in range(2):
+        project.export_labels(tmp_path / "labels.csv")
+    assert [file.read_text() for file in tmp_path.glob("labels.csv.*")] == ["my own notes"]
 
 
 def test_numbers_are_names_when_the_classes_are_numbers(tmp_path):

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import failrank
 from failrank import Answer, FailrankError, Project
-from pools import CLASSES
+from pools import CLASSES, write_images
 
 
 def test_the_public_names():
@@ -91,7 +91,7 @@ def test_status_keeps_the_kinds_of_answer_apart(project, pool):
     assert project.status().items() >= expected.items()
 
 
-@pytest.mark.parametrize(("bad", "message"), [({"1": "eel"}, "no class 'eel'"), ({"x": "ant"}, "no item 'x'")])
+@pytest.mark.parametrize(("bad", "message"), [({"1": "eel"}, "no class named 'eel'"), ({"x": "ant"}, "no item 'x'")])
 def test_one_bad_label_stores_none(project, bad, message):
     with pytest.raises(FailrankError, match=message):
         project.label({"0": "ant"} | bad)
@@ -180,3 +180,37 @@ def test_a_project_moves_alone_or_with_its_files(tmp_path, images, model_file, m
     project = Project.open(target / "project")
     assert project.queue(20) == before
     assert project.image("r/0.png").getpixel((0, 0)) == (250, 0, 20)
+
+
+def test_a_copy_reads_its_own_images_and_never_a_strangers(tmp_path, images, model_file):
+    project = Project.create(tmp_path / "project", images, f"{model_file}:load", encoder="none")
+    for place in ("together", "alone"):
+        shutil.copytree(project.path, tmp_path / place / "project")
+    shutil.copytree(images, tmp_path / "together/images")
+    write_images(tmp_path / "alone/images", dict.fromkeys(project.items, (1, 2, 3)))
+    assert Project.open(tmp_path / "together/project").status()["images"] == str(tmp_path / "together/images")
+    shutil.rmtree(images)
+    with pytest.raises(FailrankError, match="No such file"):
+        Project.open(tmp_path / "alone/project").image("r/0.png")
+
+
+def test_a_rebuild_says_so_if_the_model_has_changed(tmp_path, images, model_file):
+    project = Project.create(
+        tmp_path / "project", images, f"{model_file}:load", embeddings=np.eye(12), classes=list("rgb")
+    )
+    shutil.rmtree(project.path / "cache")
+    assert Project.open(project.path).status()["notes"] == []
+    model_file.write_text(model_file.read_text().replace("10 *", "2 *"))
+    shutil.rmtree(project.path / "cache")
+    (note,) = Project.open(project.path).status()["notes"]
+    assert "model or the images changed" in note
+
+
+def test_an_open_project_follows_a_restored_backup(project):
+    project.label({"0": "ant"})
+    backup = (project.path / "failrank.db").read_bytes()
+    project.label({"1": "bee"})
+    assert len(project.labels()) == 2
+    (project.path / "failrank.db").write_bytes(backup)
+    project.label({"2": "cat"})
+    assert project.labels() == {"0": "ant", "2": "cat"}

@@ -12,6 +12,7 @@ from failrank.ranking.registry import SELECTORS
 from failrank.ranking.selector import Signals
 from failrank.ranking.uncertainty import DeepGini
 from failrank.records import BAD_IMAGE, NONE_OF_THESE, SKIPPED, Answers
+from pools import blind_spot_pool
 
 every_selector = pytest.mark.parametrize("name", SELECTORS)
 
@@ -69,6 +70,15 @@ def test_finds_failures_before_both_outcomes_are_known(name, outcome, signals, p
     ranking = ranker(name, signals).rank(answered(pool, np.flatnonzero(known & visible)[:10]), 20, among=visible)
     assert np.isfinite(ranking.scores).all()
     assert pool.wrong[ranking.rows].mean() > 2.5 * pool.wrong[visible].mean()
+
+
+@every_selector
+def test_uses_only_the_signals_that_it_declares(name, signals, pool):
+    needs, other = SELECTORS[name].needs, blind_spot_pool(seed=1)
+    probs = (pool if "probabilities" in needs else other).probs
+    changed = Signals.from_arrays(probs, (pool if "embeddings" in needs else other).embeddings)
+    first, second = (ranker(name, given).rank(answered(pool, np.arange(5)), 0) for given in (signals, changed))
+    assert np.array_equal(first.scores, second.scores)
 
 
 @every_selector

@@ -3,8 +3,22 @@
 The names here are the public API. Every module below is private and may change.
 """
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from failrank.errors import FailrankError
-from failrank.project import Project
-from failrank.records import Answer, QueueEntry
+
+if TYPE_CHECKING:
+    from failrank.project import Project
+    from failrank.records import Answer, QueueEntry
 
 __all__ = ["Answer", "FailrankError", "Project", "QueueEntry"]
+
+_HOMES = {"Answer": "records", "Project": "project", "QueueEntry": "records"}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that the command line is ready for Ctrl+C before NumPy and SciPy load."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'failrank' has no attribute {name!r}")
+    return getattr(import_module(f"failrank.{_HOMES[name]}"), name)

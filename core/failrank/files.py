@@ -1,13 +1,25 @@
-"""Writing a file so that it is either whole or not there."""
+"""Writing a file so that it is either whole or not there, and knowing a file by its content."""
 
+import hashlib
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import BinaryIO
 
 from failrank.errors import FailrankError, cause_of
+
+
+def content_digest(path: Path) -> str | None:
+    """A hash of the file's bytes, or None if it cannot be read."""
+    try:
+        with path.open("rb") as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest()[:32]
+    except OSError:
+        return None
 
 
 @contextmanager
@@ -26,3 +38,12 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+def back_up(path: Path) -> Path:
+    """Copy the file to the first free name of `NAME.bak`, `NAME.bak2`, and so on."""
+    names = (path.with_name(f"{path.name}.bak{number if number > 1 else ''}") for number in count(1))
+    copy = next(name for name in names if not name.exists())
+    with atomic_write(copy) as stream, path.open("rb") as original:
+        shutil.copyfileobj(original, stream)
+    return copy

@@ -1,7 +1,7 @@
 """The facade that scripts, the command line and the app call."""
 
+import logging
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -10,8 +10,8 @@ import numpy as np
 from PIL import Image
 
 from failrank.errors import FailrankError
-from failrank.files import atomic_write
-from failrank.formats.labels_csv import labels_as_csv, read_labels
+from failrank.files import atomic_write, back_up
+from failrank.formats.labels_csv import is_export, labels_as_csv, read_labels
 from failrank.formats.names import ClassMatcher, ItemMatcher
 from failrank.jobs.creation import create_project
 from failrank.jobs.recipe import PathLike, Recipe, user_path
@@ -111,9 +111,11 @@ class Project:
         """Store a class name or an `Answer` for each item; None removes its label. All or nothing."""
         codes: dict[object, int] = {name: code for code, name in enumerate(self._workspace.classes)}
         codes.update([(None, UNANSWERED), *CODE_OF_ANSWER.items()])
+        if not hasattr(labels, "items"):
+            raise FailrankError(f"labels: needs a dict of item to class name, not a {type(labels).__name__}")
         for item, label in labels.items():
             if not isinstance(label, str | Answer | None) or label not in codes:
-                raise FailrankError(f"{self.path}: has no class {label!r}, given for {item!r}")
+                raise FailrankError(f"{self.path}: has no class named {label!r}, given for {item!r}")
         self._workspace.log.record({self._row(item): codes[label] for item, label in labels.items()}, "hunted")
 
     def undo(self) -> list[str]:
@@ -140,11 +142,12 @@ class Project:
     def status(self) -> dict[str, Any]:
         """Counts and set-up, as `failrank status --json` prints them."""
         workspace, folder = self._workspace, self._workspace.folder
+        counts = workspace.counts(workspace.log.answers())  # First: computing the cache again can add a note.
         settings, root = folder.settings, folder.image_root()
         return {
             "path": str(folder.path),
             "items": len(workspace.names),
-            **workspace.counts(workspace.log.answers()),
+            **counts,
             "classes": self.classes,
             "images": str(root) if root else None,
             "model": settings.model.name if settings.model else None,
@@ -156,8 +159,8 @@ class Project:
 
     def import_labels(self, file: PathLike) -> int:
         """Store a CSV file's labels, all or nothing, as one step for `undo`. Returns how many changed."""
-        workspace, root = self._workspace, self._workspace.folder.image_root()
-        items = ItemMatcher(workspace.names, root.name if root else None)
+        workspace = self._workspace
+        items = ItemMatcher(workspace.names, workspace.folder.image_root())
         codes = read_labels(user_path(file), items, ClassMatcher(workspace.classes))
         standing = workspace.log.answers().codes
         changed = {row: code for row, code in codes.items() if code != standing[row]}
@@ -172,10 +175,12 @@ class Project:
             raise FailrankError(f"{path}: cannot export as {chosen!r}; the format is csv")
         if path.resolve() == self._workspace.folder.database.path:
             raise FailrankError(f"{path}: is the project's own database")
-        predicted: list[int] | None = None
-        with suppress(FailrankError):  # The labels must come out even if the cache and the model are both gone.
-            predicted = self._workspace.signals.predicted.tolist()
+        # The labels must come out at once, even if the cache is gone.
+        probs = self._workspace.folder.home_of("probs").get("probs")
+        predicted = None if probs is None else probs.argmax(axis=1).tolist()
         events = [event for event in self._workspace.log.standing() if event.code != SKIPPED]
+        if path.is_file() and path.stat().st_size and not is_export(path):
+            logging.getLogger("failrank").warning("%s was not an export, so it is kept as %s", path, back_up(path))
         with atomic_write(path) as stream:
             stream.write(labels_as_csv(self._exported(event, predicted) for event in events))
         return len(events)
@@ -188,7 +193,7 @@ class Project:
             prediction = classes[predicted[event.row]]
             outcome = outcome_of(event.code, predicted[event.row])
         said = ["", answer.value] if answer else [classes[event.code], "class"]
-        origin = [action.source, action.selector or "", action.annotator, action.time]
+        origin = [event.source, event.selector or "", action.annotator, action.time]
         return [self._workspace.names[event.row], *said, prediction, outcome, *origin]
 
     def _row(self, item: str) -> int:

@@ -101,8 +101,6 @@ class Action:
     token: str
     annotator: str
     time: str
-    source: Source
-    selector: str | None
     undone: bool
 
 
@@ -112,4 +110,6 @@ class Event:
 
     row: int
     code: int
+    source: Source
+    selector: str | None  # the one that offered the item, if it came from the queue
     action: Action

@@ -30,7 +30,6 @@ from failrank.store.folder import ProjectFolder
 from failrank.store.label_log import LabelLog
 
 _RANKERS_KEPT = 8
-_CHECKED_WHEN_MOVED = 200
 
 
 class Workspace:
@@ -102,13 +101,6 @@ class Workspace:
         if root is None:
             raise FailrankError(f"{self.folder.path}: was made from arrays alone and has no images")
         return read_image(root / self.names[row], at_least)
-
-    def move_images(self, root: Path) -> None:
-        """Point the project at its image folder's new place."""
-        sample = self.names[:: len(self.names) // _CHECKED_WHEN_MOVED + 1]
-        if sum((root / name).is_file() for name in sample) <= len(sample) / 2:
-            raise FailrankError(f"{root}: does not hold this project's images, such as {self.names[0]}")
-        self.folder.move_image_root(root)
 
     def map_positions(self, method: str) -> Floats | None:
         return cached_map(self.folder, method)

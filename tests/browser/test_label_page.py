@@ -28,12 +28,15 @@ def test_fifty_demo_labels_at_ten_keys_a_second_survive_a_restart(tmp_path, star
     expect(page.locator(".fr-next img")).to_have_count(6)
     assert shown(page) == first_queue[0]
 
-    # Keys follow the clock and never wait for the page.
-    due = time.monotonic()
+    # Like a person, the test answers only an image that it has seen. benchmarks/labeling.py presses blind.
+    item = None
     for _ in range(50):
-        page.keyboard.press(key_of[truth[page.evaluate(f"document.querySelector('{IMAGE}').dataset.item")]])
-        due = max(due + 0.1, time.monotonic() + 0.07)
-        time.sleep(due - time.monotonic())
+        due = time.monotonic() + 0.095
+        while (seen := page.evaluate(f"document.querySelector('{IMAGE}')?.dataset.item")) in (None, item):
+            assert time.monotonic() < due + 30
+        item = seen
+        page.keyboard.press(key_of[truth[item]])
+        time.sleep(max(due - time.monotonic(), 0))
     wait_saved(page)
     pressed = page.evaluate("pressed")
     expected = {item: truth[item] for item, _ in pressed}
@@ -95,6 +98,7 @@ def test_a_new_ranking_never_replaces_the_image_on_screen(server, small, page):
     small.label(dict.fromkeys(others[:60], "cat"))
     page.evaluate("dispatchEvent(new Event('focus'))")
     expect(page.locator(".fr-counts")).to_contain_text("60 labeled")
+    assert small.queue(1)[0].item != on_screen
     assert shown(page) == on_screen
 
 
@@ -192,3 +196,34 @@ def test_a_deleted_cache_is_computed_again(start, small, page):
     shutil.rmtree(small.path / "cache")
     page.goto(start("serve", small.path).url)
     expect(page.locator(IMAGE)).to_have_attribute("data-item", best)
+
+
+def test_answers_in_flight_are_stored_from_the_next_page(server, small, page):
+    page.get_by_role("link", name="Project").click()
+    page.get_by_role("link", name="Go to labeling").click()
+    expect(page.locator(".fr-next img")).to_have_count(6)
+    items = [answer(page, key) for key in "1234"]
+    page.go_back()
+    expect(page.get_by_test_id("stMetric").filter(has_text="Labeled").first).to_contain_text("4")
+    assert small.labels() == dict(zip(items, small.classes, strict=True))
+
+
+def test_no_control_keeps_the_keys_or_hands_them_over_wrongly(server, small, page):
+    predicted = {entry.item: entry.predicted for entry in small.queue(120)}
+    page.keyboard.type("/do")
+    page.keyboard.press("Tab")
+    expected = {answer(page, "Enter"): "dog"}
+    page.keyboard.press("Tab")
+    page.get_by_role("button", name="2 bee").focus()
+    expected[answer(page, "Enter")] = "bee"
+    item = answer(page, "Enter")
+    expected[item] = predicted[item]
+    page.get_by_label("Selector").focus()
+    expected[answer(page, "3")] = "cat"
+    page.get_by_test_id("stMainMenu").get_by_role("button").click()
+    expect(page.get_by_role("menu")).to_be_visible()
+    page.keyboard.press("ArrowDown")
+    page.keyboard.press("Enter")
+    page.wait_for_timeout(500)
+    wait_saved(page)
+    assert small.labels() == expected

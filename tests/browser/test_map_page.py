@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 from app_server import IMAGE, answer, choose
 from failrank.workspace import Workspace
 
+ZOOM = "document.querySelector('.js-plotly-plot').layout.xaxis.range"
 PIXEL_OF = """([x, y]) => {
   const chart = document.querySelector(".js-plotly-plot");
   const [{ xaxis, yaxis }, { left, top }] = [chart._fullLayout, chart.getBoundingClientRect()];
@@ -63,10 +64,17 @@ def test_a_lasso_labels_in_bulk_and_the_colours_follow(small, page, positions):
     page.get_by_role("button", name=f"Apply to {len(inside) - 1} images").click()
     expect(page.get_by_text("in the region, 1 unlabeled")).to_be_visible()
     assert small.labels() == dict.fromkeys(inside - {left_out}, "cat")
+    page.get_by_role("checkbox", name=left_out).check()
+    page.get_by_role("button", name="Zoom in").click()
+    zoom = page.evaluate(ZOOM)
+    page.wait_for_timeout(500)
     page.get_by_text("Label outcome", exact=True).click()
     expect(page.locator(".legend")).to_contain_text("Model wrong")
     page.get_by_text("Score", exact=True).click()
     expect(page.locator(".colorbar")).to_be_visible()
+    assert page.evaluate(ZOOM) == pytest.approx(zoom)
+    expect(page.locator(".selectionlayer path").first).to_be_attached()
+    expect(page.get_by_role("checkbox", name=left_out)).to_be_checked()
 
 
 def test_a_lasso_restricts_the_queue_until_it_is_lifted(small, page, positions):

@@ -6,17 +6,18 @@ import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 
-from failrank.cli.arguments import build_parser
 from failrank.errors import FailrankError, cause_of
 
 _INTERRUPTED = 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    options = build_parser().parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal can show every name.
     try:
+        from failrank.cli.arguments import build_parser  # Slow enough to be interrupted.
+
+        options = build_parser().parse_args(argv)
         # The user's model code may print, and standard output is for the result alone.
         with redirect_stdout(sys.stderr):
             result = options.run(options)

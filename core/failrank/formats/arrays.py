@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from failrank.errors import FailrankError, cause_of
 from failrank.records import Floats
 
-_NAME_KEYS = ("names", "items", "files", "filenames", "paths")
+_NAMES_KEY = "names"
 _SUM_TOLERANCE = 0.02
 _NUMPY_MARKS = (b"\x93NUMPY", b"PK")
 
@@ -68,18 +68,28 @@ def _load(path: Path, keys: tuple[str, ...]) -> tuple[NDArray[Any], list[str] | 
             loaded = np.load(stream, allow_pickle=False)
             if isinstance(loaded, np.ndarray):
                 return loaded, None, None
-            key = _matrix_key(path, list(loaded), keys)
-            values = np.asarray(loaded[key])
-            names = next((loaded[name] for name in _NAME_KEYS if name in loaded), None)
+            arrays = {name: np.asarray(array) for name, array in loaded.items()}
     except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         if "allow_pickle" in str(error):
             raise FailrankError(f"{path}: holds pickled objects; save numbers, and names with dtype=str") from error
         raise FailrankError(f"{path}: cannot be read: {cause_of(error)}") from error
+    key = _matrix_key(path, arrays, keys)
+    values = arrays[key]
+    # Names under any other key must count too: passing them over would put the rows on the wrong images.
+    distinct = (
+        array
+        for name, array in arrays.items()
+        if "class" not in name
+        and array.dtype.kind in "US"
+        and array.shape == values.shape[:1] == (len(set(array.ravel().tolist())),)
+    )
+    names = arrays.get(_NAMES_KEY, next(distinct, None))
     return values, None if names is None else _checked_names(path, names, values), key
 
 
-def _matrix_key(path: Path, present: list[str], wanted: tuple[str, ...]) -> str:
-    others = [key for key in present if key not in _NAME_KEYS]
+def _matrix_key(path: Path, arrays: dict[str, NDArray[Any]], wanted: tuple[str, ...]) -> str:
+    present = list(arrays)
+    others = [key for key in present if arrays[key].ndim == 2]
     key = next((key for key in wanted if key in present), others[0] if len(others) == 1 else None)
     if key is None:
         raise FailrankError(f"{path}: has no array named {wanted[0]!r}, only: {', '.join(present[:12])}")
@@ -103,7 +113,9 @@ def _checked(source: object, origin: str) -> Floats:
     except (TypeError, ValueError) as error:
         raise FailrankError(f"{origin}: not an array of numbers: {cause_of(error)}") from error
     if values.ndim != 2 or values.size == 0:
-        raise FailrankError(f"{origin}: needs one row for each item, but has shape {values.shape}")
+        raise FailrankError(
+            f"{origin}: needs two dimensions, with a row of values for each item, but has shape {values.shape}"
+        )
     if len(wrong := np.flatnonzero(~np.isfinite(values).all(axis=1))):
         fault = "NaN" if np.isnan(values[wrong[0]]).any() else "an infinite value"
         raise FailrankError(f"{origin}: row {wrong[0]} holds {fault}")

@@ -1,7 +1,7 @@
 """Class names: a file with one a line, or a list."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Set
 from pathlib import Path
 
 from failrank.errors import FailrankError
@@ -9,11 +9,16 @@ from failrank.formats.text import read_text
 
 
 def read_classes(path: Path) -> list[str]:
-    return checked_classes([line for line in read_text(path).splitlines() if line.strip()], str(path))
+    lines = [line.strip() for line in read_text(path).splitlines() if line.strip()]
+    if lines and lines[0][0] in "[{" and lines[-1][-1] in "]}" and '"' in "".join(lines):
+        raise FailrankError(f"{path}: looks like JSON; write one class name a line")
+    return checked_classes(lines, str(path))
 
 
-def checked_classes(names: Iterable[object], origin: str) -> list[str]:
+def checked_classes(names: object, origin: str) -> list[str]:
     """The names, trimmed. Labels are stored by name, so each must be there and be distinct."""
+    if isinstance(names, Mapping | Set) or not isinstance(names, Iterable):
+        raise FailrankError(f"{origin}: needs a list of names in the model's order, not a {type(names).__name__}")
     classes = [str(name).strip() for name in names]
     if len(classes) < 2:
         raise FailrankError(f"{origin}: needs two or more class names, one a line; found {len(classes)}")

@@ -4,8 +4,10 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
+from pathlib import Path
 
 _AMBIGUOUS = -1
+_LETTER = r"[^\W\d_]"
 
 
 def folded(text: str) -> str:
@@ -14,7 +16,7 @@ def folded(text: str) -> str:
 
 
 def bare(text: str) -> str:
-    """Letters and digits only, so that `T-shirt/top` matches a folder named `t-shirt_top`."""
+    """Letters and digits only, for comparing headers."""
     return re.sub(r"[\W_]", "", folded(text))
 
 
@@ -60,16 +62,17 @@ class ClassMatcher(_Matcher):
 
 
 def _words(text: str) -> str:
-    """As `bare`, except that numbers keep their signs and points: -1 and 1.0 are not 1 and 10."""
-    return bare(text) if re.search(r"[^\W\d_]", text) else ""
+    """Without separators between words, so `T-shirt/top` matches `t_shirt top`. `A-` and `1.5mm` keep theirs."""
+    return re.sub(rf"(?<={_LETTER})[ _/,.-]+(?=\w)|(?<=\w)[ _/,.-]+(?={_LETTER})", "", folded(text))
 
 
 class ItemMatcher(_Matcher):
-    """`root_name` is the image folder's own name, which paths written from further up include."""
+    """With the image folder's absolute path as `root`, paths written from further up match too."""
 
-    def __init__(self, names: Sequence[str], root_name: str | None = None) -> None:
+    def __init__(self, names: Sequence[str], root: Path | None = None) -> None:
         super().__init__(names, (str, _loose_path))
-        self._root = f"/{folded(root_name)}/" if root_name else None
+        parts = _loose_path(root.as_posix()).split("/") if root else []
+        self._prefixes = ["/".join(parts[start:]) + "/" for start in range(len(parts))]
 
     def find(self, text: str) -> int | None:
         if (found := super().find(text)) is not None:
@@ -78,9 +81,8 @@ class ItemMatcher(_Matcher):
         if "/" not in path:
             found = self._by_file_name.get(path)
             return None if found == _AMBIGUOUS else found
-        if self._root and self._root in f"/{path}":
-            return super().find(f"/{path}".rpartition(self._root)[2])
-        return None
+        prefix = next((prefix for prefix in self._prefixes if path.startswith(prefix)), None)
+        return super().find(path.removeprefix(prefix)) if prefix else None
 
     @cached_property
     def _by_file_name(self) -> dict[str, int]:

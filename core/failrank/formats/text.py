@@ -68,11 +68,15 @@ def read_table(path: Path) -> list[Row]:
     text = read_text(path)
     declared = re.match(r'"?sep=(.)"?[\r\n]', text, re.IGNORECASE)
     delimiter = declared[1] if declared else max(_DELIMITERS, key=lambda candidate: _regularity(text, candidate))
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    # Strict, or else one unclosed quote would swallow the rows after it.
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
+    rows: list[Row] = []
     try:
-        rows = [Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+        for cells in reader:
+            rows.append(Row(reader.line_num, [cell.strip() for cell in cells]))
     except csv.Error as error:
-        raise FailrankError(f"{path}: line {reader.line_num}: {cause_of(error)}") from error
+        line = rows[-1].line + 1 if rows else 1
+        raise FailrankError(f"{path}: line {line}: a quote is unclosed or misplaced ({cause_of(error)})") from error
     rows = [row for row in rows[1 if declared else 0 :] if any(row.cells)]
     if not rows:
         raise FailrankError(f"{path}: is empty")

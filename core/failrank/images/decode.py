@@ -1,6 +1,5 @@
 """An image file as an upright RGB picture."""
 
-import hashlib
 import warnings
 from pathlib import Path
 
@@ -43,15 +42,6 @@ def read_image(path: Path, at_least: int | None = None) -> Image.Image:
     except Image.DecompressionBombError as error:
         raise UnreadableImage(path, _TOO_LARGE) from error
     except Exception as error:  # Pillow's decoders raise many kinds of error on damaged files.
-        raise UnreadableImage(path, cause_of(error)) from error
-
-
-def content_digest(path: Path) -> str:
-    """A hash of the file's bytes, which identifies an image whatever its name."""
-    try:
-        with path.open("rb") as stream:
-            return hashlib.file_digest(stream, "sha256").hexdigest()[:32]
-    except OSError as error:
         raise UnreadableImage(path, cause_of(error)) from error
 
 

@@ -44,7 +44,7 @@ class ClassNames:
         if len(self._training_folders) == count:
             notes.append("No class names were given, so they are the training set's folders in sorted order.")
             return self._training_folders
-        notes.append(f"No class names were given, so the classes are 0 to {count - 1} (see --classes).")
+        notes.append(f"No class names were given, so the classes are 0 to {count - 1}.")
         return [str(index) for index in range(count)]
 
 

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 _log = logging.getLogger("failrank")
 _SET_ASIDE_LOGGED = 10
+_WITNESSES = 32
 _WEAK_CONTEXT = (
     "Look-alikes are judged by the model's own {view}, which share its blind spots. Confident mistakes will be "
     "missed, and the queue may be no better than deepgini's. An encoder or independent embeddings avoid this."
@@ -37,10 +38,10 @@ def create_project(path: Path, recipe: Recipe, progress: Progress) -> None:
     check_can_create(path)
     model = recipe.model_settings(path) if recipe.model is not None else None
     names = ClassNames(recipe)
-    pool = Pool(recipe)
+    notes: list[str] = []
+    pool = Pool(recipe, notes)
     sample = sample_images(pool.root, pool.listed) if pool.root else []
 
-    notes: list[str] = []
     classifier = None
     if model is not None:
         progress("Loading the model", 0, 0)
@@ -53,6 +54,8 @@ def create_project(path: Path, recipe: Recipe, progress: Progress) -> None:
     context = _context_kind(recipe, encoder, notes)
 
     index = _index_pool(pool, classifier, encoder, context == "model", notes, progress)
+    if model is not None and index.probs is not None:
+        model = replace(model, witness=index.probs[:_WITNESSES].max(axis=1).tolist())
     places = [
         Location.of(user_path(place), path) if place else None
         for place in (recipe.images, recipe.train, recipe.holdout)
@@ -60,7 +63,7 @@ def create_project(path: Path, recipe: Recipe, progress: Progress) -> None:
     settings = Settings(
         id=uuid.uuid4().hex,
         images=places[0],
-        model=model if is_path(recipe.model) else None,
+        model=model,
         context=context,
         encoder=encoder.name if encoder else None,
         encoder_side=side,
@@ -82,7 +85,7 @@ def _prepare_model(
         size = native_size(sample)
         model = replace(model, size=size)
         if any(image.size != size for image in sample):
-            notes.append(f"No input size was given, so the model gets images at {size[0]}×{size[1]} (see --size).")
+            notes.append(f"No input size was given, so the model gets images at {size[0]}×{size[1]}.")
     return model, load_classifier(model, project, module)
 
 

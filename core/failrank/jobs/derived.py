@@ -12,6 +12,7 @@ from failrank.ranking.selector import Signals
 from failrank.records import Floats, Progress
 from failrank.store.folder import ProjectFolder
 
+_WITNESS_TOLERANCE = 1e-3
 _CONTEXT = f"context{CONTEXT_DIMENSIONS}"
 _GRAPH = (f"{_CONTEXT}-neighbors{POOL_NEIGHBORS}", f"{_CONTEXT}-similarities{POOL_NEIGHBORS}")
 
@@ -88,5 +89,19 @@ def _index_again(folder: ProjectFolder, missing: list[str], progress: Progress) 
         computed = getattr(index, name)
         arrays[name] = np.tile(computed.mean(axis=0), (len(folder.names), 1))
         arrays[name][[folder.row_of[item] for item in index.names]] = computed
-        folder.cache.put(name, arrays[name])
+    if settings.model and "probs" in arrays:
+        _note_changed_model(folder, settings.model.witness, arrays["probs"], set(index.names))
+    for name, array in arrays.items():
+        folder.cache.put(name, array)
     return arrays
+
+
+def _note_changed_model(folder: ProjectFolder, witness: list[float], probs: Floats, readable: set[str]) -> None:
+    rows = [row for row in range(len(witness)) if folder.names[row] in readable]
+    if any(abs(probs[row].max() - witness[row]) > _WITNESS_TOLERANCE for row in rows):
+        note = (
+            "The model or the images changed after the project was made, and the cache was computed again since. "
+            "Predictions and failure counts follow the change; the labels are untouched."
+        )
+        folder.add_note(note)
+        logging.getLogger("failrank").warning(note)

@@ -10,7 +10,8 @@ import numpy as np
 from PIL import Image
 
 from failrank.errors import FailrankError
-from failrank.images.decode import UnreadableImage, content_digest, read_image
+from failrank.files import content_digest
+from failrank.images.decode import UnreadableImage, read_image
 from failrank.records import Floats, Progress
 from failrank.store.settings import ModelSettings
 
@@ -28,7 +29,7 @@ class Index:
     """Arrays have one row for each of `names`: the readable images, in order."""
 
     names: list[str] = field(default_factory=list)
-    digests: list[str] = field(default_factory=list)
+    digests: list[str | None] = field(default_factory=list)
     unreadable: dict[str, str] = field(default_factory=dict)
     probs: Floats | None = None
     embeddings: Floats | None = None
@@ -93,7 +94,7 @@ def _batches(
 ) -> Iterator[tuple[list[str], list[Any]]]:
     """Readable names with one input tensor per network. Notes each file in `index` as it goes."""
 
-    def load(name: str) -> tuple[str, list[Any]] | UnreadableImage:
+    def load(name: str) -> tuple[str | None, list[Any]] | UnreadableImage:
         try:
             name.encode()
             # With no network to feed, a reduced decode is enough to prove the file sound.

@@ -15,15 +15,17 @@ from failrank.records import Floats
 class Pool:
     """The items as listed, before any image is read. `given` holds the arrays "probs" and "embeddings", if any."""
 
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, recipe: Recipe, notes: list[str]) -> None:
         self.root = user_path(recipe.images) if recipe.images is not None else None
         self.listed = list_images(self.root) if self.root else []
         self.probs = read_probabilities(recipe.probs) if recipe.probs is not None else None
         probs, embeddings = self.probs, read_embeddings(recipe.embeddings) if recipe.embeddings is not None else None
         if self.root is None and probs is not None:
             self.listed = [str(row) for row in range(len(probs.values))]
+            if probs.names not in (None, self.listed):
+                notes.append(f"With no images, items are row numbers, and not the names in {probs.origin}.")
             probs, embeddings = replace(probs, names=None), embeddings and _in_order_of(probs, embeddings)
-        self._items = ItemMatcher(self.listed, self.root.resolve().name if self.root else None)
+        self._items = ItemMatcher(self.listed, self.root.resolve() if self.root else None)
         matrices = {"probs": probs, "embeddings": embeddings}
         self.given = {
             kind: _AlignedMatrix(given, self.listed, self._items) for kind, given in matrices.items() if given

@@ -58,7 +58,7 @@ class Recipe:
         if mean and max(mean) > 1:
             raise FailrankError("mean: applies to pixels in [0, 1]; divide mean and std by 255")
         if not is_path(self.model):
-            return ModelSettings(type(self.model).__name__, None, None, size, mean, std)
+            return ModelSettings(type(self.model).__name__, None, None, size, mean, std, loadable=False)
         name, path, factory = _parse_spec(os.fspath(self.model))
         return ModelSettings(name, Location.of(path, project) if path else None, factory, size, mean, std)
 

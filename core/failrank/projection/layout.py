@@ -1,5 +1,6 @@
 """UMAP and t-SNE layouts. Their libraries take long to import, so only a worker process should call this."""
 
+import io
 import warnings
 
 import numpy as np
@@ -51,6 +52,18 @@ def _distances(similarities: Floats) -> Floats:
     return np.sqrt(np.maximum(2 - 2 * similarities, 0))
 
 
+class _EpochReports(io.TextIOBase):
+    """UMAP tells its progress only to a tqdm bar, so this stands in for the bar's terminal."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+
+    def write(self, text: str) -> int:
+        if len(counts := text.split()) == 2 and all(map(str.isdecimal, counts)):
+            self._progress("Laying out the map", int(counts[0]), int(counts[1]))
+        return len(text)
+
+
 def _umap(points: Floats, progress: Progress) -> Floats:
     others, similarities = nearest_others(points, _UMAP_NEIGHBORS - 1, progress)
     progress("Loading UMAP (about a minute the first time)", 0, 0)
@@ -65,6 +78,7 @@ def _umap(points: Floats, progress: Progress) -> Floats:
         precomputed_knn=(neighbors, distances),
         force_approximation_algorithm=True,  # Or else a small pool's neighbours are computed again.
         init=_starting_positions(points),
+        tqdm_kwds={"disable": False, "bar_format": "{n} {total}", "file": _EpochReports(progress)},
         random_state=0,
     )
     return np.asarray(reducer.fit_transform(points.copy()))

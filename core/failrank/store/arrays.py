@@ -10,10 +10,11 @@ from failrank.files import atomic_write
 
 
 class ArrayFolder:
-    """`key` goes into every file name, so arrays made from other inputs are never mistaken for these."""
+    """Each array has `rows` rows. `key` goes into every file name, to tell these from arrays of other inputs."""
 
-    def __init__(self, folder: Path, key: str = "") -> None:
+    def __init__(self, folder: Path, rows: int, key: str = "") -> None:
         self.folder = folder
+        self._rows = rows
         self._suffix = f"-{key}.npy" if key else ".npy"
 
     def path(self, name: str) -> Path:
@@ -22,9 +23,10 @@ class ArrayFolder:
     def get(self, name: str) -> NDArray[Any] | None:
         """The array, read-only, or None if it is missing or damaged."""
         try:
-            return np.asarray(np.load(self.path(name), mmap_mode="r", allow_pickle=False))
+            array = np.asarray(np.load(self.path(name), mmap_mode="r", allow_pickle=False))
         except (OSError, ValueError, EOFError):
             return None
+        return array if array.shape[:1] == (self._rows,) else None
 
     def put(self, name: str, array: NDArray[Any]) -> None:
         with atomic_write(self.path(name)) as stream:

@@ -21,8 +21,6 @@ CREATE TABLE actions (
     token TEXT NOT NULL UNIQUE,
     annotator TEXT NOT NULL,
     time TEXT NOT NULL,
-    source TEXT,
-    selector TEXT,
     model_version INTEGER,
     undoes INTEGER UNIQUE REFERENCES actions (id)
 );
@@ -31,6 +29,8 @@ CREATE TABLE events (
     row INTEGER NOT NULL REFERENCES items (row),
     answer TEXT NOT NULL,
     class INTEGER REFERENCES classes (id),
+    source TEXT NOT NULL,
+    selector TEXT,
     PRIMARY KEY (action, row)
 ) WITHOUT ROWID;
 CREATE INDEX events_by_row ON events (row, action);
@@ -42,6 +42,7 @@ class Database:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._project: object = None
 
     def create(self) -> None:
         with self._connect("rwc") as connection:
@@ -49,7 +50,7 @@ class Database:
             connection.executescript(f"BEGIN; {_SCHEMA} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;")
 
     def check_format(self) -> None:
-        with self.reading() as connection:
+        with self._connect("rw") as connection:
             (version,) = connection.execute("PRAGMA user_version").fetchone()
         if version > FORMAT_VERSION:
             raise FailrankError(f"{self.path}: has format {version}, which needs a newer failrank")
@@ -61,6 +62,7 @@ class Database:
         """One consistent view of the database."""
         with self._connect("rw") as connection:
             connection.execute("BEGIN")
+            self._check_identity(connection)
             yield connection
 
     @contextmanager
@@ -70,8 +72,16 @@ class Database:
             connection.execute("PRAGMA synchronous = FULL")
             connection.execute("PRAGMA foreign_keys = ON")
             connection.execute("BEGIN IMMEDIATE")
+            self._check_identity(connection)
             yield connection
             connection.execute("COMMIT")
+
+    def _check_identity(self, connection: sqlite3.Connection) -> None:
+        """Rows and classes are held by number, and would mean other things in a project made anew at this path."""
+        project = connection.execute("SELECT value FROM settings WHERE key = 'id'").fetchone()
+        if self._project not in (None, project):
+            raise FailrankError(f"{self.path.parent}: now holds another project; reload or open it again")
+        self._project = project
 
     @contextmanager
     def _connect(self, mode: str) -> Iterator[sqlite3.Connection]:

@@ -12,6 +12,7 @@ from functools import cached_property
 from pathlib import Path
 
 from failrank.errors import FailrankError, cause_of
+from failrank.files import content_digest
 from failrank.store.arrays import ArrayFolder
 from failrank.store.database import Database
 from failrank.store.settings import Location, Settings
@@ -19,6 +20,7 @@ from failrank.store.settings import Location, Settings
 _INPUTS, _CACHE, _DATABASE = "inputs", "cache", "failrank.db"
 # The database goes in last: a folder is a project once it has one.
 _PARTS = (_INPUTS, _CACHE, _DATABASE)
+_IMAGES_COMPARED = 15
 
 
 def is_project(path: Path) -> bool:
@@ -39,9 +41,12 @@ class ProjectFolder:
             values = {key: json.loads(value) for key, value in connection.execute("SELECT * FROM settings")}
             self.classes: list[str] = [name for (name,) in connection.execute("SELECT name FROM classes ORDER BY id")]
             self.names: list[str] = [name for (name,) in connection.execute("SELECT name FROM items ORDER BY row")]
-        self.inputs = ArrayFolder(self.path / _INPUTS)
-        self.cache = ArrayFolder(self.path / _CACHE, key=values.pop("fingerprint"))
+        self.inputs = ArrayFolder(self.path / _INPUTS, len(self.names))
+        self.cache = ArrayFolder(self.path / _CACHE, len(self.names), key=values.pop("fingerprint"))
         self.settings = Settings.from_values(values)
+        # Unlike the id, this tells a copy from its original.
+        self.identity = f"{self.settings.id}-{hashlib.sha256(bytes(self.path)).hexdigest()[:8]}"
+        self._image_root: Path | None = None
 
     @cached_property
     def row_of(self) -> dict[str, int]:
@@ -49,19 +54,39 @@ class ProjectFolder:
 
     def home_of(self, array: str) -> ArrayFolder:
         """The cache for "probs" or "embeddings" that can be computed again; the inputs for those that cannot."""
-        context = self.settings.context
+        context, model = self.settings.context, self.settings.model
         from_model = array == "probs" or context == "model"
-        computable = self.settings.model is not None if from_model else context == "encoder"
+        computable = bool(model and model.loadable) if from_model else context == "encoder"
         return self.cache if computable else self.inputs
 
     def image_root(self) -> Path | None:
-        return self.settings.images.find(self.path) if self.settings.images else None
+        """Beside the project if the images there are its own, or else where they were. It may not exist."""
+        if self.settings.images and not (self._image_root and self._image_root.is_dir()):
+            beside, original = self.settings.images.candidates(self.path)
+            self._image_root = beside if beside == original or self._holds_images(beside) else original
+        return self._image_root
 
     def move_image_root(self, root: Path) -> None:
-        location = Location.of(root, self.path)
+        if not self._holds_images(root):
+            raise FailrankError(f"{root}: does not hold this project's images, such as {self.names[0]}")
+        self._update_settings(replace(self.settings, images=Location.of(root, self.path)))
+        self._image_root = None
+
+    def add_note(self, note: str) -> None:
+        self._update_settings(replace(self.settings, notes=list(dict.fromkeys([*self.settings.notes, note]))))
+
+    def _update_settings(self, settings: Settings) -> None:
+        old = asdict(self.settings)
+        changes = [(json.dumps(value), key) for key, value in asdict(settings).items() if value != old[key]]
         with self.database.writing() as connection:
-            connection.execute("UPDATE settings SET value = ? WHERE key = 'images'", [json.dumps(asdict(location))])
-        self.settings = replace(self.settings, images=location)
+            connection.executemany("UPDATE settings SET value = ? WHERE key = ?", changes)
+        self.settings = settings
+
+    def _holds_images(self, root: Path) -> bool:
+        step = len(self.names) // _IMAGES_COMPARED + 1
+        with self.database.reading() as connection:
+            sample = connection.execute("SELECT name, digest FROM items WHERE row % ? = 0", [step]).fetchall()
+        return 2 * sum(content_digest(root / name) == digest for name, digest in sample) > len(sample)
 
     def set_aside(self) -> dict[str, str]:
         """The files that take no part, with the reason for each."""
@@ -80,7 +105,7 @@ def write_catalog(
     settings: Settings,
     classes: Sequence[str],
     names: Sequence[str],
-    digests: Sequence[str],
+    digests: Sequence[str | None],
     set_aside: dict[str, str],
 ) -> ProjectFolder:
     """Make the database of a new project. `digests` is empty for a pool without images."""

@@ -5,11 +5,11 @@ import sqlite3
 import uuid
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import Any
+from itertools import takewhile
 
 import numpy as np
 
-from failrank.records import ANSWER_OF_CODE, UNANSWERED, Action, Answers, Event, Source
+from failrank.records import ANSWER_OF_CODE, SKIPPED, UNANSWERED, Action, Answers, Event, Source
 from failrank.store.database import Database
 
 _WORD_OF_CODE = {UNANSWERED: "cleared"} | {code: answer.value for code, answer in ANSWER_OF_CODE.items()}
@@ -17,8 +17,11 @@ _CODE_OF_WORD = {word: code for code, word in _WORD_OF_CODE.items()}
 _FIRST_MODEL_VERSION = 0
 
 _UNDONE = "EXISTS (SELECT 1 FROM actions AS undo WHERE undo.undoes = actions.id)"
-_ACTION = f"actions.id, token, annotator, time, source, selector, {_UNDONE}"
-_EVENTS = f"SELECT row, answer, class, {_ACTION} FROM events JOIN actions ON actions.id = events.action"
+_ACTION = f"actions.id, token, annotator, time, {_UNDONE}"
+_EVENTS = (
+    f"SELECT row, answer, class, source, selector, {_ACTION} FROM events JOIN actions ON actions.id = events.action"
+)
+_NEWEST_STANDING = f"WHERE NOT {_UNDONE} ORDER BY action DESC LIMIT ?"
 _LATEST_ACTION = f"""
     SELECT actions.id FROM events AS other JOIN actions ON actions.id = other.action
     WHERE other.row = touched.row AND NOT {_UNDONE} ORDER BY other.action DESC LIMIT 1"""
@@ -32,36 +35,44 @@ _CHANGES_SINCE = f"""
 class LabelLog:
     def __init__(self, database: Database, item_count: int) -> None:
         self._database = database
-        self._known = (0, Answers.none(item_count))
+        # The id and token of the last action read, and the answers up to it.
+        self._known = self._start = (0, "", Answers.none(item_count))
 
     def answers(self) -> Answers:
         """The standing answers, other processes' included. Only what is new since the last call is read."""
-        seen, answers = self._known
+        seen, token, answers = self._known
         with self._database.reading() as connection:
-            (latest,) = connection.execute("SELECT coalesce(max(id), 0) FROM actions").fetchone()
+            if connection.execute("SELECT id FROM actions WHERE token = ?", [token]).fetchone() != (seen,):
+                seen, token, answers = self._start  # An older copy of the database was put back.
+            latest = connection.execute("SELECT id, token FROM actions ORDER BY id DESC LIMIT 1").fetchone()
             changes = connection.execute(_CHANGES_SINCE, [seen]).fetchall()
         if changes:
             table = np.array([(row, _code(word, cls), action or 0) for row, word, cls, action in changes])
             answers = answers.changed(table[:, 0], table[:, 1], table[:, 2])
-        self._known = (latest, answers)
+            self._known = (latest[0], latest[1], answers)
         return answers
 
-    def record(
-        self, codes: Mapping[int, int], source: Source, selector: str | None = None, token: str | None = None
-    ) -> None:
-        """Store answers by row as one action. A token that is already stored is not stored again."""
-        if not codes:
-            return
+    def record(self, codes: Mapping[int, int], source: Source) -> None:
+        """Store answers by row as one action."""
+        if codes:
+            with self._database.writing() as connection:
+                _add_events(connection, _add_action(connection), codes, source, None)
+
+    def record_key_press(self, row: int, code: int, selector: str, client: str, seq: int, pressed: datetime) -> bool:
+        """Store a browser's answer once, however often it arrives.
+
+        Returns False, storing nothing, if it would replace an answer from elsewhere with a skip or an older one.
+        """
+        token = key_press_token(client, seq)
         with self._database.writing() as connection:
-            action = _append(connection, token, source=source, selector=selector)
-            if action is not None:
-                connection.executemany(
-                    "INSERT INTO events VALUES (?, ?, ?, ?)",
-                    [
-                        (action, int(row), _WORD_OF_CODE.get(code, "class"), int(code) if code >= 0 else None)
-                        for row, code in codes.items()
-                    ],
-                )
+            if connection.execute("SELECT 1 FROM actions WHERE token = ?", [token]).fetchone():
+                return True
+            for other in _events(connection, f"WHERE row = ? AND NOT {_UNDONE} ORDER BY action DESC LIMIT 1", row):
+                protected = other.code not in (UNANSWERED, SKIPPED) and not other.action.token.startswith(f"{client}:")
+                if protected and (code == SKIPPED or datetime.fromisoformat(other.action.time) > pressed):
+                    return False
+            _add_events(connection, _add_action(connection, token), {row: code}, "hunted", selector)
+        return True
 
     def undo(self, token: str | None = None) -> list[int]:
         """Take back the action with this token, or else the latest one. Returns the rows that it had answered."""
@@ -73,50 +84,65 @@ class LabelLog:
             ).fetchone()
             if target is None:
                 return []
-            _append(connection, None, undoes=target[0])
+            _add_action(connection, undoes=target[0])
             return [row for (row,) in connection.execute("SELECT row FROM events WHERE action = ?", target)]
 
-    def latest_action(self) -> tuple[Action, int] | None:
-        """What a plain `undo` would take back, and how many items it answered."""
+    def latest_action(self) -> tuple[Event, int] | None:
+        """One event of the action that a plain `undo` would take back, and how many it has."""
         with self._database.reading() as connection:
-            found = connection.execute(
-                f"""SELECT (SELECT count(*) FROM events WHERE action = actions.id), {_ACTION} FROM actions
-                WHERE undoes IS NULL AND NOT {_UNDONE} ORDER BY id DESC LIMIT 1"""
-            ).fetchone()
-        return (_action(found[1:]), found[0]) if found else None
+            for event in _events(connection, _NEWEST_STANDING, 1):
+                (size,) = connection.execute(
+                    "SELECT count(*) FROM events WHERE action = ?", [event.action.id]
+                ).fetchone()
+                return event, size
+        return None
 
     def recent_from_queue(self, limit: int) -> list[Event]:
-        """The latest answers, newest first, that were given to a selector's offer and not undone."""
-        return self._events(f"WHERE selector IS NOT NULL AND NOT {_UNDONE} ORDER BY action DESC LIMIT ?", limit)
+        """The latest answers to the queue, newest first, as far back as the last change of another kind."""
+        with self._database.reading() as connection:
+            return list(takewhile(lambda event: event.selector, _events(connection, _NEWEST_STANDING, limit)))
 
     def history(self, limit: int) -> list[Event]:
         """The latest events, newest first, undone ones included."""
-        return self._events("ORDER BY action DESC, row DESC LIMIT ?", limit)
+        with self._database.reading() as connection:
+            return _events(connection, "ORDER BY action DESC, row DESC LIMIT ?", limit)
 
     def standing(self) -> list[Event]:
         """The event behind each item's answer, in row order."""
-        latest = {event.row: event for event in self._events(f"WHERE NOT {_UNDONE} ORDER BY row, action")}
+        with self._database.reading() as connection:
+            latest = {event.row: event for event in _events(connection, f"WHERE NOT {_UNDONE} ORDER BY row, action")}
         return [event for event in latest.values() if event.code != UNANSWERED]
 
-    def _events(self, clause: str, *parameters: int) -> list[Event]:
-        with self._database.reading() as connection:
-            found = connection.execute(f"{_EVENTS} {clause}", parameters).fetchall()
-        return [Event(row, _code(word, cls), _action(action)) for row, word, cls, *action in found]
+
+def key_press_token(client: str, seq: int) -> str:
+    return f"{client}:{seq}"
 
 
-def _append(
-    connection: sqlite3.Connection,
-    token: str | None,
-    source: Source | None = None,
-    selector: str | None = None,
-    undoes: int | None = None,
-) -> int | None:
+def _events(connection: sqlite3.Connection, clause: str, *parameters: int) -> list[Event]:
+    return [
+        Event(row, _code(word, cls), source, selector, Action(action, token, annotator, time, bool(undone)))
+        for row, word, cls, source, selector, action, token, annotator, time, undone in connection.execute(
+            f"{_EVENTS} {clause}", parameters
+        )
+    ]
+
+
+def _add_action(connection: sqlite3.Connection, token: str | None = None, undoes: int | None = None) -> int | None:
     time = datetime.now(UTC).isoformat(timespec="milliseconds")
-    cursor = connection.execute(
-        "INSERT INTO actions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (token) DO NOTHING",
-        [token or uuid.uuid4().hex, _login_name(), time, source, selector, _FIRST_MODEL_VERSION, undoes],
+    values = [token or uuid.uuid4().hex, _login_name(), time, _FIRST_MODEL_VERSION, undoes]
+    return connection.execute("INSERT INTO actions VALUES (NULL, ?, ?, ?, ?, ?)", values).lastrowid
+
+
+def _add_events(
+    connection: sqlite3.Connection, action: int | None, codes: Mapping[int, int], source: Source, selector: str | None
+) -> None:
+    connection.executemany(
+        "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)",
+        [
+            (action, int(row), _WORD_OF_CODE.get(code, "class"), int(code) if code >= 0 else None, source, selector)
+            for row, code in codes.items()
+        ],
     )
-    return cursor.lastrowid if cursor.rowcount else None
 
 
 def _login_name() -> str:
@@ -128,8 +154,3 @@ def _login_name() -> str:
 
 def _code(word: str | None, class_id: int | None) -> int:
     return _CODE_OF_WORD[word or "cleared"] if class_id is None else class_id
-
-
-def _action(columns: Any) -> Action:
-    action_id, token, annotator, time, source, selector, undone = columns
-    return Action(action_id, token, annotator, time, source, selector, bool(undone))

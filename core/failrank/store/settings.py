@@ -1,7 +1,7 @@
 """How a project was made: enough to find its files and to compute its arrays again."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -25,8 +25,12 @@ class Location:
             relative = path.as_posix()
         return cls(str(path), relative)
 
+    def candidates(self, project: Path) -> tuple[Path, Path]:
+        """Where it is if it moved with the project, and where it was."""
+        return (project / self.relative).resolve(), Path(self.absolute)
+
     def find(self, project: Path) -> Path:
-        original, beside = Path(self.absolute), (project / self.relative).resolve()
+        beside, original = self.candidates(project)
         inside_project = not self.relative.startswith("..")
         return beside if beside.exists() and (inside_project or not original.exists()) else original
 
@@ -39,13 +43,16 @@ class ModelSettings:
     size: tuple[int, int] | None
     mean: list[float] | None
     std: list[float] | None
+    loadable: bool = True  # False for a module that was passed in memory
+    # The first items' top probabilities, to notice later that the weights have changed.
+    witness: list[float] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Settings:
     id: str
     images: Location | None
-    model: ModelSettings | None  # None: the probabilities are inputs, not cache
+    model: ModelSettings | None  # None if probabilities were given
     context: ContextKind
     encoder: str | None
     encoder_side: int | None

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from failrank.errors import FailrankError
 from failrank.projection.layout import METHODS
 from failrank.ranking.ranker import top_rows
 from failrank.ranking.registry import SELECTORS
-from failrank.records import CODE_OF_ANSWER, Answers, Floats, Ints, Mask, is_failure, outcome_of
+from failrank.records import Answers, Floats, Ints, Mask, is_failure, outcome_of
 from failrank.ui.describe import answer_title
+from failrank.ui.outbox import store_outbox
 from failrank.ui.pictures import LARGE, THUMBNAIL, picture
 from failrank.workspace import Workspace
 
@@ -29,20 +29,17 @@ _MAP_POINTS, _MAP_FAILURES = 5000, 500
 # Pictures that do not fit in this time go in the next reply, so that large photos never hold up a label.
 _PICTURE_SECONDS = 0.08
 _SOON_MS, _WHILE_FITTING_MS, _WHILE_MAPPING_MS = 1, 400, 2000
-_CODE_OF_WORD = {answer.value: code for answer, code in CODE_OF_ANSWER.items()}
 
 
 def reply_to(request: Json | None, workspace: Workspace, region: Mask | None) -> Json:
-    project = workspace.folder.settings.id
+    project = workspace.folder.identity
     if not request or request["project"] != project:
         request = {"id": None, "selector": None, "outbox": [], "have": [], "showing": None}
     acknowledged, error = store_outbox(request["outbox"], workspace)
     selector = request["selector"] if request["selector"] in SELECTORS else "failrank"
     ranking = workspace.rank(QUEUE_LENGTH, selector, among=region, background=True)
     answers = workspace.log.answers()
-    recent = [e for e in workspace.log.recent_from_queue(4 * _RECENT) if answers.actions[e.row] == e.action.id][
-        :_RECENT
-    ]
+    recent = workspace.log.recent_from_queue(_RECENT)
 
     showing = [row] if (row := workspace.folder.row_of.get(request["showing"])) is not None else []
     rows = np.array(list(dict.fromkeys([*showing, *ranking.rows, *(event.row for event in recent)])), dtype=np.int64)
@@ -55,6 +52,7 @@ def reply_to(request: Json | None, workspace: Workspace, region: Mask | None) ->
     predicted = workspace.signals.predicted
     return {
         "project": project,
+        "projectName": workspace.folder.path.name,
         "replyTo": request["id"],
         "acknowledged": acknowledged,
         "error": error,
@@ -77,33 +75,6 @@ def reply_to(request: Json | None, workspace: Workspace, region: Mask | None) ->
         "map": _map_data(workspace, method, positions, answers, have) | {"status": map_status},
         "askAgainMs": next((wait for wait, due in waits.items() if due), None),
     }
-
-
-def store_outbox(outbox: list[Json], workspace: Workspace) -> tuple[list[str], str | None]:
-    """The tokens of the events that are dealt with, and what went wrong, if anything."""
-    acknowledged: list[str] = []
-    error = None
-    for event in outbox:
-        token = f"{event['client']}:{event['seq']}"
-        try:
-            if "undo" in event:
-                workspace.log.undo(event["undo"])
-            elif (answer := _answer(event, workspace)) is not None:
-                workspace.log.record(answer, "hunted", event["selector"], token)
-            else:
-                error = f"The answer for {event['item']} does not fit this project and was dropped."
-        except FailrankError as failure:
-            # Later events wait too, which keeps their order.
-            return acknowledged, f"Not saved yet, and kept in this browser: {failure}"
-        acknowledged.append(token)
-    return acknowledged, error
-
-
-def _answer(event: Json, workspace: Workspace) -> dict[int, int] | None:
-    row = workspace.folder.row_of.get(event["item"])
-    is_class = event.get("class") in workspace.classes
-    code = workspace.classes.index(event["class"]) if is_class else _CODE_OF_WORD.get(event.get("answer", ""))
-    return None if row is None or code is None else {row: code}
 
 
 def _setup(workspace: Workspace) -> Json:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from html import escape
+from typing import Any
 
 import numpy as np
 import pandas  # noqa: F401 (plotly uses it if it is in sys.modules, even while another thread is importing it)
@@ -73,6 +74,14 @@ def by_outcome(codes: Ints, predicted: Ints) -> Colouring:
 
 def by_score(scores: Floats) -> Colouring:
     return Colouring([Group("Score", "")], np.zeros(len(scores), dtype=np.int32), scores)
+
+
+def restore_view(figure: go.Figure, view: dict[str, Any] | None, outline: list[list[float]] | None) -> None:
+    """Carry the zoom, the tool and the lasso over from the figure that this one replaces."""
+    if view:
+        figure.update_layout(xaxis_range=view["x"], yaxis_range=view["y"], dragmode=view["tool"])
+    if outline:
+        figure.add_selection(type="path", path=f"M{'L'.join(f'{x},{y}' for x, y in outline)}Z")
 
 
 def map_figure(positions: Floats, colouring: Colouring) -> go.Figure:

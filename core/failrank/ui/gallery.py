@@ -18,22 +18,25 @@ _AS_PREDICTED = -100
 
 @st.fragment
 def labeling_grid(workspace: Workspace, rows: Ints, key: str, height: int | None = None) -> None:
-    """Only images on the page shown can be ticked, so nothing is labeled unseen."""
+    """Ticks last across pages and redraws, for as long as their images are among `rows`."""
     with showing_errors():
         bar, grid = st.container(horizontal=True, vertical_alignment="center"), st.container()
         pages = math.ceil(len(rows) / PAGE_SIZE)
         page = st.pagination(pages, key=f"{key}-page-{pages}") if pages > 1 else 1
+        ticked: set[int] = st.session_state.setdefault(f"{key}-ticked-{workspace.folder.identity}", set())
+        ticked.intersection_update(rows.tolist() if ticked else ())
         with grid:
-            ticked = _gallery(workspace, rows[(page - 1) * PAGE_SIZE : page * PAGE_SIZE], key, height)
+            _gallery(workspace, rows[(page - 1) * PAGE_SIZE : page * PAGE_SIZE], ticked, key, height)
         with bar:
             _label_bar(workspace, ticked, key)
 
 
-def _gallery(workspace: Workspace, rows: Ints, key: str, height: int | None) -> list[int]:
+def _gallery(workspace: Workspace, rows: Ints, ticked: set[int], key: str, height: int | None) -> None:
     answers, predicted = workspace.log.answers(), workspace.signals.predicted
     tiles = [
         {
             "row": int(row),
+            "ticked": row in ticked,
             "item": workspace.names[row],
             "src": picture(workspace, row, THUMBNAIL),
             "predicted": workspace.classes[predicted[row]],
@@ -42,14 +45,15 @@ def _gallery(workspace: Workspace, rows: Ints, key: str, height: int | None) -> 
         }
         for row in rows
     ]
-    # A new key for new content, so that ticks never carry over to other images.
+    # The component draws once, so new content needs a new key.
     content = hashlib.sha256(rows.tobytes() + answers.actions[rows].tobytes()).hexdigest()[:16]
-    result = mount("gallery", f"{key}-{content}", {"tiles": tiles, "height": height}, "ticked")
-    shown = set(rows.tolist())
-    return [row for row in result.get("ticked") or [] if row in shown]
+    sent = mount("gallery", f"{key}-{content}", {"tiles": tiles, "height": height}, "ticked").get("ticked")
+    if sent is not None:
+        ticked.difference_update(rows.tolist())
+        ticked.update(set(sent) & set(rows.tolist()))
 
 
-def _label_bar(workspace: Workspace, ticked: list[int], key: str) -> None:
+def _label_bar(workspace: Workspace, ticked: set[int], key: str) -> None:
     special = {_AS_PREDICTED: "(The model is right)", NONE_OF_THESE: "(None of these classes)"}
     special |= {BAD_IMAGE: "(Bad image)", UNANSWERED: "(Remove the label)"}
     code = st.selectbox(
@@ -66,16 +70,19 @@ def _label_bar(workspace: Workspace, ticked: list[int], key: str) -> None:
     if st.button(title, type="primary", disabled=not ticked or code is None, key=f"{key}-apply") and code is not None:
         predicted = workspace.signals.predicted
         workspace.log.record({row: int(predicted[row]) if code == _AS_PREDICTED else code for row in ticked}, "hunted")
+        ticked.clear()
         st.rerun()
 
 
 def undo_button(workspace: Workspace) -> None:
     """Undoes the action that it names, even if another was stored since the page was drawn."""
-    latest = workspace.log.latest_action()
-    if latest is None:
+    if (latest := workspace.log.latest_action()) is None:
         return
-    action, size = latest
-    title = f"Undo the last {'import' if action.source == 'imported' else 'change'} ({counted(size, 'image')})"
-    if st.button(title, icon=":material/undo:", key=f"undo-{action.id}"):
-        workspace.log.undo(action.token)
-        st.rerun()
+    event, size = latest
+
+    def undo() -> None:
+        with showing_errors():
+            workspace.log.undo(event.action.token)
+
+    title = f"Undo the last {'import' if event.source == 'imported' else 'change'} ({counted(size, 'image')})"
+    st.button(title, icon=":material/undo:", on_click=undo)

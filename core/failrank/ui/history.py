@@ -51,8 +51,8 @@ def _event_log(workspace: Workspace) -> None:
             "Item": workspace.names[event.row],
             "Answer": answer_title(event.code, workspace.classes),
             "Undone": event.action.undone,
-            "Source": event.action.source,
-            "Offered by": event.action.selector or "",
+            "Source": event.source,
+            "Offered by": event.selector or "",
             "Annotator": event.action.annotator,
         }
         for event in workspace.log.history(_LOG_ROWS)

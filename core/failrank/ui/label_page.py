@@ -6,6 +6,7 @@ from failrank.ui.card import reply_to
 from failrank.ui.components import mount, state_of
 from failrank.ui.describe import counted
 from failrank.ui.history import show_history
+from failrank.ui.outbox import collect_outbox
 from failrank.ui.page import ready_session
 from failrank.ui.session import Session
 from failrank.ui.widgets import notice, showing_errors
@@ -22,6 +23,7 @@ def show_label_page() -> None:
         view = st.segmented_control(
             "View", ["Queue", "History"], default="Queue", required=True, label_visibility="collapsed"
         )
+        st.text(session.workspace.folder.path.name)
         if session.region is not None and view == "Queue":
             size = counted(int(session.region.sum()), "image")
             st.caption(f"The queue is restricted to a map region of {size}.", width="content")
@@ -29,11 +31,12 @@ def show_label_page() -> None:
     if view == "Queue":
         _card(session)
     else:
+        collect_outbox(session.workspace)
         show_history(session.workspace)
 
 
 @st.fragment
 def _card(session: Session) -> None:
     with showing_errors():
-        key = f"card-{session.workspace.folder.settings.id}"
+        key = f"card-{session.workspace.folder.identity}"
         mount("card", key, reply_to(state_of(key, "request"), session.workspace, session.region), "request")

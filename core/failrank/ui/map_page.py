@@ -12,9 +12,10 @@ from failrank.ui import charts
 from failrank.ui.components import mount, state_of
 from failrank.ui.describe import answer_title, counted
 from failrank.ui.gallery import PAGE_SIZE, labeling_grid, undo_button
+from failrank.ui.outbox import collect_outbox
 from failrank.ui.page import ready_session
 from failrank.ui.pictures import THUMBNAIL, picture
-from failrank.ui.session import Session, page_path
+from failrank.ui.session import MapPick, Session, page_path
 from failrank.ui.widgets import heading, job_panel, notice
 from failrank.workspace import Workspace
 
@@ -23,13 +24,14 @@ _TOOLS = {
     "modeBarButtons": [["lasso2d", "select2d", "pan2d", "zoomIn2d", "zoomOut2d", "resetScale2d"]],
     "scrollZoom": True,
 }
-_GRID_HEIGHT = 400
+_GRID_HEIGHT = 330
 
 
 def show_map_page() -> None:
     if (session := ready_session()) is None:
         return
     workspace = session.workspace
+    collect_outbox(workspace)
     with st.container(horizontal=True, vertical_alignment="bottom", gap="medium"):
         method = st.segmented_control(
             "Layout", list(METHODS), format_func=METHODS.__getitem__, default="umap", required=True
@@ -46,15 +48,29 @@ def show_map_page() -> None:
 
     scores = workspace.rank(0, selector, background=True).scores
     colouring = _colouring(workspace, colour, scores)
+    key = f"map-events-{method}-{workspace.folder.identity}"
     chart, side = st.columns([3, 2], gap="medium")
     with chart:
         with st.container(key="map-chart"):
-            st.plotly_chart(charts.map_figure(positions, colouring), config=_TOOLS)
+            st.plotly_chart(_figure(session, key, method, positions, colouring), config=_TOOLS)
         if len(positions) > charts.MOST_DRAWN:
             st.caption(f"{charts.MOST_DRAWN:,} of {len(positions):,} images are drawn. A lasso selects from all.")
-        _follow_pointer(session, positions, colouring, scores)
+        _follow_pointer(session, key, method, positions, colouring, scores)
     with side:
         _selection(session, scores)
+
+
+def _figure(session: Session, key: str, method: str, positions: Floats, colouring: charts.Colouring) -> object:
+    """Any change to a figure makes the browser draw it from scratch, so it is kept until its colours change."""
+    colours = colouring.membership if colouring.values is None else colouring.values
+    signature = (key, hash(colours.tobytes()))
+    kept, figure = st.session_state.get("map-figure", (None, None))
+    if kept != signature or key not in st.session_state:
+        figure = charts.map_figure(positions, colouring)
+        outline = session.pick.outline if session.pick and session.pick.method == method else None
+        charts.restore_view(figure, state_of(key, "view"), outline)
+        st.session_state["map-figure"] = (signature, figure)
+    return figure
 
 
 def _colouring(workspace: Workspace, colour: str, scores: Floats) -> charts.Colouring:
@@ -66,16 +82,18 @@ def _colouring(workspace: Workspace, colour: str, scores: Floats) -> charts.Colo
 
 
 @st.fragment
-def _follow_pointer(session: Session, positions: Floats, colouring: charts.Colouring, scores: Floats) -> None:
+def _follow_pointer(
+    session: Session, key: str, method: str, positions: Floats, colouring: charts.Colouring, scores: Floats
+) -> None:
     """Serves the hover image, and takes clicks and lassos. Only a lasso's outline crosses the wire."""
-    key = f"map-events-{session.workspace.folder.settings.id}"
     row = state_of(key, "hover")
     hover = None if row is None else _hover(session.workspace, row, scores)
-    if pick := mount("map_events", key, {"hover": hover}, "hover", "pick").get("pick"):
-        session.clicked, session.lassoed = pick.get("row"), None
-        if "polygon" in pick:
+    if pick := mount("map_events", key, {"hover": hover}, "hover", "view", "pick").get("pick"):
+        lassoed = None
+        if outline := pick.get("polygon"):
             visible = np.isin(colouring.membership, pick["groups"])
-            session.lassoed = inside_polygon(positions, np.array(pick["polygon"], dtype=np.float64)) & visible
+            lassoed = inside_polygon(positions, np.array(outline, dtype=np.float64)) & visible
+        session.pick = MapPick(method, pick.get("row"), lassoed, outline)
         st.rerun()
 
 
@@ -90,22 +108,22 @@ def _hover(workspace: Workspace, row: int, scores: Floats) -> dict[str, object]:
 
 
 def _selection(session: Session, scores: Floats) -> None:
-    workspace = session.workspace
-    if session.clicked is not None:
-        heading(f"Images like {workspace.names[session.clicked]}")
-        labeling_grid(workspace, workspace.similar(session.clicked, PAGE_SIZE), "similar", _GRID_HEIGHT)
-    elif session.lassoed is not None and session.lassoed.any():
-        unlabeled = session.lassoed & is_open(workspace.log.answers().codes)
-        heading(f"{counted(int(session.lassoed.sum()), 'image')} in the region, {unlabeled.sum():,} unlabeled")
+    workspace, pick = session.workspace, session.pick or MapPick("")
+    if pick.clicked is not None:
+        heading(f"Images like {workspace.names[pick.clicked]}")
+        labeling_grid(workspace, workspace.similar(pick.clicked, PAGE_SIZE), pick.id, _GRID_HEIGHT)
+    elif pick.lassoed is not None and pick.lassoed.any():
+        unlabeled = pick.lassoed & is_open(workspace.log.answers().codes)
+        heading(f"{counted(int(pick.lassoed.sum()), 'image')} in the region, {unlabeled.sum():,} unlabeled")
         if st.button("Restrict the queue to this region", disabled=not unlabeled.any(), icon=":material/filter_alt:"):
-            session.region = session.lassoed
+            session.region = pick.lassoed
             st.switch_page(page_path("label"))
         # Unlabeled images first, each part most suspect first.
-        parts = (np.flatnonzero(part) for part in (unlabeled, session.lassoed & ~unlabeled))
+        parts = (np.flatnonzero(part) for part in (unlabeled, pick.lassoed & ~unlabeled))
         rows = np.concatenate([top_rows(scores, part, len(part)) for part in parts])
-        labeling_grid(workspace, rows, "region", _GRID_HEIGHT)
+        labeling_grid(workspace, rows, pick.id, _GRID_HEIGHT)
     else:
-        empty = "That region holds no images. " if session.lassoed is not None else ""
+        empty = "That region holds no images. " if pick.lassoed is not None else ""
         notice(
             f"{empty}Hover over a point to see its image, and click it for similar ones. "
             "Drag a lasso to label a region in bulk, or to restrict the queue to it. Scroll to zoom."

@@ -14,22 +14,24 @@ from failrank.ui.session import open_project, server
 from failrank.ui.widgets import job_panel
 
 
-def follow_creation() -> None:
-    """Show the job that is making a project, and open the project once it is made."""
+def open_created_project() -> None:
     job = server().creation
-    if job is None:
-        return
-    state = job.status.state
-    if state == "done":
+    if job is not None and job.status.state == "done":
         server().creation = None
         open_project(Path(job.arguments["path"]))
-        return
-    job_panel(job)
-    if state in ("failed", "cancelled"):
-        server().creation = None  # Said once; the form still holds what was typed.
 
 
-def show_demo_offer() -> None:
+def show_new_project() -> None:
+    job = server().creation
+    _form(busy=job is not None and job.status.active)
+    if job is not None:
+        state = job.status.state
+        if state == "done":
+            st.rerun()
+        with st.container():
+            job_panel(job)
+        if state in ("failed", "cancelled"):
+            server().creation = None  # Said once; the form still holds what was typed.
     with st.container(horizontal=True, vertical_alignment="center"):
         st.caption(
             "No data at hand? The demo has 5,000 Fashion-MNIST images and a model with a blind spot.",
@@ -39,7 +41,7 @@ def show_demo_offer() -> None:
             _start("demo", DEFAULT_FOLDER)
 
 
-def show_new_project_form() -> None:
+def _form(busy: bool) -> None:
     with st.form("new", border=False, enter_to_submit=False):
         left, middle, right = st.columns(3, gap="large")
         with left:
@@ -69,9 +71,9 @@ def show_new_project_form() -> None:
                 help="A Hugging Face name, or none for the model's own features.",
             )
             fields["embeddings"] = st.text_input("Or embeddings file", placeholder="embeddings.npy")
-        with st.expander("Preprocessing, training set and holdout"):
+        with st.expander("Preprocessing and labeled sets"):
             fields |= _further_fields()
-        submitted = st.form_submit_button("Create the project", type="primary", disabled=server().creation is not None)
+        submitted = st.form_submit_button("Create the project", type="primary", disabled=busy)
     if submitted:
         if not folder.strip():
             raise FailrankError("Give a folder for the new project.")
@@ -87,6 +89,7 @@ def _further_fields() -> dict[str, Any]:
         "std": right.text_input("Standard deviation", placeholder="0.229 0.224 0.225"),
         "train": left.text_input("Training set folder", help="One sub-folder for each class."),
         "holdout": middle.text_input("Holdout folder", help="One sub-folder for each class."),
+        "truth": right.text_input("True labels file", help="A CSV file, kept for simulation only."),
     }
 
 

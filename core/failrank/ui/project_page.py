@@ -11,7 +11,8 @@ from failrank.jobs.recipe import user_path
 from failrank.project import Project
 from failrank.ui.describe import context_of, counted, model_of
 from failrank.ui.gallery import undo_button
-from failrank.ui.new_project import follow_creation, show_demo_offer, show_new_project_form
+from failrank.ui.new_project import open_created_project, show_new_project
+from failrank.ui.outbox import collect_outbox
 from failrank.ui.session import current_session, open_project, page_path
 from failrank.ui.widgets import facts, heading, notice, showing_errors
 from failrank.workspace import Workspace
@@ -22,8 +23,10 @@ _CLASSES_SHOWN = 20
 def show_project_page() -> None:
     session = None
     with st.container(), showing_errors():
-        follow_creation()
+        open_created_project()
         session = current_session()
+    if session:
+        collect_outbox(session.workspace)
     titles = ["This project", "New project", "Open"] if session else ["New project", "Open"]
     # The key puts a newly opened project's own tab in front.
     *this, new, other = st.tabs(titles, key=f"tabs-{id(session)}", on_change="rerun")
@@ -31,8 +34,7 @@ def show_project_page() -> None:
         with this[0], showing_errors():
             _this_project(session.workspace)
     with new, showing_errors():
-        show_demo_offer()
-        show_new_project_form()
+        show_new_project()
     with other, showing_errors():
         with st.form("open", border=False, width=720):
             folder = st.text_input("Project folder", placeholder="A folder made by failrank")
@@ -100,7 +102,7 @@ def _moved_images(workspace: Workspace) -> None:
     with st.form("moved", border=False, width=720), showing_errors():
         folder = st.text_input("Where are the images now?")
         if st.form_submit_button("Use this folder"):
-            workspace.move_images(user_path(folder.strip()))
+            workspace.folder.move_image_root(user_path(folder.strip()))
             st.rerun()
 
 

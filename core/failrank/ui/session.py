@@ -2,6 +2,7 @@
 
 import os
 import sys
+import uuid
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -24,12 +25,22 @@ class Server:
     creation: Job | None = None
 
 
+@dataclass(frozen=True)
+class MapPick:
+    """A click or a lasso on the map."""
+
+    method: str
+    clicked: int | None = None
+    lassoed: Mask | None = None
+    outline: list[list[float]] | None = None
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+
 @dataclass
 class Session:
     workspace: Workspace
     region: Mask | None = None  # what the queue is restricted to
-    lassoed: Mask | None = None
-    clicked: int | None = None
+    pick: MapPick | None = None
 
 
 @st.cache_resource(show_spinner=False)
@@ -46,8 +57,7 @@ def page_path(name: str) -> Path:
 def current_session() -> Session | None:
     latest = server().latest
     if "session" not in st.session_state and latest is not None:
-        known = server().workspaces.get(latest)
-        st.session_state["session"] = Session(known) if known else open_project(latest)
+        open_project(latest)
     session: Session | None = st.session_state.get("session")
     return session
 

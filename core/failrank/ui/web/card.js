@@ -1,7 +1,7 @@
 const RESEND_MS = 1500;
 const REQUEST_GAP_MS = 250;
 const PAINT_MS = 25;
-const MESSAGE_MS = 4000;
+const MESSAGE_MS = 6000;
 const DOUBLE_CLICK_MS = 250;
 const OTHER_ANSWERS = {
   s: { answer: "skip", title: "Skipped" },
@@ -51,6 +51,8 @@ class Card {
       if (!(this.selector in reply.setup.selectors)) this.selector = reply.selector;
       this.view = new CardView(this, reply.setup);
       this.parent.append(this.view.root);
+      const others = new Set(this.outbox.waitingElsewhere().map((event) => event.project));
+      if (others.size) this.say(`Answers for ${[...others].join(" and ")} are not saved yet. Open that project to save them.`);
     }
     if (!this.view) return this.send();
     this.reply = reply;
@@ -154,14 +156,15 @@ class Card {
     if (!this.isMounted() || !this.view) return;
     if (event.key === "Tab") this.tabbing = true;
     const target = event.composedPath()[0];
-    if (target.isContentEditable || target.matches?.("input, textarea, select")) return;
+    if (target.isContentEditable || target.closest?.('input, textarea, [role="menu"], [role="listbox"]')) return;
     // Enter belongs to a control only if the keyboard put the focus there.
-    if (event.key === "Enter" && this.tabbing && target.closest?.("button, a, summary")) return;
+    if (event.key === "Enter" && this.tabbing && target.closest?.("button, a, summary, select")) return;
     // On some layouts the number row types other characters unless Shift is held.
     const digit = /^[\d/]$/.test(event.key) ? null : /^Digit(\d)$/.exec(event.code)?.[1];
     const key = digit && !event.shiftKey ? digit : event.key.length === 1 ? event.key.toLowerCase() : event.key;
     if (event.altKey || ((event.ctrlKey || event.metaKey) && (key !== "z" || event.shiftKey))) return;
     const action = this.actionFor(key);
+    if (!action && /^\p{L}$/u.test(key)) this.say(`${key.toUpperCase()} is not a key here. Press / to search the classes.`);
     if (!action) return;
     event.preventDefault();
     event.stopPropagation(); // Streamlit has shortcuts of its own.
@@ -203,7 +206,7 @@ class Card {
 
   answer(fields) {
     if (this.current === null) return this.refuseKey();
-    this.outbox.add({ item: this.current, selector: this.offeredBy, ...fields });
+    this.outbox.add({ project: this.reply.projectName, item: this.current, selector: this.offeredBy, ...fields });
     this.advance();
     return true;
   }
@@ -215,13 +218,15 @@ class Card {
 
   undo() {
     const last = this.recent()[0];
-    if (!last) return this.say("There is nothing to undo here. Older answers are under History.");
-    this.outbox.add({ undo: last.token });
+    if (!last) return this.say("Nothing more to undo here. Use History for bulk labels, corrections and imports.");
+    this.outbox.add({ project: this.reply.projectName, undo: last.token });
     this.returning = last.item;
     this.advance();
   }
 
   advance() {
+    // A control that kept the focus would take the next Enter for itself.
+    if (this.view.root.contains(document.activeElement)) document.activeElement.blur();
     this.current = null;
     this.schedule();
     this.sendSoon();

@@ -30,16 +30,14 @@ class CardView {
     this.selector = element(
       "select",
       {
-        onchange: () => {
-          card.chooseSelector(this.selector.value);
-          this.selector.blur(); // Hands the keys back to the card.
-        },
+        onchange: () => card.chooseSelector(this.selector.value),
       },
       ...Object.entries(setup.selectors).map(([name, title]) => element("option", { value: name, title }, name)),
     );
     this.hide = this.button("h", "");
     this.actions = Object.fromEntries(ACTIONS.map(([key, text]) => [key, this.button(key, text)]));
     const classButtons = this.classes.slice(0, CLASS_KEYS.length).map((name, i) => this.button(CLASS_KEYS[i], name));
+    const misleading = CLASS_KEYS.some((key, index) => /^\d$/.test(this.classes[index]) && this.classes[index] !== key);
     const title = (text, ...more) => element("h4", {}, text, ...more);
     const legend = () => element("span", {}, "✗ model wrong, ✓ model right");
     this.root = box(
@@ -55,6 +53,7 @@ class CardView {
           title("Your answer"),
           this.search.root,
           box("fr-keys", ...classButtons),
+          misleading ? box("fr-muted", `Keys go by position, not by name: key 1 is the class “${this.classes[0]}”.`) : null,
           box("fr-keys fr-actions", ...Object.values(this.actions)),
         ),
         box(
@@ -104,8 +103,10 @@ class CardView {
   }
 
   drawCounts(counts) {
+    const others = counts.none_of_these + counts.bad_images;
     const figures = [
-      [counts.labeled + counts.none_of_these + counts.bad_images, "labeled"],
+      [counts.labeled, "labeled"],
+      ...(others ? [[others, others === 1 ? "other answer" : "other answers"]] : []),
       [counts.failures, counts.failures === 1 ? "failure found" : "failures found"],
       [counts.unlabeled, "left"],
     ];

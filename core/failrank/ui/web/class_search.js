@@ -75,7 +75,11 @@ class ClassSearch {
     if (event.key === "Escape") this.input.blur();
     else if (!this.matches.length) return;
     else if (event.key === "Enter" && !event.repeat) this.pick(this.matches[this.active]);
-    else if (step) {
+    else if (event.key === "Tab") {
+      event.preventDefault();
+      this.input.value = this.classes[this.matches[this.active]];
+      this.search();
+    } else if (step) {
       event.preventDefault();
       this.active = (this.active + step + this.matches.length) % this.matches.length;
       this.draw();

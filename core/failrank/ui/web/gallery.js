@@ -11,6 +11,7 @@ export default function ({ parentElement, data, setStateValue }) {
   const checkboxes = data.tiles.map((tile, position) =>
     element("input", {
       type: "checkbox",
+      checked: tile.ticked,
       "aria-label": tile.item,
       onclick: (event) => {
         const from = event.shiftKey ? anchor : position;

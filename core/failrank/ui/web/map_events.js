@@ -23,11 +23,22 @@ class MapEvents {
     chart.on("plotly_unhover", () => this.hover(null));
     chart.on("plotly_click", ({ points }) => this.component.setTriggerValue("pick", { row: points[0].customdata }));
     chart.on("plotly_selected", (selection) => this.select(selection));
+    chart.on("plotly_deselect", () => this.component.setTriggerValue("pick", { row: null }));
+    chart.on("plotly_relayout", () => this.reportView());
+    // A figure that comes with an outline reports it as a selection too; only the pointer's count.
+    this.touched = false;
+    chart.addEventListener("pointerdown", () => (this.touched = true), true);
+  }
+
+  reportView() {
+    const { xaxis, yaxis, dragmode } = this.chart.layout;
+    const [x, y] = [xaxis, yaxis].map((axis) => (axis.autorange ? null : axis.range));
+    this.component.setStateValue("view", { x, y, tool: dragmode });
   }
 
   select(selection) {
     const { lassoPoints, range } = selection ?? {};
-    if (!lassoPoints && !range) return;
+    if (!this.touched || (!lassoPoints && !range)) return;
     const polygon = lassoPoints
       ? lassoPoints.x.map((x, position) => [x, lassoPoints.y[position]])
       : [[0, 0], [1, 0], [1, 1], [0, 1]].map(([x, y]) => [range.x[x], range.y[y]]);

@@ -1,3 +1,5 @@
+const OUTBOX_PREFIX = "failrank:outbox:";
+
 // Browsers can refuse storage. Labeling then goes on, without the protection against a reload.
 function withStorage(action) {
   try {
@@ -5,6 +7,11 @@ function withStorage(action) {
   } catch {
     return null;
   }
+}
+
+function storedEvents(wanted) {
+  const read = (storage) => Object.keys(storage).filter(wanted).map((key) => JSON.parse(storage.getItem(key)));
+  return (withStorage(read) ?? []).filter(Boolean);
 }
 
 function tokenOf(event) {
@@ -15,15 +22,10 @@ function tokenOf(event) {
 // overwrite each other's. A new page takes over all that it finds: the server stores a token only once.
 class Outbox {
   constructor(project) {
-    this.prefix = `failrank:outbox:${project}:`;
+    this.prefix = `${OUTBOX_PREFIX}${project}:`;
     this.client = crypto.getRandomValues(new Uint32Array(3)).reduce((id, part) => id + part.toString(36), "");
     this.seq = 0;
-    const stored = withStorage((storage) =>
-      Object.keys(storage)
-        .filter((key) => key.startsWith(this.prefix))
-        .map((key) => JSON.parse(storage.getItem(key))),
-    );
-    this.events = (stored ?? []).filter(Boolean).sort((a, b) => a.time - b.time);
+    this.events = storedEvents((key) => key.startsWith(this.prefix)).sort((a, b) => a.time - b.time);
   }
 
   add(fields) {
@@ -37,6 +39,11 @@ class Outbox {
   acknowledge(tokens) {
     this.events = this.events.filter((event) => !tokens.includes(tokenOf(event)));
     withStorage((storage) => tokens.forEach((token) => storage.removeItem(this.prefix + token)));
+  }
+
+  // Answers left for other projects, which only their own project can take.
+  waitingElsewhere() {
+    return storedEvents((key) => key.startsWith(OUTBOX_PREFIX) && !key.startsWith(this.prefix));
   }
 
   undoes(token) {

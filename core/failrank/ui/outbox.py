@@ -1,0 +1,66 @@
+"""Storing the answers that a browser sends from its outbox."""
+
+import uuid
+from datetime import UTC, datetime
+from typing import Any
+
+import streamlit as st
+
+from failrank.errors import FailrankError
+from failrank.records import CODE_OF_ANSWER
+from failrank.store.label_log import key_press_token
+from failrank.ui.components import mount, state_of
+from failrank.ui.widgets import notice
+from failrank.workspace import Workspace
+
+_CODE_OF_WORD = {answer.value: code for answer, code in CODE_OF_ANSWER.items()}
+
+
+def store_outbox(outbox: list[dict[str, Any]], workspace: Workspace) -> tuple[list[str], str | None]:
+    """The tokens of the events that are dealt with, and what went wrong, if anything."""
+    acknowledged: list[str] = []
+    error = None
+    for event in outbox:
+        try:
+            error = _store(event, workspace) or error
+        except FailrankError as failure:
+            # Later events wait too, which keeps their order.
+            return acknowledged, f"Not saved yet, and kept in this browser: {failure}"
+        acknowledged.append(key_press_token(event["client"], event["seq"]))
+    return acknowledged, error
+
+
+def _store(event: dict[str, Any], workspace: Workspace) -> str | None:
+    """Returns why the event was set aside, if it was."""
+    if "undo" in event:
+        workspace.log.undo(event["undo"])
+        return None
+    row = workspace.folder.row_of.get(event["item"])
+    is_class = event.get("class") in workspace.classes
+    code = workspace.classes.index(event["class"]) if is_class else _CODE_OF_WORD.get(event.get("answer", ""))
+    if row is None or code is None:
+        return f"The answer for {event['item']} does not fit this project and was dropped."
+    pressed = datetime.fromtimestamp(event["time"] / 1000, UTC)
+    if not workspace.log.record_key_press(row, code, event["selector"], event["client"], event["seq"], pressed):
+        return f"{event['item']} was labeled elsewhere meanwhile, and keeps that label. Correct it under History."
+    return None
+
+
+def collect_outbox(workspace: Workspace) -> None:
+    """On a page without the card, store the answers that the card had not yet sent when it was left."""
+    project = workspace.folder.identity
+    key = f"collector-{project}"
+    request = state_of(key, "request") or {"id": None, "outbox": []}
+    # A request stays in the component's state; its outcome is worked out and shown only once.
+    handled, acknowledged = st.session_state.get("collected", (None, []))
+    error = None
+    if request["id"] != handled:
+        acknowledged, error = store_outbox(request["outbox"], workspace)
+        st.session_state["collected"] = (request["id"], acknowledged)
+    # A new value on every run makes the component look at the outbox again.
+    data = {"project": project, "acknowledged": acknowledged, "failed": bool(error), "run": uuid.uuid4().hex}
+    with st.container(key="collector"):
+        mount("collector", key, data, "request")
+    with st.container(key="collector-error"):
+        if error:
+            notice(error, "warning")

@@ -1,71 +1,103 @@
-"""Ranking quality on the CIFAR-10 and Fashion-MNIST pools, by simulated labeling.
-
-Exits with an error if `failrank` finds fewer than 470 failures in 500 live labels on a CIFAR-10 pool.
-"""
+"""Ranking quality on the CIFAR-10 and Fashion-MNIST pools, by simulated labeling. Exits with an error on a miss."""
 
 import argparse
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from scipy.special import softmax
 
-from failrank.evaluation.replay import atrc, replay
+from failrank.evaluation.metrics import atrc, calibration_error
+from failrank.evaluation.replay import replay
 from failrank.ranking.ranker import Ranker
 from failrank.ranking.registry import SELECTORS
-from failrank.ranking.selector import Signals
-from failrank.records import Answers, Floats, Ints
+from failrank.ranking.selector import Options, Signals
+from failrank.records import Floats, Ints
+from pools import Pool, load_pools, own_features
 
-LIVE_ITEMS, LIVE_LABELS, LIVE_BATCH = 10_000, 500, 10
-LIVE_TARGET = 470
+LIVE_LABELS, LIVE_BATCH = 500, 10
 PAPER_SHARE = 0.2
+COMPARED = ("random", "maxp", "deepgini", "testrank", "failrank")
+OTHER_CONTEXTS = ("failrank, own features as context", "failrank, noise as context")
+COLUMNS = {
+    "live": ("Failures in 500 live labels", 0),
+    "cold": ("ATRC, cold", 1),
+    "paper": ("ATRC, paper protocol", 1),
+    "cold error": ("Calibration error, cold", 1),
+    "live error": ("After the live labels", 1),
+}
+
+# By pool, then selector, then column.
+Results = dict[str, dict[str, dict[str, float]]]
 
 
-def load_pools(folder: Path) -> Iterator[tuple[str, Floats, Floats, Ints]]:
-    """Each pool's name, probabilities, embeddings and truth."""
-    for name in ("cifar10", "fashion"):
-        with np.load(folder / f"{name}.npz") as arrays:
-            embeddings, truth = arrays["embeddings"].astype(np.float32), arrays["truth"].astype(np.int32)
-            for key in sorted(key for key in arrays if key.startswith("logits_")):
-                probs = softmax(arrays[key].astype(np.float32), axis=1)
-                yield f"{name} {key.removeprefix('logits_')}", probs, embeddings, truth
+def run(selector: str, signals: Signals, truth: Ints, budget: int = 0, given: int = 0) -> tuple[np.ndarray, Floats]:
+    """Which items fail, and their scores, in the order that the selector offers them."""
+    ranker = Ranker(SELECTORS[selector](signals, Options()))
+    result = replay(ranker, truth, budget, LIVE_BATCH, np.arange(given))
+    return (signals.predicted != truth)[result.order], result.scores
 
 
-def live_failures(selector: str, signals: Signals, truth: Ints) -> int:
-    rows = replay(Ranker(SELECTORS[selector](signals, 0)), truth, LIVE_LABELS, LIVE_BATCH)
-    return int((signals.predicted != truth)[rows].sum())
+def measure(selector: str, live: Signals, truth: Ints, whole: Signals | None) -> dict[str, float]:
+    wrong, scores = run(selector, live, truth[-len(live.probs) :], LIVE_LABELS)
+    figures = {"live": float(wrong[:LIVE_LABELS].sum())}
+    if whole is not None:
+        cold_wrong, cold_scores = run(selector, whole, truth)
+        figures["cold"] = atrc(cold_wrong)
+        figures["paper"] = atrc(run(selector, whole, truth, given=int(len(truth) * PAPER_SHARE))[0])
+        if selector in ("maxp", "failrank"):  # The scores that claim to be a chance of failure.
+            figures["cold error"] = calibration_error(cold_scores, cold_wrong)
+            figures["live error"] = calibration_error(scores[LIVE_LABELS:], wrong[LIVE_LABELS:])
+    return figures
 
 
-def atrc_after(labeled_share: float, selector: str, signals: Signals, truth: Ints) -> float:
-    labeled = np.arange(int(len(truth) * labeled_share))
-    answers = Answers.none(len(truth)).changed(labeled, truth[labeled], 1)
-    rows = Ranker(SELECTORS[selector](signals, 0)).rank(answers, len(truth)).rows
-    return atrc((signals.predicted != truth)[rows])
+def measure_pool(data: Path, pool: Pool) -> dict[str, dict[str, float]]:
+    part = pool.live_part()
+    whole, live = (Signals.from_arrays(rows.probs, rows.embeddings) for rows in (pool, part))
+    results = {selector: measure(selector, live, pool.truth, whole) for selector in COMPARED}
+    noise = np.random.default_rng(0).normal(size=part.embeddings.shape)
+    for name, context in zip(OTHER_CONTEXTS, (own_features(data, pool), noise), strict=True):
+        results[name] = measure("failrank", Signals.from_arrays(part.probs, context), pool.truth, None)
+    return results
+
+
+def targets(results: Results) -> list[tuple[str, float, float, str]]:
+    """Each measure with its value, its target and their format."""
+    cifar = [pool for name, pool in results.items() if name.startswith("cifar10")]
+
+    def mean(selector: str, column: str) -> float:
+        return float(np.mean([pool[selector][column] for pool in cifar]))
+
+    gain = mean("testrank", "paper") - mean("deepgini", "paper")
+    ratios = [pool[name]["live"] / pool["deepgini"]["live"] for pool in results.values() for name in OTHER_CONTEXTS]
+    return [
+        ("`failrank` ATRC, paper protocol, mean of CIFAR-10 a, b, c", mean("failrank", "paper"), 96, ".1f"),
+        ("The same, cold", mean("failrank", "cold"), 88, ".1f"),
+        ("`testrank` ATRC over DeepGini's, paper protocol", gain, 8, "+.1f"),
+        ("Failures in 500 live labels, worst CIFAR-10 pool", min(p["failrank"]["live"] for p in cifar), 470, ".0f"),
+        ("The same, Fashion a", results["fashion a"]["failrank"]["live"], 355, ".0f"),
+        ("The same, Fashion b", results["fashion b"]["failrank"]["live"], 420, ".0f"),
+        ("Live, with own features or noise as context, over DeepGini's count, worst pool", min(ratios), 0.97, ".2f"),
+    ]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("pools", type=Path, help="the folder with cifar10.npz and fashion.npz")
-    parser.add_argument("--selectors", nargs="+", choices=SELECTORS, default=["random", "deepgini", "testrank"])
-    options = parser.parse_args()
+    parser.add_argument("data", type=Path, help="the benchmark data folder")
+    data = parser.parse_args().data
 
-    print("| Pool | Selector | Failures in 500 live labels | ATRC, cold | ATRC, 20% labeled |\n|---|---|---|---|---|")
-    missed = []
-    for name, probs, embeddings, truth in load_pools(options.pools):
-        whole = Signals.from_arrays(probs, embeddings)
-        live = Signals.from_arrays(probs[-LIVE_ITEMS:], embeddings[-LIVE_ITEMS:])
-        for selector in dict.fromkeys([*options.selectors, "failrank"]):
-            found = live_failures(selector, live, truth[-LIVE_ITEMS:])
-            cold, paper = (atrc_after(share, selector, whole, truth) for share in (0, PAPER_SHARE))
-            print(f"| {name} | {selector} | {found} | {cold:.1f} | {paper:.1f} |", flush=True)
-            if selector == "failrank" and name.startswith("cifar10") and found < LIVE_TARGET:
-                missed.append(name)
-        noise = np.random.default_rng(0).normal(size=(LIVE_ITEMS, embeddings.shape[1]))
-        found = live_failures("failrank", Signals.from_arrays(live.probs, noise), truth[-LIVE_ITEMS:])
-        print(f"| {name} | failrank, noise as context | {found} | | |", flush=True)
-    if missed:
-        sys.exit(f"Fewer than {LIVE_TARGET} failures on: {', '.join(missed)}")
+    print(f"| Pool | Selector | {' | '.join(title for title, _ in COLUMNS.values())} |\n|{'---|' * (len(COLUMNS) + 2)}")
+    results: Results = {}
+    for pool in load_pools(data):
+        results[pool.name] = measure_pool(data, pool)
+        for selector, figures in results[pool.name].items():
+            cells = (f"{figures[key]:.{decimals}f}" if key in figures else "" for key, (_, decimals) in COLUMNS.items())
+            print(f"| {pool.name} | {selector} | {' | '.join(cells)} |", flush=True)
+
+    print("\n| Measure | Result | Target |\n|---|---|---|")
+    for name, value, target, style in targets(results):
+        print(f"| {name} | {value:{style}} | ≥ {target:g} |")
+    if missed := [name for name, value, target, _ in targets(results) if value < target]:
+        sys.exit(f"Missed: {'; '.join(missed)}")
 
 
 if __name__ == "__main__":

@@ -6,17 +6,18 @@ import time
 from pathlib import Path
 
 import numpy as np
-from ranking import load_pools
 
 from failrank import Project
+from pools import load_pools
 
 LABELS_BEFORE, STEPS, QUEUE = 500, 60, 64
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("pools", type=Path, help="the folder with cifar10.npz")
-    _, probs, embeddings, truth = next(load_pools(parser.parse_args().pools))
+    parser.add_argument("data", type=Path, help="the benchmark data folder")
+    pool = next(load_pools(parser.parse_args().data))
+    probs, embeddings, truth = pool.probs, pool.embeddings, pool.truth
     print(f"{len(truth):,} items, {LABELS_BEFORE} labels in\n")
     print("| Selector | Label to new queue, median | Slowest, with a refit | From scratch |\n|---|---|---|---|")
     for selector in ("deepgini", "failrank", "testrank"):

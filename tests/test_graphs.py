@@ -5,15 +5,17 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import expit, logit, softmax
 from sklearn.decomposition import PCA
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.metrics.pairwise import cosine_similarity
 from torch_geometric.nn import GCNConv
 
 from failrank.neighbors import nearest_others, reduce_context, unit_length
-from failrank.ranking import true_class
+from failrank.ranking import evidence, softmax_fit, true_class
 from failrank.ranking.gcn import normalised_adjacency
 from failrank.ranking.labeled_graph import NO_LINK, LabeledGraph
-from failrank.ranking.selector import Signals
+from failrank.ranking.selector import Options, Signals
 from failrank.records import UNANSWERED
 
 POINTS = unit_length(np.random.default_rng(0).normal(size=(80, 6)))
@@ -36,8 +38,10 @@ def test_no_item_is_its_own_neighbour_among_duplicates():
 def test_reduced_context_keeps_the_similarities_of_scikit_learns_pca(shape):
     embeddings = np.random.default_rng(0).normal(size=shape) * np.geomspace(1, 0.05, shape[1])
     context = reduce_context(embeddings)
-    expected = cosine_similarity(PCA(128, svd_solver="full").fit_transform(unit_length(embeddings)))
-    assert context @ context.T == pytest.approx(expected, abs=2e-3)
+    components = PCA(128, svd_solver="full").fit_transform(unit_length(embeddings))
+    spreads = components.std(axis=0)
+    expected = cosine_similarity(components / np.sqrt(spreads.clip(spreads[0] / 10)))
+    assert np.abs(context @ context.T - expected).max() < 2e-3
 
 
 @given(st.lists(st.sets(st.integers(0, 79), max_size=60), min_size=1, max_size=6))
@@ -68,19 +72,26 @@ def test_failrank_matches_a_dense_model_fitted_by_autograd(pool):
     labels = np.where(np.arange(150) < 40, pool.truth[:150], UNANSWERED)
     graph = np.zeros((150, 150))
     np.put_along_axis(graph, signals.neighbors, signals.similarities.clip(1e-3) ** 3, axis=1)
+    graph = (graph + graph.T) / (20 + (graph > 0).sum(axis=0))
     graph /= graph.sum(axis=1, keepdims=True)
+    two_hops = graph @ graph * (1 - np.eye(150))
     probs, votes = np.pad(signals.probs, ((0, 0), (0, 1))), np.eye(5)[labels] * (labels >= 0)[:, None]
-    hops = [np.linalg.matrix_power(graph, hop) @ probs + true_class.SMOOTHING / 5 for hop in (0, 1, 3)]
-    terms = torch.tensor(np.log([*hops, graph @ votes + true_class.VOTE_SMOOTHING / 5]))
-    start = torch.tensor([0.3, 0.5, 0.7, 0], dtype=torch.float64)
-    weights, linear = start.clone().requires_grad_(), torch.zeros(24, 5, dtype=torch.float64, requires_grad=True)
+    hops = np.log([np.linalg.matrix_power(graph, hop) @ probs + 0.01 / 5 for hop in (0, 1, 3)])
+    known = evidence.Evidence(signals)
+    terms = torch.tensor(
+        np.array([*hops, known.terms[3], np.log(two_hops @ votes + 0.02), np.log(graph @ votes + 0.04)])
+    )
+    start = torch.tensor([*known.weights, 0, 0.3 * known.trust], dtype=torch.float64)
+    context = unit_length(signals.context * signals.context.std(axis=0))
+    inputs = torch.tensor(np.c_[known.trust * (0.6 * context + 0.4 * graph @ context), np.full(150, 0.6)])
+    weights, linear = start.clone().requires_grad_(), torch.zeros(25, 5, dtype=torch.float64, requires_grad=True)
 
     def logits():
-        return torch.einsum("t,tnc->nc", weights, terms) + torch.tensor(signals.context).double() @ linear
+        return torch.einsum("t,tnc->nc", weights, terms) + inputs @ linear
 
     def loss():
         optimizer.zero_grad()
-        penalty = true_class.WEIGHT_PULL * (weights - start).square().sum() + true_class.RIDGE * linear.square().sum()
+        penalty = softmax_fit.WEIGHT_PULL * (weights - start).square().sum() + softmax_fit.RIDGE * linear.square().sum()
         value = (
             torch.nn.functional.cross_entropy(logits()[:40], torch.tensor(labels[:40]), reduction="sum") + penalty / 2
         )
@@ -89,6 +100,14 @@ def test_failrank_matches_a_dense_model_fitted_by_autograd(pool):
 
     optimizer = torch.optim.LBFGS([weights, linear], max_iter=500, line_search_fn="strong_wolfe")
     optimizer.step(loss)
-    expected = 1 - logits().softmax(dim=1).detach().numpy()[np.arange(150), signals.predicted]
-    selector = true_class.FailRank(signals, 0)
+    doubt = 1 - logits().softmax(dim=1).detach().numpy()[np.arange(150), signals.predicted]
+    expected = expit(logit(doubt) * known.weights.sum() ** (-0.6 * 50 / (50 + 40)))
+    selector = true_class.FailRank(signals, Options())
     assert selector.scores(labels, selector.fit(labels)) == pytest.approx(expected, abs=2e-3)
+
+
+def test_class_clusters_agree_with_scikit_learns_discriminant_analysis(pool):
+    signals = Signals.from_arrays(np.eye(4, dtype=np.float32)[pool.truth], pool.embeddings)
+    peer = LinearDiscriminantAnalysis("lsqr", shrinkage=0.1, priors=[0.25] * 4).fit(signals.context, pool.truth)
+    expected = softmax(0.3 * peer.decision_function(signals.context), axis=1)
+    assert np.abs(np.exp(evidence.Evidence(signals).terms[3][:, :4]) - expected).mean() < 0.01

@@ -8,6 +8,8 @@ CONTEXT_DIMENSIONS = 128
 POOL_NEIGHBORS = 20
 _QUERY_CHUNK = 4096
 _PCA_SAMPLE = 50_000
+# Axes weaker than this share of the strongest are mostly noise, and are not raised further.
+_LEAST_SPREAD = 0.1
 
 
 def unit_length(vectors: Floats) -> Floats:
@@ -17,16 +19,21 @@ def unit_length(vectors: Floats) -> Floats:
 
 
 def reduce_context(embeddings: Floats) -> Floats:
-    """Centred unit vectors along the leading principal axes: (N, D) to (N, at most 128)."""
+    """Centred unit vectors along the leading principal axes: (N, D) to (N, at most 128).
+
+    Each axis is divided by the root of its spread, so that a few strong ones do not decide alone who is near.
+    """
     vectors = unit_length(embeddings)
-    vectors -= vectors.mean(axis=0)
-    if vectors.shape[1] > CONTEXT_DIMENSIONS:
-        sample = vectors[:: len(vectors) // _PCA_SAMPLE + 1]
-        # Decomposing the smaller matrix keeps very wide embeddings of a few images cheap.
-        matrix = sample if len(sample) < sample.shape[1] else sample.T @ sample
-        axes = np.linalg.svd(matrix, full_matrices=False).Vh[:CONTEXT_DIMENSIONS]
-        vectors = vectors @ axes.T
-    return unit_length(vectors)
+    vectors -= vectors.mean(axis=0, dtype=np.float64)
+    sample = vectors[:: len(vectors) // _PCA_SAMPLE + 1].astype(np.float64)
+    # Decomposing the smaller matrix keeps very wide embeddings of a few images cheap.
+    matrix = sample if len(sample) < sample.shape[1] else sample.T @ sample
+    axes = np.linalg.svd(matrix, full_matrices=False).Vh[:CONTEXT_DIMENSIONS]
+    # An axis's sign is arbitrary, and would otherwise depend on the order of the rows.
+    axes *= np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])[:, None]
+    spreads = (sample @ axes.T).std(axis=0)
+    scales = np.maximum(spreads, max(_LEAST_SPREAD * spreads.max(), 1e-12)) ** -0.5
+    return unit_length(vectors @ (axes.T * scales).astype(np.float32))
 
 
 def nearest(queries: Floats, points: Floats, k: int, progress: Progress = no_progress) -> tuple[Ints, Floats]:

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +9,17 @@ import numpy as np
 from PIL import Image
 
 from failrank.errors import FailrankError
+from failrank.evaluation.comparison import Protocol
 from failrank.files import atomic_write, back_up
 from failrank.formats.labels_csv import is_export, labels_as_csv, read_labels
 from failrank.formats.names import ClassMatcher, ItemMatcher
+from failrank.jobs.comparing import USUAL_BUDGET, USUAL_PICKS, USUAL_SELECTORS, Request
 from failrank.jobs.creation import create_project
-from failrank.jobs.recipe import PathLike, Recipe, user_path
+from failrank.jobs.recipe import PathLike, Recipe, is_path, user_path
 from failrank.jobs.terminal import terminal_progress
+from failrank.jobs.truth import has_truth
+from failrank.ranking.registry import SELECTORS
+from failrank.ranking.selector import Options
 from failrank.records import (
     ANSWER_OF_CODE,
     CODE_OF_ANSWER,
@@ -24,6 +28,7 @@ from failrank.records import (
     Answer,
     Event,
     QueueEntry,
+    check_whole,
     outcome_of,
 )
 from failrank.workspace import Workspace
@@ -76,7 +81,7 @@ class Project:
         )
         with terminal_progress() as progress:
             create_project(user_path(path), recipe, progress)
-        return cls.open(path)
+        return cls(Workspace(user_path(path), None if is_path(model) else model))
 
     @classmethod
     def open(cls, path: PathLike) -> "Project":
@@ -94,18 +99,60 @@ class Project:
     def items(self) -> list[str]:
         return list(self._workspace.names)
 
-    def queue(self, n: int, selector: str = "failrank", *, seed: int = 0) -> list[QueueEntry]:
-        """Up to `n` unlabeled items, best first, under every stored label. Skipped items come last."""
-        for argument, value in (("n", n), ("seed", seed)):
-            if not isinstance(value, Integral) or not 0 <= value < 2**63:
-                raise FailrankError(f"{argument}: must be a whole number, zero or more, not {value!r}")
+    def queue(
+        self, n: int, selector: str = "failrank", *, seed: int = 0, k: int = 100, passes: int = 50
+    ) -> list[QueueEntry]:
+        """Up to `n` unlabeled items, best first, under every stored label. Skipped items come last.
+
+        `k` is TestRank's number of neighbours, and `passes` the number of dropout passes.
+        """
+        check_whole("n", n, 0)
         workspace = self._workspace
-        ranking = workspace.rank(int(n), selector, int(seed))
+        ranking = workspace.rank(min(int(n), len(workspace.names)), selector, Options(seed, k, passes))
         predicted = workspace.signals.predicted
         return [
             QueueEntry(workspace.names[row], float(ranking.scores[row]), workspace.classes[predicted[row]])
             for row in ranking.rows
         ]
+
+    def selectors(self) -> dict[str, str | None]:
+        """Every selector's name, with None if this project can use it, or else the reason that it cannot."""
+        return {name: self._workspace.costly.obstacle(name, Options()) for name in SELECTORS}
+
+    def near_duplicates(self, item: str) -> list[str]:
+        """The other items that look all but the same, and have the same prediction."""
+        return [self._workspace.names[row] for row in self._workspace.near_duplicates(self._row(item))]
+
+    def compare(
+        self,
+        selectors: Sequence[str] | str | None = None,
+        *,
+        truth: PathLike | bool | None = None,
+        budget: int | None = None,
+        batch: int = 10,
+        seeds: int = 3,
+        start: int = 0,
+        seed: int = 0,
+        k: int = 100,
+        passes: int = 50,
+    ) -> dict[str, Any]:
+        """Replay the labeling loop for each selector or, with no truth, list their picks. No label is stored.
+
+        Args:
+            selectors: Their names, or "all" for every one that the project can use.
+            truth: A CSV file of true labels. By default the project's own, if it has one; False for none.
+            budget: Labels to spend, 500 by default; or picks to list, 50 by default.
+            batch: Labels between re-rankings.
+            seeds: How many runs, from `seed` upward, wherever chance plays a part.
+            start: Random labels that every selector is given first, outside the budget.
+        """
+        file = None if truth is None or isinstance(truth, bool) else str(user_path(truth))
+        with_truth = has_truth(self._workspace.folder) if truth is None else bool(truth)
+        names = USUAL_SELECTORS if selectors is None else [selectors] if isinstance(selectors, str) else selectors
+        protocol = Protocol(
+            (USUAL_BUDGET if with_truth else USUAL_PICKS) if budget is None else budget, batch, seeds, start
+        )
+        return self._workspace.compare(Request(list(names), with_truth, file, protocol, Options(seed, k, passes)))
 
     def label(self, labels: Mapping[str, str | Answer | None]) -> None:
         """Store a class name or an `Answer` for each item; None removes its label. All or nothing."""

@@ -3,10 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
+from numbers import Integral
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
+
+from failrank.errors import FailrankError
 
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
@@ -22,6 +25,12 @@ DEFAULT_ENCODER = "facebook/dinov2-small"
 
 def no_progress(stage: str, done: int, total: int) -> None:
     """A Progress that reports to nobody."""
+
+
+def check_whole(argument: str, value: Any, least: int, most: int | None = None) -> None:
+    if not isinstance(value, Integral) or int(value) < least or (most is not None and int(value) > most):
+        bounds = f", {least:,} or more" if most is None else f" from {least:,} to {most:,}"
+        raise FailrankError(f"{argument}: must be a whole number{bounds}, not {value!r}")
 
 
 class Answer(Enum):

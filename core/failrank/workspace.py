@@ -1,7 +1,10 @@
 """An open project, addressed by row: what `Project` and the app's pages share. Safe to use from threads."""
 
 import threading
+from dataclasses import asdict
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -9,11 +12,14 @@ from PIL import Image
 from failrank.errors import FailrankError
 from failrank.images.decode import read_image
 from failrank.jobs.background import Job
+from failrank.jobs.comparing import Request, compare
+from failrank.jobs.costly import CostlySignals
 from failrank.jobs.derived import cached_map, cached_signals, load_signals
 from failrank.jobs.terminal import terminal_progress
-from failrank.ranking.ranker import Ranker, Ranking, top_rows
+from failrank.projection.layout import METHODS
+from failrank.ranking.ranker import Ranker, Ranking
 from failrank.ranking.registry import selector_named
-from failrank.ranking.selector import Signals
+from failrank.ranking.selector import Options, Signals, top_rows
 from failrank.records import (
     BAD_IMAGE,
     NONE_OF_THESE,
@@ -33,7 +39,10 @@ _RANKERS_KEPT = 8
 
 
 class Workspace:
-    def __init__(self, path: Path) -> None:
+    """`module` is the project's model, if this process was given it in memory."""
+
+    def __init__(self, path: Path, module: object = None) -> None:
+        self._module = module
         self.folder = ProjectFolder(path)
         self.names = self.folder.names
         self.classes = self.folder.classes
@@ -42,7 +51,7 @@ class Workspace:
         self._lock = threading.RLock()
         self._signals: Signals | None = None
         self._usable: Mask = np.ones(len(self.names), dtype=bool)
-        self._rankers: dict[tuple[str, int], Ranker] = {}
+        self._rankers: dict[tuple[str, Options], Ranker] = {}
 
     def is_ready(self) -> bool:
         """Whether ranking can start without computing a deleted cache again."""
@@ -54,16 +63,23 @@ class Workspace:
             if self._signals is None:
                 with terminal_progress() as progress:
                     self._signals = load_signals(self.folder, progress)
-                row_of = self.folder.row_of
-                self._usable[[row_of[name] for name in self.folder.set_aside() if name in row_of]] = False
+                self._usable = self.folder.usable()
             return self._signals
 
+    @cached_property
+    def costly(self) -> CostlySignals:
+        return CostlySignals(self.folder, self.signals, self._module)
+
     def rank(
-        self, n: int, selector: str, seed: int = 0, among: Mask | None = None, background: bool = False
+        self, n: int, selector: str, options: Options, among: Mask | None = None, background: bool = False
     ) -> Ranking:
+        """A costly signal that is missing is computed here. A page runs `signal_job` first."""
+        kind = selector_named(selector)
         with self._lock:
-            ranker = self._rankers.pop((selector, seed), None) or Ranker(selector_named(selector)(self.signals, seed))
-            self._rankers[selector, seed] = ranker
+            if (ranker := self._rankers.pop((selector, options), None)) is None:
+                with terminal_progress() as progress:
+                    ranker = Ranker(kind(self.costly.signals_for(selector, options, progress), options))
+            self._rankers[selector, options] = ranker
             if len(self._rankers) > _RANKERS_KEPT:
                 del self._rankers[next(iter(self._rankers))]
             allowed = self._usable if among is None else self._usable & among
@@ -87,6 +103,14 @@ class Workspace:
         similarity[row] = np.inf
         return top_rows(similarity, np.flatnonzero(self._usable), n)
 
+    def near_duplicates(self, row: int) -> Ints:
+        rows = self.signals.duplicates.of(row)
+        return rows[self._usable[rows]]
+
+    def compare(self, request: Request) -> dict[str, Any]:
+        with terminal_progress() as progress:
+            return compare(self.folder, request, progress, self._module)
+
     def nearest_labeled(self, rows: Ints, answers: Answers, n: int) -> list[list[tuple[int, float]]]:
         """For each row, the labeled items most like it, with their similarities."""
         labeled = np.flatnonzero(is_verdict(answers.codes))
@@ -105,13 +129,30 @@ class Workspace:
     def map_positions(self, method: str) -> Floats | None:
         return cached_map(self.folder, method)
 
+    def any_map(self) -> tuple[str, Floats | None]:
+        """The first map that exists, or else the method to compute one with."""
+        maps = ((method, self.map_positions(method)) for method in METHODS)
+        return next((found for found in maps if found[1] is not None), ("umap", None))
+
     def map_job(self, method: str, restart: bool = False) -> Job:
         return self._job(f"map-{method}", "map", restart, method=method)
 
     def rebuild_job(self, restart: bool = False) -> Job:
         return self._job("rebuild", "rebuild", restart)
 
-    def _job(self, key: str, task: str, restart: bool, **arguments: str) -> Job:
+    def signal_job(self, selector: str, options: Options, restart: bool = False) -> Job | None:
+        """The job that computes what the selector still lacks, or None if it can rank."""
+        known = self.jobs.copy()
+        if (name := self.costly.missing(selector, options)) is None:
+            return None
+        # It had finished and its result is not there: the cache was deleted since.
+        lost = name in known and known[name].status.state == "done" and self.costly.missing(selector, options)
+        return self._job(name, "signals", restart or bool(lost), selector=selector, options=asdict(options))
+
+    def start_comparison(self, request: Request) -> Job:
+        return self._job("compare", "compare", True, **asdict(request))
+
+    def _job(self, key: str, task: str, restart: bool, **arguments: Any) -> Job:
         """The job under `key`. It starts when first asked for; one that has ended runs again only on `restart`."""
         with self._lock:
             job = self.jobs.get(key)

@@ -6,9 +6,12 @@ from importlib.metadata import version
 from typing import Any, NoReturn
 
 from failrank.cli import commands
+from failrank.jobs.comparing import USUAL_BUDGET, USUAL_PICKS, USUAL_SELECTORS
 from failrank.jobs.demo import DEFAULT_FOLDER
 from failrank.ranking.registry import SELECTORS
 from failrank.records import DEFAULT_ENCODER
+
+_NAMES = ", ".join(SELECTORS)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -45,8 +48,12 @@ def build_parser() -> argparse.ArgumentParser:
 
     queue = ending("queue", commands.queue, "list the unlabeled items that most deserve a label")
     queue.add_argument("-n", type=int, default=20, help="how many (default: 20)")
-    queue.add_argument("--selector", choices=SELECTORS, default="failrank", help="default: failrank")
-    queue.add_argument("--seed", type=int, default=0, help="for testrank and random (default: 0)")
+    queue.add_argument(
+        "--selector", choices=SELECTORS, default="failrank", metavar="NAME", help=f"{_NAMES} (default: failrank)"
+    )
+    _add_options(queue)
+    ending("selectors", commands.selectors, "list the selectors, and why this project cannot use some")
+    _add_comparison(ending("compare", commands.compare, "compare selectors by simulated labeling, or by their picks"))
 
     importing = ending("import", commands.import_labels, "store the labels in a CSV file, all or nothing")
     importing.add_argument("file", metavar="FILE", help="a table with the columns item and label")
@@ -61,6 +68,27 @@ def _add_serving(parser: argparse.ArgumentParser, project: str | None, about_pro
     parser.add_argument("--port", type=int, metavar="N", help="default: the first free one from 8501")
     parser.add_argument("--host", default="127.0.0.1", metavar="H", help="a loopback address (default: 127.0.0.1)")
     parser.add_argument("--no-browser", action="store_true", help="do not open a browser")
+
+
+def _add_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="for testrank, badge and random (default: 0)")
+    parser.add_argument("--k", type=int, default=100, metavar="N", help="testrank's neighbours (default: 100)")
+    parser.add_argument("--passes", type=int, default=50, metavar="N", help="dropout passes (default: 50)")
+
+
+def _add_comparison(parser: argparse.ArgumentParser) -> None:
+    usual = ", ".join(USUAL_SELECTORS)
+    parser.add_argument("--selectors", nargs="+", metavar="NAME", help=f"names, or all (default: {usual})")
+    truth = parser.add_mutually_exclusive_group()
+    truth.add_argument("--truth", metavar="FILE", help="a CSV file of true labels (default: the project's, if any)")
+    truth.add_argument("--no-truth", dest="truth", action="store_const", const=False, help="compare picks only")
+    budget = f"labels to spend (default: {USUAL_BUDGET}), or picks to list (default: {USUAL_PICKS})"
+    parser.add_argument("--budget", type=int, metavar="N", help=budget)
+    parser.add_argument("--batch", type=int, default=10, metavar="N", help="labels between re-rankings (default: 10)")
+    parser.add_argument("--seeds", type=int, default=3, metavar="N", help="runs, where chance matters (default: 3)")
+    parser.add_argument("--start", type=int, default=0, metavar="N", help="random labels given first (default: 0)")
+    parser.add_argument("--csv", metavar="FILE", help="also write the figures, or the picks, to this file")
+    _add_options(parser)
 
 
 def _add_inputs(parser: argparse.ArgumentParser) -> None:

@@ -2,13 +2,19 @@
 
 import shlex
 from argparse import Namespace
+from codecs import BOM_UTF8
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from failrank.cli.tables import comparison_text
+from failrank.errors import FailrankError
+from failrank.files import atomic_write, back_up
+from failrank.formats.comparison_csv import main_table
 from failrank.jobs.demo import create_demo
 from failrank.jobs.recipe import user_path
 from failrank.jobs.terminal import terminal_progress
 from failrank.project import Project
+from failrank.ranking.registry import SELECTORS
 from failrank.ui.describe import context_of, counted, model_of
 from failrank.ui.server import choose_port, run_server
 
@@ -64,11 +70,34 @@ def status(options: Namespace) -> Result:
 
 
 def queue(options: Namespace) -> Result:
-    entries = Project.open(options.project).queue(options.n, options.selector, seed=options.seed)
+    project = Project.open(options.project)
+    entries = project.queue(options.n, options.selector, seed=options.seed, k=options.k, passes=options.passes)
     rows = [("score", "predicted", "item"), *((f"{e.score:.4f}", e.predicted, e.item) for e in entries)]
     width = max(len(predicted) for _, predicted, _ in rows)
     text = "\n".join(f"{score:>6}  {predicted:{width}}  {item}" for score, predicted, item in rows)
     return Result([asdict(entry) for entry in entries], text if entries else "The queue is empty.")
+
+
+def selectors(options: Namespace) -> Result:
+    obstacles = Project.open(options.project).selectors()
+    lines = (f"{name:17} {f'Off: {why}' if why else SELECTORS[name].summary}" for name, why in obstacles.items())
+    return Result(obstacles, "\n".join(lines))
+
+
+def compare(options: Namespace) -> Result:
+    project = Project.open(options.project)
+    out = user_path(options.csv) if options.csv else None
+    if out and out.suffix.lower() != ".csv":
+        raise FailrankError(f"{out}: the name must end in .csv")
+    names = options.selectors and [name for given in options.selectors for name in given.split(",") if name]
+    given = ("truth", "budget", "batch", "seeds", "start", "seed", "k", "passes")
+    result = project.compare(names, **{name: getattr(options, name) for name in given})
+    if out:
+        if out.is_file() and not out.read_bytes().removeprefix(BOM_UTF8).startswith(b"selector,"):
+            print(f"{out} was not a comparison, so it is kept as {back_up(out)}")
+        with atomic_write(out) as stream:
+            stream.write(main_table(result))
+    return Result(result, comparison_text(result))
 
 
 def import_labels(options: Namespace) -> Result:

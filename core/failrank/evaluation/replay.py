@@ -1,25 +1,46 @@
 """Simulated labeling. The truth stays here: a selector learns it only for the items that it picked."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+
 import numpy as np
 
 from failrank.ranking.ranker import Ranker
-from failrank.records import Answers, Ints, Mask
+from failrank.records import Answers, Floats, Ints, is_verdict
 
 
-def replay(ranker: Ranker, truth: Ints, budget: int, batch: int) -> Ints:
-    """Label the top `batch` and re-rank, from no labels until `budget` is spent. Returns the rows in order."""
+@dataclass(frozen=True)
+class Replay:
+    order: Ints  # the rows in the order that they were labeled, then the rest as finally ranked
+    scores: Floats  # for each of those, its score when it was offered, or else at the end
+
+
+def replay(
+    ranker: Ranker,
+    truth: Ints,
+    budget: int,
+    batch: int,
+    given: Ints | None = None,
+    report: Callable[[int], None] | None = None,
+) -> Replay:
+    """Label the top `batch` and re-rank until `budget` is spent, starting from labels for the rows in `given`.
+
+    Only items that have a truth are offered.
+    """
+    known = is_verdict(truth)
     answers = Answers.none(len(truth))
-    picked: list[int] = []
-    while len(picked) < min(budget, len(truth)):
-        rows = ranker.rank(answers, min(batch, budget - len(picked))).rows
-        picked += rows.tolist()
-        answers = answers.changed(rows, truth[rows], len(picked))
-    return np.array(picked, dtype=np.int64)
-
-
-def atrc(wrong_in_order: Mask) -> float:
-    """The mean, over budgets from one to all failures, of the share of the budget that fails, in percent."""
-    failures = int(wrong_in_order.sum())
-    if failures == 0:
-        return float("nan")
-    return float(100 * np.mean(np.cumsum(wrong_in_order[:failures]) / np.arange(1, failures + 1)))
+    if given is not None:
+        answers = answers.changed(given, truth[given], 1)
+    order, scores, spent = [], [], 0
+    while spent < budget:
+        ranking = ranker.rank(answers, min(batch, budget - spent), known)
+        if len(ranking.rows) == 0:
+            break
+        order.append(ranking.rows)
+        scores.append(ranking.scores[ranking.rows])
+        spent += len(ranking.rows)
+        answers = answers.changed(ranking.rows, truth[ranking.rows], 1 + spent)
+        if report:
+            report(spent)
+    rest = ranker.rank(answers, len(truth), known)
+    return Replay(np.concatenate([*order, rest.rows]), np.concatenate([*scores, rest.scores[rest.rows]]))

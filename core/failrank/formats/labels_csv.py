@@ -1,7 +1,5 @@
 """Labels in and out as CSV."""
 
-import csv
-import io
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -9,7 +7,7 @@ from pathlib import Path
 
 from failrank.errors import FailrankError
 from failrank.formats.names import ClassMatcher, ItemMatcher, bare
-from failrank.formats.text import Row, as_spreadsheet_text, from_spreadsheet_text, read_table
+from failrank.formats.text import Row, as_csv, from_spreadsheet_text, read_table
 from failrank.records import CODE_OF_ANSWER
 
 EXPORT_COLUMNS = (
@@ -86,15 +84,14 @@ def is_export(path: Path) -> bool:
         return ",".join(EXPORT_COLUMNS[:3]).encode() in stream.read(32)
 
 
+def has_hunted_rows(path: Path) -> bool:
+    """Whether the file is an export, or was made from one, with labels that a selector chose."""
+    return any("hunted" in row.cells[2:] and "random" not in row.cells[2:] for row in read_table(path))
+
+
 def labels_as_csv(rows: Iterable[Sequence[str]]) -> bytes:
-    """Rows in the order of EXPORT_COLUMNS, as UTF-8."""
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(EXPORT_COLUMNS)
-    writer.writerows([as_spreadsheet_text(cell) for cell in row] for row in rows)
-    content = text.getvalue()
-    # Excel needs the byte order mark to read UTF-8; plain ASCII is better off without it.
-    return content.encode("ascii" if content.isascii() else "utf-8-sig")
+    """Rows in the order of EXPORT_COLUMNS."""
+    return as_csv(EXPORT_COLUMNS, rows)
 
 
 def _code(row: Row, layout: _Layout, classes: ClassMatcher) -> int | None:

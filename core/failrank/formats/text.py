@@ -5,6 +5,7 @@ import csv
 import io
 import re
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -91,6 +92,17 @@ def _regularity(text: str, delimiter: str) -> int:
     except csv.Error:
         return 0
     return max(widths.values(), default=0)
+
+
+def as_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
+    """A table as UTF-8, in which text stays text in a spreadsheet."""
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(header)
+    writer.writerows([as_spreadsheet_text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+    content = text.getvalue()
+    # Excel needs the byte order mark to read UTF-8; plain ASCII is better off without it.
+    return content.encode("ascii" if content.isascii() else "utf-8-sig")
 
 
 def as_spreadsheet_text(cell: str) -> str:

@@ -13,7 +13,7 @@ from failrank.records import Floats, Progress
 from failrank.store.folder import ProjectFolder
 
 _WITNESS_TOLERANCE = 1e-3
-_CONTEXT = f"context{CONTEXT_DIMENSIONS}"
+_CONTEXT = f"evened{CONTEXT_DIMENSIONS}"
 _GRAPH = (f"{_CONTEXT}-neighbors{POOL_NEIGHBORS}", f"{_CONTEXT}-similarities{POOL_NEIGHBORS}")
 
 

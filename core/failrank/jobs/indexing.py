@@ -76,7 +76,7 @@ def index_images(
     probs: list[Floats] = []
     embeddings: list[Floats] = []
     networks = [network for network in (classifier, encoder) if network is not None]
-    for batch, inputs in _batches(root, names, networks, index, progress):
+    for batch, inputs in tensor_batches(root, names, networks, index, "Indexing images", progress):
         if classifier is not None:
             batch_probs, features = classifier.predict(inputs[0])
             probs.append(_finite(batch_probs, classifier.name, batch))
@@ -89,8 +89,8 @@ def index_images(
     return index
 
 
-def _batches(
-    root: Path, names: Sequence[str], networks: list[Any], index: Index, progress: Progress
+def tensor_batches(
+    root: Path, names: Sequence[str], networks: list[Any], index: Index, stage: str, progress: Progress
 ) -> Iterator[tuple[list[str], list[Any]]]:
     """Readable names with one input tensor per network. Notes each file in `index` as it goes."""
 
@@ -107,7 +107,7 @@ def _batches(
 
     with ThreadPoolExecutor(_DECODING_THREADS) as threads:
         for start in range(0, len(names), _BATCH):
-            progress("Indexing images", start, len(names))
+            progress(stage, start, len(names))
             chunk = names[start : start + _BATCH]
             readable = {}
             for name, loaded in zip(chunk, threads.map(load, chunk), strict=True):
@@ -121,7 +121,7 @@ def _batches(
                 import torch
 
                 yield list(readable), [torch.stack(column) for column in zip(*readable.values(), strict=True)]
-    progress("Indexing images", len(names), len(names))
+    progress(stage, len(names), len(names))
 
 
 def _finite(values: Floats, network: str, names: list[str]) -> Floats:

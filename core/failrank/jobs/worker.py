@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from failrank.errors import FailrankError
-from failrank.jobs import creation, demo, derived, recipe
+from failrank.jobs import comparing, costly, creation, demo, derived, recipe
 from failrank.jobs.background import GRACE_SECONDS
+from failrank.ranking.selector import Options
 from failrank.records import Progress
 from failrank.store.folder import ProjectFolder
 
@@ -29,6 +30,13 @@ def _run(task: str, arguments: dict[str, Any], progress: Progress) -> None:
         derived.load_signals(ProjectFolder(path), progress)
     elif task == "map":
         derived.compute_map(ProjectFolder(path), arguments["method"], progress)
+    elif task == "signals":
+        folder = ProjectFolder(path)
+        signals = costly.CostlySignals(folder, derived.load_signals(folder, progress))
+        signals.signals_for(arguments["selector"], Options(**arguments["options"]), progress)
+    elif task == "compare":
+        folder = ProjectFolder(path)
+        comparing.keep_comparison(folder, comparing.compare(folder, comparing.Request.from_values(arguments), progress))
     else:
         raise FailrankError(f"unknown task {task!r}")
 

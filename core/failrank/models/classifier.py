@@ -57,11 +57,11 @@ class Classifier(nn.Module):
         """Learn from a few real images what the module takes and gives. Returns its number of classes."""
         batch = torch.stack([self.prepare(image) for image in images])
         try:
-            outputs = self._run(self._outputs, batch)
+            outputs = self.run(self._outputs, batch)
         except FailrankError as colour_error:
             self._grey = True
             try:
-                outputs = self._run(self._outputs, batch)
+                outputs = self.run(self._outputs, batch)
             except FailrankError:
                 raise colour_error from None
         sums_to_one = torch.allclose(outputs.sum(dim=1), torch.ones(len(outputs)), atol=1e-4)
@@ -82,7 +82,7 @@ class Classifier(nn.Module):
         layers = [layer for layer in self.module.modules() if isinstance(layer, nn.Linear)]
         hooks = [layer.register_forward_pre_hook(keep) for layer in layers]
         try:
-            logits = self._run(self, images)
+            logits = self.run(self, images)
         finally:
             for hook in hooks:
                 hook.remove()
@@ -103,7 +103,8 @@ class Classifier(nn.Module):
             raise FailrankError(f"{self.name}: must return scores shaped (images, two or more classes), not {found}")
         return outputs.float().cpu()
 
-    def _run(self, step: Callable[[torch.Tensor], torch.Tensor], images: torch.Tensor) -> torch.Tensor:
+    def run(self, step: Callable[[torch.Tensor], torch.Tensor], images: torch.Tensor) -> torch.Tensor:
+        """Call `step` in eval mode and without gradients."""
         # The module may be the caller's own, so its training flags are put back.
         modes = {layer: layer.training for layer in self.module.modules()}
         for layer in modes:

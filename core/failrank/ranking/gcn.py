@@ -10,7 +10,7 @@ import torch
 from torch import nn
 from torch_geometric.nn import GCNConv
 
-from failrank.ranking.labeled_graph import NO_LINK, LabeledGraph
+from failrank.ranking.labeled_graph import NO_LINK, Graph
 from failrank.records import Floats, Mask
 
 WIDTH = 32
@@ -42,17 +42,20 @@ class ContextGCN(nn.Module):
 @dataclass(frozen=True)
 class Networks:
     gcn: ContextGCN
-    mlp: nn.Module
+    mlp: nn.Module | None  # Without it, the GCN's own head decides.
 
-    def failure_chance(self, graph: LabeledGraph, context: Floats, intrinsic: Floats) -> Floats:
+    def failure_chance(self, graph: Graph, context: Floats, intrinsic: Floats) -> Floats:
         with torch.no_grad():
             contextual = self.gcn(torch.tensor(context), normalised_adjacency(graph))
-            logits = self.mlp(torch.cat([contextual, torch.from_numpy(intrinsic)], dim=1))
+            if self.mlp is None:
+                logits = self.gcn.head(contextual)
+            else:
+                logits = self.mlp(torch.cat([contextual, torch.from_numpy(intrinsic)], dim=1))
         chance: Floats = logits[:, 0].double().sigmoid().numpy()
         return chance
 
 
-def normalised_adjacency(graph: LabeledGraph) -> torch.Tensor:
+def normalised_adjacency(graph: Graph) -> torch.Tensor:
     """D^-1/2 (A + I) D^-1/2 as a sparse matrix with one row for each receiving item."""
     count = len(graph.links)
     sources = np.column_stack([np.arange(count, dtype=np.int32), graph.links])
@@ -65,16 +68,22 @@ def normalised_adjacency(graph: LabeledGraph) -> torch.Tensor:
     return torch.sparse_csr_tensor(rows, columns, values, size=(count, count), check_invariants=False)
 
 
-def train(graph: LabeledGraph, context: Floats, intrinsic: Floats, wrong: Mask, seed: int) -> Networks:
-    """Train on the labeled subgraph: no edge leaves an unlabeled item, so the rest cannot affect it."""
+def train(graph: Graph, context: Floats, intrinsic: Floats | None, labeled: Mask, wrong: Mask, seed: int) -> Networks:
+    """Learn from the graph's labeled items. With no `intrinsic` attributes, only the GCN is trained."""
     with _SEEDING, torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
+        torch.default_generator.manual_seed(seed % 2**64)
         gcn = ContextGCN(context.shape[1])
-        mlp = nn.Sequential(nn.Linear(WIDTH + intrinsic.shape[1], WIDTH), nn.ReLU(), nn.Linear(WIDTH, 1))
-    features, adjacency = torch.tensor(context), normalised_adjacency(graph)
-    _minimise(gcn, lambda: gcn.head(gcn(features, adjacency)), wrong, GCN_EPOCHS)
-    joined = torch.cat([gcn(features, adjacency).detach(), torch.from_numpy(intrinsic)], dim=1)
-    _minimise(mlp, lambda: mlp(joined), wrong, MLP_EPOCHS)
+        width = WIDTH + (0 if intrinsic is None else intrinsic.shape[1])
+        joining = nn.Linear(width, WIDTH)
+        mlp = nn.Sequential(joining, nn.ReLU(), nn.Linear(WIDTH, 1))
+    # The probabilities' weights start alike, so the order of the classes does not matter.
+    nn.init.zeros_(joining.weight[:, WIDTH:-1])
+    features, adjacency, known = torch.tensor(context), normalised_adjacency(graph), torch.tensor(labeled)
+    _minimise(gcn, lambda: gcn.head(gcn(features, adjacency)[known]), wrong[labeled], GCN_EPOCHS)
+    if intrinsic is None:
+        return Networks(gcn, None)
+    joined = torch.cat([gcn(features, adjacency).detach(), torch.from_numpy(intrinsic)], dim=1)[known]
+    _minimise(mlp, lambda: mlp(joined), wrong[labeled], MLP_EPOCHS)
     return Networks(gcn, mlp)
 
 

@@ -1,4 +1,6 @@
-"""TestRank's graph: every item linked to its nearest labeled items."""
+"""TestRank's graphs, above all the one that links every item to its nearest labeled items."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,14 +12,25 @@ NO_LINK = -1
 _MOST_SINGLE_ADDS = 32
 
 
-class LabeledGraph:
-    """`links` (N, k) holds labeled rows in no order, or NO_LINK; `similarities` (N, k) goes with it."""
+@dataclass
+class Graph:
+    links: Ints  # (N, k): rows in no order, or NO_LINK
+    similarities: Floats  # (N, k)
 
+    @staticmethod
+    def of_links(context: Floats, links: Ints) -> "Graph":
+        similarities = np.empty(links.shape, dtype=np.float32)
+        for column in range(links.shape[1]):
+            similarities[:, column] = np.einsum("nd,nd->n", context, context[links[:, column]])
+        return Graph(links, similarities)
+
+
+class LabeledGraph(Graph):
     def __init__(self, context: Floats, k: int) -> None:
         self._context = context
         self._labeled = np.zeros(len(context), dtype=bool)
-        self.links: Ints = np.full((len(context), k), NO_LINK, dtype=np.int32)
-        self.similarities: Floats = np.full((len(context), k), -np.inf, dtype=np.float32)
+        shape = (len(context), k)
+        super().__init__(np.full(shape, NO_LINK, dtype=np.int32), np.full(shape, -np.inf, dtype=np.float32))
         self._weakest = self.similarities[:, 0].copy()
 
     def update(self, labeled: Mask) -> None:

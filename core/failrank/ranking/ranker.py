@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from failrank.ranking.selector import Selector
+from failrank.ranking.selector import Selector, top_rows
 from failrank.records import SKIPPED, UNANSWERED, Answers, Floats, Ints, Mask, is_verdict
 
 # A page that has just opened gives the first fit this long, so that its first image is well chosen.
@@ -28,6 +28,8 @@ class Ranker:
         self._fit = selector.fit(self._fitted_on)
         self._pending: tuple[Ints, futures.Future[Any]] | None = None
         self._patience = _FIRST_FIT_SECONDS
+        self._answered: Mask = np.zeros(len(self._fitted_on), dtype=bool)
+        self._answered_duplicates: Ints = np.zeros(len(self._fitted_on), dtype=np.int64)
 
     def rank(self, answers: Answers, n: int, among: Mask | None = None, background: bool = False) -> Ranking:
         """The top `n` open items. With `background`, training that is due runs on a thread and is not awaited."""
@@ -38,7 +40,27 @@ class Ranker:
         elif not np.array_equal(due, self._fitted_on):
             self._fit, self._fitted_on = self._selector.fit(due), due
         scores = self._selector.scores(labels, self._fit)
-        return Ranking(_best_open_rows(scores, answers, n, among), scores, np.array_equal(due, self._fitted_on))
+        rows, scores = self._queue(scores, answers, n, np.ones(len(scores), dtype=bool) if among is None else among)
+        return Ranking(rows, scores, np.array_equal(due, self._fitted_on))
+
+    def _queue(self, scores: Floats, answers: Answers, n: int, among: Mask) -> tuple[Ints, Floats]:
+        """The selector's picks, then near-duplicates that were held back, then skips in the order skipped."""
+        unanswered = (answers.codes == UNANSWERED) & among
+        held_back = np.zeros_like(unanswered)
+        if self._selector.folds_duplicates:
+            held_back = self._has_answered_duplicate(answers.codes != UNANSWERED)
+            held_back |= self._selector.signals.duplicates.repeats(scores, unanswered & ~held_back, n)
+        picks, scores = self._selector.pick(scores, np.flatnonzero(unanswered & ~held_back), n)
+        duplicates = top_rows(scores, np.flatnonzero(unanswered & held_back), n - len(picks))
+        skipped = np.flatnonzero((answers.codes == SKIPPED) & among)
+        skipped = skipped[np.argsort(answers.actions[skipped], kind="stable")]
+        return np.concatenate([picks, duplicates, skipped])[:n], scores
+
+    def _has_answered_duplicate(self, answered: Mask) -> Mask:
+        counts = self._selector.signals.duplicates.counts
+        self._answered_duplicates += counts(answered & ~self._answered) - counts(self._answered & ~answered)
+        self._answered = answered
+        return self._answered_duplicates > 0
 
     def _labels_to_fit(self, labels: Ints, actions: Ints) -> Ints:
         """The labels up to the last action that grew their number enough for a refit.
@@ -77,18 +99,3 @@ class Ranker:
         if self._pending is not None and self._pending[1].done():
             (labels, future), self._pending = self._pending, None
             self._fit, self._fitted_on = future.result(), labels
-
-
-def top_rows(scores: Floats, rows: Ints, n: int) -> Ints:
-    """The `n` of `rows` with the highest scores, best first. Ties keep the order of `rows`."""
-    if 0 < n < len(rows):
-        rows = rows[scores[rows] >= np.partition(scores[rows], -n)[-n]]
-    return rows[np.argsort(-scores[rows], kind="stable")[:n]]
-
-
-def _best_open_rows(scores: Floats, answers: Answers, n: int, among: Mask | None) -> Ints:
-    """Unanswered items by score, then skipped ones in the order that they were skipped."""
-    allowed = True if among is None else among
-    best = top_rows(scores, np.flatnonzero((answers.codes == UNANSWERED) & allowed), n)
-    skipped = np.flatnonzero((answers.codes == SKIPPED) & allowed)
-    return np.concatenate([best, skipped[np.argsort(answers.actions[skipped], kind="stable")]])[:n]

@@ -1,19 +1,38 @@
-"""Every selector, by name."""
+"""Every selector, by family and by name."""
 
-from typing import Any
+from typing import Any, cast, get_args
 
 from failrank.errors import FailrankError
-from failrank.ranking.selector import Selector
-from failrank.ranking.testrank import TestRank
+from failrank.ranking import coverage, diversity, dropout, surprise, testrank, uncertainty
+from failrank.ranking.selector import CostlySignal, Selector
 from failrank.ranking.true_class import FailRank
-from failrank.ranking.uncertainty import DeepGini, Entropy, Margin, MaxP, Random
 
-SELECTORS: dict[str, type[Selector[Any]]] = {
-    selector.name: selector for selector in (FailRank, TestRank, DeepGini, MaxP, Margin, Entropy, Random)
+DEFAULT_SELECTOR = FailRank.name
+FAMILIES: dict[str, tuple[type[Selector[Any]], ...]] = {
+    "Context": (FailRank, testrank.TestRank, testrank.ContextualTestRank, testrank.ExactTestRank),
+    "Uncertainty": (uncertainty.DeepGini, uncertainty.MaxP, uncertainty.Margin, uncertainty.Entropy, uncertainty.MCP),
+    "Dropout": (
+        dropout.Variance,
+        dropout.WeightedVariance,
+        dropout.KL,
+        dropout.VarianceThenMaxP,
+        dropout.KLThenMaxP,
+        dropout.MeanEntropy,
+        dropout.BALD,
+    ),
+    "Surprise": (surprise.LSA, surprise.DSA, surprise.Silhouette),
+    "Coverage": (coverage.NC, coverage.ANC, coverage.KMNC, coverage.NBC, coverage.SNAC),
+    "Retraining": (diversity.BADGE, diversity.KCenter),
+    "Baseline": (uncertainty.Random,),
 }
+SELECTORS = {selector.name: selector for family in FAMILIES.values() for selector in family}
 
 
 def selector_named(name: str) -> type[Selector[Any]]:
-    if name not in SELECTORS:
+    if not isinstance(name, str) or name not in SELECTORS:
         raise FailrankError(f"unknown selector {name!r}: choose from {', '.join(SELECTORS)}")
     return SELECTORS[name]
+
+
+def costly_needs(name: str) -> list[CostlySignal]:
+    return [cast(CostlySignal, signal) for signal in selector_named(name).needs if signal in get_args(CostlySignal)]

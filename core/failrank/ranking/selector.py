@@ -1,15 +1,37 @@
 """What a selector is given and what it must do."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import ClassVar, Generic, Literal, TypeVar
+from typing import Any, ClassVar, Generic, Literal, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 from failrank.neighbors import POOL_NEIGHBORS, nearest_others, reduce_context
-from failrank.records import Floats, Ints
+from failrank.ranking.duplicates import NearDuplicates
+from failrank.records import Floats, Ints, check_whole
 
-Signal = Literal["probabilities", "embeddings"]
+# These are computed only once a selector asks for them. Each is one array with a row for each item.
+CostlySignal = Literal["dropout", "features", "surprise", "activity", "coverage", "graph"]
+Signal = Literal["probabilities", "embeddings"] | CostlySignal
 Fit = TypeVar("Fit")
+
+MOST_LINKS = 500
+MOST_PASSES = 1000
+
+
+@dataclass(frozen=True)
+class Options:
+    seed: int = 0
+    k: int = 100  # TestRank's links for each item
+    passes: int = 50  # of dropout
+
+    def __post_init__(self) -> None:
+        check_whole("seed", self.seed, 0)
+        check_whole("k", self.k, 1, MOST_LINKS)
+        check_whole("passes", self.passes, 2, MOST_PASSES)
 
 
 @dataclass(frozen=True)
@@ -20,6 +42,7 @@ class Signals:
     context: Floats  # (N, D), unit length
     neighbors: Ints  # (N, k), each item's nearest others in context
     similarities: Floats  # (N, k)
+    costly: Mapping[CostlySignal, NDArray[Any]] = field(default_factory=dict)
 
     @classmethod
     def from_arrays(cls, probs: Floats, embeddings: Floats) -> "Signals":
@@ -30,6 +53,10 @@ class Signals:
     def predicted(self) -> Ints:
         predicted: Ints = self.probs.argmax(axis=1)
         return predicted
+
+    @cached_property
+    def duplicates(self) -> NearDuplicates:
+        return NearDuplicates(self.context, self.similarities, self.probs)
 
 
 class Selector(ABC, Generic[Fit]):
@@ -43,10 +70,13 @@ class Selector(ABC, Generic[Fit]):
     needs: ClassVar[tuple[Signal, ...]]
     # `fit` runs again once the labels have grown by this share. None: there is nothing to learn.
     refit_growth: ClassVar[float | None] = None
+    uses_seed: ClassVar[bool] = False
+    # Whether one item stands for its near-duplicates in the queue. The published methods keep their own order.
+    folds_duplicates: ClassVar[bool] = False
 
-    def __init__(self, signals: Signals, seed: int) -> None:
+    def __init__(self, signals: Signals, options: Options) -> None:
         self.signals = signals
-        self.seed = seed
+        self.options = options
 
     @abstractmethod
     def fit(self, labels: Ints) -> Fit:
@@ -55,3 +85,33 @@ class Selector(ABC, Generic[Fit]):
     @abstractmethod
     def scores(self, labels: Ints, fit: Fit) -> Floats:
         """Scores (N,) under the current labels, quickly. `fit` may come from an earlier set of labels."""
+
+    def pick(self, scores: Floats, rows: Ints, n: int) -> tuple[Ints, Floats]:
+        """The best `n` of `rows`, and all the scores. A method whose picks affect each other revises them."""
+        return top_rows(scores, rows, n), scores
+
+
+class FixedScores(Selector[None]):
+    """A selector whose scores no label changes."""
+
+    def __init__(self, signals: Signals, options: Options) -> None:
+        super().__init__(signals, options)
+        self._scores = np.asarray(self._measure(signals), dtype=np.float64)
+
+    @abstractmethod
+    def _measure(self, signals: Signals) -> Floats: ...
+
+    def fit(self, labels: Ints) -> None:
+        return None
+
+    def scores(self, labels: Ints, fit: None) -> Floats:
+        return self._scores
+
+
+def top_rows(scores: Floats, rows: Ints, n: int) -> Ints:
+    """The `n` of `rows` with the highest scores, best first. Ties keep the order of `rows`."""
+    if n == 0:
+        return rows[:0]
+    if n < len(rows):
+        rows = rows[scores[rows] >= np.partition(scores[rows], -n)[-n]]
+    return rows[np.argsort(-scores[rows], kind="stable")[:n]]

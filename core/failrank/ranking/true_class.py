@@ -3,154 +3,102 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import optimize, sparse
+from scipy import sparse
 
-from failrank.ranking.selector import Selector, Signals
+from failrank.neighbors import unit_length
+from failrank.ranking.evidence import Evidence
+from failrank.ranking.selector import Options, Selector, Signals
+from failrank.ranking.softmax_fit import Examples, fit_softmax
 from failrank.records import NONE_OF_THESE, UNANSWERED, Floats, Ints
 
-# For the item's own probabilities, their average over one hop and over three, and its neighbours' labels.
-STARTING_WEIGHTS = np.array([0.3, 0.5, 0.7, 0.0])
-# Where the context tells nothing, the start is the model's own uncertainty.
-UNTRUSTING_WEIGHTS = np.array([1.0, 0.0, 0.0, 0.0])
+# For the labels two hops away, and one.
+VOTE_WEIGHTS = np.array([0.0, 0.3])
+FAR_SMOOTHING, NEAR_SMOOTHING = 0.1, 0.2
 # The linear term never shuts off: the context may look useless only because the model is.
 LEAST_TRUST = 0.3
-WEIGHT_PULL = 10.0
-RIDGE = 0.3
-# Probability spread evenly over the classes before a log, so that no single term can veto a class.
-SMOOTHING = 0.01
-VOTE_SMOOTHING = 0.2
-_CHUNK_VALUES = 2_000_000
+NEIGHBORS_SHARE = 0.4
+# A constant input, through which labels show that a class is commoner than the model thinks.
+CLASS_BIAS = 0.6
+# The terms overlap, so their sum starts out too sure. The correction halves once this many labels weigh them.
+OVERLAP, CALIBRATING_LABELS = 0.6, 50
+_MOST_LOG_ODDS = 200
 
 
 @dataclass(frozen=True)
 class TrueClassFit:
-    weights: Floats  # (4,)
-    linear: Floats  # (D, C + 1)
     labels: Ints  # the labels that it learned from
+    logits: Floats  # (N, C + 1), all but the term of the neighbours' labels
+    vote_weight: float
+    sureness: float  # multiplies the log odds of failure
     scores: Floats  # the whole pool under those labels
 
 
 class FailRank(Selector[TrueClassFit]):
-    """A softmax over the weighted logs of four terms, plus a linear term in the context embedding.
-
-    It has one class more than the model, which stands for "none of these classes".
-    """
+    """A softmax over the weighted logs of the evidence and of nearby labels, plus a linear term in the context."""
 
     name = "failrank"
-    summary = "Doubt of the prediction, from look-alike images and your labels"
+    summary = "The chance that the model is wrong, from look-alike images and your labels"
     needs = ("probabilities", "embeddings")
     refit_growth = 0.02
+    folds_duplicates = True
 
-    def __init__(self, signals: Signals, seed: int) -> None:
-        super().__init__(signals, seed)
+    def __init__(self, signals: Signals, options: Options) -> None:
+        super().__init__(signals, options)
         self._width = signals.probs.shape[1] + 1
-        self._graph = _averaging_graph(signals)
-        self._linked_from = self._graph.T.tocsr()
-        one_hop = self._graph @ signals.probs
-        three_hops = self._graph @ (self._graph @ one_hop)
-        trust = context_trust(signals, one_hop)
-        self._start = trust * STARTING_WEIGHTS + (1 - trust) * UNTRUSTING_WEIGHTS
-        self._ridge = RIDGE / max(trust, LEAST_TRUST) ** 2
-        self._logs = [
-            np.log(np.pad(term, ((0, 0), (0, 1))) + SMOOTHING / self._width)
-            for term in (signals.probs, one_hop, three_hops)
-        ]
+        self._evidence = evidence = Evidence(signals)
+        self._graph = evidence.graph
+        self._round_trip = self._graph.multiply(self._graph.T).sum(axis=1)
+        self._start = np.concatenate([evidence.weights, evidence.trust * VOTE_WEIGHTS])
+        # The context's axes were evened out for finding neighbours. Few labels are better spent on the strong ones.
+        context = unit_length(signals.context * signals.context.std(axis=0))
+        inputs = (1 - NEIGHBORS_SHARE) * context + NEIGHBORS_SHARE * (self._graph @ context)
+        self._inputs = np.pad(max(evidence.trust, LEAST_TRUST) * inputs, ((0, 0), (0, 1)), constant_values=CLASS_BIAS)
 
     def fit(self, labels: Ints) -> TrueClassFit:
-        rows = np.flatnonzero(labels != UNANSWERED)
-        weights, linear = _fit_softmax(
-            self._terms(rows, labels), self.signals.context[rows], self._columns(labels[rows]), self._start, self._ridge
-        )
-        return TrueClassFit(weights, linear, labels, self._doubt(np.arange(len(labels)), labels, weights, linear))
+        labeled = labels != UNANSWERED
+        rows, marks = np.flatnonzero(labeled), self._marks(labels)
+        votes = (self._graph @ marks).toarray()
+        # A label that came back to its own item would teach the fit to copy it.
+        far_votes = np.maximum(self._graph @ votes - self._round_trip[:, None] * marks.toarray(), 0)
+        terms = [*self._evidence.terms, self._log(far_votes, FAR_SMOOTHING), self._log(votes, NEAR_SMOOTHING)]
+        # A group of near-duplicates is one example, however many of them have the label.
+        importance = 1 / np.maximum(self.signals.duplicates.counts(labeled)[rows], 1)
+        examples = Examples(np.stack([term[rows] for term in terms]), self._inputs[rows], marks.indices, importance)
+        weights, linear = fit_softmax(examples, self._start)
+
+        logits = self._inputs @ linear.astype(np.float32)
+        for weight, term in zip(weights[:-1].tolist(), terms[:-1], strict=True):
+            logits += weight * term
+        vote_weight = float(weights[-1])
+        unproven = CALIBRATING_LABELS / (CALIBRATING_LABELS + importance.sum())
+        sureness = float(self._evidence.weights.sum() ** (-OVERLAP * unproven))
+        scores = _doubt(logits + vote_weight * terms[-1], self.signals.predicted, sureness)
+        return TrueClassFit(labels, logits, vote_weight, sureness, scores)
 
     def scores(self, labels: Ints, fit: TrueClassFit) -> Floats:
         """Only items that link to a label changed since the fit are scored again."""
-        touched = np.unique(self._linked_from[np.flatnonzero(labels != fit.labels)].indices)
+        touched = np.unique(self._graph[np.flatnonzero(labels != fit.labels)].indices)
+        votes = self._log((self._graph[touched] @ self._marks(labels)).toarray(), NEAR_SMOOTHING)
         scores = fit.scores.copy()
-        scores[touched] = self._doubt(touched, labels, fit.weights, fit.linear)
+        logits = fit.logits[touched] + fit.vote_weight * votes
+        scores[touched] = _doubt(logits, self.signals.predicted[touched], fit.sureness)
         return scores
 
-    def _columns(self, labels: Ints) -> Ints:
-        return np.where(labels == NONE_OF_THESE, self._width - 1, labels)
+    def _marks(self, labels: Ints) -> sparse.csr_array:
+        """The labels one-hot, (N, C + 1)."""
+        labeled = labels != UNANSWERED
+        columns = np.where(labels[labeled] == NONE_OF_THESE, self._width - 1, labels[labeled])
+        starts = np.concatenate([[0], np.cumsum(labeled)])
+        return sparse.csr_array((np.ones(len(columns), np.float32), columns, starts), shape=(len(labels), self._width))
 
-    def _terms(self, rows: Ints, labels: Ints) -> Floats:
-        """The four log terms, (4, rows, C + 1)."""
-        links = self._graph[rows].tocoo()
-        known = labels[links.col] != UNANSWERED
-        votes = np.zeros((len(rows), self._width), dtype=np.float32)
-        np.add.at(votes, (links.row[known], self._columns(labels[links.col[known]])), links.data[known])
-        return np.stack([*(logs[rows] for logs in self._logs), np.log(votes + VOTE_SMOOTHING / self._width)])
-
-    def _doubt(self, rows: Ints, labels: Ints, weights: Floats, linear: Floats) -> Floats:
-        doubt = np.empty(len(rows))
-        step = max(_CHUNK_VALUES // self._width, 1)
-        for start in range(0, len(rows), step):
-            chunk = rows[start : start + step]
-            log_belief = _log_belief(self._terms(chunk, labels), self.signals.context[chunk], weights, linear)
-            doubt[start : start + step] = 1 - np.exp(log_belief[np.arange(len(chunk)), self.signals.predicted[chunk]])
-        return doubt
+    def _log(self, votes: Floats, smoothing: float) -> Floats:
+        return np.asarray(np.log(votes + smoothing / self._width))
 
 
-def context_trust(signals: Signals, one_hop: Floats) -> float:
-    """How far neighbours foretell an item's prediction better than chance does, from 0 to 1. Needs no label.
-
-    It is the most likely weight of the neighbours in a mixture of the two.
-    """
-    count, classes = signals.probs.shape
-    by_neighbors = one_hop[np.arange(count), signals.predicted].astype(np.float64)
-    by_others = (signals.probs.sum(axis=0, dtype=np.float64)[signals.predicted] - signals.probs.max(axis=1)) / count
-    by_chance = np.maximum(by_others, 1 / classes)
-
-    def surprise(trust: float) -> float:
-        return float(-np.log(trust * by_neighbors + (1 - trust) * by_chance).sum())
-
-    return round(float(optimize.minimize_scalar(surprise, bounds=(0, 1), method="bounded").x), 2)
-
-
-def _averaging_graph(signals: Signals) -> sparse.csr_array:
-    """Links to each item's neighbours, weighted by similarity cubed. Every row sums to one."""
-    count, k = signals.neighbors.shape
-    # The floor leaves an item that resembles nothing with a plain average.
-    weights = np.maximum(signals.similarities, 1e-3) ** 3
-    weights /= weights.sum(axis=1, keepdims=True)
-    starts = np.arange(count + 1) * k
-    return sparse.csr_array((weights.ravel(), signals.neighbors.flatten(), starts), shape=(count, count))
-
-
-def _log_belief(terms: Floats, context: Floats, weights: Floats, linear: Floats) -> Floats:
-    # Sums run in the inputs' precision; the softmax needs doubles to tell near-certain scores apart.
-    total = np.tensordot(weights.astype(terms.dtype), terms, axes=1) + context @ linear.astype(context.dtype)
-    logits = total.astype(np.float64) - total.max(axis=1, keepdims=True)
-    # Not scipy's log_softmax: it looks into torch, which another thread may be halfway through importing.
-    log_belief: Floats = logits - np.log(np.exp(logits).sum(axis=1, keepdims=True))
-    return log_belief
-
-
-def _fit_softmax(terms: Floats, context: Floats, targets: Ints, start: Floats, ridge: float) -> tuple[Floats, Floats]:
-    """Minimise cross-entropy, with the weights pulled to their start and the linear term to zero."""
-    count, shape = len(start), (context.shape[1], terms.shape[2])
-    if len(targets) == 0:
-        return start, np.zeros(shape)
-    terms, context = terms.astype(np.float64), context.astype(np.float64)
-    # Shifting a row of logits changes nothing, and centred terms converge in fewer steps.
-    terms -= terms.mean(axis=2, keepdims=True)
-    truth = (np.arange(len(targets)), targets)
-    # The weights' gradients are far larger than the linear term's; this scale evens them out.
-    scale = 1 / np.sqrt(WEIGHT_PULL + len(targets))
-
-    def unpack(values: Floats) -> tuple[Floats, Floats]:
-        return start + scale * values[:count], values[count:].reshape(shape)
-
-    def loss_and_gradient(values: Floats) -> tuple[float, Floats]:
-        weights, linear = unpack(values)
-        log_belief = _log_belief(terms, context, weights, linear)
-        drift = weights - start
-        loss = -log_belief[truth].sum() + (WEIGHT_PULL * drift @ drift + ridge * (linear**2).sum()) / 2
-        error = np.exp(log_belief)
-        error[truth] -= 1
-        by_weight = scale * (np.tensordot(terms, error, axes=2) + WEIGHT_PULL * drift)
-        return loss, np.concatenate([by_weight, (context.T @ error + ridge * linear).ravel()])
-
-    zeros = np.zeros(count + shape[0] * shape[1])
-    options = {"maxiter": 200, "ftol": 1e-7}
-    return unpack(optimize.minimize(loss_and_gradient, zeros, jac=True, method="L-BFGS-B", options=options).x)
+def _doubt(logits: Floats, predicted: Ints, sureness: float) -> Floats:
+    """The chance that the true class is not the predicted one. In doubles, to tell near-certain ones apart."""
+    own = (np.arange(len(logits)), predicted)
+    against = np.exp(np.clip(logits - logits[own][:, None], -_MOST_LOG_ODDS, _MOST_LOG_ODDS), dtype=np.float64)
+    against[own] = 0
+    odds = against.sum(axis=1) ** sureness
+    return np.asarray(odds / (1 + odds))

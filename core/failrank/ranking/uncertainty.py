@@ -1,13 +1,10 @@
 """Selectors that look at the model's probabilities alone, and the random baseline."""
 
-from abc import abstractmethod
-from typing import ClassVar
-
 import numpy as np
 from scipy.special import entr
 
-from failrank.ranking.selector import Selector, Signal, Signals
-from failrank.records import Floats, Ints
+from failrank.ranking.selector import FixedScores, Signals
+from failrank.records import Floats
 
 
 def gini(probs: Floats) -> Floats:
@@ -16,23 +13,8 @@ def gini(probs: Floats) -> Floats:
     return impurity
 
 
-class FixedScores(Selector[None]):
-    """A selector whose scores no label changes."""
-
-    needs: ClassVar[tuple[Signal, ...]] = ("probabilities",)
-
-    def __init__(self, signals: Signals, seed: int) -> None:
-        super().__init__(signals, seed)
-        self._scores = self._measure(signals.probs)
-
-    @abstractmethod
-    def _measure(self, probs: Floats) -> Floats: ...
-
-    def fit(self, labels: Ints) -> None:
-        return None
-
-    def scores(self, labels: Ints, fit: None) -> Floats:
-        return self._scores
+def top_probability(probs: Floats) -> Floats:
+    return np.asarray(probs.max(axis=1), dtype=np.float64)
 
 
 class DeepGini(FixedScores):
@@ -40,40 +22,70 @@ class DeepGini(FixedScores):
 
     name = "deepgini"
     summary = "Gini impurity of the model's probabilities"
+    needs = ("probabilities",)
 
-    def _measure(self, probs: Floats) -> Floats:
-        return gini(probs)
+    def _measure(self, signals: Signals) -> Floats:
+        return gini(signals.probs)
 
 
 class MaxP(FixedScores):
     name = "maxp"
     summary = "One minus the model's top probability"
+    needs = ("probabilities",)
 
-    def _measure(self, probs: Floats) -> Floats:
-        return 1 - np.asarray(probs.max(axis=1), dtype=np.float64)
+    def _measure(self, signals: Signals) -> Floats:
+        return 1 - top_probability(signals.probs)
 
 
 class Margin(FixedScores):
     name = "margin"
     summary = "One minus the gap between the top two probabilities"
+    needs = ("probabilities",)
 
-    def _measure(self, probs: Floats) -> Floats:
-        second, first = np.partition(probs, -2, axis=1)[:, -2:].T
+    def _measure(self, signals: Signals) -> Floats:
+        second, first = np.partition(signals.probs, -2, axis=1)[:, -2:].T
         return 1 - np.asarray(first - second, dtype=np.float64)
 
 
 class Entropy(FixedScores):
     name = "entropy"
     summary = "Entropy of the model's probabilities, in nats"
+    needs = ("probabilities",)
 
-    def _measure(self, probs: Floats) -> Floats:
-        return np.asarray(entr(probs).sum(axis=1, dtype=np.float64))
+    def _measure(self, signals: Signals) -> Floats:
+        return np.asarray(entr(signals.probs).sum(axis=1, dtype=np.float64))
+
+
+class MCP(FixedScores):
+    """Shen et al., "Multiple-Boundary Clustering and Prioritization", ASE 2020.
+
+    An item's boundary is its first and second class. Each round takes the closest call left on every boundary.
+    """
+
+    name = "mcp"
+    summary = "The closest calls between two classes, taking every pair of classes in turn"
+    needs = ("probabilities",)
+
+    def _measure(self, signals: Signals) -> Floats:
+        count, classes = signals.probs.shape
+        rows, first = np.arange(count), signals.predicted
+        others = signals.probs.copy()
+        others[rows, first] = -1
+        second = others.argmax(axis=1)
+        closeness = signals.probs[rows, second] / top_probability(signals.probs)
+        boundary = first * classes + second
+        order = np.lexsort((-closeness, boundary))
+        rounds = np.empty(count)
+        rounds[order] = rows - np.searchsorted(boundary[order], boundary[order])
+        scores: Floats = 1 / (rounds + 2 - closeness)
+        return scores
 
 
 class Random(FixedScores):
     name = "random"
     summary = "A seeded random order"
     needs = ()
+    uses_seed = True
 
-    def _measure(self, probs: Floats) -> Floats:
-        return np.random.default_rng(self.seed).random(len(probs))
+    def _measure(self, signals: Signals) -> Floats:
+        return np.random.default_rng(self.options.seed).random(len(signals.probs))

@@ -11,8 +11,11 @@ from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
+
 from failrank.errors import FailrankError, cause_of
 from failrank.files import content_digest
+from failrank.records import Mask
 from failrank.store.arrays import ArrayFolder
 from failrank.store.database import Database
 from failrank.store.settings import Location, Settings
@@ -92,6 +95,12 @@ class ProjectFolder:
         """The files that take no part, with the reason for each."""
         with self.database.reading() as connection:
             return dict(connection.execute("SELECT name, reason FROM set_aside ORDER BY name"))
+
+    def usable(self) -> Mask:
+        """The items that are not set aside."""
+        usable = np.ones(len(self.names), dtype=bool)
+        usable[[self.row_of[name] for name in self.set_aside() if name in self.row_of]] = False
+        return usable
 
     def replace_set_aside(self, reasons: dict[str, str]) -> None:
         """Record which items cannot be read now. Files that never became items keep their entries."""

@@ -3,7 +3,7 @@
 import getpass
 import sqlite3
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from itertools import takewhile
 
@@ -22,6 +22,11 @@ _EVENTS = (
     f"SELECT row, answer, class, source, selector, {_ACTION} FROM events JOIN actions ON actions.id = events.action"
 )
 _NEWEST_STANDING = f"WHERE NOT {_UNDONE} ORDER BY action DESC LIMIT ?"
+# The near-duplicates that shared a queued item's answer are in its action, with no selector.
+_NEWEST_NOT_COPIED = f"""
+    WHERE NOT {_UNDONE} AND (selector IS NOT NULL OR NOT EXISTS (
+        SELECT 1 FROM events AS queued WHERE queued.action = events.action AND queued.selector IS NOT NULL))
+    ORDER BY action DESC LIMIT ?"""
 _LATEST_ACTION = f"""
     SELECT actions.id FROM events AS other JOIN actions ON actions.id = other.action
     WHERE other.row = touched.row AND NOT {_UNDONE} ORDER BY other.action DESC LIMIT 1"""
@@ -58,8 +63,10 @@ class LabelLog:
             with self._database.writing() as connection:
                 _add_events(connection, _add_action(connection), codes, source, None)
 
-    def record_key_press(self, row: int, code: int, selector: str, client: str, seq: int, pressed: datetime) -> bool:
-        """Store a browser's answer once, however often it arrives.
+    def record_key_press(
+        self, row: int, code: int, selector: str, client: str, seq: int, pressed: datetime, group: Sequence[int] = ()
+    ) -> bool:
+        """Store a browser's answer once, however often it arrives. Open items of `group` get the same answer.
 
         Returns False, storing nothing, if it would replace an answer from elsewhere with a skip or an older one.
         """
@@ -67,11 +74,14 @@ class LabelLog:
         with self._database.writing() as connection:
             if connection.execute("SELECT 1 FROM actions WHERE token = ?", [token]).fetchone():
                 return True
-            for other in _events(connection, f"WHERE row = ? AND NOT {_UNDONE} ORDER BY action DESC LIMIT 1", row):
-                protected = other.code not in (UNANSWERED, SKIPPED) and not other.action.token.startswith(f"{client}:")
-                if protected and (code == SKIPPED or datetime.fromisoformat(other.action.time) > pressed):
-                    return False
-            _add_events(connection, _add_action(connection, token), {row: code}, "hunted", selector)
+            other = _closing_event(connection, row)
+            protected = other and not other.action.token.startswith(f"{client}:")
+            if other and protected and (code == SKIPPED or datetime.fromisoformat(other.action.time) > pressed):
+                return False
+            copies = {member: code for member in group if _closing_event(connection, member) is None}
+            action = _add_action(connection, token)
+            _add_events(connection, action, {row: code}, "hunted", selector)
+            _add_events(connection, action, copies, "hunted", None)
         return True
 
     def undo(self, token: str | None = None) -> list[int]:
@@ -100,7 +110,7 @@ class LabelLog:
     def recent_from_queue(self, limit: int) -> list[Event]:
         """The latest answers to the queue, newest first, as far back as the last change of another kind."""
         with self._database.reading() as connection:
-            return list(takewhile(lambda event: event.selector, _events(connection, _NEWEST_STANDING, limit)))
+            return list(takewhile(lambda event: event.selector, _events(connection, _NEWEST_NOT_COPIED, limit)))
 
     def history(self, limit: int) -> list[Event]:
         """The latest events, newest first, undone ones included."""
@@ -125,6 +135,12 @@ def _events(connection: sqlite3.Connection, clause: str, *parameters: int) -> li
             f"{_EVENTS} {clause}", parameters
         )
     ]
+
+
+def _closing_event(connection: sqlite3.Connection, row: int) -> Event | None:
+    """The event behind the item's answer, unless the item is still open."""
+    latest = _events(connection, f"WHERE row = ? AND NOT {_UNDONE} ORDER BY action DESC LIMIT 1", row)
+    return next((event for event in latest if event.code not in (UNANSWERED, SKIPPED)), None)
 
 
 def _add_action(connection: sqlite3.Connection, token: str | None = None, undoes: int | None = None) -> int | None:

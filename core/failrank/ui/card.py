@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from failrank.projection.layout import METHODS
-from failrank.ranking.ranker import top_rows
-from failrank.ranking.registry import SELECTORS
-from failrank.records import Answers, Floats, Ints, Mask, is_failure, outcome_of
+from failrank.ranking.registry import DEFAULT_SELECTOR, FAMILIES, SELECTORS
+from failrank.ranking.selector import top_rows
+from failrank.records import Answers, Floats, Ints, is_failure, is_open, outcome_of
 from failrank.ui.describe import answer_title
 from failrank.ui.outbox import store_outbox
 from failrank.ui.pictures import LARGE, THUMBNAIL, picture
+from failrank.ui.session import Session
 from failrank.workspace import Workspace
 
 Json = dict[str, Any]
@@ -24,6 +24,7 @@ QUEUE_LENGTH = 24
 _RECENT = 8
 _TOP_CLASSES = 5
 _NEIGHBORS = 4
+_DUPLICATES_SHOWN = 6
 _CARDS_WITH_THUMBNAILS = 4
 _MAP_POINTS, _MAP_FAILURES = 5000, 500
 # Pictures that do not fit in this time go in the next reply, so that large photos never hold up a label.
@@ -31,13 +32,17 @@ _PICTURE_SECONDS = 0.08
 _SOON_MS, _WHILE_FITTING_MS, _WHILE_MAPPING_MS = 1, 400, 2000
 
 
-def reply_to(request: Json | None, workspace: Workspace, region: Mask | None) -> Json:
+def chosen_selector(request: Json | None) -> str:
+    return str(request["selector"]) if request and request["selector"] in SELECTORS else DEFAULT_SELECTOR
+
+
+def reply_to(request: Json | None, session: Session, ranked_by: str) -> Json:
+    workspace, region = session.workspace, session.region
     project = workspace.folder.identity
     if not request or request["project"] != project:
         request = {"id": None, "selector": None, "outbox": [], "have": [], "showing": None}
     acknowledged, error = store_outbox(request["outbox"], workspace)
-    selector = request["selector"] if request["selector"] in SELECTORS else "failrank"
-    ranking = workspace.rank(QUEUE_LENGTH, selector, among=region, background=True)
+    ranking = workspace.rank(QUEUE_LENGTH, ranked_by, session.options, among=region, background=True)
     answers = workspace.log.answers()
     recent = workspace.log.recent_from_queue(_RECENT)
 
@@ -56,7 +61,8 @@ def reply_to(request: Json | None, workspace: Workspace, region: Mask | None) ->
         "replyTo": request["id"],
         "acknowledged": acknowledged,
         "error": error,
-        "selector": selector,
+        "selector": chosen_selector(request),
+        "rankedBy": ranked_by,
         "queue": [workspace.names[row] for row in ranking.rows],
         "cards": cards,
         "recent": [
@@ -71,17 +77,20 @@ def reply_to(request: Json | None, workspace: Workspace, region: Mask | None) ->
         "counts": workspace.counts(answers),
         "restricted": region is not None,
         "pictures": pictures,
-        "setup": None if "setup" in have else _setup(workspace),
+        "setup": None if "setup" in have else _setup(session),
         "map": _map_data(workspace, method, positions, answers, have) | {"status": map_status},
         "askAgainMs": next((wait for wait, due in waits.items() if due), None),
     }
 
 
-def _setup(workspace: Workspace) -> Json:
-    return {
-        "classes": workspace.classes,
-        "selectors": {name: kind.summary for name, kind in SELECTORS.items()},
+def _setup(session: Session) -> Json:
+    obstacle = session.workspace.costly.obstacle
+    selectors = {
+        kind.name: {"family": family, "summary": kind.summary, "obstacle": obstacle(kind.name, session.options)}
+        for family, kinds in FAMILIES.items()
+        for kind in kinds
     }
+    return {"classes": session.workspace.classes, "selectors": selectors}
 
 
 def _cards(workspace: Workspace, rows: Ints, scores: Floats, answers: Answers, positions: Floats | None) -> list[Json]:
@@ -101,10 +110,26 @@ def _cards(workspace: Workspace, rows: Ints, scores: Floats, answers: Answers, p
                 }
                 for other, similarity in near
             ],
+            "duplicates": _duplicates(workspace, row, rows, answers),
             "position": None if positions is None else positions[row].tolist(),
         }
         for row, near in zip(rows, workspace.nearest_labeled(rows, answers, _NEIGHBORS), strict=True)
     ]
+
+
+def _duplicates(workspace: Workspace, row: int, carded: Ints, answers: Answers) -> Json | None:
+    """The open near-duplicates: how many, a few to show, and those that the browser may hold in its queue."""
+    group = workspace.near_duplicates(row)
+    group = group[is_open(answers.codes[group])]
+    if len(group) == 0:
+        return None
+    # The least alike are the ones to check before answering for all.
+    likeness = workspace.signals.context[group] @ workspace.signals.context[row]
+    return {
+        "count": len(group),
+        "shown": [workspace.names[other] for other in group[np.argsort(likeness, kind="stable")[:_DUPLICATES_SHOWN]]],
+        "queued": [workspace.names[other] for other in np.intersect1d(group, carded)],
+    }
 
 
 def _missing_pictures(workspace: Workspace, cards: list[Json], have: set[str]) -> tuple[dict[str, str], bool]:
@@ -113,6 +138,8 @@ def _missing_pictures(workspace: Workspace, cards: list[Json], have: set[str]) -
     def wanted() -> Iterator[tuple[str, str, int]]:
         yield from (("large", card["item"], LARGE) for card in cards[:_CARDS_WITH_THUMBNAILS])
         for card in cards[:_CARDS_WITH_THUMBNAILS]:
+            if card["duplicates"]:
+                yield from (("small", item, THUMBNAIL) for item in card["duplicates"]["shown"])
             yield from (("small", near["item"], THUMBNAIL) for near in card["near"])
         yield from (("large", card["item"], LARGE) for card in cards)
 
@@ -129,13 +156,13 @@ def _missing_pictures(workspace: Workspace, cards: list[Json], have: set[str]) -
 
 
 def _map(workspace: Workspace) -> tuple[str, Floats | None, str]:
-    """The first map that exists. With none, UMAP starts in the background."""
-    for method in METHODS:
-        if (positions := workspace.map_positions(method)) is not None:
-            return method, positions, ""
-    status = workspace.map_job("umap").status
+    """With no map, UMAP starts in the background."""
+    method, positions = workspace.any_map()
+    if positions is not None:
+        return method, positions, ""
+    status = workspace.map_job(method).status
     waiting = f"{status.stage}… Labeling does not wait for it." if status.active else "No map yet. See the Map page."
-    return "umap", None, waiting
+    return method, None, waiting
 
 
 def _map_data(workspace: Workspace, method: str, positions: Floats | None, answers: Answers, have: set[str]) -> Json:

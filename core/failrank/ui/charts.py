@@ -26,9 +26,10 @@ PALETTE = (
 MAP_HEIGHT = 590
 MOST_DRAWN = 20_000
 _MOST_WITHOUT_WEBGL = 5000
-_FAINT = "rgba(140, 140, 140, 0.45)"
-# From the blue of "right" to the orange of "wrong": both ends show on a light and on a dark page.
-_SCORE_SCALE = ("#3f90da", "#c4c4c4", "#e76300")
+FAINT = "rgba(140, 140, 140, 0.45)"
+# Both show on a light and on a dark page.
+RIGHT, WRONG = "#3f90da", "#e76300"
+_SCORE_SCALE = (RIGHT, "#c4c4c4", WRONG)
 _LEGEND_LETTERS = 24
 
 
@@ -58,14 +59,14 @@ def by_prediction(predicted: Ints, classes: list[str]) -> Colouring:
     group_of_class = np.zeros(len(classes), dtype=np.int32)
     group_of_class[commonest] = np.arange(len(colours)) + 1
     named = [Group(classes[index], colour) for index, colour in zip(commonest, colours, strict=True)]
-    return Colouring([Group("Other classes", _FAINT), *named], group_of_class[predicted])
+    return Colouring([Group("Other classes", FAINT), *named], group_of_class[predicted])
 
 
 def by_outcome(codes: Ints, predicted: Ints) -> Colouring:
     groups = [
-        Group("Unlabeled", _FAINT),
-        Group("Model right", "#3f90da", "circle", emphasised=True),
-        Group("Model wrong", "#e76300", "x", emphasised=True),
+        Group("Unlabeled", FAINT),
+        Group("Model right", RIGHT, "circle", emphasised=True),
+        Group("Model wrong", WRONG, "x", emphasised=True),
         Group("Bad image or skipped", "#832db6", "square", emphasised=True),
     ]
     cases = [codes == predicted, is_failure(codes, predicted), np.isin(codes, (BAD_IMAGE, SKIPPED))]

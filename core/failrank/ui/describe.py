@@ -1,6 +1,7 @@
 """Project facts in words, for the pages and the command line."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from failrank.records import BAD_IMAGE, NONE_OF_THESE, SKIPPED, UNANSWERED
 
@@ -9,6 +10,16 @@ ANSWER_TITLES = {
     BAD_IMAGE: "Bad image",
     SKIPPED: "Skipped",
     UNANSWERED: "No label",
+}
+# A replay's figures: the title, the decimals and the meaning of each.
+FIGURES = {
+    "failures": ("Failures", 0, "Failures found within the budget"),
+    "trc": ("TRC", 1, "Failures found, in percent of the most that the budget could hold"),
+    "atrc": ("ATRC", 1, "The mean TRC over budgets from one to all failures"),
+    "apfd": ("APFD", 1, "How early failures come in the order of the whole pool. Random gets 50."),
+    "tau": ("Tau", 3, "Kendall's correlation between score and failure"),
+    "confusions": ("Confusions", 0, "Distinct (true, predicted) pairs among the failures found"),
+    "seconds": ("Seconds", 2, "The time of one replay, without computing a costly signal"),
 }
 _CONTEXTS = {
     "given": "embeddings given with the project",
@@ -27,6 +38,19 @@ def model_of(name: str | None) -> str:
 
 def context_of(kind: str, encoder: str | None) -> str:
     return encoder or _CONTEXTS[kind]
+
+
+def comparison_of(result: Mapping[str, Any]) -> str:
+    if result["mode"] == "picks":
+        picks, labels = counted(result["budget"], "pick"), counted(result["labels"], "label")
+        return f"Each selector's next {picks}, after the project's {labels}. Without the truth, none is scored."
+    start = counted(result["start"], "random label") if result["start"] else "no labels"
+    return (
+        f"Simulated labeling of {counted(result['budget'], 'image')}, {result['batch']:,} at a time, starting from "
+        f"{start}, with the truth from {result['truth'] or 'the project'}. The model is wrong on "
+        f"{result['failures']:,.0f} of {result['items']:,}. Where chance plays a part, figures are means of "
+        f"{counted(result['seeds'], 'seed')}."
+    )
 
 
 def counted(count: int, noun: str) -> str:

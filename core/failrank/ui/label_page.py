@@ -2,14 +2,16 @@
 
 import streamlit as st
 
-from failrank.ui.card import reply_to
+from failrank.ranking.registry import DEFAULT_SELECTOR
+from failrank.ui.card import chosen_selector, reply_to
 from failrank.ui.components import mount, state_of
 from failrank.ui.describe import counted
 from failrank.ui.history import show_history
 from failrank.ui.outbox import collect_outbox
 from failrank.ui.page import ready_session
+from failrank.ui.selector_options import option_inputs
 from failrank.ui.session import Session
-from failrank.ui.widgets import notice, showing_errors
+from failrank.ui.widgets import job_panel, notice, remark, showing_errors
 
 
 def show_label_page() -> None:
@@ -28,6 +30,9 @@ def show_label_page() -> None:
             size = counted(int(session.region.sum()), "image")
             st.caption(f"The queue is restricted to a map region of {size}.", width="content")
             st.button("Use the whole pool", on_click=setattr, args=(session, "region", None))
+        if view == "Queue":
+            st.space("stretch")
+            _options(session)
     if view == "Queue":
         _card(session)
     else:
@@ -35,8 +40,33 @@ def show_label_page() -> None:
         show_history(session.workspace)
 
 
+def _options(session: Session) -> None:
+    with st.popover("Selector settings", type="tertiary"), st.form("selector-options", border=False):
+        options = option_inputs(session.options)
+        if st.form_submit_button("Apply"):
+            session.options = options
+            st.rerun()
+
+
 @st.fragment
 def _card(session: Session) -> None:
     with showing_errors():
         key = f"card-{session.workspace.folder.identity}"
-        mount("card", key, reply_to(state_of(key, "request"), session.workspace, session.region), "request")
+        request = state_of(key, "request")
+        # Always there, so that the card keeps its place on the page and is not mounted anew.
+        with st.container(key="signal"):
+            ranked_by = _selector_for_now(session, chosen_selector(request))
+        mount("card", key, reply_to(request, session, ranked_by), "request")
+
+
+def _selector_for_now(session: Session, chosen: str) -> str:
+    """The chosen selector, or the default while a job computes what that one needs."""
+    workspace, options = session.workspace, session.options
+    if reason := workspace.costly.obstacle(chosen, options):
+        notice(f"The selector {chosen} {reason}. The queue is {DEFAULT_SELECTOR}'s.", "warning")
+    elif job := workspace.signal_job(chosen, options):
+        remark(f"{chosen} is not ready yet. Meanwhile the queue is {DEFAULT_SELECTOR}'s, and you can go on labeling.")
+        job_panel(job, restart=lambda: workspace.signal_job(chosen, options, restart=True))
+    else:
+        return chosen
+    return DEFAULT_SELECTOR

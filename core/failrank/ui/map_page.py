@@ -5,8 +5,8 @@ import streamlit as st
 
 from failrank.projection.layout import METHODS
 from failrank.projection.region import inside_polygon
-from failrank.ranking.ranker import top_rows
 from failrank.ranking.registry import SELECTORS
+from failrank.ranking.selector import top_rows
 from failrank.records import UNANSWERED, Floats, is_open
 from failrank.ui import charts
 from failrank.ui.components import mount, state_of
@@ -39,14 +39,14 @@ def show_map_page() -> None:
         colour = st.segmented_control(
             "Colour by", ["Prediction", "Score", "Label outcome"], default="Prediction", required=True
         )
-        selector = st.selectbox("Score from", list(SELECTORS), width=170)
+        selector = st.selectbox("Score from", _ready_selectors(session), width=190)
     positions = workspace.map_positions(method)
     if positions is None:
         st.write(f"The {METHODS[method]} map is computed in the background. You can go on labeling meanwhile.")
         job_panel(workspace.map_job(method), restart=lambda: workspace.map_job(method, restart=True))
         return
 
-    scores = workspace.rank(0, selector, background=True).scores
+    scores = workspace.rank(0, selector, session.options, background=True).scores
     colouring = _colouring(workspace, colour, scores)
     key = f"map-events-{method}-{workspace.folder.identity}"
     chart, side = st.columns([3, 2], gap="medium")
@@ -58,6 +58,11 @@ def show_map_page() -> None:
         _follow_pointer(session, key, method, positions, colouring, scores)
     with side:
         _selection(session, scores)
+
+
+def _ready_selectors(session: Session) -> list[str]:
+    """A costly one is listed once the Label or the Compare page has computed what it needs."""
+    return [name for name in SELECTORS if session.workspace.costly.is_ready(name, session.options)]
 
 
 def _figure(session: Session, key: str, method: str, positions: Floats, colouring: charts.Colouring) -> object:

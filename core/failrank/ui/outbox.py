@@ -41,7 +41,8 @@ def _store(event: dict[str, Any], workspace: Workspace) -> str | None:
     if row is None or code is None:
         return f"The answer for {event['item']} does not fit this project and was dropped."
     pressed = datetime.fromtimestamp(event["time"] / 1000, UTC)
-    if not workspace.log.record_key_press(row, code, event["selector"], event["client"], event["seq"], pressed):
+    group = workspace.near_duplicates(row).tolist() if "group" in event else []
+    if not workspace.log.record_key_press(row, code, event["selector"], event["client"], event["seq"], pressed, group):
         return f"{event['item']} was labeled elsewhere meanwhile, and keeps that label. Correct it under History."
     return None
 

@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from failrank.bundle import APP_ROOT
 from failrank.jobs.background import Job
+from failrank.ranking.selector import Options
 from failrank.records import Mask
 from failrank.workspace import Workspace
 
@@ -41,6 +42,7 @@ class Session:
     workspace: Workspace
     region: Mask | None = None  # what the queue is restricted to
     pick: MapPick | None = None
+    options: Options = field(default_factory=Options)
 
 
 @st.cache_resource(show_spinner=False)

@@ -22,6 +22,10 @@ def heading(text: str) -> None:
     st.html(f'<h3 class="fr-heading">{escape(text)}</h3>')
 
 
+def remark(text: str) -> None:
+    st.html(f'<p class="fr-remark fr-muted">{escape(text)}</p>', width="content")
+
+
 def facts(rows: Mapping[str, str]) -> None:
     body = "".join(f"<dt>{escape(name)}</dt><dd>{escape(value)}</dd>" for name, value in rows.items())
     st.html(f'<dl class="fr-facts">{body}</dl>')

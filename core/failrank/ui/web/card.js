@@ -25,6 +25,7 @@ class Card {
     this.cards = new Map();
     this.selector = preference(`selector:${project}`) ?? "failrank";
     this.hidden = preference("hidden") === "true";
+    this.wholeGroup = false; // Whether an answer also goes to the near-duplicates. It starts off in every tab.
     this.current = null; // The item on screen, while it takes an answer.
     this.returning = null; // An undone item that must be shown next.
     this.requests = 0;
@@ -48,7 +49,7 @@ class Card {
     this.setStateValue = setStateValue;
     this.outbox.acknowledge(reply.acknowledged);
     if (!this.view && reply.setup) {
-      if (!(this.selector in reply.setup.selectors)) this.selector = reply.selector;
+      if (reply.setup.selectors[this.selector]?.obstacle !== null) this.selector = "failrank";
       this.view = new CardView(this, reply.setup);
       this.parent.append(this.view.root);
       const others = new Set(this.outbox.waitingElsewhere().map((event) => event.project));
@@ -70,7 +71,8 @@ class Card {
     this.cards = new Map([...held, ...reply.cards].map((card) => [card.item, card]));
     for (const [key, uri] of Object.entries(reply.pictures)) this.pictures.add(key, uri);
     const cards = [...this.cards.values()];
-    const keys = cards.flatMap((card) => [`large:${card.item}`, ...card.near.map(({ item }) => `small:${item}`)]);
+    const small = (card) => [...card.near.map(({ item }) => item), ...(card.duplicates?.shown ?? [])];
+    const keys = cards.flatMap((card) => [`large:${card.item}`, ...small(card).map((item) => `small:${item}`)]);
     this.pictures.trim(new Set(keys));
   }
 
@@ -106,7 +108,7 @@ class Card {
 
   upcoming() {
     if (this.reply?.selector !== this.selector) return [];
-    const answered = new Set(this.outbox.answers().map((event) => event.item));
+    const answered = new Set(this.outbox.answers().flatMap((event) => [event.item, ...(event.group ?? [])]));
     return this.reply.queue.filter((item) => item !== this.current && !answered.has(item)).map((item) => this.cards.get(item));
   }
 
@@ -128,10 +130,13 @@ class Card {
   paint() {
     if (this.current === null) {
       // In mid-flow the best image that is ready will do. At a fresh start, wait for the very best.
-      const queue = this.upcoming().slice(0, this.offeredBy === this.selector ? undefined : 1);
+      const queue = this.upcoming().slice(0, this.flowingFor === this.selector ? undefined : 1);
       const candidates = this.returning !== null ? [this.returning] : queue.map((card) => card.item);
       this.current = candidates.find((item) => this.cards.has(item) && this.pictures.get(`large:${item}`)) ?? null;
-      if (this.current !== null) [this.returning, this.offeredBy, this.shownAt] = [null, this.selector, performance.now()];
+      if (this.current !== null) {
+        [this.returning, this.shownAt] = [null, performance.now()];
+        [this.flowingFor, this.offeredBy] = [this.selector, this.reply.rankedBy];
+      }
     }
     this.view.draw({
       reply: this.reply,
@@ -139,6 +144,7 @@ class Card {
       upcoming: this.upcoming(),
       recent: this.recent(),
       hidden: this.hidden,
+      wholeGroup: this.wholeGroup,
       selector: this.selector,
       unsaved: this.outbox.events.length,
       message: this.message,
@@ -188,6 +194,7 @@ class Card {
     if (Object.hasOwn(OTHER_ANSWERS, key)) return () => this.answer(OTHER_ANSWERS[key]);
     if (["z", "u", "Backspace"].includes(key)) return () => this.undo();
     if (key === "h") return () => this.toggleHidden();
+    if (key === "g") return () => this.toggleWholeGroup();
     if (key === "/") return () => this.view.search.input.focus();
     return null;
   }
@@ -206,7 +213,9 @@ class Card {
 
   answer(fields) {
     if (this.current === null) return this.refuseKey();
-    this.outbox.add({ project: this.reply.projectName, item: this.current, selector: this.offeredBy, ...fields });
+    const duplicates = this.wholeGroup && fields.answer !== "skip" ? this.cards.get(this.current).duplicates : null;
+    const group = duplicates ? { group: duplicates.queued } : {};
+    this.outbox.add({ project: this.reply.projectName, item: this.current, selector: this.offeredBy, ...group, ...fields });
     this.advance();
     return true;
   }
@@ -239,6 +248,13 @@ class Card {
 
   toggleHidden() {
     preference("hidden", (this.hidden = !this.hidden));
+    this.schedule();
+  }
+
+  toggleWholeGroup() {
+    // Switched only where its state shows, so that it is never on unnoticed.
+    if (!this.cards.get(this.current)?.duplicates) return this.say("This image has no unlabeled near-duplicates.");
+    this.wholeGroup = !this.wholeGroup;
     this.schedule();
   }
 

@@ -14,16 +14,30 @@ function percent(share) {
   return share < 0.005 ? "<1%" : `${Math.round(100 * share)}%`;
 }
 
+function scoreText(score) {
+  return score !== 0 && Math.abs(score) < 0.01 ? score.toPrecision(2) : score.toFixed(3);
+}
+
+function selectorGroups(selectors) {
+  const groups = new Map();
+  for (const [name, { family, summary, obstacle }] of Object.entries(selectors)) {
+    if (!groups.has(family)) groups.set(family, element("optgroup", { label: family }));
+    const text = obstacle ? `${name} (${obstacle})` : name;
+    groups.get(family).append(element("option", { value: name, title: summary, disabled: Boolean(obstacle) }, text));
+  }
+  return groups.values();
+}
+
 // Draws the card. It holds no labeling state: every control presses a key on the Card.
 class CardView {
   constructor(card, setup) {
     this.card = card;
     this.classes = setup.classes;
-    this.summaries = setup.selectors;
+    this.selectors = setup.selectors;
     this.drawn = new Map();
     this.search = new ClassSearch(this.classes, (index) => card.answerClass(index));
     this.map = new MiniMap();
-    for (const part of ["counts", "saving", "message", "stage", "name", "prediction", "why", "near", "next", "recent"]) {
+    for (const part of ["counts", "saving", "message", "stage", "name", "prediction", "why", "near", "next", "recent", "copies"]) {
       this[part] = box(`fr-${part}`);
     }
     this.message.setAttribute("role", "alert");
@@ -32,8 +46,10 @@ class CardView {
       {
         onchange: () => card.chooseSelector(this.selector.value),
       },
-      ...Object.entries(setup.selectors).map(([name, title]) => element("option", { value: name, title }, name)),
+      ...selectorGroups(setup.selectors),
     );
+    this.groupSwitch = this.button("g", "");
+    this.duplicates = box("fr-duplicates", this.groupSwitch, this.copies);
     this.hide = this.button("h", "");
     this.actions = Object.fromEntries(ACTIONS.map(([key, text]) => [key, this.button(key, text)]));
     const classButtons = this.classes.slice(0, CLASS_KEYS.length).map((name, i) => this.button(CLASS_KEYS[i], name));
@@ -45,7 +61,7 @@ class CardView {
       box("fr-bar", this.counts, this.saving, element("label", {}, "Selector ", this.selector), this.hide),
       box(
         "fr-columns",
-        box("fr-column", this.stage, this.name, this.message, title("Your last answers", legend()), this.recent),
+        box("fr-column", this.stage, this.name, this.message, this.duplicates, title("Your last answers", legend()), this.recent),
         box(
           "fr-column",
           title("The model says"),
@@ -85,7 +101,7 @@ class CardView {
     part.replaceChildren(...build());
   }
 
-  draw({ reply, current, upcoming, recent, hidden, selector, unsaved, message, emptyText }) {
+  draw({ reply, current, upcoming, recent, hidden, wholeGroup, selector, unsaved, message, emptyText }) {
     this.selector.value = selector;
     this.hide.lastChild.textContent = this.hide.title = hidden ? "Show the prediction" : "Hide the prediction";
     this.actions.Enter.disabled = hidden;
@@ -96,7 +112,8 @@ class CardView {
     this.drawCounts(reply.counts);
     this.drawStage(current, emptyText);
     this.drawPrediction(current, hidden);
-    this.drawWhy(current, hidden, reply.selector);
+    this.drawWhy(current, hidden, reply.rankedBy);
+    this.drawDuplicates(current?.duplicates, wholeGroup);
     this.drawTiles(this.next, "large", upcoming.slice(0, NEXT_SHOWN).map(({ item }) => ({ item })), "Nothing else is queued.");
     this.drawTiles(this.recent, "large", recent.slice(0, RECENT_SHOWN), "None yet. Press a key to label this image.");
     this.map.draw(reply.map, upcoming.map((entry) => entry.position), current?.position);
@@ -139,12 +156,22 @@ class CardView {
 
   drawWhy(current, hidden, selector) {
     this.update(this.why, [current?.score, selector], () =>
-      current ? [element("b", {}, `Score ${current.score.toFixed(3)}. `), `${this.summaries[selector]}.`] : [],
+      current ? [element("b", {}, `Score ${scoreText(current.score)}. `), `${this.selectors[selector].summary}.`] : [],
     );
     // Neighbours' labels would sway the answer as much as the prediction does.
     const near = hidden ? [] : (current?.near ?? []);
     const empty = hidden ? "Hidden with the prediction." : "They show here once there are labels.";
     this.drawTiles(this.near, "small", near, empty);
+  }
+
+  drawDuplicates(duplicates, wholeGroup) {
+    this.duplicates.hidden = !duplicates;
+    if (!duplicates) return;
+    const them = `${duplicates.count.toLocaleString("en")} near-duplicate${duplicates.count === 1 ? "" : "s"}`;
+    const text = wholeGroup ? `On: your answer also goes to its ${them}` : `Give your answer to its ${them} too`;
+    this.groupSwitch.lastChild.textContent = this.groupSwitch.title = text;
+    this.groupSwitch.setAttribute("aria-pressed", wholeGroup);
+    this.drawTiles(this.copies, "small", duplicates.shown.map((item) => ({ item })), "");
   }
 
   drawTiles(part, size, tiles, emptyText) {

@@ -1,0 +1,28 @@
+"""A comparison of selectors as text."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from failrank.ui.describe import FIGURES, comparison_of
+
+
+def comparison_text(result: Mapping[str, Any]) -> str:
+    entries = result["selectors"]
+    if result["mode"] == "replay":
+        header = ["Selector", *(title for title, _, _ in FIGURES.values())]
+        best_first = sorted(entries, key=lambda entry: -entry["failures"])
+        table = _aligned([header, *([entry["selector"], *_figures(entry)] for entry in best_first)])
+        return "\n\n".join([comparison_of(result), table, *result["notes"]])
+    header = ["Picks in common", *(entry["selector"] for entry in entries)]
+    table = _aligned([header, *([entry["selector"], *map(str, entry["overlap"].values())] for entry in entries)])
+    hint = "--csv or --json lists the picks, and --truth FILE scores the selectors."
+    return "\n\n".join([comparison_of(result), table, *result["notes"], hint])
+
+
+def _figures(entry: Mapping[str, Any]) -> list[str]:
+    return ["-" if entry[key] is None else f"{entry[key]:.{decimals}f}" for key, (_, decimals, _) in FIGURES.items()]
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows)

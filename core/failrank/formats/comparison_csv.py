@@ -1,0 +1,36 @@
+"""A comparison of selectors as CSV tables."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from failrank.formats.text import as_csv
+
+FIGURES = ("failures", "trc", "atrc", "apfd", "tau", "confusions", "seconds", "runs")
+_PICK_COLUMNS = ("item", "score", "predicted")
+
+
+def main_table(result: Mapping[str, Any]) -> bytes:
+    """Each selector's figures after a replay, and otherwise its picks."""
+    if result["mode"] == "replay":
+        columns = ("selector", *FIGURES)
+        return as_csv(columns, ([entry[name] for name in columns] for entry in result["selectors"]))
+    rows = (
+        [entry["selector"], place, *(pick[name] for name in _PICK_COLUMNS)]
+        for entry in result["selectors"]
+        for place, pick in enumerate(entry["picks"], start=1)
+    )
+    return as_csv(("selector", "place", *_PICK_COLUMNS), rows)
+
+
+def curves_table(result: Mapping[str, Any]) -> bytes:
+    rows = (
+        [entry["selector"], labels, *found]
+        for entry in result["selectors"]
+        for labels, found in enumerate(zip(*(entry["curve"][key] for key in ("mean", "low", "high")), strict=True), 1)
+    )
+    return as_csv(("selector", "labels", "failures", "lowest", "highest"), rows)
+
+
+def overlap_table(result: Mapping[str, Any]) -> bytes:
+    names = [entry["selector"] for entry in result["selectors"]]
+    return as_csv(("selector", *names), ([e["selector"], *e["overlap"].values()] for e in result["selectors"]))

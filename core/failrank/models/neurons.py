@@ -1,0 +1,44 @@
+"""Reading a classifier's neurons, for coverage."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+from failrank.models.classifier import Classifier
+from failrank.records import Floats
+
+_ACTIVATIONS = {
+    *("relu", "relu6", "leaky_relu", "prelu", "elu", "selu", "celu", "gelu", "silu", "mish"),
+    *("hardswish", "hardtanh", "softplus", "sigmoid", "tanh"),
+}
+
+
+def neuron_outputs(classifier: Classifier, images: torch.Tensor) -> list[Floats]:
+    """One (N, neurons) array for each activation function that the model applies, then the probabilities.
+
+    A channel is one neuron, averaged over its positions or tokens.
+    """
+    with _Recorder(len(images)) as recorder:
+        logits = classifier.run(classifier, images)
+    return [layer.numpy() for layer in (*recorder.layers, logits.softmax(dim=1))]
+
+
+class _Recorder(TorchFunctionMode):
+    """Hooks would miss the activations that a model calls as functions."""
+
+    def __init__(self, batch: int) -> None:
+        self.layers: list[torch.Tensor] = []
+        self._batch = batch
+        self._channels_last = False
+
+    def __torch_function__(self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = function(*args, **(kwargs or {}))
+        name = getattr(function, "__name__", "").rstrip("_")
+        if name == "linear" or name.startswith("conv"):
+            self._channels_last = name == "linear"
+        elif name in _ACTIVATIONS and result.ndim > 1 and len(result) == self._batch:
+            channels = result.movedim(-1, 1) if self._channels_last else result
+            self.layers.append(channels.reshape(*channels.shape[:2], -1).float().mean(dim=2).cpu())
+        return result

@@ -1,0 +1,133 @@
+"""Selectors for retraining, which spread their picks: each label, and each pick, is a centre to keep away from."""
+
+from abc import abstractmethod
+
+import numpy as np
+
+from failrank.ranking.selector import Options, Selector, Signals, top_rows
+from failrank.records import UNANSWERED, Floats, Ints
+
+# Each pick costs a pass over the pool. Further down a queue, items follow by their score after these.
+MOST_PICKS = 1000
+_CHUNK_VALUES = 4_000_000
+
+
+class _Spreading(Selector[None]):
+    def __init__(self, signals: Signals, options: Options) -> None:
+        super().__init__(signals, options)
+        self._lengths: Floats = np.zeros(len(signals.probs))  # Squared, of the vectors that `_products` multiplies.
+        self._centres = np.zeros(len(signals.probs), dtype=bool)
+        self._squares = np.full(len(signals.probs), np.inf)  # To the nearest centre.
+
+    @abstractmethod
+    def _products(self, centres: Ints) -> Floats:
+        """Inner products of every item with the centres, (N, centres)."""
+
+    def fit(self, labels: Ints) -> None:
+        return None
+
+    def _squares_to(self, centres: Ints) -> Floats:
+        nearest = np.full(len(self._lengths), np.inf)
+        step = max(_CHUNK_VALUES // len(nearest), 1)
+        for start in range(0, len(centres), step):
+            chunk = centres[start : start + step]
+            nearest = np.minimum(nearest, (self._lengths[chunk] - 2 * self._products(chunk)).min(axis=1))
+        nearest[centres] = -np.inf  # Exactly zero, whatever the rounding.
+        return np.asarray(np.maximum(nearest + self._lengths, 0))
+
+    def _follow(self, labels: Ints) -> None:
+        centres = labels != UNANSWERED
+        if (self._centres & ~centres).any():
+            self._centres, self._squares = np.zeros_like(centres), np.full(len(centres), np.inf)
+        self._squares = np.minimum(self._squares, self._squares_to(np.flatnonzero(centres & ~self._centres)))
+        self._centres = centres
+
+    def pick(self, scores: Floats, rows: Ints, n: int) -> tuple[Ints, Floats]:
+        picks: list[int] = []
+        picked_at: list[float] = []
+        squares = self._squares
+        while len(picks) < min(n, MOST_PICKS) and len(rows):
+            picks.append(int(rows[scores[rows].argmax()]))
+            picked_at.append(scores[picks[-1]])
+            rows = rows[rows != picks[-1]]
+            before, squares = squares, np.minimum(squares, self._squares_to(np.array(picks[-1:])))
+            scores = self._after_pick(scores, picked_at[-1], before, squares)
+        queue = np.concatenate([np.array(picks, dtype=np.int64), top_rows(scores, rows, n - len(picks))])
+        scores = scores.copy()
+        scores[picks] = picked_at
+        # With no label, the first pick is scored on another scale. This keeps the queue's scores falling.
+        scores[queue] = np.maximum.accumulate(scores[queue][::-1])[::-1]
+        return queue, scores
+
+    @abstractmethod
+    def _after_pick(self, scores: Floats, picked_at: float, before: Floats, after: Floats) -> Floats:
+        """The scores once a pick has cut the squared distances from `before` to `after`."""
+
+
+class KCenter(_Spreading):
+    """Sener and Savarese's greedy core-set. With no label, it starts farthest from the mean."""
+
+    name = "kcenter"
+    summary = "Distance from the nearest labeled or queued image, in the model's features"
+    needs = ("features",)
+
+    def __init__(self, signals: Signals, options: Options) -> None:
+        super().__init__(signals, options)
+        features = signals.costly["features"]
+        self._features = (features - features.mean(axis=0, dtype=np.float64)).astype(np.float32)
+        self._lengths = _squared_lengths(self._features)
+
+    def _products(self, centres: Ints) -> Floats:
+        return np.asarray(self._features @ self._features[centres].T)
+
+    def scores(self, labels: Ints, fit: None) -> Floats:
+        self._follow(labels)
+        return np.sqrt(self._squares if self._centres.any() else self._lengths)
+
+    def _after_pick(self, scores: Floats, picked_at: float, before: Floats, after: Floats) -> Floats:
+        return np.sqrt(after)
+
+
+class BADGE(_Spreading):
+    """Ash et al.: k-means++ on the last layer's gradients for the predicted class, from the largest one.
+
+    The draw is a race. Each item waits an exponential time that passes at the rate of its squared distance, so the
+    next to finish is drawn in proportion to that. The score is one over the time at which it would finish.
+    """
+
+    name = "badge"
+    summary = "A random draw that favours large gradients unlike those of labeled or queued images"
+    needs = ("features", "probabilities")
+    uses_seed = True
+
+    def __init__(self, signals: Signals, options: Options) -> None:
+        super().__init__(signals, options)
+        self._features = signals.costly["features"].astype(np.float32)
+        self._errors = signals.probs.astype(np.float32)
+        self._errors[np.arange(len(self._errors)), signals.predicted] -= 1
+        self._lengths = _squared_lengths(self._features) * _squared_lengths(self._errors)
+        # Draws are dealt by gradient size and not by row, so the order of the pool does not matter.
+        self._places = np.argsort(np.argsort(self._lengths, kind="stable"))
+
+    def _products(self, centres: Ints) -> Floats:
+        # A gradient is an outer product, so the (N, C × D) matrix of them is never made.
+        return np.asarray((self._features @ self._features[centres].T) * (self._errors @ self._errors[centres].T))
+
+    def scores(self, labels: Ints, fit: None) -> Floats:
+        self._follow(labels)
+        return self._race(self._squares) if self._centres.any() else self._lengths
+
+    def _race(self, squares: Floats) -> Floats:
+        random = np.random.default_rng([self.options.seed, int(self._centres.sum())])
+        return np.asarray(squares / random.exponential(size=len(squares))[self._places])
+
+    def _after_pick(self, scores: Floats, picked_at: float, before: Floats, after: Floats) -> Floats:
+        if np.isinf(before).all():
+            return self._race(after)
+        # The rest of each wait stretches by before / after. With t = 1 / score, t' = now + (t - now) * that.
+        stretched = scores * after + (picked_at - scores) * before
+        return np.divide(picked_at * scores * after, stretched, out=np.zeros_like(after), where=stretched > 0)
+
+
+def _squared_lengths(vectors: Floats) -> Floats:
+    return np.asarray(np.einsum("nd,nd->n", vectors, vectors, dtype=np.float64))

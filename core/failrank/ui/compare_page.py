@@ -1,0 +1,124 @@
+"""The Compare page: choosing selectors and starting the job that compares them."""
+
+from pathlib import PurePath
+
+import streamlit as st
+
+from failrank.errors import FailrankError
+from failrank.evaluation.comparison import MOST_SEEDS, Protocol
+from failrank.files import atomic_write
+from failrank.jobs.comparing import USUAL_BUDGET, USUAL_PICKS, USUAL_SELECTORS, Request, kept_comparison
+from failrank.jobs.truth import has_truth
+from failrank.ranking.registry import FAMILIES
+from failrank.ui.compare_results import show_picks, show_replay
+from failrank.ui.describe import comparison_of
+from failrank.ui.outbox import collect_outbox
+from failrank.ui.page import ready_session
+from failrank.ui.selector_options import option_inputs
+from failrank.ui.session import Session
+from failrank.ui.widgets import job_panel, notice, remark, showing_errors
+from failrank.workspace import Workspace
+
+_MODES = {"replay": "Replay against the truth", "picks": "Picks, without truth"}
+_NEXT_STEP = {
+    "replay": "Choose selectors and press Compare, to see how many failures each finds for the labels it spends.",
+    "picks": "Choose selectors and press Compare, to see which images each would have you label next.",
+}
+
+
+def show_compare_page() -> None:
+    if (session := ready_session()) is None:
+        return
+    workspace = session.workspace
+    collect_outbox(workspace)
+    job = workspace.jobs.get("compare")
+    with_truth = job.arguments["with_truth"] if job else has_truth(workspace.folder)
+    first = st.session_state.setdefault(
+        f"compare-mode-{workspace.folder.identity}", "replay" if with_truth else "picks"
+    )
+    mode = (
+        st.segmented_control(
+            "Mode",
+            list(_MODES),
+            format_func=_MODES.__getitem__,
+            default=first,
+            required=True,
+            label_visibility="collapsed",
+        )
+        or first
+    )
+    result = kept_comparison(workspace.folder, mode)
+    busy = job is not None and job.status.active
+    unfinished = job if job and job.status.state != "done" and (busy or with_truth == (mode == "replay")) else None
+    with st.expander("Selectors and settings", expanded=not busy and (result is None or unfinished is not None)):
+        _settings(session, mode, busy)
+    if unfinished:
+        job_panel(unfinished)
+    if busy:
+        return
+    if result is None:
+        notice(_NEXT_STEP[mode])
+        return
+    remark(comparison_of(result))
+    for note in result["notes"]:
+        notice(note, "warning")
+    if mode == "replay":
+        show_replay(result)
+    else:
+        show_picks(workspace, result)
+
+
+def _settings(session: Session, mode: str, busy: bool) -> None:
+    workspace, replay = session.workspace, mode == "replay"
+    upload = None
+    with st.form(f"compare-{mode}", border=False, enter_to_submit=False):
+        chosen = _selector_boxes(session, mode)
+        with st.container(horizontal=True):
+            title, usual = ("Labels to spend", USUAL_BUDGET) if replay else ("Picks for each", USUAL_PICKS)
+            protocol = Protocol(st.number_input(title, 1, value=usual, step=10, width=160))
+            if replay:
+                protocol = Protocol(
+                    protocol.budget,
+                    st.number_input("Labels between rankings", 1, value=protocol.batch, width=170),
+                    st.number_input("Seeds", 1, MOST_SEEDS, protocol.seeds, width=160),
+                    st.number_input("Random labels to start", 0, step=100, width=170),
+                )
+            options = option_inputs(session.options)
+        if replay:
+            own = " (optional: the project has its own)" if has_truth(workspace.folder) else ""
+            about = "Columns item and label, for the whole pool or a random sample. Labels from the queue will not do."
+            upload = st.file_uploader(f"True labels as CSV{own}", ["csv", "tsv", "txt"], help=about, width=720)
+        submitted = st.form_submit_button("Compare", type="primary", disabled=busy)
+    if not submitted:
+        return
+    with showing_errors():
+        if not chosen:
+            raise FailrankError("Tick at least one selector.")
+        if replay and upload is None and not has_truth(workspace.folder):
+            raise FailrankError(f"This project has no true labels. Upload some, or choose “{_MODES['picks']}”.")
+        file = _keep_upload(workspace, upload.name, upload.getvalue()) if upload else None
+        workspace.start_comparison(Request(chosen, replay, file, protocol, options))
+        st.rerun()
+
+
+def _selector_boxes(session: Session, mode: str) -> list[str]:
+    chosen = []
+    for family, kinds in FAMILIES.items():
+        reasons = {kind.name: session.workspace.costly.obstacle(kind.name, session.options) for kind in kinds}
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.markdown(f"**{family}**", width=100)
+            for kind in kinds:
+                usual, off = kind.name in USUAL_SELECTORS, reasons[kind.name] is not None
+                if st.checkbox(kind.name, usual, f"{mode}-{kind.name}", kind.summary, disabled=off) and not off:
+                    chosen.append(kind.name)
+            for reason in dict.fromkeys(filter(None, reasons.values())):
+                remark(f"Off: {reason}.")
+    return chosen
+
+
+def _keep_upload(workspace: Workspace, name: str, content: bytes) -> str:
+    """The job reads a file, and its messages should bear the user's own name for it."""
+    path = workspace.folder.cache.folder / "uploads" / PurePath(name.replace("\\", "/")).name
+    with atomic_write(path) as stream:
+        stream.write(content)
+    return str(path)

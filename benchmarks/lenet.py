@@ -16,6 +16,9 @@ from torch import nn
 from tqdm import trange
 
 from failrank import Project
+from failrank.evaluation.metrics import kendall_tau
+from failrank.models.loading import wrap_module
+from failrank.models.neurons import neuron_outputs
 
 PAPER = {
     "kl": 0.3048,
@@ -63,6 +66,20 @@ def save_images(folder: Path, names: list[str], images: np.ndarray) -> Path:
     return folder
 
 
+def open_range_kmnc_tau(model: nn.Module, images: np.ndarray, test_images: np.ndarray, truth: np.ndarray) -> float:
+    """KMNC as it comes out if a neuron at its training minimum, such as a ReLU's zero, hits no section."""
+    classifier = wrap_module("lenet", model, (28, 28), None, None)
+    classifier.probe([Image.new("RGB", (28, 28))])
+
+    def neurons(grey: np.ndarray) -> np.ndarray:
+        batches = torch.split(torch.tensor(grey)[:, None].expand(-1, 3, -1, -1), 500)
+        return np.vstack([np.hstack(neuron_outputs(classifier, batch / 255)) for batch in batches])
+
+    trained, tested = neurons(images), neurons(test_images)
+    inside = (tested > trained.min(axis=0)) & (tested <= trained.max(axis=0))
+    return kendall_tau(inside.mean(axis=1), tested[:, -10:].argmax(axis=1) != truth)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--source", type=Path, default=Path("/usr/share/datasets/fashion-mnist"))
@@ -91,6 +108,7 @@ def main() -> None:
         tau, published = entry["tau"], PAPER[entry["selector"]]
         measured, gap = ("undefined", "") if tau is None else (f"{tau:.3f}", f"{tau - published:+.3f}")
         print(f"| {entry['selector']} | {measured} | {published:.3f} | {gap} |")
+    print(f"\nkmnc without the lower end of each range: {open_range_kmnc_tau(model, images, test_images, truth):.3f}")
 
 
 if __name__ == "__main__":

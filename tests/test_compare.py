@@ -150,3 +150,16 @@ def test_the_command_prints_json_and_writes_csv_without_losing_a_file(tmp_path, 
     assert f"{entries[0]['atrc']:.1f}" in capsys.readouterr().out
     assert main(["compare", str(project.path), "--selectors", "all", "--budget", "5"]) == 0
     assert "Left out var, weighted_var" in capsys.readouterr().out
+
+
+def test_hunted_labels_are_refused_as_a_new_projects_truth_and_a_random_queue_passes(tmp_path, project, pool):
+    def exported(selector):
+        project.label(pool.true_labels(entry.item for entry in project.queue(100, selector)))
+        project.export_labels(tmp_path / f"{selector}.csv")
+        return tmp_path / f"{selector}.csv"
+
+    assert project.compare("maxp", truth=exported("random"))["items"] == 100
+    with pytest.raises(FailrankError, match=r"maxp\.csv: holds labels that a selector chose"):
+        Project.create(tmp_path / "again", probs=pool.probs, classes=CLASSES, truth=exported("maxp"))
+    with pytest.raises(FailrankError, match="unknown selector 5"):
+        project.compare(5)

@@ -51,7 +51,15 @@ def test_dsa_comes_from_the_right_images(full):
 def test_a_changed_training_set_is_measured_again(full, train):
     assert full.queue(1, "snac")[0].score > 0
     write_images(train, {f"r/pure{c}.png": np.roll([255, 0, 0], c) for c in range(3)})
-    assert Project.open(full.path).queue(1, "snac")[0].score == 0
+    assert full.queue(1, "snac")[0].score == 0
+
+
+def test_a_job_that_saw_another_training_set_is_not_run_for_ever(full, train):
+    workspace = Workspace(full.path)
+    assert workspace.costly.missing("snac", Options())
+    write_images(train, {"r/0.png": (255, 0, 0)}, size=(99, 99))  # Written over, so no folder changes.
+    assert workspace.signal_job("snac", Options()).wait(120).state == "done"
+    assert workspace.signal_job("snac", Options()) is None
 
 
 def test_missing_inputs_are_named(tmp_path, project, full, images, model_file, train):

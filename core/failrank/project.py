@@ -18,7 +18,7 @@ from failrank.jobs.creation import create_project
 from failrank.jobs.recipe import PathLike, Recipe, is_path, user_path
 from failrank.jobs.terminal import terminal_progress
 from failrank.jobs.truth import has_truth
-from failrank.ranking.registry import SELECTORS
+from failrank.ranking.registry import SELECTORS, selector_names
 from failrank.ranking.selector import Options
 from failrank.records import (
     ANSWER_OF_CODE,
@@ -39,6 +39,7 @@ class Project:
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
+        self._offered_by: dict[int, str] = {}
 
     @classmethod
     def create(
@@ -109,6 +110,7 @@ class Project:
         check_whole("n", n, 0)
         workspace = self._workspace
         ranking = workspace.rank(min(int(n), len(workspace.names)), selector, Options(seed, k, passes))
+        self._offered_by |= dict.fromkeys(ranking.rows.tolist(), selector)
         predicted = workspace.signals.predicted
         return [
             QueueEntry(workspace.names[row], float(ranking.scores[row]), workspace.classes[predicted[row]])
@@ -148,11 +150,11 @@ class Project:
         """
         file = None if truth is None or isinstance(truth, bool) else str(user_path(truth))
         with_truth = has_truth(self._workspace.folder) if truth is None else bool(truth)
-        names = USUAL_SELECTORS if selectors is None else [selectors] if isinstance(selectors, str) else selectors
+        names = selector_names(USUAL_SELECTORS if selectors is None else selectors)
         protocol = Protocol(
             (USUAL_BUDGET if with_truth else USUAL_PICKS) if budget is None else budget, batch, seeds, start
         )
-        return self._workspace.compare(Request(list(names), with_truth, file, protocol, Options(seed, k, passes)))
+        return self._workspace.compare(Request(names, with_truth, file, protocol, Options(seed, k, passes)))
 
     def label(self, labels: Mapping[str, str | Answer | None]) -> None:
         """Store a class name or an `Answer` for each item; None removes its label. All or nothing."""
@@ -163,7 +165,8 @@ class Project:
         for item, label in labels.items():
             if not isinstance(label, str | Answer | None) or label not in codes:
                 raise FailrankError(f"{self.path}: has no class named {label!r}, given for {item!r}")
-        self._workspace.log.record({self._row(item): codes[label] for item, label in labels.items()}, "hunted")
+        by_row = {self._row(item): codes[label] for item, label in labels.items()}
+        self._workspace.log.record(by_row, "hunted", self._offered_by)
 
     def undo(self) -> list[str]:
         """Take back the latest `label` call, key press or import. Returns its items: none if nothing is left."""

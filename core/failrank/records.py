@@ -27,6 +27,11 @@ def no_progress(stage: str, done: int, total: int) -> None:
     """A Progress that reports to nobody."""
 
 
+def within(part: str, progress: Progress) -> Progress:
+    """Reports stages as belonging to one part of a longer task."""
+    return lambda stage, done, total: progress(f"{part}. {stage}", done, total)
+
+
 def check_whole(argument: str, value: Any, least: int, most: int | None = None) -> None:
     if not isinstance(value, Integral) or int(value) < least or (most is not None and int(value) > most):
         bounds = f", {least:,} or more" if most is None else f" from {least:,} to {most:,}"

@@ -51,7 +51,7 @@ class Workspace:
         self._lock = threading.RLock()
         self._signals: Signals | None = None
         self._usable: Mask = np.ones(len(self.names), dtype=bool)
-        self._rankers: dict[tuple[str, Options], Ranker] = {}
+        self._rankers: dict[tuple[str, Options, tuple[str, ...]], Ranker] = {}
 
     def is_ready(self) -> bool:
         """Whether ranking can start without computing a deleted cache again."""
@@ -76,10 +76,12 @@ class Workspace:
         """A costly signal that is missing is computed here. A page runs `signal_job` first."""
         kind = selector_named(selector)
         with self._lock:
-            if (ranker := self._rankers.pop((selector, options), None)) is None:
+            self.costly.check(selector, options)
+            key = (selector, options, self.costly.cache_names(selector, options))
+            if (ranker := self._rankers.pop(key, None)) is None:
                 with terminal_progress() as progress:
                     ranker = Ranker(kind(self.costly.signals_for(selector, options, progress), options))
-            self._rankers[selector, options] = ranker
+            self._rankers[key] = ranker
             if len(self._rankers) > _RANKERS_KEPT:
                 del self._rankers[next(iter(self._rankers))]
             allowed = self._usable if among is None else self._usable & among
@@ -142,12 +144,14 @@ class Workspace:
 
     def signal_job(self, selector: str, options: Options, restart: bool = False) -> Job | None:
         """The job that computes what the selector still lacks, or None if it can rank."""
-        known = self.jobs.copy()
-        if (name := self.costly.missing(selector, options)) is None:
+        finished = {name for name, job in self.jobs.copy().items() if job.status.state == "done"}
+        if (name := self.costly.missing(selector, options)) in finished:
+            # Its result is not there: the cache was deleted since, or the job saw another training set.
+            self.costly.list_again()
+            name = self.costly.missing(selector, options)
+        if name is None:
             return None
-        # It had finished and its result is not there: the cache was deleted since.
-        lost = name in known and known[name].status.state == "done" and self.costly.missing(selector, options)
-        return self._job(name, "signals", restart or bool(lost), selector=selector, options=asdict(options))
+        return self._job(name, "signals", restart or name in finished, selector=selector, options=asdict(options))
 
     def start_comparison(self, request: Request) -> Job:
         return self._job("compare", "compare", True, **asdict(request))

@@ -23,9 +23,11 @@ def test_a_costly_selector_is_computed_while_labeling_goes_on(tmp_path, start, p
     expect(page.get_by_role("progressbar")).to_be_visible()
     first = answer(page, "1")
     wait_saved(page)
+    place = page.locator(".fr-actions").bounding_box()
     gate.touch()
     expect(page.locator(".fr-why")).to_contain_text("dropout passes", timeout=90_000)
     expect(page.get_by_text("is not ready yet")).to_be_hidden()
+    assert page.locator(".fr-actions").bounding_box() == place
     best = next(entry.item for entry in project.queue(2, "bald") if entry.item != shown(page))
     second = answer(page, "2")
     assert answer(page, "3") == best

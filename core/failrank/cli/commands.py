@@ -89,6 +89,8 @@ def compare(options: Namespace) -> Result:
     out = user_path(options.csv) if options.csv else None
     if out and out.suffix.lower() != ".csv":
         raise FailrankError(f"{out}: the name must end in .csv")
+    if out and options.truth and out.resolve() == user_path(options.truth).resolve():
+        raise FailrankError(f"{out}: is the truth itself; choose another name for --csv")
     names = options.selectors and [name for given in options.selectors for name in given.split(",") if name]
     given = ("truth", "budget", "batch", "seeds", "start", "seed", "k", "passes")
     result = project.compare(names, **{name: getattr(options, name) for name in given})

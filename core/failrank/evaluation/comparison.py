@@ -42,6 +42,7 @@ def simulate(
     wrong = truth != signals.predicted
     count = protocol.seeds if kind.uses_seed or protocol.start else 1
     runs: list[Replay] = []
+    kind.import_libraries()
     started = time.perf_counter()
 
     def report(spent: int) -> None:

@@ -42,7 +42,8 @@ class Job:
             [sys.executable, "-P", "-m", "failrank.jobs.worker", task, json.dumps(arguments)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env={"NUMBA_CACHE_DIR": str(numba_cache), **os.environ},
+            # Threads that spin for long crawl once labeling takes a core from one of them.
+            env={"NUMBA_CACHE_DIR": str(numba_cache), "GOMP_SPINCOUNT": "5000", **os.environ},
         )
         self._follower = threading.Thread(target=self._follow, daemon=True)
         self._follower.start()

@@ -17,7 +17,7 @@ from failrank.jobs.truth import load_truth
 from failrank.ranking.ranker import Ranker
 from failrank.ranking.registry import SELECTORS, selector_named
 from failrank.ranking.selector import Options, Signals
-from failrank.records import Progress, is_verdict
+from failrank.records import Progress, is_verdict, within
 from failrank.store.folder import ProjectFolder
 from failrank.store.label_log import LabelLog
 
@@ -89,12 +89,11 @@ def _replays(
     wrong = known & (truth.codes != signals.predicted)
     seeds = range(options.seed, options.seed + protocol.seeds)
     failures = np.mean([wrong.sum() - wrong[starting_rows(truth.codes, protocol.start, seed)].sum() for seed in seeds])
-    results = [
-        simulate(
-            selector_named(name), costly.signals_for(name, options, progress), options, truth.codes, protocol, progress
-        )
-        for name in names
-    ]
+    results = []
+    for place, name in enumerate(names, start=1):
+        own = within(f"Selector {place} of {len(names)}", progress)
+        given = costly.signals_for(name, options, own)
+        results.append(simulate(selector_named(name), given, options, truth.codes, protocol, own))
     return {
         "mode": "replay",
         **{name: int(value) for name, value in asdict(protocol).items()},

@@ -28,7 +28,7 @@ class CostlySignals:
         self._folder, self._signals, self._module = folder, signals, module
         # Probabilities that were computed again from a changed model must not meet the old model's signals.
         self._model_key = _digest(signals.probs[:: len(signals.probs) // 1000 + 1].tobytes())
-        self._training_key: str | None = None
+        self._listing: tuple[object, str] = (None, "")
 
     def obstacle(self, selector: str, options: Options) -> str | None:
         """Why this project cannot use the selector, if it cannot."""
@@ -40,6 +40,10 @@ class CostlySignals:
                 return reason
         return None
 
+    def check(self, selector: str, options: Options) -> None:
+        if reason := self.obstacle(selector, options):
+            raise FailrankError(f"{self._folder.path}: the selector {selector} {reason}")
+
     def is_ready(self, selector: str, options: Options) -> bool:
         return not self.obstacle(selector, options) and not self.missing(selector, options)
 
@@ -48,10 +52,16 @@ class CostlySignals:
         absent = (signal for signal in costly_needs(selector) if self._cached(signal, options) is None)
         return next((self._name(signal, options) for signal in absent), None)
 
+    def cache_names(self, selector: str, options: Options) -> tuple[str, ...]:
+        """They change when the selector's costly signals do."""
+        return tuple(self._name(signal, options) for signal in costly_needs(selector))
+
+    def list_again(self) -> None:
+        self._listing = (None, "")
+
     def signals_for(self, selector: str, options: Options, progress: Progress) -> Signals:
         """The project's signals with those that the selector needs, computed now if they are not cached."""
-        if reason := self.obstacle(selector, options):
-            raise FailrankError(f"{self._folder.path}: the selector {selector} {reason}")
+        self.check(selector, options)
         costly = {signal: self._load(signal, options, progress) for signal in costly_needs(selector)}
         return replace(self._signals, costly=costly) if costly else self._signals
 
@@ -87,9 +97,17 @@ class CostlySignals:
     def _name(self, signal: CostlySignal, options: Options) -> str:
         detail = {"dropout": options.passes, "graph": options.k}.get(signal, "")
         if signal in _FROM_TRAINING_SET:
-            self._training_key = self._training_key or _listing_digest(self._training_root())
-            detail = f"-{self._training_key}"
+            detail = f"-{self._training_key()}"
         return f"{signal}{detail}-{self._model_key}"
+
+    def _training_key(self) -> str:
+        """Listing a large set is slow, so it waits until a class's folder changes, or `list_again`."""
+        root, times = self._training_root(), []
+        with suppress(OSError):
+            times = [folder.stat().st_mtime_ns for folder in (root, *root.iterdir())]
+        if (root, times) != self._listing[0]:
+            self._listing = ((root, times), _listing_digest(root))
+        return self._listing[1]
 
     def _runs_model(self) -> bool:
         model = self._folder.settings.model

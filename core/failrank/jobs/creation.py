@@ -10,11 +10,13 @@ import numpy as np
 from PIL import Image
 
 from failrank.errors import FailrankError
+from failrank.formats.labels_csv import has_hunted_rows
 from failrank.jobs.class_names import ClassNames
 from failrank.jobs.derived import load_signals
 from failrank.jobs.indexing import Index, index_images, load_classifier, sample_images
 from failrank.jobs.pool import Pool
 from failrank.jobs.recipe import Recipe, is_path, user_path
+from failrank.jobs.truth import chosen_by_a_selector
 from failrank.records import DEFAULT_ENCODER, UNANSWERED, Progress
 from failrank.store.folder import check_can_create, new_project_folder, write_catalog
 from failrank.store.label_log import LabelLog
@@ -50,6 +52,8 @@ def create_project(path: Path, recipe: Recipe, progress: Progress) -> None:
     elif pool.probs is not None:
         classes = names.settle(pool.probs.origin, pool.probs.values.shape[1], None, notes)
     labels, truth = (pool.read_answers(file, classes) for file in (recipe.labels, recipe.truth))
+    if recipe.truth is not None and len(truth) < len(pool.listed) and has_hunted_rows(user_path(recipe.truth)):
+        raise chosen_by_a_selector(user_path(recipe.truth))
     encoder, side = _load_encoder(recipe, sample, notes, progress)
     context = _context_kind(recipe, encoder, notes)
 

@@ -42,15 +42,19 @@ def load_truth(folder: ProjectFolder, file: Path | None, usable: Mask) -> Truth:
     if covered.sum() == usable.sum():
         return Truth(codes, [])
     if (file is not None and has_hunted_rows(file)) or _follows_the_hunt(folder, covered, usable):
-        raise FailrankError(
-            f"{origin}: holds labels that a selector chose, which cannot judge selectors; "
-            "give the truth for the whole pool, or for a random sample"
-        )
+        raise chosen_by_a_selector(origin)
     note = (
         f"The truth covers {covered.sum():,} of {usable.sum():,} items, and only those were offered. "
         "The comparison is fair only if they were chosen at random."
     )
     return Truth(codes, [note])
+
+
+def chosen_by_a_selector(origin: Path) -> FailrankError:
+    return FailrankError(
+        f"{origin}: holds labels that a selector chose, which cannot judge selectors; "
+        "give the truth for the whole pool, or for a random sample"
+    )
 
 
 def _follows_the_hunt(folder: ProjectFolder, covered: Mask, usable: Mask) -> bool:

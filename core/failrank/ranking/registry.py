@@ -1,5 +1,6 @@
 """Every selector, by family and by name."""
 
+from collections.abc import Iterable
 from typing import Any, cast, get_args
 
 from failrank.errors import FailrankError
@@ -32,6 +33,12 @@ def selector_named(name: str) -> type[Selector[Any]]:
     if not isinstance(name, str) or name not in SELECTORS:
         raise FailrankError(f"unknown selector {name!r}: choose from {', '.join(SELECTORS)}")
     return SELECTORS[name]
+
+
+def selector_names(given: Any) -> list[str]:
+    """A user's one name, or several, as a list without repeats."""
+    names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    return names if names == ["all"] else list(dict.fromkeys(selector_named(name).name for name in names))
 
 
 def costly_needs(name: str) -> list[CostlySignal]:

@@ -78,6 +78,10 @@ class Selector(ABC, Generic[Fit]):
         self.signals = signals
         self.options = options
 
+    @classmethod
+    def import_libraries(cls) -> None:
+        """Load now what it would load on first use, so that a timing leaves that out."""
+
     @abstractmethod
     def fit(self, labels: Ints) -> Fit:
         """Learn from labels. May be slow, and must not change the selector: it can run on another thread."""

@@ -33,6 +33,10 @@ class TestRank(Selector["Networks | None"]):
         self._intrinsic = np.column_stack([signals.probs, self._gini.astype(np.float32)]).astype(np.float32)
         self._labeled_graph = LabeledGraph(signals.context, min(options.k, len(signals.probs)))
 
+    @classmethod
+    def import_libraries(cls) -> None:
+        import failrank.ranking.gcn  # noqa: F401
+
     def fit(self, labels: Ints) -> "Networks | None":
         labeled = labels != UNANSWERED
         wrong = is_failure(labels, self.signals.predicted)

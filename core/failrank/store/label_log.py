@@ -57,11 +57,11 @@ class LabelLog:
             self._known = (latest[0], latest[1], answers)
         return answers
 
-    def record(self, codes: Mapping[int, int], source: Source) -> None:
-        """Store answers by row as one action."""
+    def record(self, codes: Mapping[int, int], source: Source, offered_by: Mapping[int, str] | None = None) -> None:
+        """Store answers by row as one action, with the selector that offered each row, if one did."""
         if codes:
             with self._database.writing() as connection:
-                _add_events(connection, _add_action(connection), codes, source, None)
+                _add_events(connection, _add_action(connection), codes, source, offered_by or {})
 
     def record_key_press(
         self, row: int, code: int, selector: str, client: str, seq: int, pressed: datetime, group: Sequence[int] = ()
@@ -80,8 +80,8 @@ class LabelLog:
                 return False
             copies = {member: code for member in group if _closing_event(connection, member) is None}
             action = _add_action(connection, token)
-            _add_events(connection, action, {row: code}, "hunted", selector)
-            _add_events(connection, action, copies, "hunted", None)
+            _add_events(connection, action, {row: code}, "hunted", {row: selector})
+            _add_events(connection, action, copies, "hunted", {})
         return True
 
     def undo(self, token: str | None = None) -> list[int]:
@@ -108,9 +108,9 @@ class LabelLog:
         return None
 
     def recent_from_queue(self, limit: int) -> list[Event]:
-        """The latest answers to the queue, newest first, as far back as the last change of another kind."""
+        """The latest answers to the card, newest first, as far back as the last change of another kind."""
         with self._database.reading() as connection:
-            return list(takewhile(lambda event: event.selector, _events(connection, _NEWEST_NOT_COPIED, limit)))
+            return list(takewhile(_is_key_press, _events(connection, _NEWEST_NOT_COPIED, limit)))
 
     def history(self, limit: int) -> list[Event]:
         """The latest events, newest first, undone ones included."""
@@ -126,6 +126,10 @@ class LabelLog:
 
 def key_press_token(client: str, seq: int) -> str:
     return f"{client}:{seq}"
+
+
+def _is_key_press(event: Event) -> bool:
+    return ":" in event.action.token
 
 
 def _events(connection: sqlite3.Connection, clause: str, *parameters: int) -> list[Event]:
@@ -150,12 +154,23 @@ def _add_action(connection: sqlite3.Connection, token: str | None = None, undoes
 
 
 def _add_events(
-    connection: sqlite3.Connection, action: int | None, codes: Mapping[int, int], source: Source, selector: str | None
+    connection: sqlite3.Connection,
+    action: int | None,
+    codes: Mapping[int, int],
+    source: Source,
+    offered_by: Mapping[int, str],
 ) -> None:
     connection.executemany(
         "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)",
         [
-            (action, int(row), _WORD_OF_CODE.get(code, "class"), int(code) if code >= 0 else None, source, selector)
+            (
+                action,
+                int(row),
+                _WORD_OF_CODE.get(code, "class"),
+                int(code) if code >= 0 else None,
+                source,
+                offered_by.get(row),
+            )
             for row, code in codes.items()
         ],
     )

@@ -67,7 +67,7 @@ def histograms_figure(result: Json, columns: int) -> go.Figure:
                 name=f"Model {outcome}",
                 legendgroup=outcome,
                 showlegend=index == 0,
-                marker={"color": colour, "opacity": 0.65, "pattern": {"shape": pattern, "size": 5, "solidity": 0.15}},
+                marker={"color": colour, "opacity": 0.65, "pattern": {"shape": pattern, "fillmode": "overlay"}},
                 hovertemplate="%{customdata:,} images near %{x:.3g}",
             )
             figure.add_trace(bars, index // columns + 1, index % columns + 1)

@@ -1,6 +1,7 @@
 """The Compare page: choosing selectors and starting the job that compares them."""
 
 from pathlib import PurePath
+from typing import Any
 
 import streamlit as st
 
@@ -10,6 +11,7 @@ from failrank.files import atomic_write
 from failrank.jobs.comparing import USUAL_BUDGET, USUAL_PICKS, USUAL_SELECTORS, Request, kept_comparison
 from failrank.jobs.truth import has_truth
 from failrank.ranking.registry import FAMILIES
+from failrank.records import is_verdict
 from failrank.ui.compare_results import show_picks, show_replay
 from failrank.ui.describe import comparison_of
 from failrank.ui.outbox import collect_outbox
@@ -51,7 +53,7 @@ def show_compare_page() -> None:
     busy = job is not None and job.status.active
     unfinished = job if job and job.status.state != "done" and (busy or with_truth == (mode == "replay")) else None
     with st.expander("Selectors and settings", expanded=not busy and (result is None or unfinished is not None)):
-        _settings(session, mode, busy)
+        _settings(session, mode, busy, result or {})
     if unfinished:
         job_panel(unfinished)
     if busy:
@@ -65,23 +67,26 @@ def show_compare_page() -> None:
     if mode == "replay":
         show_replay(result)
     else:
+        if result["labels"] != is_verdict(workspace.log.answers().codes).sum():
+            notice("The labels have changed since. Press Compare, under Selectors and settings, for today's picks.")
         show_picks(workspace, result)
 
 
-def _settings(session: Session, mode: str, busy: bool) -> None:
+def _settings(session: Session, mode: str, busy: bool, last: dict[str, Any]) -> None:
+    """The fields start from the last result's settings."""
     workspace, replay = session.workspace, mode == "replay"
     upload = None
     with st.form(f"compare-{mode}", border=False, enter_to_submit=False):
-        chosen = _selector_boxes(session, mode)
+        chosen = _selector_boxes(session, mode, [entry["selector"] for entry in last.get("selectors", ())])
         with st.container(horizontal=True):
             title, usual = ("Labels to spend", USUAL_BUDGET) if replay else ("Picks for each", USUAL_PICKS)
-            protocol = Protocol(st.number_input(title, 1, value=usual, step=10, width=160))
+            protocol = Protocol(st.number_input(title, 1, value=last.get("budget") or usual, step=10, width=160))
             if replay:
                 protocol = Protocol(
                     protocol.budget,
-                    st.number_input("Labels between rankings", 1, value=protocol.batch, width=170),
-                    st.number_input("Seeds", 1, MOST_SEEDS, protocol.seeds, width=160),
-                    st.number_input("Random labels to start", 0, step=100, width=170),
+                    st.number_input("Labels between rankings", 1, value=last.get("batch", protocol.batch), width=170),
+                    st.number_input("Seeds", 1, MOST_SEEDS, last.get("seeds", protocol.seeds), width=160),
+                    st.number_input("Random labels to start", 0, value=last.get("start", 0), step=100, width=170),
                 )
             options = option_inputs(session.options)
         if replay:
@@ -101,14 +106,14 @@ def _settings(session: Session, mode: str, busy: bool) -> None:
         st.rerun()
 
 
-def _selector_boxes(session: Session, mode: str) -> list[str]:
+def _selector_boxes(session: Session, mode: str, ticked: list[str]) -> list[str]:
     chosen = []
     for family, kinds in FAMILIES.items():
         reasons = {kind.name: session.workspace.costly.obstacle(kind.name, session.options) for kind in kinds}
         with st.container(horizontal=True, vertical_alignment="center"):
             st.markdown(f"**{family}**", width=100)
             for kind in kinds:
-                usual, off = kind.name in USUAL_SELECTORS, reasons[kind.name] is not None
+                usual, off = kind.name in (ticked or USUAL_SELECTORS), reasons[kind.name] is not None
                 if st.checkbox(kind.name, usual, f"{mode}-{kind.name}", kind.summary, disabled=off) and not off:
                     chosen.append(kind.name)
             for reason in dict.fromkeys(filter(None, reasons.values())):

@@ -35,7 +35,8 @@ PAPER = {
     "nbc": 0.0067,
 }
 EPOCHS = 15
-_SCRIPT = Path(__file__).resolve().parents[1] / "scripts" / "make_demo_assets.py"
+FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
+read_split = runpy.run_path(str(Path(__file__).resolve().parents[1] / "scripts" / "make_demo_assets.py"))["read_split"]
 
 
 def lenet() -> nn.Module:
@@ -66,6 +67,12 @@ def save_images(folder: Path, names: list[str], images: np.ndarray) -> Path:
     return folder
 
 
+def save_truth(file: Path, names: list[str], labels: np.ndarray) -> Path:
+    with file.open("w", newline="") as stream:
+        csv.writer(stream).writerows([("item", "label"), *zip(names, labels, strict=True)])
+    return file
+
+
 def open_range_kmnc_tau(model: nn.Module, images: np.ndarray, test_images: np.ndarray, truth: np.ndarray) -> float:
     """KMNC as it comes out if a neuron at its training minimum, such as a ReLU's zero, hits no section."""
     classifier = wrap_module("lenet", model, (28, 28), None, None)
@@ -82,17 +89,14 @@ def open_range_kmnc_tau(model: nn.Module, images: np.ndarray, test_images: np.nd
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--source", type=Path, default=Path("/usr/share/datasets/fashion-mnist"))
+    parser.add_argument("--source", type=Path, default=FASHION_MNIST)
     parser.add_argument("--seed", type=int, default=0, help="for training")
     options = parser.parse_args()
-    read_split = runpy.run_path(str(_SCRIPT))["read_split"]
     (images, labels), (test_images, truth) = (read_split(options.source, split) for split in ("train", "t10k"))
     model = train(torch.tensor(images), torch.tensor(labels).long(), options.seed)
 
     with tempfile.TemporaryDirectory() as temporary:
         folder, names = Path(temporary), [f"{row:05}.png" for row in range(len(truth))]
-        with (folder / "truth.csv").open("w", newline="") as stream:
-            csv.writer(stream).writerows([("item", "label"), *zip(names, truth, strict=True)])
         project = Project.create(
             folder / "project",
             images=save_images(folder / "pool", names, test_images),
@@ -100,7 +104,7 @@ def main() -> None:
             train=save_images(folder / "train", [f"{label}/{row}.png" for row, label in enumerate(labels)], images),
             encoder="none",
         )
-        result = project.compare(list(PAPER), truth=folder / "truth.csv")
+        result = project.compare(list(PAPER), truth=save_truth(folder / "truth.csv", names, truth))
 
     print(f"Test accuracy {1 - result['failures'] / result['items']:.2%}; the paper's is 89.99%\n")
     print("| Selector | Tau | In the paper | Gap |\n|---|---|---|---|")

@@ -60,3 +60,9 @@ def wait_saved(page):
 def choose(page, label, option):
     page.get_by_role("combobox", name=label).click()
     page.get_by_role("option", name=option, exact=True).click()
+
+
+def tick_only(page, *names):
+    for box in page.get_by_test_id("stCheckbox").filter(visible=True).all():
+        if box.get_by_role("checkbox", include_hidden=True).is_checked() != (box.inner_text().strip() in names):
+            box.locator("label").first.click(position={"x": 5, "y": 10})

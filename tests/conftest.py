@@ -1,10 +1,12 @@
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import settings
 
+from blind_task import BlindTask
 from failrank import Project
 from pools import CLASSES, blind_spot_pool, write_images
 
@@ -24,6 +26,16 @@ def pool():
 @pytest.fixture
 def project(tmp_path, pool):
     return Project.create(tmp_path / "project", probs=pool.probs, embeddings=pool.embeddings, classes=CLASSES)
+
+
+@pytest.fixture(scope="session")
+def task_original(tmp_path_factory):
+    return BlindTask(tmp_path_factory.mktemp("task")).write()
+
+
+@pytest.fixture
+def task(tmp_path, task_original):
+    return BlindTask(shutil.copytree(task_original.root, tmp_path / "task"))
 
 
 @pytest.fixture

@@ -97,3 +97,23 @@ def test_plain_streamlit_gets_the_same_options_as_serve():
             value = value[part]
         assert str(value).lower() == expected
     assert config["server"]["address"] == "127.0.0.1"
+
+
+def test_the_retraining_commands(run, task):
+    def value(command):
+        code, out, _ = run(f"{command} --json")
+        assert code == 0
+        return json.loads(out)
+
+    path = task.project(holdout=None).path
+    assert "cannot be measured" in run(f"retrain {path} --steps 2 --mode last-layer --no-soft-labels")[1]
+    assert value(f"attach {path} --holdout task/holdout")["holdout"] == str(task.root / "holdout")
+    assert "too close to call: +0.0 points" in run(f"retrain {path} --steps 2 --lr 1e-8")[1]
+    record = value(f"retrain {path} --steps 80 --lr 0.02 --promote")
+    assert value(f"versions {path}")[2] == record
+    assert "3 (in use)" in run(f"versions {path}")[1]
+    assert value(f"export-model {path} out.safetensors") == {"version": 3, "path": "out.safetensors"}
+    assert task.module("out.safetensors")[0].weight.equal(task.module(record["weights"])[0].weight)
+    assert [value(f"{command}")["version"] for command in (f"rollback {path}", f"promote {path} 1")] == [0, 1]
+    simulate = f"simulate {path} --truth task/truth.csv --selectors maxp,random --rounds 1 --labels 5 --steps 2"
+    assert "1 simulated round of 5 labels" in run(simulate)[1]

@@ -131,3 +131,18 @@ def test_the_callers_module_runs_in_eval_mode_and_is_left_as_it_was(tmp_path, im
 def test_a_model_that_does_not_fit_is_named_with_the_cause(tmp_path, images, module, message):
     with pytest.raises(FailrankError, match=message):
         Project.create(tmp_path / "project", images, module, encoder="none")
+
+
+@pytest.mark.parametrize("mode", ["last_layer", "finetune", "scratch"])
+def test_a_retrained_hugging_face_model_loads_in_transformers(task, hub_classifier, mode):
+    project, out = task.project(model=hub_classifier[0], labels=9), task.root / "exported"
+    project.retrain(mode=mode, steps=3, learning_rate=0.01)
+    project.promote()
+    project.export_model(out)
+    model = transformers.AutoModelForImageClassification.from_pretrained(out)
+    entry = project.queue(1, "maxp")[0]
+    inputs = transformers.AutoImageProcessor.from_pretrained(out)(project.image(entry.item), return_tensors="pt")
+    assert 1 - model(**inputs).logits.softmax(dim=1).max().item() == pytest.approx(entry.score, abs=1e-5)
+    assert not model.classifier[1].weight.equal(hub_classifier[1].classifier[1].weight)
+    with pytest.raises(FailrankError, match="exported: already exists"):
+        project.export_model(out)

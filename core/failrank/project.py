@@ -15,9 +15,14 @@ from failrank.formats.labels_csv import is_export, labels_as_csv, read_labels
 from failrank.formats.names import ClassMatcher, ItemMatcher
 from failrank.jobs.comparing import USUAL_BUDGET, USUAL_PICKS, USUAL_SELECTORS, Request
 from failrank.jobs.creation import create_project
+from failrank.jobs.labeled_sets import attach
+from failrank.jobs.model_export import export_model
+from failrank.jobs.promotion import promote, roll_back
 from failrank.jobs.recipe import PathLike, Recipe, is_path, user_path
+from failrank.jobs.simulation_request import USUAL_LABELS, USUAL_ROUNDS, USUAL_TEACHERS, Simulation
 from failrank.jobs.terminal import terminal_progress
 from failrank.jobs.truth import has_truth
+from failrank.jobs.version_list import latest_version, list_versions
 from failrank.ranking.registry import SELECTORS, selector_names
 from failrank.ranking.selector import Options
 from failrank.records import (
@@ -31,6 +36,7 @@ from failrank.records import (
     check_whole,
     outcome_of,
 )
+from failrank.training.plan import Mode, Training
 from failrank.workspace import Workspace
 
 
@@ -119,11 +125,11 @@ class Project:
 
     def selectors(self) -> dict[str, str | None]:
         """Every selector's name, with None if this project can use it, or else the reason that it cannot."""
-        return {name: self._workspace.costly.obstacle(name, Options()) for name in SELECTORS}
+        return {name: self._workspace.refresh().costly.obstacle(name, Options()) for name in SELECTORS}
 
     def near_duplicates(self, item: str) -> list[str]:
         """The other items that look all but the same, and have the same prediction."""
-        return [self._workspace.names[row] for row in self._workspace.near_duplicates(self._row(item))]
+        return [self._workspace.names[row] for row in self._workspace.refresh().near_duplicates(self._row(item))]
 
     def compare(
         self,
@@ -155,6 +161,89 @@ class Project:
             (USUAL_BUDGET if with_truth else USUAL_PICKS) if budget is None else budget, batch, seeds, start
         )
         return self._workspace.compare(Request(names, with_truth, file, protocol, Options(seed, k, passes)))
+
+    def retrain(
+        self,
+        *,
+        mode: Mode = "finetune",
+        soft_labels: bool = True,
+        control: bool = False,
+        steps: int | None = None,
+        batch: int | None = None,
+        learning_rate: float | None = None,
+        seed: int = 0,
+    ) -> dict[str, Any]:
+        """Train a new version from the one in use, and return it as `versions` does. It is not promoted.
+
+        Args:
+            mode: "finetune", "last_layer" or "scratch". A project without a model trains a head on its embeddings.
+            soft_labels: Also learn from the ranker's guesses for the unlabeled pool.
+            control: Leave out the labels that are new to the version in use.
+            steps: By default this, `batch` and `learning_rate` follow from the size of the data and the model.
+        """
+        training, workspace = Training(mode, soft_labels, steps, batch, learning_rate, seed), self._workspace.refresh()
+        from failrank.jobs.retraining import retrain  # Imports torch.
+
+        with terminal_progress() as progress:
+            number = retrain(workspace.folder, training, control, progress, module=workspace.module)
+        return next(record for record in self.versions() if record["version"] == number)
+
+    def versions(self) -> list[dict[str, Any]]:
+        """Every finished round, oldest first, as `failrank versions --json` prints them."""
+        return list_versions(self._workspace.folder)
+
+    def promote(self, version: int | None = None) -> int:
+        """Score the pool with a version, by default the newest, and rank by it. 0 is the original model."""
+        folder = self._workspace.folder
+        number = latest_version(folder) if version is None else folder.versions.check(version)
+        with terminal_progress() as progress:
+            promote(folder, number, progress, self._workspace.module)
+        return number
+
+    def roll_back(self) -> int:
+        """Undo the last promotion. Returns the version that is in use again."""
+        return roll_back(self._workspace.folder)
+
+    def export_model(self, path: PathLike, version: int | None = None) -> int:
+        """Write a .safetensors file, or a Hugging Face folder, of the retrained version in use or else the newest."""
+        folder = self._workspace.folder
+        number = folder.versions.current() or latest_version(folder) if version is None else version
+        with terminal_progress() as progress:
+            export_model(folder, number, user_path(path), progress)
+        return int(number)
+
+    def attach(self, *, train: PathLike | None = None, holdout: PathLike | None = None) -> None:
+        """Give the project a training set or a holdout, in place of any that it has."""
+        attach(
+            self._workspace.refresh().folder, *(None if path is None else user_path(path) for path in (train, holdout))
+        )
+
+    def simulate(
+        self,
+        selectors: Sequence[str] | str | None = None,
+        *,
+        truth: PathLike | None = None,
+        rounds: int = USUAL_ROUNDS,
+        labels: int = USUAL_LABELS,
+        seeds: int = 3,
+        mode: Mode = "finetune",
+        soft_labels: bool = True,
+        steps: int | None = None,
+        batch: int | None = None,
+        learning_rate: float | None = None,
+        seed: int = 0,
+        k: int = 100,
+        passes: int = 50,
+    ) -> dict[str, Any]:
+        """Each selector's learning curve over simulated rounds of `labels` labels. Nothing is stored."""
+        names = selector_names(USUAL_TEACHERS if selectors is None else selectors)
+        file, workspace = None if truth is None else str(user_path(truth)), self._workspace.refresh()
+        training = Training(mode, soft_labels, steps, batch, learning_rate, seed)
+        request = Simulation(names, file, rounds, labels, seeds, training, Options(seed, k, passes))
+        from failrank.jobs.learning_curves import simulate_rounds  # Imports torch.
+
+        with terminal_progress() as progress:
+            return simulate_rounds(workspace.folder, request, progress, workspace.module)
 
     def label(self, labels: Mapping[str, str | Answer | None]) -> None:
         """Store a class name or an `Answer` for each item; None removes its label. All or nothing."""
@@ -191,7 +280,7 @@ class Project:
 
     def status(self) -> dict[str, Any]:
         """Counts and set-up, as `failrank status --json` prints them."""
-        workspace, folder = self._workspace, self._workspace.folder
+        workspace, folder = self._workspace.refresh(), self._workspace.folder
         counts = workspace.counts(workspace.log.answers())  # First: computing the cache again can add a note.
         settings, root = folder.settings, folder.image_root()
         return {
@@ -201,6 +290,9 @@ class Project:
             "classes": self.classes,
             "images": str(root) if root else None,
             "model": settings.model.name if settings.model else None,
+            "version": workspace.version,
+            "train": str(train) if (train := folder.training_root()) else None,
+            "holdout": str(holdout) if (holdout := folder.holdout_root()) else None,
             "context": settings.context,
             "encoder": settings.encoder,
             "set_aside": folder.set_aside(),
@@ -226,7 +318,9 @@ class Project:
         if path.resolve() == self._workspace.folder.database.path:
             raise FailrankError(f"{path}: is the project's own database")
         # The labels must come out at once, even if the cache is gone.
-        probs = self._workspace.folder.home_of("probs").get("probs")
+        folder = self._workspace.folder
+        version = folder.versions.current()
+        probs = (folder.versions.arrays(version) if version else folder.home_of("probs")).get("probs")
         predicted = None if probs is None else probs.argmax(axis=1).tolist()
         events = [event for event in self._workspace.log.standing() if event.code != SKIPPED]
         if path.is_file() and path.stat().st_size and not is_export(path):

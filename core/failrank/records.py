@@ -18,6 +18,12 @@ Mask = NDArray[np.bool_]
 # Called with a stage's name, the steps done and the steps in all (0 when they cannot be counted).
 Progress = Callable[[str, int, int], None]
 
+# A round's progress: each point has a "step", with a "loss", or a "holdout_accuracy" and a "holdout_loss", or all.
+Curve = list[dict[str, float]]
+
+# How a round used a pool item.
+UNUSED, WITH_LABEL, WITHOUT_LABEL = range(3)
+
 Source = Literal["hunted", "audited", "imported"]
 
 DEFAULT_ENCODER = "facebook/dinov2-small"

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from failrank.errors import FailrankError
 from failrank.images.decode import read_image
 from failrank.jobs.background import Job
 from failrank.jobs.comparing import Request, compare
 from failrank.jobs.costly import CostlySignals
-from failrank.jobs.derived import cached_map, cached_signals, load_signals
+from failrank.jobs.derived import cached_map, is_cached, load_signals
+from failrank.jobs.model_access import pool_root
+from failrank.jobs.simulation_request import Simulation
 from failrank.jobs.terminal import terminal_progress
 from failrank.projection.layout import METHODS
 from failrank.ranking.ranker import Ranker, Ranking
@@ -34,6 +35,7 @@ from failrank.records import (
 )
 from failrank.store.folder import ProjectFolder
 from failrank.store.label_log import LabelLog
+from failrank.training.plan import Training
 
 _RANKERS_KEPT = 8
 
@@ -42,33 +44,43 @@ class Workspace:
     """`module` is the project's model, if this process was given it in memory."""
 
     def __init__(self, path: Path, module: object = None) -> None:
-        self._module = module
+        self.module = module
         self.folder = ProjectFolder(path)
         self.names = self.folder.names
         self.classes = self.folder.classes
         self.log = LabelLog(self.folder.database, len(self.names))
+        self.version = self.folder.versions.current()
         self.jobs: dict[str, Job] = {}
         self._lock = threading.RLock()
         self._signals: Signals | None = None
         self._usable: Mask = np.ones(len(self.names), dtype=bool)
         self._rankers: dict[tuple[str, Options, tuple[str, ...]], Ranker] = {}
 
+    def refresh(self) -> "Workspace":
+        """Follow a promotion or a change of settings, also one that another process made."""
+        with self._lock:
+            self.folder.reload_settings()
+            if (version := self.folder.versions.current()) != self.version:
+                self.version, self._signals, self._rankers = version, None, {}
+                vars(self).pop("costly", None)
+        return self
+
     def is_ready(self) -> bool:
         """Whether ranking can start without computing a deleted cache again."""
-        return self._signals is not None or cached_signals(self.folder) is not None
+        return self._signals is not None or is_cached(self.folder)
 
     @property
     def signals(self) -> Signals:
         with self._lock:
             if self._signals is None:
                 with terminal_progress() as progress:
-                    self._signals = load_signals(self.folder, progress)
+                    self._signals = load_signals(self.folder, progress, self.version)
                 self._usable = self.folder.usable()
             return self._signals
 
     @cached_property
     def costly(self) -> CostlySignals:
-        return CostlySignals(self.folder, self.signals, self._module)
+        return CostlySignals(self.folder, self.signals, self.version, self.module)
 
     def rank(
         self, n: int, selector: str, options: Options, among: Mask | None = None, background: bool = False
@@ -76,7 +88,7 @@ class Workspace:
         """A costly signal that is missing is computed here. A page runs `signal_job` first."""
         kind = selector_named(selector)
         with self._lock:
-            self.costly.check(selector, options)
+            self.refresh().costly.check(selector, options)
             key = (selector, options, self.costly.cache_names(selector, options))
             if (ranker := self._rankers.pop(key, None)) is None:
                 with terminal_progress() as progress:
@@ -111,7 +123,7 @@ class Workspace:
 
     def compare(self, request: Request) -> dict[str, Any]:
         with terminal_progress() as progress:
-            return compare(self.folder, request, progress, self._module)
+            return compare(self.folder, request, progress, self.module)
 
     def nearest_labeled(self, rows: Ints, answers: Answers, n: int) -> list[list[tuple[int, float]]]:
         """For each row, the labeled items most like it, with their similarities."""
@@ -123,10 +135,7 @@ class Workspace:
         ]
 
     def image(self, row: int, at_least: int | None = None) -> Image.Image:
-        root = self.folder.image_root()
-        if root is None:
-            raise FailrankError(f"{self.folder.path}: was made from arrays alone and has no images")
-        return read_image(root / self.names[row], at_least)
+        return read_image(pool_root(self.folder) / self.names[row], at_least)
 
     def map_positions(self, method: str) -> Floats | None:
         return cached_map(self.folder, method)
@@ -155,6 +164,18 @@ class Workspace:
 
     def start_comparison(self, request: Request) -> Job:
         return self._job("compare", "compare", True, **asdict(request))
+
+    def start_round(self, training: Training, control: bool = False, parent: int | None = None) -> Job:
+        return self._job("round", "round", True, training=asdict(training), control=control, parent=parent)
+
+    def start_promotion(self, version: int) -> Job:
+        return self._job("promote", "promote", True, version=version)
+
+    def start_simulation(self, request: Simulation) -> Job:
+        return self._job("simulate", "simulate", True, **asdict(request))
+
+    def is_running(self, key: str) -> bool:
+        return key in self.jobs and self.jobs[key].status.active
 
     def _job(self, key: str, task: str, restart: bool, **arguments: Any) -> Job:
         """The job under `key`. It starts when first asked for; one that has ended runs again only on `restart`."""

@@ -3,13 +3,8 @@ import csv
 import pytest
 from playwright.sync_api import expect
 
+from app_server import tick_only
 from pools import CLASSES, blind_spot_pool
-
-
-def tick_only(page, *names):
-    for box in page.get_by_test_id("stCheckbox").all():
-        if box.get_by_role("checkbox", include_hidden=True).is_checked() != (box.inner_text().strip() in names):
-            box.locator("label").first.click(position={"x": 5, "y": 10})
 
 
 def downloaded(page, name):

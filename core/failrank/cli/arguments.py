@@ -5,11 +5,13 @@ from collections.abc import Callable
 from importlib.metadata import version
 from typing import Any, NoReturn
 
-from failrank.cli import commands
+from failrank.cli import commands, retraining
 from failrank.jobs.comparing import USUAL_BUDGET, USUAL_PICKS, USUAL_SELECTORS
 from failrank.jobs.demo import DEFAULT_FOLDER
+from failrank.jobs.simulation_request import USUAL_LABELS, USUAL_ROUNDS, USUAL_TEACHERS
 from failrank.ranking.registry import SELECTORS
 from failrank.records import DEFAULT_ENCODER
+from failrank.training.plan import MODES
 
 _NAMES = ", ".join(SELECTORS)
 
@@ -55,6 +57,26 @@ def build_parser() -> argparse.ArgumentParser:
     ending("selectors", commands.selectors, "list the selectors, and why this project cannot use some")
     _add_comparison(ending("compare", commands.compare, "compare selectors by simulated labeling, or by their picks"))
 
+    retrain = ending("retrain", retraining.retrain, "train a new model version on the labels, and measure its gain")
+    retrain.add_argument(
+        "--control", action="store_true", help="leave out the new labels, to see what training alone does"
+    )
+    retrain.add_argument("--promote", action="store_true", help="rank by the new version once it is trained")
+    _add_training(retrain)
+    ending("versions", retraining.versions, "list the model versions and their gains")
+    promote = ending("promote", retraining.promote, "score the pool with a model version, and rank by it")
+    promote.add_argument(
+        "version", type=int, nargs="?", metavar="VERSION", help="0 is the original (default: the newest)"
+    )
+    ending("rollback", retraining.roll_back, "return to the version that was in use before the last promotion")
+    weights = ending("export-model", retraining.export_model, "write a model version's weights")
+    weights.add_argument("out", metavar="OUT", help="a .safetensors file, or a new folder for a Hugging Face model")
+    weights.add_argument(
+        "--version", type=int, metavar="N", help="default: the retrained one in use, or else the newest"
+    )
+    _add_labeled_sets(ending("attach", retraining.attach, "give the project a training set or a holdout"))
+    _add_simulation(ending("simulate", retraining.simulate, "compare selectors by simulated rounds of retraining"))
+
     importing = ending("import", commands.import_labels, "store the labels in a CSV file, all or nothing")
     importing.add_argument("file", metavar="FILE", help="a table with the columns item and label")
     export = ending("export", commands.export_labels, "write the labels to a file")
@@ -72,6 +94,10 @@ def _add_serving(parser: argparse.ArgumentParser, project: str | None, about_pro
 
 def _add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="for testrank, badge and random (default: 0)")
+    _add_selector_settings(parser)
+
+
+def _add_selector_settings(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--k", type=int, default=100, metavar="N", help="testrank's neighbours (default: 100)")
     parser.add_argument("--passes", type=int, default=50, metavar="N", help="dropout passes (default: 50)")
 
@@ -91,6 +117,34 @@ def _add_comparison(parser: argparse.ArgumentParser) -> None:
     _add_options(parser)
 
 
+def _add_training(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--mode", type=lambda mode: mode.replace("-", "_"), choices=MODES, default="finetune", help="default: finetune"
+    )
+    soft = "also learn the ranker's guesses for the unlabeled pool (default: on)"
+    parser.add_argument("--soft-labels", action=argparse.BooleanOptionalAction, default=True, help=soft)
+    parser.add_argument("--steps", type=int, metavar="N", help="default: by the amount of data")
+    parser.add_argument("--batch", type=int, metavar="N", help="images a step (default: by their size and number)")
+    parser.add_argument("--lr", dest="learning_rate", type=float, metavar="X", help="default: by the model's size")
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
+
+
+def _add_simulation(parser: argparse.ArgumentParser) -> None:
+    usual = ", ".join(USUAL_TEACHERS)
+    parser.add_argument("--selectors", nargs="+", metavar="NAME", help=f"names, or all (default: {usual})")
+    parser.add_argument("--truth", metavar="FILE", help="a CSV file of true labels (default: the project's)")
+    parser.add_argument("--rounds", type=int, default=USUAL_ROUNDS, metavar="N", help="default: %(default)s")
+    parser.add_argument("--labels", type=int, default=USUAL_LABELS, metavar="N", help="a round (default: %(default)s)")
+    parser.add_argument("--seeds", type=int, default=3, metavar="N", help="runs for each selector (default: 3)")
+    _add_training(parser)
+    _add_selector_settings(parser)
+
+
+def _add_labeled_sets(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--train", metavar="SRC", help="the training set, one sub-folder for each class")
+    parser.add_argument("--holdout", metavar="SRC", help="an evaluation set, one sub-folder for each class")
+
+
 def _add_inputs(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--images", metavar="SRC", help="the folder of images to label")
     predictions = parser.add_mutually_exclusive_group(required=True)
@@ -104,6 +158,5 @@ def _add_inputs(parser: argparse.ArgumentParser) -> None:
     context.add_argument("--embeddings", metavar="FILE", help="context embeddings, as .npy or .npz")
     context.add_argument("--encoder", metavar="NAME", help=f"an image encoder, or none (default: {DEFAULT_ENCODER})")
     parser.add_argument("--labels", metavar="FILE", help="a CSV file of labels to start from")
-    parser.add_argument("--train", metavar="SRC", help="the training set, one sub-folder for each class")
-    parser.add_argument("--holdout", metavar="SRC", help="an evaluation set, one sub-folder for each class")
+    _add_labeled_sets(parser)
     parser.add_argument("--truth", metavar="FILE", help="a CSV file of true labels, kept for simulation only")

@@ -6,7 +6,7 @@ from codecs import BOM_UTF8
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from failrank.cli.tables import comparison_text
+from failrank.cli.tables import comparison_text, facts_text
 from failrank.errors import FailrankError
 from failrank.files import atomic_write, back_up
 from failrank.formats.comparison_csv import main_table
@@ -91,9 +91,8 @@ def compare(options: Namespace) -> Result:
         raise FailrankError(f"{out}: the name must end in .csv")
     if out and options.truth and out.resolve() == user_path(options.truth).resolve():
         raise FailrankError(f"{out}: is the truth itself; choose another name for --csv")
-    names = options.selectors and [name for given in options.selectors for name in given.split(",") if name]
     given = ("truth", "budget", "batch", "seeds", "start", "seed", "k", "passes")
-    result = project.compare(names, **{name: getattr(options, name) for name in given})
+    result = project.compare(options.selectors, **{name: getattr(options, name) for name in given})
     if out:
         if out.is_file() and not out.read_bytes().removeprefix(BOM_UTF8).startswith(b"selector,"):
             print(f"{out} was not a comparison, so it is kept as {back_up(out)}")
@@ -116,7 +115,7 @@ def _summary_text(summary: dict[str, Any]) -> str:
     lines = {
         "Project": summary["path"],
         "Images": summary["images"] or "none",
-        "Model": f"{model_of(summary['model'])}, {len(summary['classes']):,} classes",
+        "Model": f"{model_of(summary['model'], summary['version'])}, {len(summary['classes']):,} classes",
         "Context": context_of(summary["context"], summary["encoder"]),
         "Items": f"{summary['items']:,}, with {len(summary['set_aside']):,} set aside",
         "Labeled": f"{summary['labeled']:,}",
@@ -124,4 +123,4 @@ def _summary_text(summary: dict[str, Any]) -> str:
         "Failures found": f"{summary['failures']:,}",
         "Unlabeled": f"{summary['unlabeled']:,}, of which {summary['skipped']:,} skipped",
     }
-    return "\n".join(f"{name:15} {value}" for name, value in lines.items())
+    return facts_text(lines)

@@ -1,4 +1,4 @@
-"""A comparison of selectors as text."""
+"""Tables as text."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,10 +11,10 @@ def comparison_text(result: Mapping[str, Any]) -> str:
     if result["mode"] == "replay":
         header = ["Selector", *(title for title, _, _ in FIGURES.values())]
         best_first = sorted(entries, key=lambda entry: -entry["failures"])
-        table = _aligned([header, *([entry["selector"], *_figures(entry)] for entry in best_first)])
+        table = aligned([header, *([entry["selector"], *_figures(entry)] for entry in best_first)])
         return "\n\n".join([comparison_of(result), table, *result["notes"]])
     header = ["Picks in common", *(entry["selector"] for entry in entries)]
-    table = _aligned([header, *([entry["selector"], *map(str, entry["overlap"].values())] for entry in entries)])
+    table = aligned([header, *([entry["selector"], *map(str, entry["overlap"].values())] for entry in entries)])
     hint = "--csv or --json lists the picks, and --truth FILE scores the selectors."
     return "\n\n".join([comparison_of(result), table, *result["notes"], hint])
 
@@ -23,6 +23,10 @@ def _figures(entry: Mapping[str, Any]) -> list[str]:
     return ["-" if entry[key] is None else f"{entry[key]:.{decimals}f}" for key, (_, decimals, _) in FIGURES.items()]
 
 
-def _aligned(rows: Sequence[Sequence[str]]) -> str:
+def aligned(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows)
+
+
+def facts_text(facts: Mapping[str, str]) -> str:
+    return "\n".join(f"{name:15} {value}" for name, value in facts.items())

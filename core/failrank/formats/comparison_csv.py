@@ -34,3 +34,14 @@ def curves_table(result: Mapping[str, Any]) -> bytes:
 def overlap_table(result: Mapping[str, Any]) -> bytes:
     names = [entry["selector"] for entry in result["selectors"]]
     return as_csv(("selector", *names), ([e["selector"], *e["overlap"].values()] for e in result["selectors"]))
+
+
+def learning_table(result: Mapping[str, Any]) -> bytes:
+    """Simulated rounds, from round zero."""
+    figures = [(measure, key) for measure in ("accuracy", "loss") for key in ("mean", "low", "high")]
+    rows = (
+        [entry["selector"], turn, turn * result["labels"], *(entry[measure][key][turn] for measure, key in figures)]
+        for entry in result["selectors"]
+        for turn in range(result["rounds"] + 1)
+    )
+    return as_csv(("selector", "round", "labels", *(f"{measure}_{key}" for measure, key in figures)), rows)

@@ -7,12 +7,15 @@ import sys
 import threading
 import time
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from failrank.records import Curve
+
 # How long a cancelled worker gets to clean up.
 GRACE_SECONDS = 3.0
+_TELLING_SECONDS = 3.0
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class JobStatus:
     done: int = 0
     total: int = 0
     error: str = ""
+    curve: Curve = field(default_factory=list)
 
     @property
     def active(self) -> bool:
@@ -35,7 +39,7 @@ class Job:
         self.arguments = arguments
         self._progress = JobStatus()
         self._cancelled = False
-        self._started = time.monotonic()
+        self._started = self._stage_started = time.monotonic()
         numba_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "failrank" / "numba"
         self._process = subprocess.Popen(
             # -P: a stray random.py or torch.py in the user's folder must not shadow a library.
@@ -57,6 +61,12 @@ class Job:
     def seconds(self) -> float:
         return time.monotonic() - self._started
 
+    @property
+    def seconds_left(self) -> float | None:
+        """In the current stage, once it has run long enough to tell."""
+        status, spent = self._progress, time.monotonic() - self._stage_started
+        return spent * (status.total - status.done) / status.done if status.done and spent > _TELLING_SECONDS else None
+
     def cancel(self) -> None:
         self._cancelled = True
         if self._process.stdin:
@@ -73,7 +83,10 @@ class Job:
     def _follow(self) -> None:
         for line in self._process.stdout or ():
             with suppress(ValueError):  # A killed worker can leave half a line.
-                self._progress = replace(self._progress, **json.loads(line))
+                status = replace(self._progress, **json.loads(line))
+                if status.stage != self._progress.stage:
+                    self._stage_started = time.monotonic()
+                self._progress = status
         code = self._process.wait()
         for pipe in (self._process.stdin, self._process.stdout):
             if pipe:

@@ -1,12 +1,11 @@
 """Settling a new project's class names, and checking the labeled sets against them."""
 
 import os
-from pathlib import Path
 
 from failrank.errors import FailrankError
 from failrank.formats.classes import checked_classes, read_classes
-from failrank.formats.names import ClassMatcher
 from failrank.images.scan import list_images
+from failrank.jobs.labeled_sets import class_folders, classes_of_folders
 from failrank.jobs.recipe import Recipe, user_path
 
 
@@ -21,17 +20,14 @@ class ClassNames:
         elif recipe.classes is not None:
             self._named = checked_classes(recipe.classes, self._origin)
         splits = [user_path(split) for split in (recipe.train, recipe.holdout) if split is not None]
-        self._folders = {split: _class_folders(split) for split in splits}
+        self._folders = {split: class_folders(split, list_images(split)) for split in splits}
         self._training_folders = self._folders[splits[0]] if recipe.train is not None else []
 
     def settle(self, source: str, count: int, model_names: list[str] | None, notes: list[str]) -> list[str]:
         """Names for the `count` classes that `source`, a model or a file of probabilities, has."""
         classes = self._choose(source, count, model_names, notes)
-        matcher = ClassMatcher(classes)
         for split, folders in self._folders.items():
-            for folder in folders:
-                if matcher.find_name_or_index(folder) is None:
-                    raise FailrankError(f"{split}: the sub-folder {folder!r} is not one of the classes")
+            classes_of_folders(split, folders, classes)
         return classes
 
     def _choose(self, source: str, count: int, model_names: list[str] | None, notes: list[str]) -> list[str]:
@@ -46,10 +42,3 @@ class ClassNames:
             return self._training_folders
         notes.append(f"No class names were given, so the classes are 0 to {count - 1}.")
         return [str(index) for index in range(count)]
-
-
-def _class_folders(root: Path) -> list[str]:
-    names = list_images(root)
-    if loose := next((name for name in names if "/" not in name), None):
-        raise FailrankError(f"{root}: needs one sub-folder for each class, but {loose} is in none")
-    return sorted({name.partition("/")[0] for name in names})

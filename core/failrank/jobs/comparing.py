@@ -15,7 +15,7 @@ from failrank.jobs.costly import CostlySignals
 from failrank.jobs.derived import load_signals
 from failrank.jobs.truth import load_truth
 from failrank.ranking.ranker import Ranker
-from failrank.ranking.registry import SELECTORS, selector_named
+from failrank.ranking.registry import selector_named
 from failrank.ranking.selector import Options, Signals
 from failrank.records import Progress, is_verdict, within
 from failrank.store.folder import ProjectFolder
@@ -44,31 +44,14 @@ class Request:
 
 
 def compare(folder: ProjectFolder, request: Request, progress: Progress, module: object = None) -> Json:
-    signals = load_signals(folder, progress)
-    costly = CostlySignals(folder, signals, module)
-    names, notes = _choose(folder, costly, request)
+    version = folder.versions.current()
+    signals = load_signals(folder, progress, version)
+    costly = CostlySignals(folder, signals, version, module)
+    names, notes = costly.choose(request.selectors, request.options)
     run = _replays if request.with_truth else _picks
     result = run(folder, request, names, signals, costly, progress)
     options = {name: int(value) for name, value in asdict(request.options).items()}
-    return options | result | {"notes": notes + result["notes"]}
-
-
-def _choose(folder: ProjectFolder, costly: CostlySignals, request: Request) -> tuple[list[str], list[str]]:
-    """The selectors to run, and notes on those left out. A name that cannot run is refused before any work."""
-    everything = list(request.selectors) == ["all"]
-    obstacles = {
-        name: costly.obstacle(name, request.options) for name in (SELECTORS if everything else request.selectors)
-    }
-    if not obstacles:
-        raise FailrankError("selectors: name at least one")
-    blocked: dict[str, list[str]] = {}
-    for name, reason in obstacles.items():
-        if reason and not everything:
-            raise FailrankError(f"{folder.path}: the selector {name} {reason}")
-        if reason:
-            blocked.setdefault(reason, []).append(name)
-    notes = [f"Left out {', '.join(names)}: each {reason}." for reason, names in blocked.items()]
-    return [name for name, reason in obstacles.items() if not reason], notes
+    return options | result | {"version": version, "notes": notes + result["notes"]}
 
 
 def _replays(
@@ -149,7 +132,7 @@ def keep_comparison(folder: ProjectFolder, result: Json) -> None:
 
 
 def kept_comparison(folder: ProjectFolder, mode: str) -> Json | None:
-    """The Compare page's latest result in this mode, "replay" or "picks"."""
+    """The pages' latest result in this mode: "replay", "picks" or "rounds"."""
     try:
         result: Json = json.loads(_kept_path(folder, mode).read_bytes())
     except (OSError, ValueError):

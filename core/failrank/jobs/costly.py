@@ -1,19 +1,22 @@
 """A project's costly signals: what each needs, and their place in the cache."""
 
 import hashlib
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from failrank.errors import FailrankError
 from failrank.images.scan import list_images
+from failrank.jobs.image_sets import ImageFiles
 from failrank.jobs.measuring import ModelRun
+from failrank.jobs.model_access import load_version, no_model, no_training_set, pool_root, runs_model
 from failrank.neighbors import nearest_others
-from failrank.ranking.registry import costly_needs
+from failrank.ranking.registry import SELECTORS, costly_needs
 from failrank.ranking.selector import CostlySignal, Options, Signals
 from failrank.records import Progress
 from failrank.store.folder import ProjectFolder
@@ -24,25 +27,43 @@ _FROM_TRAINING_SET = ("surprise", "coverage")
 class CostlySignals:
     """`module` is the model itself, for as long as the process that passed it in memory has it."""
 
-    def __init__(self, folder: ProjectFolder, signals: Signals, module: object = None) -> None:
-        self._folder, self._signals, self._module = folder, signals, module
+    def __init__(self, folder: ProjectFolder, signals: Signals, version: int, module: object = None) -> None:
+        self._folder, self._signals, self._version, self._module = folder, signals, version, module
         # Probabilities that were computed again from a changed model must not meet the old model's signals.
-        self._model_key = _digest(signals.probs[:: len(signals.probs) // 1000 + 1].tobytes())
+        self._model_key = _digest(signals.probs[:: len(signals.probs) // 1000 + 1].tobytes() + b"%d" % version)
         self._listing: tuple[object, str] = (None, "")
 
     def obstacle(self, selector: str, options: Options) -> str | None:
         """Why this project cannot use the selector, if it cannot."""
         for signal in costly_needs(selector):
-            if signal in _FROM_TRAINING_SET and (reason := self._no_training_set()):
-                return self._no_model() or reason
-            needs_model = signal != "graph" and (signal != "features" or self._runs_model())
-            if needs_model and (reason := self._no_model()) and self._cached(signal, options) is None:
+            if signal in _FROM_TRAINING_SET and (reason := no_training_set(self._folder)):
+                return no_model(self._folder, self._module) or reason
+            needs_model = signal != "graph" and (signal != "features" or runs_model(self._folder, self._module))
+            if (
+                needs_model
+                and (reason := no_model(self._folder, self._module))
+                and self._cached(signal, options) is None
+            ):
                 return reason
         return None
 
     def check(self, selector: str, options: Options) -> None:
         if reason := self.obstacle(selector, options):
             raise FailrankError(f"{self._folder.path}: the selector {selector} {reason}")
+
+    def choose(self, selectors: Sequence[str], options: Options) -> tuple[list[str], list[str]]:
+        """The selectors to run, and notes on those that "all" leaves out. Any other that cannot run is refused."""
+        if not selectors:
+            raise FailrankError("selectors: name at least one")
+        if list(selectors) != ["all"]:
+            for name in selectors:
+                self.check(name, options)
+            return list(selectors), []
+        by_obstacle: dict[str | None, list[str]] = {}
+        for name in SELECTORS:
+            by_obstacle.setdefault(self.obstacle(name, options), []).append(name)
+        notes = [f"Left out {', '.join(names)}: each {reason}." for reason, names in by_obstacle.items() if reason]
+        return by_obstacle[None], notes
 
     def is_ready(self, selector: str, options: Options) -> bool:
         return not self.obstacle(selector, options) and not self.missing(selector, options)
@@ -62,10 +83,10 @@ class CostlySignals:
     def signals_for(self, selector: str, options: Options, progress: Progress) -> Signals:
         """The project's signals with those that the selector needs, computed now if they are not cached."""
         self.check(selector, options)
-        costly = {signal: self._load(signal, options, progress) for signal in costly_needs(selector)}
+        costly = {signal: self.load(signal, options, progress) for signal in costly_needs(selector)}
         return replace(self._signals, costly=costly) if costly else self._signals
 
-    def _load(self, signal: CostlySignal, options: Options, progress: Progress) -> NDArray[Any]:
+    def load(self, signal: CostlySignal, options: Options, progress: Progress) -> NDArray[Any]:
         values = self._cached(signal, options)
         if values is None:
             values = self._compute(signal, options, progress)
@@ -75,24 +96,22 @@ class CostlySignals:
     def _cached(self, signal: CostlySignal, options: Options) -> NDArray[Any] | None:
         values = self._folder.cache.get(self._name(signal, options))
         if values is None and signal == "features":
-            if self._folder.settings.context == "model":
+            if self._folder.settings.context == "model" and self._version == 0:
                 values = self._folder.home_of("embeddings").get("embeddings")
-            if values is None and not self._runs_model():
+            if values is None and not runs_model(self._folder, self._module):
                 return self._signals.context
         return values
 
     def _compute(self, signal: CostlySignal, options: Options, progress: Progress) -> NDArray[Any]:
         if signal == "graph":
             return nearest_others(self._signals.context, options.k, progress)[0]
-        features = self._load("features", options, progress) if signal == "surprise" else np.empty(0)
-        model = ModelRun(self._folder, self._signals.probs, self._module, progress)
-        if signal == "surprise":
-            return model.surprise(features, self._training_root())
-        if signal == "coverage":
-            return model.coverage(self._training_root())
-        if signal == "dropout":
-            return model.dropout(options.passes)
-        return model.activity() if signal == "activity" else model.features()
+        folder = self._folder
+        classifier = load_version(folder, self._version, self._module, progress)
+        root = folder.training_root() if signal in _FROM_TRAINING_SET else None
+        train = ImageFiles(root, list_images(root), classifier) if root else None
+        run = ModelRun(classifier, ImageFiles(pool_root(folder), folder.names, classifier), train, progress)
+        features = partial(self.load, "features", options, progress)
+        return run.signal(signal, options.passes, self._signals.predicted, features)
 
     def _name(self, signal: CostlySignal, options: Options) -> str:
         detail = {"dropout": options.passes, "graph": options.k}.get(signal, "")
@@ -102,37 +121,14 @@ class CostlySignals:
 
     def _training_key(self) -> str:
         """Listing a large set is slow, so it waits until a class's folder changes, or `list_again`."""
-        root, times = self._training_root(), []
+        root, times = self._folder.training_root(), []
+        if root is None:
+            return ""
         with suppress(OSError):
             times = [folder.stat().st_mtime_ns for folder in (root, *root.iterdir())]
         if (root, times) != self._listing[0]:
             self._listing = ((root, times), _listing_digest(root))
         return self._listing[1]
-
-    def _runs_model(self) -> bool:
-        model = self._folder.settings.model
-        return model is not None and (model.loadable or self._module is not None)
-
-    def _no_model(self) -> str | None:
-        model, root = self._folder.settings.model, self._folder.image_root()
-        if model is None:
-            return "needs the model, and this project has only its probabilities"
-        if not self._runs_model():
-            return "needs the model, which was passed in memory; give it as file.py:factory"
-        if model.location and not (file := model.location.find(self._folder.path)).exists():
-            return f"needs the model, and {file} is gone"
-        return None if root is not None and root.is_dir() else f"needs the images, and {root} is gone"
-
-    def _no_training_set(self) -> str | None:
-        if self._folder.settings.train is None:
-            return "needs the training set, and this project was made without one (--train)"
-        root = self._training_root()
-        return None if root.is_dir() else f"needs the training set, and {root} is gone"
-
-    def _training_root(self) -> Path:
-        if self._folder.settings.train is None:
-            raise FailrankError(f"{self._folder.path}: has no training set")
-        return self._folder.settings.train.find(self._folder.path)
 
 
 def _listing_digest(root: Path) -> str:

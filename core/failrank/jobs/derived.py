@@ -17,23 +17,31 @@ _CONTEXT = f"evened{CONTEXT_DIMENSIONS}"
 _GRAPH = (f"{_CONTEXT}-neighbors{POOL_NEIGHBORS}", f"{_CONTEXT}-similarities{POOL_NEIGHBORS}")
 
 
-def cached_signals(folder: ProjectFolder) -> Signals | None:
-    probs = folder.home_of("probs").get("probs")
+def is_cached(folder: ProjectFolder) -> bool:
+    arrays = [folder.home_of("probs").get("probs"), *(folder.cache.get(name) for name in (_CONTEXT, *_GRAPH))]
+    return all(array is not None for array in arrays)
+
+
+def load_signals(folder: ProjectFolder, progress: Progress, version: int = 0) -> Signals:
+    """The context is the same for every model version."""
     context, neighbors, similarities = (folder.cache.get(name) for name in (_CONTEXT, *_GRAPH))
-    if probs is None or context is None or neighbors is None or similarities is None:
-        return None
-    return Signals(probs, context, neighbors, similarities)
+    if context is None or neighbors is None or similarities is None or not is_cached(folder):
+        context = reduce_context(context_embeddings(folder, progress))
+        neighbors, similarities = nearest_others(context, POOL_NEIGHBORS, progress)
+        for name, array in zip((_CONTEXT, *_GRAPH), (context, neighbors, similarities), strict=True):
+            folder.cache.put(name, array)
+    return Signals(version_probs(folder, version, progress), context, neighbors, similarities)
 
 
-def load_signals(folder: ProjectFolder, progress: Progress) -> Signals:
-    if signals := cached_signals(folder):
-        return signals
-    probs, embeddings = _outputs(folder, progress)
-    context = reduce_context(embeddings)
-    graph = nearest_others(context, POOL_NEIGHBORS, progress)
-    for name, array in zip((_CONTEXT, *_GRAPH), (context, *graph), strict=True):
-        folder.cache.put(name, array)
-    return Signals(probs, context, *graph)
+def version_probs(folder: ProjectFolder, version: int, progress: Progress) -> Floats:
+    if version:
+        return folder.versions.array(version, "probs")
+    probs = folder.home_of("probs").get("probs")
+    return _outputs(folder, progress)[0] if probs is None else probs
+
+
+def context_embeddings(folder: ProjectFolder, progress: Progress) -> Floats:
+    return _outputs(folder, progress)[1]
 
 
 def cached_map(folder: ProjectFolder, method: str) -> Floats | None:

@@ -1,6 +1,6 @@
 """One pass over the images: each is decoded once, for the model and the encoder alike."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -91,7 +91,7 @@ def index_images(
 
 def tensor_batches(
     root: Path, names: Sequence[str], networks: list[Any], index: Index, stage: str, progress: Progress
-) -> Iterator[tuple[list[str], list[Any]]]:
+) -> Generator[tuple[list[str], list[Any]], None, None]:
     """Readable names with one input tensor per network. Notes each file in `index` as it goes."""
 
     def load(name: str) -> tuple[str | None, list[Any]] | UnreadableImage:

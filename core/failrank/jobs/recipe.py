@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from failrank.errors import FailrankError
+from failrank.jobs.labeled_sets import check_apart
 from failrank.store.settings import Location, ModelSettings
 
 PathLike = str | os.PathLike[str]
@@ -44,9 +45,8 @@ class Recipe:
             raise FailrankError("give either embeddings or an encoder, and not both")
         if self.images is None and self.encoder not in (None, "none"):
             raise FailrankError("an encoder needs a folder of images to run on")
-        for role, other in (("training set", self.train), ("pool", self.images)):
-            if self.holdout is not None and other is not None and _overlap(self.holdout, other):
-                raise FailrankError(f"{self.holdout}: a holdout must not share its folder with the {role}")
+        folders = (self.holdout, self.train, self.images)
+        check_apart(*(None if folder is None else user_path(folder) for folder in folders))
 
     def model_settings(self, project: Path) -> ModelSettings:
         if self.size is not None and not (isinstance(self.size, Integral) and 0 < self.size <= LARGEST_INPUT_SIDE):
@@ -71,11 +71,6 @@ def user_path(value: PathLike) -> Path:
     if not is_path(value) or not os.fspath(value):
         raise FailrankError(f"expected a path, not {value!r:.60}")
     return Path(os.path.expanduser(value))  # noqa: PTH111 (Path.expanduser raises on an unknown user)
-
-
-def _overlap(first: PathLike, second: PathLike) -> bool:
-    one, other = user_path(first).resolve(), user_path(second).resolve()
-    return one.is_relative_to(other) or other.is_relative_to(one)
 
 
 def _parse_spec(spec: str) -> tuple[str, Path | None, str | None]:

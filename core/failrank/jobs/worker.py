@@ -7,20 +7,25 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from failrank.errors import FailrankError
-from failrank.jobs import comparing, costly, creation, demo, derived, recipe
+from failrank.jobs import comparing, costly, creation, demo, derived, promotion, recipe
 from failrank.jobs.background import GRACE_SECONDS
+from failrank.jobs.simulation_request import Simulation
 from failrank.ranking.selector import Options
-from failrank.records import Progress
 from failrank.store.folder import ProjectFolder
+from failrank.training.plan import Training
 
 _NICENESS = 19
 
 
-def _run(task: str, arguments: dict[str, Any], progress: Progress) -> None:
+def _run(task: str, arguments: dict[str, Any], report: Callable[..., None]) -> None:
+    def progress(stage: str, done: int, total: int) -> None:
+        report(stage=stage, done=done, total=total)
+
     path = Path(arguments.pop("path"))
     if task == "create":
         creation.create_project(path, recipe.Recipe(**arguments), progress)
@@ -32,11 +37,25 @@ def _run(task: str, arguments: dict[str, Any], progress: Progress) -> None:
         derived.compute_map(ProjectFolder(path), arguments["method"], progress)
     elif task == "signals":
         folder = ProjectFolder(path)
-        signals = costly.CostlySignals(folder, derived.load_signals(folder, progress))
+        version = folder.versions.current()
+        signals = costly.CostlySignals(folder, derived.load_signals(folder, progress, version), version)
         signals.signals_for(arguments["selector"], Options(**arguments["options"]), progress)
     elif task == "compare":
         folder = ProjectFolder(path)
         comparing.keep_comparison(folder, comparing.compare(folder, comparing.Request.from_values(arguments), progress))
+    elif task == "round":
+        progress("Loading PyTorch", 0, 0)
+        from failrank.jobs.retraining import retrain
+
+        training = Training(**arguments.pop("training"))
+        retrain(ProjectFolder(path), training, progress=progress, watch=lambda curve: report(curve=curve), **arguments)
+    elif task == "promote":
+        promotion.promote(ProjectFolder(path), arguments["version"], progress)
+    elif task == "simulate":
+        from failrank.jobs.learning_curves import simulate_rounds
+
+        folder = ProjectFolder(path)
+        comparing.keep_comparison(folder, simulate_rounds(folder, Simulation.from_values(arguments), progress))
     else:
         raise FailrankError(f"unknown task {task!r}")
 
@@ -62,11 +81,7 @@ def main() -> int:
 
     try:
         threading.Thread(target=_stop_when_closed, args=[lifeline], daemon=True).start()
-        _run(
-            sys.argv[1],
-            json.loads(sys.argv[2]),
-            lambda stage, done, total: report(stage=stage, done=done, total=total),
-        )
+        _run(sys.argv[1], json.loads(sys.argv[2]), report)
     except FailrankError as error:
         report(error=str(error))
         return 1

@@ -90,6 +90,20 @@ class Classifier(nn.Module):
         # Copied, because a view would keep the whole batch's activations alive.
         return logits.softmax(dim=1).numpy(), features.flatten(1).float().cpu().numpy().copy()
 
+    def takes_channels_last(self, images: torch.Tensor) -> bool:
+        """Convolutions are much faster on that memory layout, but a module that calls `view` may fail on it."""
+
+        def there_and_back(batch: torch.Tensor) -> torch.Tensor:
+            with torch.enable_grad():
+                batch = batch.clone(memory_format=torch.channels_last).requires_grad_()
+                return torch.autograd.grad(self(batch).sum(), batch)[0]
+
+        try:
+            self.run(there_and_back, images)
+        except FailrankError:
+            return False
+        return True
+
     def _outputs(self, images: torch.Tensor) -> torch.Tensor:
         mean, std = self._mean, self._std
         if self._grey:

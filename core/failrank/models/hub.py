@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -34,6 +35,14 @@ def load_pretrained(name: str, auto_class: Any) -> Pretrained:
                 return _load(name, auto_class, local_files_only=False)
     except Exception as error:
         raise FailrankError(f"{name}: cannot be loaded as a Hugging Face model: {cause_of(error)}") from error
+
+
+def save_pretrained(module: Any, source: str, folder: Path) -> None:
+    """The module, with the processor of the model at `source`, which is already on this machine."""
+    with _quiet():
+        module.save_pretrained(folder)
+        options = {"trust_remote_code": False, "local_files_only": True}
+        transformers.AutoImageProcessor.from_pretrained(source, **options).save_pretrained(folder)
 
 
 def _load(name: str, auto_class: Any, local_files_only: bool) -> Pretrained:

@@ -6,7 +6,7 @@ from typing import Any, cast, get_args
 from failrank.errors import FailrankError
 from failrank.ranking import coverage, diversity, dropout, surprise, testrank, uncertainty
 from failrank.ranking.selector import CostlySignal, Selector
-from failrank.ranking.true_class import FailRank
+from failrank.ranking.true_class import FailRank, FailRankTeach
 
 DEFAULT_SELECTOR = FailRank.name
 FAMILIES: dict[str, tuple[type[Selector[Any]], ...]] = {
@@ -23,9 +23,11 @@ FAMILIES: dict[str, tuple[type[Selector[Any]], ...]] = {
     ),
     "Surprise": (surprise.LSA, surprise.DSA, surprise.Silhouette),
     "Coverage": (coverage.NC, coverage.ANC, coverage.KMNC, coverage.NBC, coverage.SNAC),
-    "Retraining": (diversity.BADGE, diversity.KCenter),
+    "Retraining": (FailRankTeach, diversity.BADGE, diversity.KCenter),
     "Baseline": (uncertainty.Random,),
 }
+# The Label page's goals, each with the selector that measured best for it.
+GOALS = {"Find failures": DEFAULT_SELECTOR, "Improve the model": FailRankTeach.name}
 SELECTORS = {selector.name: selector for family in FAMILIES.values() for selector in family}
 
 
@@ -36,8 +38,9 @@ def selector_named(name: str) -> type[Selector[Any]]:
 
 
 def selector_names(given: Any) -> list[str]:
-    """A user's one name, or several, as a list without repeats."""
+    """A user's one name, or several, as a list without repeats. Commas separate names too."""
     names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    names = [name for each in names for name in (filter(None, each.split(",")) if isinstance(each, str) else [each])]
     return names if names == ["all"] else list(dict.fromkeys(selector_named(name).name for name in names))
 
 

@@ -19,10 +19,11 @@ from failrank.records import Mask
 from failrank.store.arrays import ArrayFolder
 from failrank.store.database import Database
 from failrank.store.settings import Location, Settings
+from failrank.store.versions import PROMOTIONS, Versions
 
-_INPUTS, _CACHE, _DATABASE = "inputs", "cache", "failrank.db"
+_INPUTS, _CACHE, _VERSIONS, _DATABASE = "inputs", "cache", "versions", "failrank.db"
 # The database goes in last: a folder is a project once it has one.
-_PARTS = (_INPUTS, _CACHE, _DATABASE)
+_PARTS = (_INPUTS, _CACHE, _VERSIONS, _DATABASE)
 _IMAGES_COMPARED = 15
 
 
@@ -41,15 +42,25 @@ class ProjectFolder:
         self.database = Database(self.path / _DATABASE)
         self.database.check_format()
         with self.database.reading() as connection:
-            values = {key: json.loads(value) for key, value in connection.execute("SELECT * FROM settings")}
             self.classes: list[str] = [name for (name,) in connection.execute("SELECT name FROM classes ORDER BY id")]
             self.names: list[str] = [name for (name,) in connection.execute("SELECT name FROM items ORDER BY row")]
         self.inputs = ArrayFolder(self.path / _INPUTS, len(self.names))
-        self.cache = ArrayFolder(self.path / _CACHE, len(self.names), key=values.pop("fingerprint"))
-        self.settings = Settings.from_values(values)
+        self.versions = Versions(self.path / _VERSIONS, self.database, len(self.names))
+        self.settings, fingerprint = self._read_settings()
+        self.cache = ArrayFolder(self.path / _CACHE, len(self.names), key=fingerprint)
         # Unlike the id, this tells a copy from its original.
         self.identity = f"{self.settings.id}-{hashlib.sha256(bytes(self.path)).hexdigest()[:8]}"
         self._image_root: Path | None = None
+
+    def reload_settings(self) -> None:
+        self.settings = self._read_settings()[0]
+
+    def _read_settings(self) -> tuple[Settings, str]:
+        with self.database.reading() as connection:
+            rows = connection.execute("SELECT * FROM settings WHERE key != ?", [PROMOTIONS])
+            values = {key: json.loads(value) for key, value in rows}
+        fingerprint = values.pop("fingerprint")
+        return Settings.from_values(values), fingerprint
 
     @cached_property
     def row_of(self) -> dict[str, int]:
@@ -74,6 +85,22 @@ class ProjectFolder:
             raise FailrankError(f"{root}: does not hold this project's images, such as {self.names[0]}")
         self._update_settings(replace(self.settings, images=Location.of(root, self.path)))
         self._image_root = None
+
+    def training_root(self) -> Path | None:
+        return self.settings.train.find(self.path) if self.settings.train else None
+
+    def holdout_root(self) -> Path | None:
+        return self.settings.holdout.find(self.path) if self.settings.holdout else None
+
+    def set_labeled_sets(self, train: Path | None, holdout: Path | None) -> None:
+        """None leaves that set as it is."""
+        self._update_settings(
+            replace(
+                self.settings,
+                train=Location.of(train, self.path) if train else self.settings.train,
+                holdout=Location.of(holdout, self.path) if holdout else self.settings.holdout,
+            )
+        )
 
     def add_note(self, note: str) -> None:
         self._update_settings(replace(self.settings, notes=list(dict.fromkeys([*self.settings.notes, note]))))

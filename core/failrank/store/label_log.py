@@ -11,10 +11,10 @@ import numpy as np
 
 from failrank.records import ANSWER_OF_CODE, SKIPPED, UNANSWERED, Action, Answers, Event, Source
 from failrank.store.database import Database
+from failrank.store.versions import promotions
 
 _WORD_OF_CODE = {UNANSWERED: "cleared"} | {code: answer.value for code, answer in ANSWER_OF_CODE.items()}
 _CODE_OF_WORD = {word: code for code, word in _WORD_OF_CODE.items()}
-_FIRST_MODEL_VERSION = 0
 
 _UNDONE = "EXISTS (SELECT 1 FROM actions AS undo WHERE undo.undoes = actions.id)"
 _ACTION = f"actions.id, token, annotator, time, {_UNDONE}"
@@ -149,7 +149,7 @@ def _closing_event(connection: sqlite3.Connection, row: int) -> Event | None:
 
 def _add_action(connection: sqlite3.Connection, token: str | None = None, undoes: int | None = None) -> int | None:
     time = datetime.now(UTC).isoformat(timespec="milliseconds")
-    values = [token or uuid.uuid4().hex, _login_name(), time, _FIRST_MODEL_VERSION, undoes]
+    values = [token or uuid.uuid4().hex, _login_name(), time, promotions(connection)[-1], undoes]
     return connection.execute("INSERT INTO actions VALUES (NULL, ?, ?, ?, ?, ?)", values).lastrowid
 
 

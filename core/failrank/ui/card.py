@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from failrank.ranking.registry import DEFAULT_SELECTOR, FAMILIES, SELECTORS
+from failrank.ranking.registry import DEFAULT_SELECTOR, FAMILIES, GOALS, SELECTORS
 from failrank.ranking.selector import top_rows
 from failrank.records import Answers, Floats, Ints, is_failure, is_open, outcome_of
 from failrank.ui.describe import answer_title
@@ -90,7 +90,7 @@ def _setup(session: Session) -> Json:
         for family, kinds in FAMILIES.items()
         for kind in kinds
     }
-    return {"classes": session.workspace.classes, "selectors": selectors}
+    return {"classes": session.workspace.classes, "selectors": selectors, "goals": GOALS}
 
 
 def _cards(workspace: Workspace, rows: Ints, scores: Floats, answers: Answers, positions: Floats | None) -> list[Json]:

@@ -29,6 +29,7 @@ _MOST_WITHOUT_WEBGL = 5000
 FAINT = "rgba(140, 140, 140, 0.45)"
 # Both show on a light and on a dark page.
 RIGHT, WRONG = "#3f90da", "#e76300"
+STILL = {"displayModeBar": False}
 _SCORE_SCALE = (RIGHT, "#c4c4c4", WRONG)
 _LEGEND_LETTERS = 24
 

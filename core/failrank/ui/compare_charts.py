@@ -18,18 +18,26 @@ _MAP_POINTS = 1500
 _TIGHT = {"l": 0, "r": 0, "t": 0, "b": 0}
 
 
+def add_banded_line(
+    figure: go.Figure, index: int, name: str, x: list[int], curve: Json, showlegend: bool = True, **place: int
+) -> None:
+    """A selector's mean over seeds, with a band from the lowest to the highest."""
+    colour, dash = PALETTE[index % len(PALETTE)], _DASHES[index // len(PALETTE) % len(_DASHES)]
+    shared = {"legendgroup": name, "name": name, "mode": "lines", **place}
+    if curve["low"] != curve["high"]:
+        band = {"fill": "toself", "fillcolor": colour, "opacity": 0.2, "line_width": 0, "hoverinfo": "skip"}
+        figure.add_scatter(x=x + x[::-1], y=curve["high"] + curve["low"][::-1], showlegend=False, **band, **shared)
+    line = {"color": colour, "dash": dash, "width": 2.5}
+    figure.add_scatter(x=x, y=curve["mean"], line=line, showlegend=showlegend, **shared)
+
+
 def curves_figure(result: Json) -> go.Figure:
     budget, failures = result["budget"], result["failures"]
     labels = np.arange(budget + 1)
     figure = go.Figure()
     for index, entry in enumerate(result["selectors"]):
-        colour, dash = PALETTE[index % len(PALETTE)], _DASHES[index // len(PALETTE) % len(_DASHES)]
-        mean, low, high = ([0, *entry["curve"][key]] for key in ("mean", "low", "high"))
-        shared = {"legendgroup": entry["selector"], "name": entry["selector"], "mode": "lines"}
-        if low != high:
-            band = {"fill": "toself", "fillcolor": colour, "opacity": 0.2, "line_width": 0, "hoverinfo": "skip"}
-            figure.add_scatter(x=[*labels, *labels[::-1]], y=high + low[::-1], showlegend=False, **band, **shared)
-        figure.add_scatter(x=labels, y=mean, line={"color": colour, "dash": dash, "width": 2.5}, **shared)
+        curve = {key: [0, *found] for key, found in entry["curve"].items()}
+        add_banded_line(figure, index, entry["selector"], labels.tolist(), curve)
     guides = {
         "Ideal": (np.minimum(labels, failures), "dash"),
         "By chance": (labels * failures / result["items"], "dot"),

@@ -1,25 +1,21 @@
 """The Compare page: choosing selectors and starting the job that compares them."""
 
-from pathlib import PurePath
 from typing import Any
 
 import streamlit as st
 
 from failrank.errors import FailrankError
 from failrank.evaluation.comparison import MOST_SEEDS, Protocol
-from failrank.files import atomic_write
 from failrank.jobs.comparing import USUAL_BUDGET, USUAL_PICKS, USUAL_SELECTORS, Request, kept_comparison
 from failrank.jobs.truth import has_truth
-from failrank.ranking.registry import FAMILIES
 from failrank.records import is_verdict
 from failrank.ui.compare_results import show_picks, show_replay
 from failrank.ui.describe import comparison_of
 from failrank.ui.outbox import collect_outbox
 from failrank.ui.page import ready_session
-from failrank.ui.selector_options import option_inputs
+from failrank.ui.selector_options import option_inputs, selector_boxes, truth_file, truth_uploader
 from failrank.ui.session import Session
 from failrank.ui.widgets import job_panel, notice, remark, showing_errors
-from failrank.workspace import Workspace
 
 _MODES = {"replay": "Replay against the truth", "picks": "Picks, without truth"}
 _NEXT_STEP = {
@@ -64,11 +60,13 @@ def show_compare_page() -> None:
     remark(comparison_of(result))
     for note in result["notes"]:
         notice(note, "warning")
+    if result.get("version", 0) != workspace.version:
+        notice(f"This is for model version {result.get('version', 0)}. Compare again for the one that is in use now.")
     if mode == "replay":
         show_replay(result)
     else:
         if result["labels"] != is_verdict(workspace.log.answers().codes).sum():
-            notice("The labels have changed since. Press Compare, under Selectors and settings, for today's picks.")
+            notice("The labels have changed since. Press Compare, under Selectors and settings, for new picks.")
         show_picks(workspace, result)
 
 
@@ -77,7 +75,9 @@ def _settings(session: Session, mode: str, busy: bool, last: dict[str, Any]) -> 
     workspace, replay = session.workspace, mode == "replay"
     upload = None
     with st.form(f"compare-{mode}", border=False, enter_to_submit=False):
-        chosen = _selector_boxes(session, mode, [entry["selector"] for entry in last.get("selectors", ())])
+        chosen = selector_boxes(
+            session, mode, [entry["selector"] for entry in last.get("selectors", ())] or USUAL_SELECTORS
+        )
         with st.container(horizontal=True):
             title, usual = ("Labels to spend", USUAL_BUDGET) if replay else ("Picks for each", USUAL_PICKS)
             protocol = Protocol(st.number_input(title, 1, value=last.get("budget") or usual, step=10, width=160))
@@ -90,40 +90,13 @@ def _settings(session: Session, mode: str, busy: bool, last: dict[str, Any]) -> 
                 )
             options = option_inputs(session.options)
         if replay:
-            own = " (optional: the project has its own)" if has_truth(workspace.folder) else ""
-            about = "Columns item and label, for the whole pool or a random sample. Labels from the queue will not do."
-            upload = st.file_uploader(f"True labels as CSV{own}", ["csv", "tsv", "txt"], help=about, width=720)
+            upload = truth_uploader(workspace)
         submitted = st.form_submit_button("Compare", type="primary", disabled=busy)
     if not submitted:
         return
     with showing_errors():
         if not chosen:
             raise FailrankError("Tick at least one selector.")
-        if replay and upload is None and not has_truth(workspace.folder):
-            raise FailrankError(f"This project has no true labels. Upload some, or choose “{_MODES['picks']}”.")
-        file = _keep_upload(workspace, upload.name, upload.getvalue()) if upload else None
+        file = truth_file(workspace, upload, f", or choose “{_MODES['picks']}”") if replay else None
         workspace.start_comparison(Request(chosen, replay, file, protocol, options))
         st.rerun()
-
-
-def _selector_boxes(session: Session, mode: str, ticked: list[str]) -> list[str]:
-    chosen = []
-    for family, kinds in FAMILIES.items():
-        reasons = {kind.name: session.workspace.costly.obstacle(kind.name, session.options) for kind in kinds}
-        with st.container(horizontal=True, vertical_alignment="center"):
-            st.markdown(f"**{family}**", width=100)
-            for kind in kinds:
-                usual, off = kind.name in (ticked or USUAL_SELECTORS), reasons[kind.name] is not None
-                if st.checkbox(kind.name, usual, f"{mode}-{kind.name}", kind.summary, disabled=off) and not off:
-                    chosen.append(kind.name)
-            for reason in dict.fromkeys(filter(None, reasons.values())):
-                remark(f"Off: {reason}.")
-    return chosen
-
-
-def _keep_upload(workspace: Workspace, name: str, content: bytes) -> str:
-    """The job reads a file, and its messages should bear the user's own name for it."""
-    path = workspace.folder.cache.folder / "uploads" / PurePath(name.replace("\\", "/")).name
-    with atomic_write(path) as stream:
-        stream.write(content)
-    return str(path)

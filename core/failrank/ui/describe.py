@@ -32,8 +32,10 @@ def answer_title(code: int, classes: Sequence[str]) -> str:
     return classes[code] if code >= 0 else ANSWER_TITLES[code]
 
 
-def model_of(name: str | None) -> str:
-    return name or "stored probabilities"
+def model_of(name: str | None, version: int) -> str:
+    if version == 0:
+        return name or "stored probabilities"
+    return f"{name or 'a head on the embeddings'}, retrained as version {version}"
 
 
 def context_of(kind: str, encoder: str | None) -> str:

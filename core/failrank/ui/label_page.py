@@ -25,7 +25,8 @@ def show_label_page() -> None:
         view = st.segmented_control(
             "View", ["Queue", "History"], default="Queue", required=True, label_visibility="collapsed"
         )
-        st.text(session.workspace.folder.path.name)
+        version = f", model version {session.workspace.version}" if session.workspace.version else ""
+        st.text(f"{session.workspace.folder.path.name}{version}")
         if session.region is not None and view == "Queue":
             size = counted(int(session.region.sum()), "image")
             st.caption(f"The queue is restricted to a map region of {size}.", width="content")

@@ -29,7 +29,7 @@ def ready_session() -> Session | None:
         st.write("Make one from your images and your classifier, or try the demo.")
         st.page_link(page_path("project"), label="Go to the Project page", icon=":material/arrow_forward:")
         return None
-    workspace = session.workspace
+    workspace = session.workspace.refresh()
     if not workspace.is_ready():
         st.subheader("Computing the project's cache again", anchor=False)
         st.write("The cache was deleted. Your labels are safe.")

@@ -1,13 +1,16 @@
-"""Pool images as data URIs for the browser."""
+"""Images as data URIs for the browser."""
 
 import base64
 import io
 import textwrap
 from functools import lru_cache
 from html import escape
+from pathlib import Path
+
+from PIL import Image
 
 from failrank.errors import FailrankError
-from failrank.images.decode import UnreadableImage
+from failrank.images.decode import UnreadableImage, read_image
 from failrank.workspace import Workspace
 
 LARGE = 1024
@@ -25,9 +28,19 @@ def picture(workspace: Workspace, row: int, side: int) -> str:
         return _placeholder(f"Row {row} (no image)")
 
 
+def file_picture(path: Path, side: int) -> str:
+    try:
+        return _encode(read_image(path, at_least=side), side)
+    except UnreadableImage as error:
+        return _placeholder(f"Cannot be read: {error.reason}")
+
+
 @lru_cache(maxsize=1024)
 def _encoded(workspace: Workspace, row: int, side: int) -> str:
-    image = workspace.image(row, at_least=side)
+    return _encode(workspace.image(row, at_least=side), side)
+
+
+def _encode(image: Image.Image, side: int) -> str:
     # In a tiny image every pixel counts, and JPEG would smear them.
     kind = "png" if max(image.size) <= _LOSSLESS_UP_TO else "jpeg"
     image.thumbnail((side, side))

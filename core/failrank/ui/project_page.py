@@ -11,6 +11,7 @@ from failrank.jobs.recipe import user_path
 from failrank.project import Project
 from failrank.ui.describe import context_of, counted, model_of
 from failrank.ui.gallery import undo_button
+from failrank.ui.labeled_sets import attach_form
 from failrank.ui.new_project import open_created_project, show_new_project
 from failrank.ui.outbox import collect_outbox
 from failrank.ui.session import current_session, open_project, page_path
@@ -50,7 +51,7 @@ def _this_project(workspace: Workspace) -> None:
     heading(workspace.folder.path.name)
     _moved_images(workspace)
     if workspace.is_ready():
-        _summary(Project(workspace))
+        _summary(workspace)
     else:
         notice("The cache was deleted. Open the Label page to compute it again; your labels are safe.", "warning")
     st.divider()
@@ -64,8 +65,8 @@ def _this_project(workspace: Workspace) -> None:
         st.download_button("Download labels.csv", export, "labels.csv", "text/csv", icon=":material/download:")
 
 
-def _summary(project: Project) -> None:
-    status = project.status()
+def _summary(workspace: Workspace) -> None:
+    status = Project(workspace).status()
     figures = {
         "Images": "items",
         "Labeled": "labeled",
@@ -81,7 +82,9 @@ def _summary(project: Project) -> None:
         {
             "Folder": status["path"],
             "Images": status["images"] or "none",
-            "Model": model_of(status["model"]),
+            "Model": model_of(status["model"], status["version"]),
+            "Training set": status["train"] or "none",
+            "Holdout": status["holdout"] or "none",
             "Context": context_of(status["context"], status["encoder"]),
             "Classes": " · ".join(classes[:_CLASSES_SHOWN]) + more,
         }
@@ -91,6 +94,8 @@ def _summary(project: Project) -> None:
     if set_aside := status["set_aside"]:
         with st.expander(f"{counted(len(set_aside), 'file')} set aside", expanded=True):
             st.dataframe({"File": list(set_aside), "Reason": list(set_aside.values())}, hide_index=True)
+    with st.expander("Change the training set or the holdout"):
+        attach_form(workspace)
     st.page_link(page_path("label"), label="Go to labeling", icon=":material/arrow_forward:")
 
 

@@ -13,6 +13,7 @@ from failrank.bundle import APP_ROOT
 from failrank.jobs.background import Job
 from failrank.ranking.selector import Options
 from failrank.records import Mask
+from failrank.training.plan import Training
 from failrank.workspace import Workspace
 
 
@@ -43,6 +44,7 @@ class Session:
     region: Mask | None = None  # what the queue is restricted to
     pick: MapPick | None = None
     options: Options = field(default_factory=Options)
+    training: Training = field(default_factory=Training)
 
 
 @st.cache_resource(show_spinner=False)

@@ -1,14 +1,14 @@
 """Small pieces of page. Users' text goes through these, never through Markdown."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from html import escape
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import streamlit as st
 
 from failrank.errors import FailrankError
-from failrank.jobs.background import Job
+from failrank.jobs.background import Job, JobStatus
 
 _POLL_SECONDS = 0.7
 
@@ -31,6 +31,38 @@ def facts(rows: Mapping[str, str]) -> None:
     st.html(f'<dl class="fr-facts">{body}</dl>')
 
 
+def table(rows: Sequence[Sequence[str]]) -> None:
+    """The first row is the header."""
+    cells = (
+        "".join(f"<{'td' if index else 'th'}>{escape(cell)}</{'td' if index else 'th'}>" for cell in row)
+        for index, row in enumerate(rows)
+    )
+    st.html(f'<table class="fr-table">{"".join(f"<tr>{row}</tr>" for row in cells)}</table>')
+
+
+class Tile(NamedTuple):
+    name: str
+    src: str
+    caption: str
+    aside: str
+
+
+def tiles(shown: Sequence[Tile], columns: int) -> None:
+    figures = "".join(
+        f'<figure class="fr-tile" title="{"&#10;".join(filter(None, (name, caption, aside)))}">'
+        f'<img src="{src}" alt="{name}"><span class="fr-line">{caption}</span>'
+        f'<span class="fr-line fr-muted">{aside}</span></figure>'
+        for name, src, caption, aside in (map(escape, tile) for tile in shown)
+    )
+    st.html(f'<div class="fr-picks" style="grid-template-columns: repeat({columns}, minmax(0, 1fr))">{figures}</div>')
+
+
+def csv_downloads(files: Mapping[str, bytes]) -> None:
+    with st.container(horizontal=True):
+        for name, content in files.items():
+            st.download_button(name, content, name, "text/csv", icon=":material/download:", on_click="ignore")
+
+
 @contextmanager
 def showing_errors() -> Iterator[None]:
     try:
@@ -39,11 +71,13 @@ def showing_errors() -> Iterator[None]:
         notice(str(error), "error")
 
 
-def job_panel(job: Job, restart: Callable[[], object] | None = None) -> None:
+def job_panel(
+    job: Job, restart: Callable[[], object] | None = None, beneath: Callable[[JobStatus], None] | None = None
+) -> None:
     """A running job's progress and its cancel button, or why it stopped. The page reruns when it ends."""
     status = job.status
     if status.active:
-        _job_progress(job)
+        _job_progress(job, beneath)
         return
     if status.state == "failed":
         notice(status.error, "error")
@@ -55,12 +89,19 @@ def job_panel(job: Job, restart: Callable[[], object] | None = None) -> None:
 
 
 @st.fragment(run_every=_POLL_SECONDS)
-def _job_progress(job: Job) -> None:
+def _job_progress(job: Job, beneath: Callable[[JobStatus], None] | None) -> None:
     status = job.status
     if not status.active:
         st.rerun()
     cancelling = status.state == "cancelling"
     text = "Cancelling" if cancelling else status.stage
     steps = f": {status.done:,} of {status.total:,}" if status.total and not cancelling else "…"
-    st.progress(status.done / status.total if status.total else 0.0, f"{text}{steps} ({job.seconds:.0f} s)")
-    st.button("Cancel", on_click=job.cancel, disabled=cancelling)
+    left = f", {_duration(job.seconds_left)} left in this stage" if job.seconds_left and not cancelling else ""
+    st.progress(status.done / status.total if status.total else 0.0, f"{text}{steps} ({_duration(job.seconds)}{left})")
+    st.button("Cancel", on_click=job.cancel, disabled=cancelling, key=f"cancel-{id(job)}")
+    if beneath:
+        beneath(status)
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} min"

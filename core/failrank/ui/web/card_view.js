@@ -48,6 +48,10 @@ class CardView {
       },
       ...selectorGroups(setup.selectors),
     );
+    this.goals = Object.entries(setup.goals).map(([goal, name]) =>
+      element("button", { className: "fr-button", value: name, title: `Rank by ${name}`, onclick: () => card.chooseSelector(name) }, goal),
+    );
+    const goals = element("div", { className: "fr-goals", role: "group", "aria-label": "Goal" }, "Goal", ...this.goals);
     this.groupSwitch = this.button("g", "");
     this.duplicates = box("fr-duplicates", this.groupSwitch, this.copies);
     this.hide = this.button("h", "");
@@ -58,7 +62,7 @@ class CardView {
     const legend = () => element("span", {}, "✗ model wrong, ✓ model right");
     this.root = box(
       "fr-card",
-      box("fr-bar", this.counts, this.saving, element("label", {}, "Selector ", this.selector), this.hide),
+      box("fr-bar", this.counts, this.saving, goals, element("label", {}, "Selector ", this.selector), this.hide),
       box(
         "fr-columns",
         box("fr-column", this.stage, this.name, this.message, this.duplicates, title("Your last answers", legend()), this.recent),
@@ -103,6 +107,7 @@ class CardView {
 
   draw({ reply, current, upcoming, recent, hidden, wholeGroup, selector, unsaved, message, emptyText }) {
     this.selector.value = selector;
+    for (const goal of this.goals) goal.setAttribute("aria-pressed", goal.value === selector);
     this.hide.lastChild.textContent = this.hide.title = hidden ? "Show the prediction" : "Hide the prediction";
     this.actions.Enter.disabled = hidden;
     this.actions.z.disabled = recent.length === 0;

@@ -1,0 +1,78 @@
+"""The commands that make, compare and hand back model versions."""
+
+import shlex
+from argparse import Namespace
+from typing import Any
+
+from failrank.cli.commands import Result
+from failrank.cli.tables import aligned, facts_text
+from failrank.project import Project
+from failrank.ui import describe_rounds as words
+
+
+def _training(options: Namespace) -> dict[str, Any]:
+    return {name: getattr(options, name) for name in ("mode", "soft_labels", "steps", "batch", "learning_rate", "seed")}
+
+
+def retrain(options: Namespace) -> Result:
+    project, quoted = Project.open(options.project), shlex.quote(options.project)
+    record = project.retrain(control=options.control, **_training(options))
+    number = record["version"]
+    if options.promote:
+        project.promote(number)
+        record["in_use"] = True
+    outcome = words.outcome_lines(record) if record["holdout"] else [words.unmeasured(record["kind"])]
+    if record["kind"] == "head":
+        outcome.insert(0, words.HEAD_ONLY)
+    elif not record["holdout"]:
+        outcome.append(f"Then run `failrank attach {quoted} --holdout FOLDER`, and retrain.")
+    elif not (record["control"] or record["against_control"] or options.promote):
+        outcome.append("More training alone can move accuracy. The same command with --control shows by how much.")
+    facts = {"Version": str(number), **words.round_facts(record), "Weights": record["weights"]}
+    step = "The queue now follows it." if options.promote else f"Rank by it with: failrank promote {quoted} {number}"
+    return Result(record, "\n\n".join([facts_text(facts), "\n".join([*outcome, *record["notes"]]), step]))
+
+
+def versions(options: Namespace) -> Result:
+    records = Project.open(options.project).versions()
+    if not records:
+        return Result(records, f"No rounds yet. Start one with: failrank retrain {shlex.quote(options.project)}")
+    lines = [
+        f"Version {record['version']} against its control, {words.gain_text(record['against_control'])}."
+        for record in records
+        if record["against_control"]
+    ]
+    if not any(record["in_use"] for record in records):
+        lines.append("Version 0, the original model, is in use.")
+    return Result(records, f"{aligned(words.version_rows(records))}\n\n{chr(10).join(lines)}".strip())
+
+
+def promote(options: Namespace) -> Result:
+    return _in_use(Project.open(options.project).promote(options.version))
+
+
+def roll_back(options: Namespace) -> Result:
+    return _in_use(Project.open(options.project).roll_back())
+
+
+def _in_use(version: int) -> Result:
+    return Result({"version": version}, f"The queue now follows version {version}. Every label is kept.")
+
+
+def export_model(options: Namespace) -> Result:
+    version = Project.open(options.project).export_model(options.out, options.version)
+    return Result({"version": version, "path": options.out}, f"Exported version {version} to {options.out}")
+
+
+def attach(options: Namespace) -> Result:
+    project = Project.open(options.project)
+    project.attach(train=options.train, holdout=options.holdout)
+    sets = {name: project.status()[name] for name in ("train", "holdout")}
+    return Result(sets, facts_text({"Training set": sets["train"] or "none", "Holdout": sets["holdout"] or "none"}))
+
+
+def simulate(options: Namespace) -> Result:
+    given = {name: getattr(options, name) for name in ("truth", "rounds", "labels", "seeds", "k", "passes")}
+    result = Project.open(options.project).simulate(options.selectors, **given, **_training(options))
+    table = aligned(words.simulation_rows(result))
+    return Result(result, "\n\n".join([words.simulation_of(result), table, *result["notes"]]))

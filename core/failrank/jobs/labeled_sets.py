@@ -1,0 +1,54 @@
+"""The training set and the holdout: folders with one sub-folder for each class."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from failrank.errors import FailrankError
+from failrank.formats.names import ClassMatcher
+from failrank.images.scan import list_images
+from failrank.records import Ints
+from failrank.store.folder import ProjectFolder
+
+
+def class_folders(root: Path, names: Sequence[str]) -> list[str]:
+    if loose := next((name for name in names if "/" not in name), None):
+        raise FailrankError(f"{root}: needs one sub-folder for each class, but {loose} is in none")
+    return sorted({name.partition("/")[0] for name in names})
+
+
+def classes_of_folders(root: Path, folders: Sequence[str], classes: Sequence[str]) -> dict[str, int]:
+    matcher, codes = ClassMatcher(classes), {}
+    for folder in folders:
+        if (code := matcher.find_name_or_index(folder)) is None:
+            raise FailrankError(f"{root}: the sub-folder {folder!r} is not one of the classes")
+        codes[folder] = code
+    return codes
+
+
+def read_labeled_set(root: Path, classes: Sequence[str]) -> tuple[list[str], Ints]:
+    """The images' names, and their classes."""
+    names = list_images(root)
+    codes = classes_of_folders(root, class_folders(root, names), classes)
+    return names, np.array([codes[name.partition("/")[0]] for name in names])
+
+
+def check_apart(holdout: Path | None, train: Path | None, pool: Path | None) -> None:
+    for role, other in (("training set", train), ("pool", pool)):
+        if holdout is not None and other is not None and _overlap(holdout.resolve(), other.resolve()):
+            raise FailrankError(f"{holdout}: a holdout must not share its folder with the {role}")
+
+
+def attach(folder: ProjectFolder, train: Path | None, holdout: Path | None) -> None:
+    """Give a project either set, or another in place of the one that it has."""
+    if train is None and holdout is None:
+        raise FailrankError("give a training set, a holdout, or both")
+    for root in filter(None, (train, holdout)):
+        read_labeled_set(root, folder.classes)
+    check_apart(holdout or folder.holdout_root(), train or folder.training_root(), folder.image_root())
+    folder.set_labeled_sets(train, holdout)
+
+
+def _overlap(one: Path, other: Path) -> bool:
+    return one.is_relative_to(other) or other.is_relative_to(one)

@@ -1,0 +1,177 @@
+"""Simulated rounds: each selector picks, the truth answers, and a copy of the model trains. Nothing is stored."""
+
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import nn
+
+from failrank.errors import FailrankError
+from failrank.evaluation.gain import losses, standing
+from failrank.evaluation.replay import replay
+from failrank.jobs.costly import CostlySignals
+from failrank.jobs.derived import load_signals
+from failrank.jobs.lessons import plan_lessons
+from failrank.jobs.material import Material
+from failrank.jobs.measuring import ModelRun
+from failrank.jobs.model_access import check_can_retrain, load_version
+from failrank.jobs.promotion import unmemorised
+from failrank.jobs.rounds import train_round
+from failrank.jobs.simulation_request import Simulation
+from failrank.jobs.truth import load_truth
+from failrank.models.classifier import Classifier
+from failrank.ranking.ranker import Ranker
+from failrank.ranking.registry import costly_needs, selector_named
+from failrank.ranking.selector import CostlySignal, Options, Signals
+from failrank.records import UNANSWERED, Floats, Ints, Mask, Progress, is_verdict, within
+from failrank.store.folder import ProjectFolder
+
+Json = dict[str, Any]
+
+_RESERVED_SHARE = 0.25
+_RANKINGS, _LEAST_BATCH = 20, 10
+
+
+def simulate_rounds(folder: ProjectFolder, request: Simulation, progress: Progress, module: object = None) -> Json:
+    """From the original model and no labels, whatever the project has done since."""
+    check_can_retrain(folder, request.training.mode, module)
+    signals = load_signals(folder, progress, 0)
+    costly = CostlySignals(folder, signals, 0, module)
+    names, notes = costly.choose(request.selectors, request.options)
+    truth = load_truth(folder, Path(request.truth_file) if request.truth_file else None, folder.usable())
+    model = load_version(folder, 0, module, progress) if folder.settings.model else None
+    request = request if model else replace(request, training=replace(request.training, mode="last_layer"))
+    with Material(folder, model, progress) as material:
+        if material.holdout is None:
+            notes.append(_reserve(material, signals, truth.codes, progress))
+        offered = np.where(material.usable, truth.codes, UNANSWERED)
+        if request.rounds * request.labels > (known := int(is_verdict(offered).sum())):
+            raise FailrankError(f"rounds × labels: must be at most the {known:,} items that can be offered")
+        course = _Course(material, costly, request, offered, model, signals, progress)
+        runs = {name: course.follow(name, f"Selector {place} of {len(names)}") for place, name in enumerate(names, 1)}
+    return {
+        "mode": "rounds",
+        "kind": "model" if model else "head",
+        "rounds": int(request.rounds),
+        "labels": int(request.labels),
+        "seeds": int(request.seeds),
+        "settings": asdict(course.training),
+        "holdout": len(course.holdout.rows),
+        "selectors": _summarised(runs),
+        "notes": notes + truth.notes,
+    }
+
+
+def _reserve(material: Material, signals: Signals, truth: Ints, progress: Progress) -> str:
+    classed = np.flatnonzero((truth >= 0) & material.usable)
+    rows = np.sort(np.random.default_rng([0, 2]).permutation(classed)[: int(_RESERVED_SHARE * len(classed))])
+    if len(rows) == 0:
+        raise FailrankError("truth: has too few classes given to set a holdout aside")
+    reserved = np.isin(np.arange(len(truth)), rows)
+    material.reserve(rows, truth, signals.duplicates.counts(reserved) > 0, progress)
+    return f"The holdout is {len(rows):,} random pool images, which were set aside and never offered or trained on."
+
+
+class _Course:
+    def __init__(
+        self,
+        material: Material,
+        costly: CostlySignals,
+        request: Simulation,
+        truth: Ints,
+        model: Classifier | None,
+        signals: Signals,
+        progress: Progress,
+    ) -> None:
+        assert material.holdout is not None
+        self.holdout, self.training = material.holdout, request.training
+        self._material, self._costly, self._request, self._truth = material, costly, request, truth
+        self._model, self._signals, self._progress = model, signals, progress
+        self._first_signals = self._measurer(model, signals, progress)
+        self._start = self._on_holdout(model, progress) if model else np.log(signals.probs[self.holdout.rows] + 1e-12)
+
+    def follow(self, name: str, part: str) -> tuple[Mask, Floats]:
+        """Where the holdout is right, (seeds, rounds + 1, images), and its loss, (seeds, rounds + 1)."""
+        seeds, truth = self._request.seeds, self.holdout.truth
+        runs = [self._run(name, number, f"{part} ({name}), seed {number + 1} of {seeds}") for number in range(seeds)]
+        right = np.array([[log_probs.argmax(axis=1) == truth for log_probs in run] for run in runs])
+        return right, np.array([[losses(log_probs, truth).mean() for log_probs in run] for run in runs])
+
+    def _run(self, name: str, number: int, part: str) -> list[Floats]:
+        request, material = self._request, self._material
+        training = replace(request.training, seed=request.training.seed + number)
+        options = replace(request.options, seed=training.seed)
+        model, signals, measured = self._model, self._signals, self._first_signals
+        labeled, outputs = np.empty(0, dtype=np.int64), [self._start]
+        for turn in range(1, request.rounds + 1):
+            progress = within(f"{part}, round {turn} of {request.rounds}", self._progress)
+            given = replace(signals, costly={signal: measured(signal) for signal in costly_needs(name)})
+            labeled = np.concatenate([labeled, self._pick(name, given, options, labeled, progress)])
+            codes = np.full(len(self._truth), UNANSWERED, dtype=np.int32)
+            codes[labeled] = self._truth[labeled]
+            syllabus = plan_lessons(material, signals, codes, training, progress)
+            trained = train_round(material, model, syllabus, training, signals.probs.shape[1], progress)
+            self.training = replace(trained.training, seed=int(request.training.seed))
+            outputs.append(self._on_holdout(trained.network, progress))
+            if turn < request.rounds:
+                model = trained.network if isinstance(trained.network, Classifier) else None
+                probs = unmemorised(self._score_pool(trained.network, progress), signals.probs, syllabus.use)
+                signals = replace(signals, probs=probs)
+                measured = self._measurer(model, signals, progress)
+        return outputs
+
+    def _pick(self, name: str, signals: Signals, options: Options, labeled: Ints, progress: Progress) -> Ints:
+        count = self._request.labels
+        ranker, batch = Ranker(selector_named(name)(signals, options)), max(count // _RANKINGS, _LEAST_BATCH)
+        run = replay(ranker, self._truth, count, batch, labeled, lambda spent: progress("Labeling", spent, count))
+        return run.order[:count]
+
+    def _measurer(
+        self, model: Classifier | None, signals: Signals, progress: Progress
+    ) -> Callable[[CostlySignal], Floats]:
+        options, material = self._request.options, self._material
+
+        @cache
+        def measured(signal: CostlySignal) -> Floats:
+            if signal == "graph" or model is None or material.pool is None:  # It does not change with the rounds.
+                return self._costly.load(signal, options, progress)
+            run = ModelRun(model, material.pool, material.train, progress)
+            return run.signal(signal, options.passes, signals.predicted, lambda: measured("features"))
+
+        return measured
+
+    def _score_pool(self, network: nn.Module, progress: Progress) -> Floats:
+        material = self._material
+        if isinstance(network, Classifier) and material.pool:
+            return ModelRun(network, material.pool, None, progress).probabilities()
+        rows = np.arange(len(self._truth))
+        return np.exp(material.log_probs(network, material.pool_inputs, rows, "Scoring the pool", progress))
+
+    def _on_holdout(self, network: nn.Module, progress: Progress) -> Floats:
+        return self._material.log_probs(network, self.holdout.inputs, self.holdout.rows, "Measuring", progress)
+
+
+def _summarised(runs: dict[str, tuple[Mask, Floats]]) -> list[Json]:
+    finals = {name: right[:, -1] for name, (right, _) in runs.items()}
+    best = max(finals, key=lambda name: finals[name].mean())
+    return [
+        {
+            "selector": name,
+            "gain": float(right[:, -1].mean() - right[:, 0].mean()),
+            "standing": "best" if name == best else standing(finals[name], finals[best]),
+            "accuracy": _band(right.mean(axis=2)),
+            "loss": _band(loss),
+        }
+        for name, (right, loss) in runs.items()
+    ]
+
+
+def _band(values: Floats) -> dict[str, list[float]]:
+    return {
+        "mean": values.mean(axis=0).tolist(),
+        "low": values.min(axis=0).tolist(),
+        "high": values.max(axis=0).tolist(),
+    }

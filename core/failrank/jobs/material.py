@@ -1,0 +1,162 @@
+"""All that rounds can learn from and be measured on, with the holdout kept out of the first. Imports torch."""
+
+import hashlib
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from failrank.errors import FailrankError
+from failrank.evaluation.leakage import HoldoutGuard
+from failrank.jobs.derived import context_embeddings
+from failrank.jobs.image_sets import ImageBank
+from failrank.jobs.labeled_sets import read_labeled_set
+from failrank.jobs.model_access import pool_root
+from failrank.models.classifier import Classifier
+from failrank.neighbors import unit_length
+from failrank.records import Floats, Ints, Mask, Progress
+from failrank.store.folder import ProjectFolder
+
+Inputs = Callable[[Ints], torch.Tensor]
+
+_SAMPLE, _LARGE_SAMPLE = 1000, 200
+_SMALL_INPUT_VALUES = 3 * 64 * 64
+_EMBEDDING_BATCH = 4096
+
+
+@dataclass(frozen=True)
+class Holdout:
+    inputs: Inputs
+    rows: Ints
+    truth: Ints  # for each of `rows`
+
+
+class Material(ExitStack):
+    """Without a classifier, the pool's inputs are its embeddings, and nothing outside the pool can be scored."""
+
+    def __init__(self, folder: ProjectFolder, classifier: Classifier | None, progress: Progress) -> None:
+        super().__init__()
+        self.usable = folder.usable()
+        self.pool: ImageBank | None = None
+        self.train: ImageBank | None = None
+        self.train_classes: Ints = np.empty(0, dtype=np.int64)
+        self.holdout_images: ImageBank | None = None
+        self.holdout: Holdout | None = None
+        self._folder, self._classifier = folder, classifier
+        self._guard: HoldoutGuard | None = None
+        self._leaks: dict[ImageBank, Ints] = {}  # By row: 1 or 0, or -1 until it is checked.
+        self._channels_last = False
+        self._embeddings = None if classifier else torch.from_numpy(unit_length(context_embeddings(folder, progress)))
+        self.sample = np.random.default_rng(0).permutation(np.flatnonzero(self.usable))[:_SAMPLE]
+        if classifier or (folder.holdout_root() and folder.image_root()):
+            self._open_pool(progress)
+        if classifier and (root := folder.training_root()):
+            names, self.train_classes = read_labeled_set(root, folder.classes)
+            self.train = self._bank(root, names)
+        if self.pool and (root := folder.holdout_root()):
+            self._open_holdout(root, self.pool, progress)
+
+    @property
+    def large_inputs(self) -> bool:
+        return self.pool is not None and bool(np.prod(self.pool.shape) > _SMALL_INPUT_VALUES)
+
+    @property
+    def batch(self) -> int:
+        return self.pool.batch if self.pool and self._classifier else _EMBEDDING_BATCH
+
+    def pool_inputs(self, rows: Ints) -> torch.Tensor:
+        if self._embeddings is not None:
+            return self._embeddings[rows]
+        assert self.pool is not None
+        return self.pool.inputs(rows)
+
+    def reserve(self, rows: Ints, truth: Ints, copies: Mask, progress: Progress) -> None:
+        """Make part of the pool the holdout. `copies` marks what the context calls its near-duplicates."""
+        readable = self.pool.load(rows, "Reading the holdout", progress) if self.pool else rows
+        self.holdout = Holdout(self.pool_inputs, readable, truth[readable])
+        self.usable[rows] = False
+        self.usable &= ~copies
+        if self.pool:
+            self._guard = HoldoutGuard(self.pool.sketches(readable), self.pool.sketches(self.sample))
+
+    def admit(self, bank: ImageBank | None, rows: Ints, stage: str, progress: Progress) -> tuple[Ints, int]:
+        """The rows that can be read and may be trained on, and how many were near-duplicates of the holdout."""
+        if bank is None:
+            return rows, 0
+        rows = bank.load(rows, stage, progress)
+        if self._guard is None:
+            return rows, 0
+        leaks = self._leaks.setdefault(bank, np.full(len(bank.names), -1))
+        unchecked = rows[leaks[rows] < 0]
+        for start in range(0, len(unchecked), _SAMPLE):
+            progress("Looking for near-duplicates of the holdout", start, len(unchecked))
+            chunk = unchecked[start : start + _SAMPLE]
+            leaks[chunk] = self._guard.matches(bank.sketches(chunk))[0]
+        return rows[leaks[rows] == 0], int(leaks[rows].sum())
+
+    def forget_seen(self, seen: Ints, progress: Progress) -> int:
+        """Leave out the holdout images that resemble these pool rows. Returns how many."""
+        if self.holdout is None or self.pool is None or self._guard is None:
+            return 0
+        leaked = self._guard.matches(self.pool.sketches(self.pool.load(seen, "Reading the pool", progress)))[1]
+        inputs, rows, truth = self.holdout.inputs, self.holdout.rows[~leaked], self.holdout.truth[~leaked]
+        self.holdout = Holdout(inputs, rows, truth) if len(rows) else None
+        return int(leaked.sum())
+
+    def holdout_key(self) -> str | None:
+        """The same for two rounds only if they were measured on the same images and labels."""
+        if self.holdout is None or (images := self.holdout_images) is None:
+            return None
+        content = [images.digests[images.names[row]] for row in self.holdout.rows], self.holdout.truth.tolist()
+        return hashlib.sha256(repr(content).encode()).hexdigest()[:16]
+
+    def log_probs(self, network: torch.nn.Module, inputs: Inputs, rows: Ints, stage: str, progress: Progress) -> Floats:
+        parts = []
+        for start in range(0, len(rows), self.batch):
+            progress(stage, start, len(rows))
+            batch = inputs(rows[start : start + self.batch])
+            with torch.no_grad():
+                parts.append(network.run(network, batch) if isinstance(network, Classifier) else network(batch))
+        logits = torch.cat(parts)
+        if logits.isnan().any() or logits.isposinf().any():
+            raise FailrankError(f"{self._folder.path}: the model computed NaN or infinity; try a lower learning rate")
+        return logits.log_softmax(dim=1).numpy()
+
+    def _bank(self, root: Path, names: list[str]) -> ImageBank:
+        self._folder.cache.folder.mkdir(exist_ok=True)
+        bank = ImageBank(root, names, self._classifier, self._folder.cache.folder)
+        bank.channels_last = self._channels_last
+        self.callback(bank.close)
+        return bank
+
+    def _open_pool(self, progress: Progress) -> None:
+        self.pool = self._bank(pool_root(self._folder), self._folder.names)
+        first = self.pool.load(self.sample[:_LARGE_SAMPLE], "Reading the pool", progress)
+        self.sample = first if self.large_inputs else self.pool.load(self.sample, "Reading the pool", progress)
+        if len(self.sample) == 0:
+            raise FailrankError(f"{self.pool.root}: none of its images can be read")
+        if self._classifier:
+            takes = self._classifier.takes_channels_last(self.pool.inputs(self.sample[:2]))
+            self.pool.channels_last = self._channels_last = takes
+
+    def _open_holdout(self, root: Path, pool: ImageBank, progress: Progress) -> None:
+        names, truth = read_labeled_set(root, self._folder.classes)
+        self.holdout_images = bank = self._bank(root, names)
+        rows = bank.load(np.arange(len(names)), "Reading the holdout", progress)
+        if len(rows) == 0:
+            raise FailrankError(f"{root}: none of its images can be read")
+        self._guard = HoldoutGuard(bank.sketches(rows), pool.sketches(self.sample))
+        if self._classifier:
+            self.holdout = Holdout(bank.inputs, rows, truth[rows])
+
+    def unreadable_notes(self) -> list[str]:
+        return [
+            f"{len(bank.unreadable):,} of the images in {bank.root.name} cannot be read and took no part, such as "
+            f"{name.encode(errors='backslashreplace').decode()}: {reason}."
+            for bank in (self.pool, self.train, self.holdout_images)
+            if bank
+            for name, reason in list(bank.unreadable.items())[:1]
+        ]

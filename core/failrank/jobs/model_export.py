@@ -1,0 +1,63 @@
+"""Handing a model version back: as weights for the user's own module, or as a Hugging Face folder."""
+
+import logging
+import shutil
+import uuid
+from pathlib import Path
+
+from failrank.errors import FailrankError, cause_of
+from failrank.files import atomic_write, back_up, content_digest
+from failrank.jobs.model_access import load_version
+from failrank.records import Progress
+from failrank.store.folder import ProjectFolder
+
+
+def is_hub_model(folder: ProjectFolder) -> bool:
+    model = folder.settings.model
+    return model is not None and model.loadable and model.factory is None
+
+
+def export_model(folder: ProjectFolder, number: int, out: Path, progress: Progress) -> None:
+    """Nothing of the user's is lost: a file is backed up first, and a folder that holds anything is refused."""
+    if folder.versions.check(number) == 0:
+        raise FailrankError(f"{folder.path}: version 0 is your own model, unchanged; export a retrained version")
+    if out.resolve().is_relative_to(folder.versions.path):
+        raise FailrankError(f"{out}: is among the project's own versions; choose another place")
+    try:
+        if out.suffix.lower() == ".safetensors":
+            _export_weights(folder.versions.weights(number), out)
+        elif is_hub_model(folder) and out.suffix.lower() not in (".pt", ".pth", ".bin", ".onnx", ".zip"):
+            _export_pretrained(folder, number, out, progress)
+        else:
+            raise FailrankError(f"{out}: the name must end in .safetensors, or be a folder for a Hugging Face model")
+    except OSError as error:
+        raise FailrankError(f"{error.filename or out}: {cause_of(error)}") from error
+
+
+def _export_weights(weights: Path, out: Path) -> None:
+    with weights.open("rb") as source:
+        if out.is_file() and content_digest(out) != content_digest(weights):
+            logging.getLogger("failrank").warning("%s held other weights, so it is kept as %s", out, back_up(out))
+        with atomic_write(out) as stream:
+            shutil.copyfileobj(source, stream)
+
+
+def _export_pretrained(folder: ProjectFolder, number: int, out: Path, progress: Progress) -> None:
+    from failrank.models.hub import save_pretrained
+
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise FailrankError(f"{out}: already exists; give a new or empty folder")
+    model, classifier = folder.settings.model, load_version(folder, number, None, progress)
+    assert model is not None
+    draft = out.resolve().with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        save_pretrained(classifier.module, classifier.name, draft)
+        out.mkdir(exist_ok=True)
+        for file in list(draft.iterdir()):
+            file.rename(out / file.name)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    if model.size or model.mean or model.std:
+        logging.getLogger("failrank").warning(
+            "%s has the model's own processor. Apply the size, mean and std that this project was made with.", out
+        )

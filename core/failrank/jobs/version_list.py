@@ -1,0 +1,58 @@
+"""A project's model versions as plain values, each beside its control round if it has one."""
+
+import logging
+import math
+from typing import Any
+
+from failrank.errors import FailrankError
+from failrank.evaluation.gain import paired_gain
+from failrank.store.folder import ProjectFolder
+
+Json = dict[str, Any]
+
+# A rate that was chosen from the data differs a little between a round and its control.
+_RATE_TOLERANCE = 0.25
+
+
+def list_versions(folder: ProjectFolder) -> list[Json]:
+    """Oldest first, without version 0. One that cannot be read is left out, with a warning."""
+    records, current = [], folder.versions.current()
+    for number in folder.versions.numbers():
+        try:
+            records.append(folder.versions.record(number))
+        except FailrankError as error:
+            logging.getLogger("failrank").warning("%s", error)
+    return [
+        record | {"in_use": record["version"] == current, "against_control": _against_control(folder, record, records)}
+        for record in records
+    ]
+
+
+def latest_version(folder: ProjectFolder) -> int:
+    """The newest round that had new labels, or else the newest."""
+    if not (records := list_versions(folder)):
+        raise FailrankError(f"{folder.path}: has no retrained version yet; run `failrank retrain`")
+    return int(max(records, key=lambda record: (not record["control"], record["version"]))["version"])
+
+
+def _against_control(folder: ProjectFolder, record: Json, records: list[Json]) -> Json | None:
+    controls = [other for other in records if _is_control_of(other, record)]
+    if not controls:
+        return None
+    control = max(controls, key=lambda other: other["settings"]["seed"] == record["settings"]["seed"])["version"]
+    ours, theirs = folder.versions.holdout(record["version"]), folder.versions.holdout(control)
+    if ours is None or theirs is None:
+        return None
+    return {"version": control, **paired_gain(theirs.after == theirs.truth, ours.after == ours.truth)}
+
+
+def _is_control_of(other: Json, record: Json) -> bool:
+    if record["control"] or not (other["control"] and other["holdout"] and record["holdout"]):
+        return False
+    ours, theirs = record["settings"], other["settings"]
+    return (
+        (other["parent"], other["holdout"]["key"]) == (record["parent"], record["holdout"]["key"])
+        and all(ours[name] == theirs[name] for name in ("mode", "soft_labels", "steps", "batch"))
+        and bool(other["images"]["replayed"]) == bool(record["images"]["replayed"])
+        and math.isclose(ours["learning_rate"], theirs["learning_rate"], rel_tol=_RATE_TOLERANCE)
+    )

@@ -1,0 +1,139 @@
+"""Model versions: one folder for each finished round, and the order in which they were promoted.
+
+Version 0 is the model that the project was made with, and has no folder.
+"""
+
+import json
+import shutil
+import sqlite3
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+from numpy.typing import NDArray
+
+from failrank.errors import FailrankError, cause_of
+from failrank.files import atomic_write
+from failrank.records import Ints
+from failrank.store.arrays import ArrayFolder
+from failrank.store.database import Database
+
+PROMOTIONS = "promotions"
+_RECORD, _WEIGHTS, _HOLDOUT = "round.json", "weights.safetensors", "holdout.npz"
+_ABANDONED_SECONDS = 3600
+
+
+@dataclass(frozen=True)
+class HoldoutPredictions:
+    """Each array has one entry for each holdout image that a round was measured on."""
+
+    names: NDArray[np.str_]
+    truth: Ints
+    before: Ints
+    after: Ints
+
+
+def promotions(connection: sqlite3.Connection) -> list[int]:
+    """The last is the version in use. Rolling back returns to the one before it."""
+    found = connection.execute("SELECT value FROM settings WHERE key = ?", [PROMOTIONS]).fetchone()
+    return list(json.loads(found[0])) if found else [0]
+
+
+class Versions:
+    def __init__(self, path: Path, database: Database, item_count: int) -> None:
+        self.path, self._database, self._item_count = path, database, item_count
+
+    def numbers(self) -> list[int]:
+        folders = (file.parent.name for file in self.path.glob(f"*/{_RECORD}"))
+        return sorted(int(name) for name in folders if name.isascii() and name.isdecimal())
+
+    def check(self, number: Any) -> int:
+        if not isinstance(number, Integral) or int(number) not in [0, *self.numbers()]:
+            listed = ", ".join(map(str, [0, *self.numbers()]))
+            raise FailrankError(f"{self.path.parent}: has no model version {number!r}; it has {listed}")
+        return int(number)
+
+    def record(self, number: int) -> dict[str, Any]:
+        file = self.path / str(number) / _RECORD
+        try:
+            return {"version": number, "weights": str(self.weights(number)), **json.loads(file.read_bytes())}
+        except (OSError, ValueError, TypeError) as error:
+            raise FailrankError(f"{file}: is missing or damaged: {cause_of(error)}") from error
+
+    def weights(self, number: int) -> Path:
+        return self.path / str(number) / _WEIGHTS
+
+    def arrays(self, number: int) -> ArrayFolder:
+        """Holds "labels" and "use", and "probs" once the version has been promoted."""
+        return ArrayFolder(self.path / str(number), self._item_count)
+
+    def array(self, number: int, name: str) -> NDArray[Any]:
+        if (array := self.arrays(number).get(name)) is None:
+            path = self.arrays(number).path(name)
+            raise FailrankError(f"{path}: is missing or damaged; restore it from a copy, or promote another version")
+        return array
+
+    def holdout(self, number: int) -> HoldoutPredictions | None:
+        try:
+            with np.load(self.path / str(number) / _HOLDOUT) as arrays:
+                return HoldoutPredictions(**arrays)
+        except (OSError, ValueError, EOFError, TypeError, BadZipFile):
+            return None
+
+    def add(
+        self,
+        record: dict[str, Any],
+        weights: bytes,
+        arrays: dict[str, NDArray[Any]],
+        holdout: HoldoutPredictions | None,
+    ) -> int:
+        """The version appears whole or not at all. Returns its number."""
+        with self._draft() as draft:
+            for name, content in ((_RECORD, json.dumps(record).encode()), (_WEIGHTS, weights)):
+                with atomic_write(draft / name) as stream:
+                    stream.write(content)
+            for name, array in arrays.items():
+                ArrayFolder(draft, self._item_count).put(name, array)
+            if holdout is not None:
+                with atomic_write(draft / _HOLDOUT) as stream:
+                    np.savez_compressed(stream, **vars(holdout))
+            # The write lock keeps two rounds from taking one number. Labels may name a version that was deleted.
+            with self._database.writing() as connection:
+                (named,) = connection.execute("SELECT coalesce(max(model_version), 0) FROM actions").fetchone()
+                number: int = max(named, *promotions(connection), *self.numbers()) + 1
+                while (self.path / str(number)).exists():
+                    number += 1
+                draft.rename(self.path / str(number))
+        return number
+
+    def promotions(self) -> list[int]:
+        with self._database.reading() as connection:
+            return promotions(connection)
+
+    def current(self) -> int:
+        return self.promotions()[-1]
+
+    def set_promotions(self, numbers: list[int]) -> None:
+        with self._database.writing() as connection:
+            connection.execute("INSERT OR REPLACE INTO settings VALUES (?, ?)", [PROMOTIONS, json.dumps(numbers)])
+
+    @contextmanager
+    def _draft(self) -> Iterator[Path]:
+        for old in self.path.glob(".draft-*"):
+            with suppress(OSError):
+                if time.time() - old.stat().st_mtime > _ABANDONED_SECONDS:
+                    shutil.rmtree(old)
+        draft = self.path / f".draft-{uuid.uuid4().hex}"
+        try:
+            yield draft
+        except OSError as error:
+            raise FailrankError(f"{self.path}: cannot be written: {cause_of(error)}") from error
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)

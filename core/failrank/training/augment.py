@@ -1,0 +1,59 @@
+"""Shifts and mirror images, each only where the model already treats it as the same picture.
+
+So digits and text are never mirrored, and a model that counts on centred images does not get shifted ones.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+
+from failrank.records import Floats
+
+# Images (N, 3, H, W) to changed ones, with chance from torch's own generator.
+Augmentation = Callable[[torch.Tensor], torch.Tensor]
+
+_LARGEST_SHIFT = 1 / 12
+_LEAST_AGREEMENT, _LEAST_CLASS_AGREEMENT = 0.9, 0.6
+_FEWEST_IN_CLASS = 8
+
+
+def shift(images: torch.Tensor) -> torch.Tensor:
+    count, _, height, width = images.shape
+
+    def positions(side: int) -> torch.Tensor:
+        reach = round(side * _LARGEST_SHIFT)
+        return (torch.arange(side) + torch.randint(-reach, reach + 1, (count, 1))).clamp(0, side - 1)
+
+    places = (torch.arange(count)[:, None, None] * height + positions(height)[:, :, None]) * width
+    places = places + positions(width)[:, None, :]
+    pixels = images.permute(0, 2, 3, 1).reshape(-1, 3)
+    shifted = pixels.index_select(0, places.flatten()).view(count, height, width, 3).permute(0, 3, 1, 2)
+    return shifted.contiguous() if images.is_contiguous() else shifted  # The model may need its layout.
+
+
+def mirror(images: torch.Tensor) -> torch.Tensor:
+    return torch.where(torch.rand(len(images), 1, 1, 1) < 0.5, images.flip(3), images)
+
+
+def tolerated(predict: Callable[[Augmentation], Floats]) -> dict[str, Augmentation]:
+    """`predict` gives the model's log probabilities for one sample of images after a change."""
+    plain = predict(lambda images: images)
+    # A prediction that is a toss-up changes with anything.
+    sure = plain.max(axis=1) >= np.median(plain.max(axis=1))
+    predicted = plain.argmax(axis=1)[sure]
+    sizes = np.bincount(predicted)
+
+    def keeps_predictions(change: Augmentation) -> bool:
+        same = predict(change).argmax(axis=1)[sure] == predicted
+        by_class = np.bincount(predicted, same)[sizes >= _FEWEST_IN_CLASS] / sizes[sizes >= _FEWEST_IN_CLASS]
+        return bool(same.mean() >= _LEAST_AGREEMENT and (by_class >= _LEAST_CLASS_AGREEMENT).all())
+
+    trials = {"shift": (shift, shift), "mirror": (mirror, lambda images: images.flip(3))}
+    return {name: change for name, (change, trial) in trials.items() if keeps_predictions(trial)}
+
+
+def augmented(images: torch.Tensor, changes: Sequence[Augmentation]) -> torch.Tensor:
+    for change in changes:
+        images = change(images)
+    return images

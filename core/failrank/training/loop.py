@@ -1,0 +1,98 @@
+"""The optimisation itself. It runs for a fixed number of steps and keeps the last, so no result picks a checkpoint."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import nn
+
+from failrank.errors import FailrankError
+from failrank.records import Floats, Ints
+from failrank.training.plan import Mode
+
+_WARM_UP = 0.05
+_LONGEST_GRADIENT = 5.0
+# Smaller batches would spoil the running statistics.
+_LEAST_NORMALISING_BATCH = 64
+_DROPOUTS = (nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.Dropout3d)
+_BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """Examples of one kind, which are gone through in turn for `draws` draws."""
+
+    inputs: Callable[[Ints], torch.Tensor]  # for some of `rows`
+    rows: Ints
+    targets: Ints | Floats  # for each of `rows`, a class or a distribution over classes
+    draws: int
+
+
+def batches(
+    lessons: Sequence[Lesson], batch: int, classes: int, seed: int
+) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+    """Inputs and target distributions. The lessons' draws must add up to a whole number of batches."""
+    random = np.random.default_rng(seed)
+    lessons = [lesson for lesson in lessons if lesson.draws]
+    turns = random.permutation(np.repeat(np.arange(len(lessons), dtype=np.int8), [each.draws for each in lessons]))
+    waiting = [np.empty(0, dtype=np.int64) for _ in lessons]
+    for turn in turns.reshape(-1, batch):
+        inputs, targets = [], []
+        for index, (lesson, count) in enumerate(zip(lessons, np.bincount(turn, minlength=len(lessons)), strict=True)):
+            while len(waiting[index]) < count:
+                waiting[index] = np.concatenate([waiting[index], random.permutation(len(lesson.rows))])
+            places, waiting[index] = waiting[index][:count], waiting[index][count:]
+            if count:
+                inputs.append(lesson.inputs(lesson.rows[places]))
+                wanted = torch.from_numpy(lesson.targets[places])
+                targets.append(wanted if wanted.ndim == 2 else nn.functional.one_hot(wanted.long(), classes))
+        yield torch.cat(inputs), torch.cat([wanted.float() for wanted in targets])
+
+
+def optimise(
+    network: nn.Module,
+    parameters: Sequence[nn.Parameter],
+    feed: Iterator[tuple[torch.Tensor, torch.Tensor]],
+    steps: int,
+    learning_rate: float,
+) -> Iterator[float]:
+    """AdamW with a warm-up and a cosine decay. Yields each step's loss."""
+    optimizer = torch.optim.AdamW(parameters, lr=learning_rate, fused=True)
+    warm_up = math.ceil(_WARM_UP * steps)
+    for step, (inputs, targets) in enumerate(feed):
+        decay = min((step + 1) / warm_up, (1 + math.cos(math.pi * step / steps)) / 2)
+        optimizer.param_groups[0]["lr"] = learning_rate * decay
+        with torch.enable_grad():
+            loss = nn.functional.cross_entropy(network(inputs), targets)
+            if not loss.isfinite():
+                raise FailrankError(
+                    f"training diverged at step {step + 1}; give a learning rate below {learning_rate:g}"
+                )
+            torch.autograd.backward(loss)
+        nn.utils.clip_grad_norm_(parameters, _LONGEST_GRADIENT)
+        optimizer.step()
+        optimizer.zero_grad()
+        yield loss.item()
+
+
+@contextmanager
+def learning(network: nn.Module, mode: Mode, batch: int) -> Iterator[None]:
+    """Turns on dropout and batch statistics alone: in full training mode some models return other things."""
+    normalising = mode == "scratch" or (mode == "finetune" and batch >= _LEAST_NORMALISING_BATCH)
+    for layer in network.modules():
+        layer.training = isinstance(layer, _DROPOUTS) or (normalising and isinstance(layer, _BATCH_NORMS))
+    try:
+        yield
+    finally:
+        network.eval()
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """The caller's own random numbers go on undisturbed."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield

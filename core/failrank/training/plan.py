@@ -1,0 +1,68 @@
+"""A round's settings, and how it divides its steps between the things that it learns from."""
+
+import math
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Literal, get_args
+
+from failrank.errors import FailrankError
+from failrank.records import check_whole
+
+Mode = Literal["finetune", "scratch", "last_layer"]
+MODES: tuple[Mode, ...] = get_args(Mode)
+
+MOST_STEPS, MOST_BATCH, MOST_SEED = 1_000_000, 4096, 2**32 - 1
+_SMALL_BATCH, _BATCH = 32, 128
+# By mode: passes over the data, and the fewest and the most steps that this may come to.
+_SCHEDULES = {"finetune": (15, 60, 700), "last_layer": (30, 200, 700), "scratch": (20, 300, 5000)}
+# Labels are few and picked for being hard. They are repeated, but not so often that they crowd out the rest.
+_MOST_LABEL_SHARE, _LABEL_REPEATS = 0.25, 30
+
+
+@dataclass(frozen=True)
+class Training:
+    """None leaves a choice to the size of the data and the model."""
+
+    mode: Mode = "finetune"
+    soft_labels: bool = True
+    steps: int | None = None
+    batch: int | None = None
+    learning_rate: float | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.mode not in MODES:
+            raise FailrankError(f"mode: must be one of {', '.join(MODES)}, not {self.mode!r}")
+        if self.soft_labels not in (True, False):
+            raise FailrankError(f"soft_labels: must be True or False, not {self.soft_labels!r}")
+        check_whole("seed", self.seed, 0, MOST_SEED)
+        for name, least, most in (("steps", 1, MOST_STEPS), ("batch", 2, MOST_BATCH)):
+            if getattr(self, name) is not None:
+                check_whole(name, getattr(self, name), least, most)
+        rate: object = self.learning_rate
+        if rate is not None and not (isinstance(rate, Real) and 0 < float(rate) <= 1):
+            raise FailrankError(f"learning_rate: must be above 0 and at most 1, not {rate!r}")
+
+    def schedule(self, examples: int, large_inputs: bool) -> tuple[int, int]:
+        """The steps, and the batch size."""
+        batch = self.batch or (_SMALL_BATCH if large_inputs or examples < 4 * _BATCH else _BATCH)
+        passes, fewest, most = _SCHEDULES[self.mode]
+        return int(self.steps or min(max(math.ceil(passes * examples / batch), fewest), most)), int(batch)
+
+    def as_run(self, steps: int, batch: int, learning_rate: float) -> "Training":
+        """With every choice made, in plain numbers."""
+        settled = replace(self, soft_labels=bool(self.soft_labels), seed=int(self.seed))
+        return replace(settled, steps=steps, batch=batch, learning_rate=float(learning_rate))
+
+
+def share_draws(mode: Mode, draws: int, labels: int, replayed: int, soft: int) -> tuple[int, int, int]:
+    """How many of a round's draws go to each of three sources, given how many examples each has.
+
+    From scratch, as in the paper, a label counts like any image of the training set.
+    """
+    natural = labels / max(labels + (replayed or soft), 1)
+    raised = min(_MOST_LABEL_SHARE, _LABEL_REPEATS * labels / draws)
+    to_labels = math.ceil(draws * (natural if mode == "scratch" else max(natural, raised)))
+    rest = draws - to_labels
+    to_soft = 0 if not soft else rest // 2 if replayed else rest
+    return to_labels, rest - to_soft, to_soft

@@ -1,0 +1,110 @@
+"""The Retrain page: starting a round, watching it, and choosing a version to look at."""
+
+import numpy as np
+import streamlit as st
+
+from failrank.jobs.background import JobStatus
+from failrank.jobs.model_access import no_retraining
+from failrank.jobs.promotion import roll_back, version_to_roll_back_to
+from failrank.jobs.version_list import list_versions
+from failrank.ui import describe_rounds as words
+from failrank.ui.charts import STILL
+from failrank.ui.describe import counted
+from failrank.ui.labeled_sets import attach_form
+from failrank.ui.outbox import collect_outbox
+from failrank.ui.page import ready_session
+from failrank.ui.retrain_charts import training_figure
+from failrank.ui.retrain_results import show_version
+from failrank.ui.retrain_simulation import show_simulation
+from failrank.ui.session import Session, page_path
+from failrank.ui.training_options import training_inputs
+from failrank.ui.widgets import job_panel, notice, remark, showing_errors
+from failrank.workspace import Workspace
+
+_ROUNDS, _SELECTORS = "Rounds", "Selectors for retraining"
+
+
+def show_retrain_page() -> None:
+    if (session := ready_session()) is None:
+        return
+    workspace = session.workspace
+    collect_outbox(workspace)
+    first = st.session_state.setdefault("retrain-view", _SELECTORS if workspace.is_running("simulate") else _ROUNDS)
+    view = st.segmented_control(
+        "View", [_ROUNDS, _SELECTORS], default=first, required=True, label_visibility="collapsed"
+    )
+    if workspace.folder.settings.model is None:
+        notice(words.HEAD_ONLY)
+    if view == _SELECTORS:
+        show_simulation(session)
+    else:
+        _rounds(session)
+
+
+def _rounds(session: Session) -> None:
+    workspace, folder = session.workspace, session.workspace.folder
+    _controls(session)
+    with st.container():
+        _readiness(workspace)
+    with st.container():
+        if (job := workspace.jobs.get("round")) and job.status.state != "done":
+            job_panel(job, beneath=_live_curve)
+    records = list_versions(folder)
+    if records:
+        show_version(workspace, records)
+    elif not workspace.is_running("round"):
+        if (workspace.log.answers().codes >= 0).any():
+            notice(
+                "No rounds yet. Press Retrain to train a copy of the model on your labels, and see what they bought."
+            )
+        else:
+            notice("No rounds yet, and no labels to learn from. Label some images, then come back and press Retrain.")
+            st.page_link(page_path("label"), label="Go to labeling", icon=":material/arrow_forward:")
+
+
+def _controls(session: Session) -> None:
+    workspace, folder = session.workspace, session.workspace.folder
+    codes = workspace.log.answers().codes
+    known = folder.versions.array(workspace.version, "labels") if workspace.version else -1
+    labels, new = int(np.sum(codes >= 0)), int(np.sum((codes >= 0) & (codes != known)))
+    with st.container(horizontal=True, vertical_alignment="center"):
+        start = st.container(width="content")
+        with st.popover("Settings"):
+            training = training_inputs(session, "round")
+        off = workspace.is_running("round") or no_retraining(folder, training.mode, None) is not None
+        if start.button("Retrain", type="primary", disabled=off):
+            workspace.start_round(training)
+            st.rerun()
+        in_use = f"Version {workspace.version}{'' if workspace.version else ', the original model,'} is in use"
+        remark(f"{in_use}, and the next round starts from it. {counted(labels, 'label')}, {new:,} new to it.")
+        if (earlier := version_to_roll_back_to(folder)) is not None:
+            st.space("stretch")
+            busy = workspace.is_running("promote")
+            if st.button(f"Roll back to version {earlier}", icon=":material/undo:", disabled=busy):
+                with showing_errors():
+                    roll_back(folder)
+                    st.rerun()
+    if reason := no_retraining(folder, training.mode, None):
+        notice(f"{'Training from scratch' if training.mode == 'scratch' else 'Retraining'} {reason}.", "warning")
+
+
+def _readiness(workspace: Workspace) -> None:
+    folder = workspace.folder
+    if folder.settings.model is None:
+        notice(words.unmeasured("head"), "warning")
+        return
+    roots = (folder.training_root(), folder.holdout_root())
+    if roots[1] is None:
+        notice(words.unmeasured("model"), "warning")
+    if roots[0] is None:
+        remark("With no training set to replay, a round keeps to the current model's predictions, so as not to forget.")
+    if not all(root and root.is_dir() for root in roots):
+        with st.expander("Give a training set or a holdout"):
+            attach_form(workspace)
+
+
+def _live_curve(status: JobStatus) -> None:
+    st.caption("You can go on labeling, or close this tab. Labels given now count in the next round.")
+    if status.curve:
+        steps = status.total if status.stage == "Training" else None
+        st.plotly_chart(training_figure(status.curve, steps), config=STILL, key="live-curve")

@@ -1,0 +1,137 @@
+"""One model version on the page: its verdict, what can be done with it, and the proof."""
+
+import math
+import shutil
+import tempfile
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import streamlit as st
+
+from failrank.jobs.model_export import export_model, is_hub_model
+from failrank.records import no_progress
+from failrank.store.folder import ProjectFolder
+from failrank.training.plan import Training
+from failrank.ui import describe_rounds as words
+from failrank.ui import retrain_charts as charts
+from failrank.ui.charts import STILL
+from failrank.ui.describe import counted
+from failrank.ui.pictures import THUMBNAIL, file_picture
+from failrank.ui.widgets import Tile, facts, heading, job_panel, notice, remark, table, tiles
+from failrank.workspace import Workspace
+
+Json = dict[str, Any]
+
+_GALLERY_PAGE = 18
+_TONES: dict[str, Literal["success", "warning", "info"]] = {"better": "success", "worse": "warning"}
+_CONTROL = "The same training without the new labels, since more training alone can move accuracy."
+
+
+def show_version(workspace: Workspace, records: list[Json]) -> None:
+    by_number = {record["version"]: record for record in reversed(records)}
+    # A finished control shows the round that it belongs to.
+    newest = max(by_number)
+    first = next((n for n, r in by_number.items() if (r["against_control"] or {}).get("version") == newest), newest)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        number = st.selectbox(
+            "Version",
+            list(by_number),
+            list(by_number).index(first),
+            lambda number: words.version_title(by_number[number]),
+            key=f"version-{workspace.folder.identity}-{newest}",
+            label_visibility="collapsed",
+            width=280,
+        )
+        _actions(workspace, record := by_number[number])
+    with st.container():
+        if (job := workspace.jobs.get("promote")) and job.status.state != "done":
+            job_panel(job)
+    if holdout := record["holdout"]:
+        notice(" ".join(words.outcome_lines(record)), _TONES.get(holdout["gain"]["verdict"], "info"))
+    else:
+        remark("This round had no holdout, so its gain is not known.")
+    titles = ["Gain", "Fixed and broken"] * bool(holdout) + ["Training", "All versions"]
+    *proof, training, everything = st.tabs(titles)
+    if holdout:
+        with proof[0]:
+            _gain(record, records)
+        with proof[1]:
+            _galleries(workspace.folder, record)
+    with training:
+        facts(words.round_facts(record))
+        for note in record["notes"]:
+            notice(note)
+        st.plotly_chart(charts.training_figure(record["curve"]), config=STILL, key="stored-curve")
+        st.caption("The weights are always the last step's. The holdout is only watched, and chooses nothing.")
+    with everything:
+        table(words.version_rows(records))
+
+
+def _actions(workspace: Workspace, record: Json) -> None:
+    number, folder = record["version"], workspace.folder
+    about = "Score the pool with this version and re-rank the queue. Every label is kept."
+    if st.button("Promote", type="primary", help=about, disabled=record["in_use"] or workspace.is_running("promote")):
+        workspace.start_promotion(number)
+        st.rerun()
+    wants_control = record["holdout"] and not record["control"] and not record["against_control"]
+    if wants_control and st.button("Run a control round", help=_CONTROL, disabled=workspace.is_running("round")):
+        workspace.start_round(Training(**record["settings"]), control=True, parent=record["parent"])
+        st.rerun()
+    download = partial(st.download_button, icon=":material/download:", on_click="ignore")
+    download("Weights", Path(record["weights"]).read_bytes, f"version-{number}.safetensors")
+    if is_hub_model(folder):
+        download("Hugging Face folder", partial(_zipped_folder, folder, number), f"version-{number}.zip")
+
+
+def _zipped_folder(folder: ProjectFolder, number: int) -> bytes:
+    with tempfile.TemporaryDirectory() as temporary:
+        out = Path(temporary) / f"version-{number}"
+        export_model(folder, number, out, no_progress)
+        return Path(shutil.make_archive(str(out), "zip", temporary, out.name)).read_bytes()
+
+
+def _gain(record: Json, records: list[Json]) -> None:
+    holdout = record["holdout"]
+    comparable = [other for other in records if other["holdout"] and other["holdout"]["key"] == holdout["key"]]
+    with st.container(horizontal=True, vertical_alignment="center"):
+        heading("Every round on this holdout")
+        against = st.segmented_control(
+            "Against", ["By labels", "By round"], default="By labels", required=True, label_visibility="collapsed"
+        )
+    st.plotly_chart(charts.history_figure(comparable, against == "By labels"), config=STILL, key="history")
+    st.caption("A bar is one accuracy's 95% interval. A gain is paired on the same images, so its own is narrower.")
+    heading(f"Accuracy by class, from version {record['parent']} to {record['version']}")
+    st.plotly_chart(charts.classes_figure(holdout["classes"]), config=STILL, key="classes", width=900)
+
+
+def _galleries(folder: ProjectFolder, record: Json) -> None:
+    predictions, root = folder.versions.holdout(record["version"]), folder.holdout_root()
+    if predictions is None or root is None:
+        notice("This version's holdout predictions are missing from its folder.", "warning")
+        return
+    was_right, is_right = predictions.before == predictions.truth, predictions.after == predictions.truth
+    groups = {
+        "Fixed": (is_right & ~was_right, "was", predictions.before),
+        "Broken": (was_right & ~is_right, "now", predictions.after),
+    }
+    for column, (title, (members, when, wrong)) in zip(st.columns(2, gap="large"), groups.items(), strict=True):
+        # Mixed, or the first pages would hold the first class alone.
+        rows = np.random.default_rng(0).permutation(np.flatnonzero(members))
+        pages = math.ceil(len(rows) / _GALLERY_PAGE)
+        with column:
+            heading(f"{title}: {counted(len(rows), 'image')}")
+            grid = st.container()
+            page = st.pagination(pages, key=f"{title}-page-{record['version']}") if pages > 1 else 1
+            shown = [
+                Tile(
+                    str(predictions.names[row]),
+                    file_picture(root / str(predictions.names[row]), THUMBNAIL),
+                    folder.classes[predictions.truth[row]],
+                    f"{when} {folder.classes[wrong[row]]}",
+                )
+                for row in rows[(page - 1) * _GALLERY_PAGE : page * _GALLERY_PAGE]
+            ]
+            with grid:
+                tiles(shown, columns=6)

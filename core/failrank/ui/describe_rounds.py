@@ -39,7 +39,7 @@ def gain_text(gain: Json) -> str:
 
 def version_title(record: Json) -> str:
     labels = "control" if record["control"] else counted(record["labels"], "label")
-    return f"Version {record['version']} ({labels}){', in use' if record['in_use'] else ''}"
+    return f"Version {record['version']} ({labels})"
 
 
 def method_title(record: Json) -> str:

@@ -49,7 +49,7 @@ def show_version(workspace: Workspace, records: list[Json]) -> None:
         if (job := workspace.jobs.get("promote")) and job.status.state != "done":
             job_panel(job)
     if holdout := record["holdout"]:
-        notice(" ".join(words.outcome_lines(record)), _TONES.get(holdout["gain"]["verdict"], "info"))
+        notice("\n".join(words.outcome_lines(record)), _TONES.get(holdout["gain"]["verdict"], "info"))
     else:
         remark("This round had no holdout, so its gain is not known.")
     titles = ["Gain", "Fixed and broken"] * bool(holdout) + ["Training", "All versions"]
@@ -72,7 +72,12 @@ def show_version(workspace: Workspace, records: list[Json]) -> None:
 def _actions(workspace: Workspace, record: Json) -> None:
     number, folder = record["version"], workspace.folder
     about = "Score the pool with this version and re-rank the queue. Every label is kept."
-    if st.button("Promote", type="primary", help=about, disabled=record["in_use"] or workspace.is_running("promote")):
+    if st.button(
+        "In use" if record["in_use"] else "Promote",
+        type="primary",
+        help=about,
+        disabled=record["in_use"] or workspace.is_running("promote"),
+    ):
         workspace.start_promotion(number)
         st.rerun()
     wants_control = record["holdout"] and not record["control"] and not record["against_control"]

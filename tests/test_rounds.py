@@ -82,18 +82,28 @@ def test_near_duplicates_of_the_holdout_never_reach_a_gradient(task):
     assert not was_trained_on(np.concatenate([task.holdout, task.holdout[2:3] + np.uint8(3)])).any()
 
 
+def test_labels_of_the_holdouts_copies_do_not_return_as_soft_labels(task):
+    for row in range(30):
+        save(task.root / "pool" / f"{row:03}.png", task.holdout[row])
+    labeled, unlabeled = (task.project(str(count), labels=count).retrain(steps=5) for count in (30, 0))
+    assert labeled["images"]["kept_out_labels"] == 30
+    assert weights_of(labeled) == weights_of(unlabeled)
+
+
 def test_a_holdout_that_comes_later_loses_what_earlier_versions_saw(task):
     save(task.root / "pool" / "000.png", task.holdout[0])
+    save(task.root / "train" / "g" / "moved.png", task.holdout[1])
     project = task.project(holdout=None)
     unmeasured = project.retrain(**QUICK)
     assert unmeasured["holdout"] is None
     assert {key for point in unmeasured["curve"] for key in point} == {"step", "loss"}
     project.promote()
+    (task.root / "train" / "g" / "moved.png").unlink()
     project.attach(holdout=task.root / "holdout")
     measured = project.retrain(**QUICK)["holdout"]
-    assert measured["images"] == 89
+    assert measured["images"] == 88
     assert (
-        measured["original"]["accuracy"] == (predictions(task.module(), task.holdout) == task.holdout_truth)[1:].mean()
+        measured["original"]["accuracy"] == (predictions(task.module(), task.holdout) == task.holdout_truth)[2:].mean()
     )
 
 
@@ -119,6 +129,51 @@ def test_a_control_has_no_new_labels_and_is_paired_with_its_round(task):
     against = project.versions()[0]["against_control"]
     assert against["version"] == 3
     assert against["gain"] == pytest.approx(real["holdout"]["gain"]["gain"] - control["holdout"]["gain"]["gain"])
+    assert project.promote() == 1
+
+
+def test_a_control_finds_its_round_after_a_promotion(task):
+    project, paper = task.project(labels=150), {"mode": "scratch", "soft_labels": False}
+    project.promote(project.retrain(**paper, steps=7, batch=8)["version"])
+    assert project.retrain(**paper, control=True)["parent"] == 0
+    assert project.versions()[0]["against_control"]["version"] == 2
+
+
+def test_the_original_stays_the_baseline_when_an_export_replaces_its_weights(task):
+    project = task.project()
+    first = project.retrain(**QUICK)["holdout"]
+    project.promote()
+    project.export_model(task.root / "model.safetensors")
+    assert project.retrain(steps=2)["holdout"]["original"] == first["before"] != first["after"]
+
+
+def test_from_scratch_keeps_the_weights_that_cannot_learn(task):
+    class Probe(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.scale = nn.Parameter(torch.ones(1, 3, SIDE, SIDE), requires_grad=False)
+            self.backbone, self.head = nn.Conv2d(3, 8, 1), nn.Linear(8, 3)
+
+        def forward(self, images):
+            with torch.no_grad():
+                features = self.backbone(images * self.scale).mean(dim=(2, 3))
+            return self.head(features)
+
+    model = Probe()
+    weights = load_file(task.project(model=model).retrain(mode="scratch", steps=2)["weights"])
+    assert {name for name, old in model.state_dict().items() if not old.equal(weights[name])} == {
+        "head.weight",
+        "head.bias",
+    }
+
+
+@pytest.mark.filterwarnings("ignore:.*deprecated")
+@pytest.mark.parametrize("wrap", ["torch.jit.script(model)", "nn.utils.weight_norm(model[0]) and model"])
+def test_scripted_and_weight_normalised_models_can_be_fine_tuned(task, wrap):
+    with (task.root / "model.py").open("a") as source:
+        source.write(f"def wrapped():\n    import torch\n    model = load()\n    return {wrap}\n")
+    project = task.project(model=f"{task.root / 'model.py'}:wrapped")
+    assert project.retrain(**QUICK)["holdout"]["gain"]["verdict"] == "better"
     assert project.promote() == 1
 
 

@@ -12,7 +12,7 @@ from scipy.stats import binomtest
 
 from failrank import FailrankError
 from failrank.evaluation.gain import accuracy, paired_gain, standing
-from failrank.evaluation.leakage import HoldoutGuard, sketch
+from failrank.evaluation.leakage import HoldoutGuard, signatures, sketch
 from failrank.training.augment import shift, tolerated
 from failrank.training.loop import Lesson, batches, optimise, seeded
 from failrank.training.plan import MODES, share_draws
@@ -76,15 +76,15 @@ def as_jpeg(image):
 def test_the_guard_finds_changed_copies_and_nothing_else(change):
     holdout, others = scenes(60, seed=0), scenes(200, seed=1)
     guard = HoldoutGuard(sketches(holdout), sketches(others))
-    leaking, leaked = guard.matches(sketches([*map(change, holdout[:20]), *others]))
-    assert np.flatnonzero(leaking).tolist() == np.flatnonzero(leaked).tolist() == list(range(20))
-    assert guard.matches(sketches(others)[:0])[1].sum() == 0
+    given = sketches([*map(change, holdout[:20]), *others])
+    assert np.flatnonzero(guard.leaking(given)).tolist() == list(range(20))
+    assert np.flatnonzero(guard.seen_in(signatures(given).astype(np.float16))).tolist() == list(range(20))
 
 
 def test_the_guard_keeps_images_that_all_look_alike():
     part = np.asarray(scenes(1, seed=0)[0], dtype=float)
     shots = sketches([Image.fromarray((0.85 * part + 0.15 * np.asarray(s)).astype("u1")) for s in scenes(200, seed=1)])
-    assert np.flatnonzero(HoldoutGuard(shots[:50], shots[50:]).matches(shots[49:])[0]).tolist() == [0]
+    assert np.flatnonzero(HoldoutGuard(shots[:50], shots[50:]).leaking(shots[49:])).tolist() == [0]
 
 
 @given(st.sampled_from(MODES), st.integers(2, 10**6), st.tuples(*[st.integers(0, 10**5)] * 3).filter(any))

@@ -61,6 +61,11 @@ def test_versions_survive_a_move_and_a_deleted_cache_and_damage_has_a_way_out(ta
         Project.open(moved).queue(1)
     Project.open(moved).promote(1)
     assert Project.open(moved).queue(50) == queue
+    (moved / "versions" / "1" / "weights.safetensors").write_bytes(b"cut short")
+    with pytest.raises(FailrankError, match=r"weights\.safetensors: is damaged"):
+        Project.open(moved).export_model(tmp_path / "out.safetensors")
+    (moved / "versions" / "1" / "round.json").write_text("{}")
+    assert (Project.open(moved).versions(), Project.open(moved).version) == ([], 1)
     shutil.rmtree(moved / "versions" / "1")
     assert Project.open(moved).roll_back() == 0
     assert len(Project.open(moved).labels()) == 30

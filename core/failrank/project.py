@@ -106,6 +106,11 @@ class Project:
     def items(self) -> list[str]:
         return list(self._workspace.names)
 
+    @property
+    def version(self) -> int:
+        """The model version in use. 0 is the original."""
+        return self._workspace.folder.versions.current()
+
     def queue(
         self, n: int, selector: str = "failrank", *, seed: int = 0, k: int = 100, passes: int = 50
     ) -> list[QueueEntry]:
@@ -178,7 +183,7 @@ class Project:
         Args:
             mode: "finetune", "last_layer" or "scratch". A project without a model trains a head on its embeddings.
             soft_labels: Also learn from the ranker's guesses for the unlabeled pool.
-            control: Leave out the labels that are new to the version in use.
+            control: Repeat the newest round of this mode without its new labels; or else train without any.
             steps: By default this, `batch` and `learning_rate` follow from the size of the data and the model.
         """
         training, workspace = Training(mode, soft_labels, steps, batch, learning_rate, seed), self._workspace.refresh()

@@ -57,7 +57,7 @@ def test_on_the_demo_label_retrain_and_promote_change_the_queue(tmp_path, start,
 
     page.get_by_role("link", name="Retrain").click()
     expect(page.get_by_role("status").filter(has_text="Against version 0")).to_contain_text("better: +")
-    expect(page.locator(".st-key-history .textpoint")).to_have_text(["v0", "v1", "v0", "v1"])
+    expect(page.locator(".st-key-history .textpoint")).to_have_text(["v0", "v1"] * 2)
     (record,) = project.versions()
     page.get_by_role("tab", name="Fixed and broken").click()
     expect(page.get_by_text(f"Fixed: {record['holdout']['gain']['fixed']} images")).to_be_visible()

@@ -34,7 +34,8 @@ def retrain(options: Namespace) -> Result:
 
 
 def versions(options: Namespace) -> Result:
-    records = Project.open(options.project).versions()
+    project = Project.open(options.project)
+    records = project.versions()
     if not records:
         return Result(records, f"No rounds yet. Start one with: failrank retrain {shlex.quote(options.project)}")
     lines = [
@@ -42,9 +43,8 @@ def versions(options: Namespace) -> Result:
         for record in records
         if record["against_control"]
     ]
-    if not any(record["in_use"] for record in records):
-        lines.append("Version 0, the original model, is in use.")
-    return Result(records, f"{aligned(words.version_rows(records))}\n\n{chr(10).join(lines)}".strip())
+    in_use = words.in_use(project.version)
+    return Result(records, "\n".join([aligned(words.version_rows(records)), "", *lines, f"{in_use}."]))
 
 
 def promote(options: Namespace) -> Result:

@@ -1,5 +1,6 @@
 """Which images are near-duplicates of a holdout's, judged by their pixels, so that no model has a say."""
 
+from collections.abc import Iterator
 from functools import cache
 
 import numpy as np
@@ -34,39 +35,47 @@ class HoldoutGuard:
     """
 
     def __init__(self, holdout: Floats, others: Floats) -> None:
-        self._views = [_signatures(holdout, crop) for crop in _CROPS]
+        self._holdout = holdout
+        self._views = [signatures(holdout, crop) for crop in _CROPS]
         mixed = np.concatenate([holdout[:: len(holdout) // _SAMPLE + 1], others[:_SAMPLE]])
         rank = min(max(round(_LOOKALIKE_RANK * len(mixed)), 4), len(mixed) - 1)
-        sample, limits = _signatures(mixed, 1.0), []
+        sample, limits = signatures(mixed), []
         for start in range(0, len(holdout), _SAMPLE):
             distances = 1 - self._views[0][start : start + _SAMPLE] @ sample.T
             limits.append(_SHARE_OF_LOOKALIKE * np.partition(distances, rank, axis=1)[:, rank])
         self._least_similarity = 1 - np.clip(np.concatenate(limits), _TIGHTEST, _LOOSEST)
 
-    def matches(self, sketches: Floats) -> tuple[Mask, Mask]:
-        """Which of these images have a near-duplicate in the holdout, and which of the holdout's are those."""
-        leaking, leaked = np.zeros(len(sketches), dtype=bool), np.zeros(len(self._least_similarity), dtype=bool)
-        step = _CHUNK_VALUES // len(leaked) + 1
-        for start in range(0, len(sketches), step):
-            chunk = sketches[start : start + step]
-            for turned in (chunk, chunk[:, :, ::-1]):
-                whole, *cropped = (_signatures(turned, crop) for crop in _CROPS)
-                pairs = [*((whole, view) for view in self._views), *((view, self._views[0]) for view in cropped)]
-                for ours, theirs in pairs:
-                    near = ours @ theirs.T >= self._least_similarity
-                    leaking[start : start + step] |= near.any(axis=1)
-                    leaked |= near.any(axis=0)
-        return leaking, leaked
+    def leaking(self, sketches: Floats) -> Mask:
+        """Which of these images have a near-duplicate in the holdout."""
+        leaking = np.zeros(len(sketches), dtype=bool)
+        for turned in (sketches, sketches[:, :, ::-1]):
+            whole, *cropped = (signatures(turned, crop) for crop in _CROPS)
+            pairs = [*((whole, view) for view in self._views), *((view, self._views[0]) for view in cropped)]
+            for ours, theirs in pairs:
+                leaking |= np.concatenate([near.any(axis=1) for near in self._near(ours, theirs)])
+        return leaking
+
+    def seen_in(self, stored: Floats) -> Mask:
+        """Which of the holdout's images have a near-duplicate among images known only by their `signatures`."""
+        seen, ours = np.zeros(len(self._holdout), dtype=bool), unit_length(stored.astype(np.float32))
+        for view in (*self._views, *(signatures(self._holdout[:, :, ::-1], crop) for crop in _CROPS)):
+            for near in self._near(ours, view):
+                seen |= near.any(axis=0)
+        return seen
+
+    def _near(self, ours: Floats, view: Floats) -> Iterator[Mask]:
+        for chunk in np.array_split(ours, len(ours) * len(view) // _CHUNK_VALUES + 1):
+            yield chunk @ view.T >= self._least_similarity
 
 
-def _signatures(sketches: Floats, crop: float) -> Floats:
+def signatures(sketches: Floats, crop: float = 1.0) -> Floats:
     """The lowest spatial frequencies, each raised by as much as photos usually lack it."""
     pixels = sketches.astype(np.float32) / 255
     basis = _cosines(crop)
     spectrum = basis @ (pixels @ _LUMA) @ basis.T
     spectrum *= np.hypot(*np.indices(spectrum.shape[1:], dtype=np.float32))
-    colour = pixels.reshape(len(pixels), -1, 3).mean(axis=1)
-    parts = [spectrum.reshape(len(pixels), -1), _COLOUR_WEIGHT * colour, _COLOUR_WEIGHT * (1 - colour)]
+    colour = pixels.reshape(-1, SKETCH_SIDE**2, 3).mean(axis=1)
+    parts = [spectrum.reshape(-1, _FREQUENCIES**2), _COLOUR_WEIGHT * colour, _COLOUR_WEIGHT * (1 - colour)]
     return unit_length(np.hstack(parts))
 
 

@@ -23,15 +23,16 @@ class Syllabus:
     steps: int
     batch: int
     use: Ints  # (N,)
+    replayed: Ints  # rows of the training set
     counts: dict[str, int]  # of images
 
 
 def plan_lessons(material: Material, signals: Signals, codes: Ints, training: Training, progress: Progress) -> Syllabus:
-    labeled: Ints = np.flatnonzero((codes >= 0) & material.usable)
+    answered = np.flatnonzero(is_verdict(codes) & material.usable)
     unlabeled: Ints = np.flatnonzero(is_open(codes) & material.usable)
     old: Ints = np.arange(len(material.train_classes))
-    from_pool = len(labeled) + len(unlabeled) * (training.soft_labels or training.mode != "scratch")
-    steps, batch = training.schedule(len(old) + from_pool, material.large_inputs)
+    from_pool = material.usable.sum() if training.soft_labels or training.mode != "scratch" else len(answered)
+    steps, batch = training.schedule(len(old) + int(from_pool), material.large_inputs)
     random = np.random.default_rng([training.seed, 1])
     frozen = training.mode == "last_layer" and material.pool is not None
     most = min(steps * batch, _MOST_FOR_LAST_LAYER[material.large_inputs]) if frozen else steps * batch
@@ -44,34 +45,44 @@ def plan_lessons(material: Material, signals: Signals, codes: Ints, training: Tr
     old, old_kept_out = admitted(material.train, old, "Reading the training set")
     wanted = unlabeled if training.soft_labels or material.train is None else unlabeled[:0]
     unlabeled, unlabeled_kept_out = admitted(material.pool, wanted, "Reading the pool")
-    labeled, labels_kept_out = material.admit(material.pool, labeled, "Reading the labeled images", progress)
+    admissible, labels_kept_out = material.admit(material.pool, answered, "Reading the labeled images", progress)
+    labeled = admissible[codes[admissible] >= 0]
     if material.train and len(old) == 0:
         raise FailrankError(f"{material.train.root}: has no image that can be read and is not also in the holdout")
     if len(labeled) + len(old) + len(unlabeled) == 0:
         raise FailrankError("nothing is left to train on: every image is a bad one, in no class, or in the holdout")
 
-    soft = len(unlabeled) if training.soft_labels else 0
-    replayed = len(old) if material.train else len(unlabeled)
-    to_labels, to_replay, to_soft = share_draws(training.mode, steps * batch, len(labeled), replayed, soft)
-    lessons = [Lesson(material.pool_inputs, labeled, codes[labeled], to_labels)]
-    if material.train:
-        lessons.append(Lesson(material.train.inputs, old, material.train_classes[old], to_replay))
-    else:
-        lessons.append(Lesson(material.pool_inputs, unlabeled, signals.probs[unlabeled], to_replay))
-    if soft:
+    beliefs, distilled = signals.probs, unlabeled[:0]
+    if len(unlabeled):
         progress("Making soft labels", 0, 0)
-        beliefs = FailRank(signals, Options()).beliefs(np.where(is_verdict(codes), codes, UNANSWERED))
-        lessons.append(Lesson(material.pool_inputs, unlabeled, beliefs[unlabeled], to_soft))
+        # A label that was kept out must not come back through its neighbours.
+        known = np.full_like(codes, UNANSWERED)
+        known[admissible] = codes[admissible]
+        beliefs = FailRank(signals, Options()).beliefs(known)
+    if material.train is None:
+        # Where the ranker expects a failure, the old prediction would only fight the labels.
+        trusted = unlabeled[beliefs[unlabeled].argmax(axis=1) == signals.predicted[unlabeled]]
+        distilled = trusted if len(trusted) else unlabeled
+    soft = unlabeled if training.soft_labels else unlabeled[:0]
+    draws = share_draws(training.mode, steps * batch, len(labeled), len(old) + len(distilled), len(soft))
+    lessons = [
+        Lesson(material.pool_inputs, labeled, codes[labeled], draws[0]),
+        Lesson(material.train.inputs, old, material.train_classes[old], draws[1])
+        if material.train
+        else Lesson(material.pool_inputs, distilled, signals.probs[distilled], draws[1]),
+        Lesson(material.pool_inputs, soft, beliefs[soft], draws[2]),
+    ]
 
     use = np.full(len(codes), UNUSED, dtype=np.int8)
-    use[labeled], use[unlabeled] = WITH_LABEL, WITHOUT_LABEL
+    use[np.concatenate([admissible, distilled, soft])] = WITHOUT_LABEL
+    use[labeled] = WITH_LABEL
     counts = {
         "labels": len(labeled),
         "replayed": len(old),
-        "distilled": 0 if material.train else replayed,
-        "soft": soft,
+        "distilled": len(distilled),
+        "soft": len(soft),
         "kept_out_labels": labels_kept_out,
         "kept_out_pool": unlabeled_kept_out,
         "kept_out_training": old_kept_out,
     }
-    return Syllabus([lesson for lesson in lessons if lesson.draws], steps, batch, use, counts)
+    return Syllabus([lesson for lesson in lessons if lesson.draws], steps, batch, use, old, counts)

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from failrank.errors import FailrankError
-from failrank.evaluation.leakage import HoldoutGuard
+from failrank.evaluation.leakage import HoldoutGuard, signatures
 from failrank.jobs.derived import context_embeddings
 from failrank.jobs.image_sets import ImageBank
 from failrank.jobs.labeled_sets import read_labeled_set
@@ -94,14 +94,24 @@ class Material(ExitStack):
         for start in range(0, len(unchecked), _SAMPLE):
             progress("Looking for near-duplicates of the holdout", start, len(unchecked))
             chunk = unchecked[start : start + _SAMPLE]
-            leaks[chunk] = self._guard.matches(bank.sketches(chunk))[0]
+            leaks[chunk] = self._guard.leaking(bank.sketches(chunk))
         return rows[leaks[rows] == 0], int(leaks[rows].sum())
 
-    def forget_seen(self, seen: Ints, progress: Progress) -> int:
-        """Leave out the holdout images that resemble these pool rows. Returns how many."""
-        if self.holdout is None or self.pool is None or self._guard is None:
+    def signatures_of(self, pool_rows: Ints, training_rows: Ints) -> Floats:
+        """Enough of these images to know them again in a holdout that is given later."""
+        parts = [
+            signatures(bank.sketches(chunk)).astype(np.float16)
+            for bank, rows in ((self.pool, pool_rows), (self.train, training_rows))
+            if bank
+            for chunk in np.array_split(rows, len(rows) // _SAMPLE + 1)
+        ]
+        return np.concatenate(parts) if parts else np.empty(0, dtype=np.float16)
+
+    def forget_seen(self, seen: list[Floats]) -> int:
+        """Leave out the holdout images that have these signatures. Returns how many."""
+        if self.holdout is None or self._guard is None or not seen:
             return 0
-        leaked = self._guard.matches(self.pool.sketches(self.pool.load(seen, "Reading the pool", progress)))[1]
+        leaked = self._guard.seen_in(np.concatenate(seen))
         inputs, rows, truth = self.holdout.inputs, self.holdout.rows[~leaked], self.holdout.truth[~leaked]
         self.holdout = Holdout(inputs, rows, truth) if len(rows) else None
         return int(leaked.sum())
@@ -120,6 +130,7 @@ class Material(ExitStack):
             batch = inputs(rows[start : start + self.batch])
             with torch.no_grad():
                 parts.append(network.run(network, batch) if isinstance(network, Classifier) else network(batch))
+        progress(stage, len(rows), len(rows))
         logits = torch.cat(parts)
         if logits.isnan().any() or logits.isposinf().any():
             raise FailrankError(f"{self._folder.path}: the model computed NaN or infinity; try a lower learning rate")

@@ -81,8 +81,14 @@ def load_version(folder: ProjectFolder, number: int, module: object, progress: P
 
 
 def copy_of(classifier: "Classifier") -> "Classifier":
+    import torch
+
+    # Weight normalisation leaves computed tensors on its layers, which `deepcopy` refuses.
+    held = (value for layer in classifier.modules() for value in vars(layer).values())
+    computed = {id(value): value.detach() for value in held if isinstance(value, torch.Tensor) and not value.is_leaf}
     try:
-        return copy.deepcopy(classifier)
+        with torch.no_grad():  # Or TorchScript's copies would hang on the originals.
+            return copy.deepcopy(classifier, computed)
     except Exception as error:
         raise FailrankError(f"{classifier.name}: cannot be copied for training: {cause_of(error)}") from error
 

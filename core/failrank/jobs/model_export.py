@@ -5,6 +5,8 @@ import shutil
 import uuid
 from pathlib import Path
 
+from safetensors import SafetensorError, deserialize
+
 from failrank.errors import FailrankError, cause_of
 from failrank.files import atomic_write, back_up, content_digest
 from failrank.jobs.model_access import load_version
@@ -35,6 +37,10 @@ def export_model(folder: ProjectFolder, number: int, out: Path, progress: Progre
 
 
 def _export_weights(weights: Path, out: Path) -> None:
+    try:
+        deserialize(weights.read_bytes())  # type: ignore[no-untyped-call]
+    except SafetensorError as error:
+        raise FailrankError(f"{weights}: is damaged: {cause_of(error)}") from error
     with weights.open("rb") as source:
         if out.is_file() and content_digest(out) != content_digest(weights):
             logging.getLogger("failrank").warning("%s held other weights, so it is kept as %s", out, back_up(out))

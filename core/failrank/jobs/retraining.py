@@ -12,18 +12,21 @@ from torch import nn
 from failrank.evaluation.gain import accuracy, class_changes, losses, paired_gain
 from failrank.jobs.derived import load_signals
 from failrank.jobs.lessons import Syllabus, plan_lessons
-from failrank.jobs.material import Material
+from failrank.jobs.material import Holdout, Material
 from failrank.jobs.model_access import check_can_retrain, load_version
 from failrank.jobs.rounds import train_round
+from failrank.jobs.version_list import list_versions
 from failrank.models.classifier import Classifier
 from failrank.models.weights import weights_as_bytes
-from failrank.records import SKIPPED, UNANSWERED, UNUSED, Curve, Floats, Progress
+from failrank.records import SKIPPED, UNANSWERED, UNUSED, Curve, Ints, Progress
 from failrank.store.folder import ProjectFolder
 from failrank.store.label_log import LabelLog
 from failrank.store.versions import HoldoutPredictions
 from failrank.training.plan import Training
 
 Json = dict[str, Any]
+# A model's classes for the holdout, and its figures.
+Scores = tuple[Ints, dict[str, float]]
 
 
 def retrain(
@@ -39,21 +42,24 @@ def retrain(
     started = time.perf_counter()
     check_can_retrain(folder, training.mode, module)
     versions = folder.versions
-    parent = versions.current() if parent is None else parent
-    known = versions.array(parent, "labels") if parent else np.full(len(folder.names), UNANSWERED, dtype=np.int32)
-    codes = known if control else LabelLog(folder.database, len(folder.names)).answers().codes
+    codes = LabelLog(folder.database, len(folder.names)).answers().codes
     codes = np.where(codes == SKIPPED, UNANSWERED, codes)
+    training = training if folder.settings.model else replace(training, mode="last_layer")
+    if parent is None:
+        parent, training = _as_control(folder, codes, training) if control else (versions.current(), training)
+    known = versions.array(parent, "labels") if parent else np.full(len(folder.names), UNANSWERED, dtype=np.int32)
+    codes = known if control else codes
     signals = load_signals(folder, progress, parent)
     before = load_version(folder, parent, module, progress) if folder.settings.model else None
-    training = training if before else replace(training, mode="last_layer")
 
     with Material(folder, before, progress) as material:
         guarded = material.holdout_key()
-        spent = _forget_what_ancestors_saw(folder, material, parent, progress)
+        spent = _forget_what_ancestors_saw(folder, material, parent)
+        original = _original_scores(folder, material, parent, module, progress)
         syllabus = plan_lessons(material, signals, codes, training, progress)
         trained = train_round(material, before, syllabus, training, len(folder.classes), progress, watch)
-        original = load_version(folder, 0, module, progress) if material.holdout and parent else None
         measured, predictions = _measure(folder, material, original, before, trained.network, progress)
+        seen = material.signatures_of(np.flatnonzero(syllabus.use != UNUSED), syllabus.replayed)
         notes = [*_notes(syllabus, spent), *material.unreadable_notes()]
     record = {
         "parent": parent,
@@ -73,50 +79,79 @@ def retrain(
     }
     progress("Saving the version", 0, 0)
     weights = weights_as_bytes(trained.network.module if isinstance(trained.network, Classifier) else trained.network)
-    return versions.add(record, weights, {"labels": codes, "use": syllabus.use}, predictions)
+    return versions.add(record, weights, {"labels": codes, "use": syllabus.use}, seen, predictions)
 
 
-def _forget_what_ancestors_saw(folder: ProjectFolder, material: Material, parent: int, progress: Progress) -> int:
+def _as_control(folder: ProjectFolder, codes: Ints, training: Training) -> tuple[int, Training]:
+    """The parent and settings that make it the newest round's control, unless the project has moved on since."""
+    current = folder.versions.current()
+    for newest in [record for record in list_versions(folder) if not record["control"]][-1:]:
+        theirs = Training(**newest["settings"])
+        fresh = newest["parent"] == current or np.array_equal(codes, folder.versions.array(newest["version"], "labels"))
+        if fresh and (theirs.mode, theirs.soft_labels) == (training.mode, training.soft_labels):
+            given = {name: value for name, value in asdict(training).items() if value is not None}
+            return newest["parent"], replace(theirs, **given)
+    return current, training
+
+
+def _forget_what_ancestors_saw(folder: ProjectFolder, material: Material, parent: int) -> int:
     """A version that was trained before this holdout was given may have seen some of it."""
-    seen, key = np.zeros(len(folder.names), dtype=bool), material.holdout_key()
+    seen, key = [], material.holdout_key()
     while parent and key:
         record = folder.versions.record(parent)
         if record["guarded"] != key:
-            seen |= folder.versions.array(parent, "use") != UNUSED
+            seen.append(folder.versions.seen(parent))
         parent = record["parent"]
-    return material.forget_seen(np.flatnonzero(seen), progress)
+    return material.forget_seen(seen)
+
+
+def _original_scores(
+    folder: ProjectFolder, material: Material, parent: int, module: object, progress: Progress
+) -> Scores | None:
+    """None if the parent is the original. Kept scores come first: the user may have replaced its weights since."""
+    if material.holdout is None or parent == 0:
+        return None
+    measured, predictions = folder.versions.record(parent)["holdout"], folder.versions.holdout(parent)
+    if measured and predictions and measured["key"] == material.holdout_key():
+        return predictions.original, measured["original"]
+    return _scores(material, material.holdout, load_version(folder, 0, module, progress), "original", progress)
+
+
+def _scores(material: Material, holdout: Holdout, network: nn.Module, which: str, progress: Progress) -> Scores:
+    log_probs = material.log_probs(network, holdout.inputs, holdout.rows, f"Measuring the {which} model", progress)
+    predicted = log_probs.argmax(axis=1)
+    return predicted, accuracy(predicted == holdout.truth) | {"loss": float(losses(log_probs, holdout.truth).mean())}
 
 
 def _measure(
     folder: ProjectFolder,
     material: Material,
-    original: nn.Module | None,
+    original: Scores | None,
     before: nn.Module | None,
     after: nn.Module,
     progress: Progress,
 ) -> tuple[Json | None, HoldoutPredictions | None]:
-    """`original` is None where it is the model before."""
-    if (holdout := material.holdout) is None or before is None or material.holdout_images is None:
+    holdout, images = material.holdout, material.holdout_images
+    if holdout is None or before is None or images is None:
         return None, None
-    truth = holdout.truth
-
-    def run(network: nn.Module, which: str) -> Floats:
-        return material.log_probs(network, holdout.inputs, holdout.rows, f"Measuring the {which} model", progress)
-
-    outputs = {"before": run(before, "current"), "after": run(after, "new")}
-    outputs["original"] = run(original, "original") if original else outputs["before"]
-    predicted = {name: log_probs.argmax(axis=1) for name, log_probs in outputs.items()}
-    right = {name: classes == truth for name, classes in predicted.items()}
+    old, new = (
+        _scores(material, holdout, before, "current", progress),
+        _scores(material, holdout, after, "new", progress),
+    )
+    scores = {"original": original or old, "before": old, "after": new}
+    right = {name: predicted == holdout.truth for name, (predicted, _) in scores.items()}
     measured = {
         "key": material.holdout_key(),
-        "images": len(truth),
-        **{name: accuracy(right[name]) | {"loss": float(losses(outputs[name], truth).mean())} for name in outputs},
+        "images": len(holdout.rows),
+        **{name: figures for name, (_, figures) in scores.items()},
         "gain": paired_gain(right["before"], right["after"]),
         "gain_over_original": paired_gain(right["original"], right["after"]),
-        "classes": class_changes(truth, right["before"], right["after"], folder.classes),
+        "classes": class_changes(holdout.truth, right["before"], right["after"], folder.classes),
     }
-    names = np.array(material.holdout_images.names)[holdout.rows]
-    return measured, HoldoutPredictions(names, truth, predicted["before"], predicted["after"])
+    names = [images.names[row] for row in holdout.rows]
+    digests = np.array([images.digests[name] or "" for name in names])
+    predictions = (predicted for predicted, _ in scores.values())
+    return measured, HoldoutPredictions(np.array(names), digests, holdout.truth, *predictions)
 
 
 def _notes(syllabus: Syllabus, spent: int) -> list[str]:

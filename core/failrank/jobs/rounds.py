@@ -143,10 +143,10 @@ def _model(
         def features(inputs: Inputs, rows: Ints) -> Inputs:
             return _kept_features(material, student, layer, inputs, rows, progress)
 
-        # Distilling and soft labels share their images.
-        kept = {id(lesson.rows): lesson for lesson in lessons}
-        inputs = {key: features(lesson.inputs, lesson.rows) for key, lesson in kept.items()}
-        lessons = [replace(lesson, inputs=inputs[id(lesson.rows)]) for lesson in lessons]
+        # Lessons from the pool share their images.
+        sources = {lesson.inputs: [each.rows for each in lessons if each.inputs == lesson.inputs] for lesson in lessons}
+        kept = {inputs: features(inputs, np.unique(np.concatenate(rows))) for inputs, rows in sources.items()}
+        lessons = [replace(lesson, inputs=kept[lesson.inputs]) for lesson in lessons]
         watched = watched and replace(watched, inputs=features(watched.inputs, watched.rows))
         rate = layers.linear_rate(lessons[-1].inputs(lessons[-1].rows))
         return _Student(layer, parameters, lessons, watched, rate, {}, finished)
@@ -158,10 +158,9 @@ def _model(
         )
 
     changes = tolerated(predict)
+    parameters = layers.train_only(student, layers.trainable(student, material.pool_inputs(material.sample[:2])))
     if from_scratch:
-        layers.reinitialise(student.module)
-    if not (parameters := layers.train_only(student, layers.trainable(student.module, from_scratch))):
-        raise FailrankError(f"{parent.name}: has no weights to train")
+        layers.reinitialise(student)
     rate = layers.network_rate(parameters, from_scratch)
     return _Student(student, parameters, lessons, watched, rate, changes, finished)
 

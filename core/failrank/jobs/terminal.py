@@ -13,12 +13,12 @@ from failrank.records import Progress
 def terminal_progress() -> Iterator[Progress]:
     """One bar a stage. A stage that is over in a moment shows none."""
     bar: Any = None
-    current = ""
+    current = ("", 0)
 
     def report(stage: str, done: int, total: int) -> None:
         nonlocal bar, current
-        if stage != current:
-            current = stage
+        if (stage, total) != current:
+            current = (stage, total)
             if bar is not None:
                 bar.close()
             # A stage without steps reports only once, so it cannot wait to see whether it is slow.

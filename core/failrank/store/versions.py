@@ -27,6 +27,8 @@ from failrank.store.database import Database
 
 PROMOTIONS = "promotions"
 _RECORD, _WEIGHTS, _HOLDOUT = "round.json", "weights.safetensors", "holdout.npz"
+_SEEN = "seen.npy"
+_RECORD_KEYS = {"parent", "kind", "control", "settings", "labels", "images", "guarded", "holdout", "curve", "notes"}
 _ABANDONED_SECONDS = 3600
 
 
@@ -35,7 +37,9 @@ class HoldoutPredictions:
     """Each array has one entry for each holdout image that a round was measured on."""
 
     names: NDArray[np.str_]
+    digests: NDArray[np.str_]
     truth: Ints
+    original: Ints
     before: Ints
     after: Ints
 
@@ -44,6 +48,10 @@ def promotions(connection: sqlite3.Connection) -> list[int]:
     """The last is the version in use. Rolling back returns to the one before it."""
     found = connection.execute("SELECT value FROM settings WHERE key = ?", [PROMOTIONS]).fetchone()
     return list(json.loads(found[0])) if found else [0]
+
+
+def _damaged(path: Path) -> FailrankError:
+    return FailrankError(f"{path}: is missing or damaged; restore it from a copy, or run `failrank rollback`")
 
 
 class Versions:
@@ -63,7 +71,10 @@ class Versions:
     def record(self, number: int) -> dict[str, Any]:
         file = self.path / str(number) / _RECORD
         try:
-            return {"version": number, "weights": str(self.weights(number)), **json.loads(file.read_bytes())}
+            record = {"version": number, "weights": str(self.weights(number)), **json.loads(file.read_bytes())}
+            if missing := _RECORD_KEYS - record.keys():
+                raise ValueError(f"it has no {min(missing)!r}")
+            return record
         except (OSError, ValueError, TypeError) as error:
             raise FailrankError(f"{file}: is missing or damaged: {cause_of(error)}") from error
 
@@ -76,9 +87,15 @@ class Versions:
 
     def array(self, number: int, name: str) -> NDArray[Any]:
         if (array := self.arrays(number).get(name)) is None:
-            path = self.arrays(number).path(name)
-            raise FailrankError(f"{path}: is missing or damaged; restore it from a copy, or promote another version")
+            raise _damaged(self.arrays(number).path(name))
         return array
+
+    def seen(self, number: int) -> NDArray[Any]:
+        """A signature of each image that the round learned from."""
+        try:
+            return np.asarray(np.load(self.path / str(number) / _SEEN))
+        except (OSError, ValueError, EOFError) as error:
+            raise _damaged(self.path / str(number) / _SEEN) from error
 
     def holdout(self, number: int) -> HoldoutPredictions | None:
         try:
@@ -92,6 +109,7 @@ class Versions:
         record: dict[str, Any],
         weights: bytes,
         arrays: dict[str, NDArray[Any]],
+        seen: NDArray[Any],
         holdout: HoldoutPredictions | None,
     ) -> int:
         """The version appears whole or not at all. Returns its number."""
@@ -101,6 +119,7 @@ class Versions:
                     stream.write(content)
             for name, array in arrays.items():
                 ArrayFolder(draft, self._item_count).put(name, array)
+            ArrayFolder(draft, len(seen)).put(Path(_SEEN).stem, seen)
             if holdout is not None:
                 with atomic_write(draft / _HOLDOUT) as stream:
                     np.savez_compressed(stream, **vars(holdout))

@@ -33,32 +33,49 @@ def last_layer(classifier: Classifier, sample: torch.Tensor) -> tuple[nn.Module,
     return layer, torch.allclose(output.float().cpu().softmax(dim=1), logits.softmax(dim=1), atol=1e-5)
 
 
-def trainable(module: nn.Module, from_scratch: bool) -> list[nn.Parameter]:
-    """What its owner froze stays frozen, unless that is everything."""
-    weights = [weight for weight in module.parameters() if weight.is_floating_point()]
-    return weights if from_scratch else [weight for weight in weights if weight.requires_grad] or weights
+def trainable(classifier: Classifier, sample: torch.Tensor) -> list[nn.Parameter]:
+    """The weights that a gradient reaches. What their owner froze stays frozen, unless that is everything."""
+    weights = [weight for weight in classifier.parameters() if weight.is_floating_point()]
+    weights = train_only(classifier, [weight for weight in weights if weight.requires_grad] or weights)
+    with torch.enable_grad():
+        total = classifier.eval()(sample).sum()
+        if not total.requires_grad:
+            raise FailrankError(f"{classifier.name}: has no weights that a gradient reaches")
+        gradients = torch.autograd.grad(total, weights, allow_unused=True)
+    return [weight for weight, gradient in zip(weights, gradients, strict=True) if gradient is not None]
 
 
 def train_only(network: nn.Module, parameters: list[nn.Parameter]) -> list[nn.Parameter]:
-    network.requires_grad_(False).zero_grad()
+    for weight in network.parameters():
+        weight.requires_grad, weight.grad = False, None
     for weight in parameters:
         weight.requires_grad_()
     return parameters
 
 
-def reinitialise(module: nn.Module) -> None:
-    """Forget all that was learned."""
-    if hasattr(module, "save_pretrained"):  # A Hugging Face model sets its weights when it is built.
-        module.load_state_dict(type(module)(module.config).state_dict())
-        return
+def reinitialise(classifier: Classifier) -> None:
+    """Forget all that was learned, but in the weights that will not be trained."""
+    module = classifier.module
+    if any(isinstance(layer, torch.jit.ScriptModule) for layer in module.modules()):
+        raise FailrankError(f"{classifier.name}: TorchScript cannot make fresh weights; fine-tune it instead")
+    fixed = [(weight, weight.clone()) for weight in module.parameters() if not weight.requires_grad]
     with torch.no_grad():
-        # For weights that no layer resets, such as position embeddings.
-        for weight in module.parameters():
-            if weight.ndim > 1:
-                nn.init.trunc_normal_(weight, std=0.02)
-        for layer in module.modules():
-            if reset := getattr(layer, "reset_parameters", None) or getattr(layer, "_reset_parameters", None):
-                reset()
+        if hasattr(module, "save_pretrained"):  # A Hugging Face model sets its weights when it is built.
+            module.load_state_dict(type(module)(module.config).state_dict())
+        else:
+            _reset_layers(module)
+        for weight, value in fixed:
+            weight.copy_(value)
+
+
+def _reset_layers(module: nn.Module) -> None:
+    # For weights that no layer resets, such as position embeddings. A mean for each channel is not one.
+    for weight in module.parameters():
+        if weight.ndim > 1 and weight.numel() > 3:
+            nn.init.trunc_normal_(weight, std=0.02)
+    for layer in module.modules():
+        if reset := getattr(layer, "reset_parameters", None) or getattr(layer, "_reset_parameters", None):
+            reset()
 
 
 def network_rate(parameters: Sequence[nn.Parameter], from_scratch: bool) -> float:

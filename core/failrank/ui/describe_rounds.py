@@ -37,6 +37,10 @@ def gain_text(gain: Json) -> str:
     return f"{gain['verdict']}: {points(gain['gain'])} points ({interval})"
 
 
+def in_use(version: int) -> str:
+    return f"Version {version}{'' if version else ', the original model,'} is in use"
+
+
 def version_title(record: Json) -> str:
     labels = "control" if record["control"] else counted(record["labels"], "label")
     return f"Version {record['version']} ({labels})"

@@ -35,7 +35,7 @@ def show_label_page() -> None:
             st.space("stretch")
             _options(session)
     if view == "Queue":
-        _card(session)
+        _card(session, session.workspace.version)
     else:
         collect_outbox(session.workspace)
         show_history(session.workspace)
@@ -50,8 +50,10 @@ def _options(session: Session) -> None:
 
 
 @st.fragment
-def _card(session: Session) -> None:
+def _card(session: Session, version: int) -> None:
     with showing_errors():
+        if session.workspace.refresh().version != version:  # Promoted elsewhere, and the page's title names it.
+            st.rerun()
         key = f"card-{session.workspace.folder.identity}"
         request = state_of(key, "request")
         # Always there, so that the card keeps its place on the page and is not mounted anew.

@@ -10,6 +10,7 @@ from pathlib import Path
 from PIL import Image
 
 from failrank.errors import FailrankError
+from failrank.files import content_digest
 from failrank.images.decode import UnreadableImage, read_image
 from failrank.workspace import Workspace
 
@@ -28,7 +29,10 @@ def picture(workspace: Workspace, row: int, side: int) -> str:
         return _placeholder(f"Row {row} (no image)")
 
 
-def file_picture(path: Path, side: int) -> str:
+def file_picture(path: Path, digest: str, side: int) -> str:
+    """The image, if the file still has the content that `digest` names."""
+    if content_digest(path) != digest:
+        return _placeholder("Changed or gone since this round")
     try:
         return _encode(read_image(path, at_least=side), side)
     except UnreadableImage as error:

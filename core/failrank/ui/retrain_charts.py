@@ -43,6 +43,8 @@ def training_figure(curve: Curve, steps: int | None = None) -> go.Figure:
     if watched:
         line("holdout_accuracy", "A sample of the holdout", RIGHT, 1, mode="lines+markers")
         line("holdout_loss", "A sample of the holdout", RIGHT, 2, mode="lines+markers", showlegend=False)
+    if len({point["holdout_accuracy"] for point in watched}) == 1:
+        figure.update_yaxes(range=[0, 1.02], col=1)
     if steps:
         figure.update_xaxes(range=[-0.02 * steps, 1.02 * steps])
     return figure
@@ -55,7 +57,7 @@ def history_figure(records: Sequence[Json], by_labels: bool) -> go.Figure:
     figure = _pair(["Holdout accuracy", "Holdout loss"], "Labels" if by_labels else "Round")
     kinds = {
         "Model version": ([0, *(r["version"] for r in records if not r["control"])], RIGHT, "circle"),
-        "Control, with no new labels": ([r["version"] for r in records if r["control"]], WRONG, "diamond"),
+        "Control, with no new labels": ([r["version"] for r in records if r["control"]], WRONG, "diamond-open"),
     }
     for column, key in enumerate(("accuracy", "loss"), start=1):
         place = {"row": 1, "col": column}
@@ -74,17 +76,17 @@ def history_figure(records: Sequence[Json], by_labels: bool) -> go.Figure:
             figure.add_scatter(
                 x=[points[number][0] for number in numbers],
                 y=[each[key] for each in figures],
-                text=[f"  v{number}" for number in numbers],
-                textposition="middle right",
+                text=[f" v{number} " for number in numbers],
+                textposition="middle right" if symbol == "circle" else "middle left",
                 mode="markers+text",
-                marker={"color": colour, "size": 10, "symbol": symbol},
+                marker={"color": colour, "size": 10, "symbol": symbol, "line_width": 2 * (symbol != "circle")},
                 error_y=bars,
                 name=name,
                 showlegend=column == 1,
                 **place,
             )
     widest = max(max(x for x, _ in points.values()), 1)
-    figure.update_xaxes(range=[-0.05 * widest, 1.1 * widest], dtick=1 if widest < 12 else None, zeroline=False)
+    figure.update_xaxes(range=[-0.08 * widest, 1.1 * widest], dtick=1 if widest < 12 else None, zeroline=False)
     return figure
 
 

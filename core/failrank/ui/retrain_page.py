@@ -65,7 +65,7 @@ def _rounds(session: Session) -> None:
 def _controls(session: Session) -> None:
     workspace, folder = session.workspace, session.workspace.folder
     codes = workspace.log.answers().codes
-    known = folder.versions.array(workspace.version, "labels") if workspace.version else -1
+    known = folder.versions.arrays(workspace.version).get("labels")
     labels, new = int(np.sum(codes >= 0)), int(np.sum((codes >= 0) & (codes != known)))
     with st.container(horizontal=True, vertical_alignment="center"):
         start = st.container(width="content")
@@ -75,7 +75,7 @@ def _controls(session: Session) -> None:
         if start.button("Retrain", type="primary", disabled=off):
             workspace.start_round(training)
             st.rerun()
-        in_use = f"Version {workspace.version}{'' if workspace.version else ', the original model,'} is in use"
+        in_use = words.in_use(workspace.version)
         remark(f"{in_use}, and the next round starts from it. {counted(labels, 'label')}, {new:,} new to it.")
         if (earlier := version_to_roll_back_to(folder)) is not None:
             st.space("stretch")

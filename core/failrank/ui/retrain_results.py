@@ -51,7 +51,7 @@ def show_version(workspace: Workspace, records: list[Json]) -> None:
     if holdout := record["holdout"]:
         notice("\n".join(words.outcome_lines(record)), _TONES.get(holdout["gain"]["verdict"], "info"))
     else:
-        remark("This round had no holdout, so its gain is not known.")
+        remark("This round had no holdout to be measured on, so its gain is not known.")
     titles = ["Gain", "Fixed and broken"] * bool(holdout) + ["Training", "All versions"]
     *proof, training, everything = st.tabs(titles)
     if holdout:
@@ -132,7 +132,7 @@ def _galleries(folder: ProjectFolder, record: Json) -> None:
             shown = [
                 Tile(
                     str(predictions.names[row]),
-                    file_picture(root / str(predictions.names[row]), THUMBNAIL),
+                    file_picture(root / str(predictions.names[row]), str(predictions.digests[row]), THUMBNAIL),
                     folder.classes[predictions.truth[row]],
                     f"{when} {folder.classes[wrong[row]]}",
                 )

@@ -16,13 +16,13 @@ from failrank.formats.names import ClassMatcher, ItemMatcher
 from failrank.jobs.comparing import USUAL_BUDGET, USUAL_PICKS, USUAL_SELECTORS, Request
 from failrank.jobs.creation import create_project
 from failrank.jobs.labeled_sets import attach
-from failrank.jobs.model_export import export_model
-from failrank.jobs.promotion import promote, roll_back
 from failrank.jobs.recipe import PathLike, Recipe, is_path, user_path
-from failrank.jobs.simulation_request import USUAL_LABELS, USUAL_ROUNDS, USUAL_TEACHERS, Simulation
+from failrank.jobs.retraining.model_export import export_model
+from failrank.jobs.retraining.promotion import promote, roll_back
+from failrank.jobs.retraining.simulation_request import USUAL_LABELS, USUAL_ROUNDS, USUAL_TEACHERS, Simulation
+from failrank.jobs.retraining.version_list import latest_version, list_versions
 from failrank.jobs.terminal import terminal_progress
 from failrank.jobs.truth import has_truth
-from failrank.jobs.version_list import latest_version, list_versions
 from failrank.ranking.registry import SELECTORS, selector_names
 from failrank.ranking.selector import Options
 from failrank.records import (
@@ -187,7 +187,7 @@ class Project:
             steps: By default this, `batch` and `learning_rate` follow from the size of the data and the model.
         """
         training, workspace = Training(mode, soft_labels, steps, batch, learning_rate, seed), self._workspace.refresh()
-        from failrank.jobs.retraining import retrain  # Imports torch.
+        from failrank.jobs.retraining.real_round import retrain  # Imports torch.
 
         with terminal_progress() as progress:
             number = retrain(workspace.folder, training, control, progress, module=workspace.module)
@@ -245,7 +245,7 @@ class Project:
         file, workspace = None if truth is None else str(user_path(truth)), self._workspace.refresh()
         training = Training(mode, soft_labels, steps, batch, learning_rate, seed)
         request = Simulation(names, file, rounds, labels, seeds, training, Options(seed, k, passes))
-        from failrank.jobs.learning_curves import simulate_rounds  # Imports torch.
+        from failrank.jobs.retraining.learning_curves import simulate_rounds  # Imports torch.
 
         with terminal_progress() as progress:
             return simulate_rounds(workspace.folder, request, progress, workspace.module)

@@ -15,7 +15,7 @@ from failrank.jobs.comparing import Request, compare
 from failrank.jobs.costly import CostlySignals
 from failrank.jobs.derived import cached_map, is_cached, load_signals
 from failrank.jobs.model_access import pool_root
-from failrank.jobs.simulation_request import Simulation
+from failrank.jobs.retraining.simulation_request import Simulation
 from failrank.jobs.terminal import terminal_progress
 from failrank.projection.layout import METHODS
 from failrank.ranking.ranker import Ranker, Ranking

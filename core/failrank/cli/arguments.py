@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 from failrank.cli import commands, retraining
 from failrank.jobs.comparing import USUAL_BUDGET, USUAL_PICKS, USUAL_SELECTORS
 from failrank.jobs.demo import DEFAULT_FOLDER
-from failrank.jobs.simulation_request import USUAL_LABELS, USUAL_ROUNDS, USUAL_TEACHERS
+from failrank.jobs.retraining.simulation_request import USUAL_LABELS, USUAL_ROUNDS, USUAL_TEACHERS
 from failrank.ranking.registry import SELECTORS
 from failrank.records import DEFAULT_ENCODER
 from failrank.training.plan import MODES

@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from failrank.errors import FailrankError
-from failrank.jobs import comparing, costly, creation, demo, derived, promotion, recipe
+from failrank.jobs import comparing, costly, creation, demo, derived, recipe
 from failrank.jobs.background import GRACE_SECONDS
-from failrank.jobs.simulation_request import Simulation
+from failrank.jobs.retraining import promotion
+from failrank.jobs.retraining.simulation_request import Simulation
 from failrank.ranking.selector import Options
 from failrank.store.folder import ProjectFolder
 from failrank.training.plan import Training
@@ -45,14 +46,14 @@ def _run(task: str, arguments: dict[str, Any], report: Callable[..., None]) -> N
         comparing.keep_comparison(folder, comparing.compare(folder, comparing.Request.from_values(arguments), progress))
     elif task == "round":
         progress("Loading PyTorch", 0, 0)
-        from failrank.jobs.retraining import retrain
+        from failrank.jobs.retraining.real_round import retrain
 
         training = Training(**arguments.pop("training"))
         retrain(ProjectFolder(path), training, progress=progress, watch=lambda curve: report(curve=curve), **arguments)
     elif task == "promote":
         promotion.promote(ProjectFolder(path), arguments["version"], progress)
     elif task == "simulate":
-        from failrank.jobs.learning_curves import simulate_rounds
+        from failrank.jobs.retraining.learning_curves import simulate_rounds
 
         folder = ProjectFolder(path)
         comparing.keep_comparison(folder, simulate_rounds(folder, Simulation.from_values(arguments), progress))

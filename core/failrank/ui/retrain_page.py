@@ -5,8 +5,8 @@ import streamlit as st
 
 from failrank.jobs.background import JobStatus
 from failrank.jobs.model_access import no_retraining
-from failrank.jobs.promotion import roll_back, version_to_roll_back_to
-from failrank.jobs.version_list import list_versions
+from failrank.jobs.retraining.promotion import roll_back, version_to_roll_back_to
+from failrank.jobs.retraining.version_list import list_versions
 from failrank.ui import describe_rounds as words
 from failrank.ui.charts import STILL
 from failrank.ui.describe import counted

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 import streamlit as st
 
-from failrank.jobs.model_export import export_model, is_hub_model
+from failrank.jobs.retraining.model_export import export_model, is_hub_model
 from failrank.records import no_progress
 from failrank.store.folder import ProjectFolder
 from failrank.training.plan import Training

@@ -7,7 +7,13 @@ import streamlit as st
 from failrank.evaluation.comparison import MOST_SEEDS
 from failrank.formats.comparison_csv import learning_table
 from failrank.jobs.comparing import kept_comparison
-from failrank.jobs.simulation_request import MOST_ROUNDS, USUAL_LABELS, USUAL_ROUNDS, USUAL_TEACHERS, Simulation
+from failrank.jobs.retraining.simulation_request import (
+    MOST_ROUNDS,
+    USUAL_LABELS,
+    USUAL_ROUNDS,
+    USUAL_TEACHERS,
+    Simulation,
+)
 from failrank.ui import describe_rounds as words
 from failrank.ui.charts import STILL
 from failrank.ui.retrain_charts import learning_figure

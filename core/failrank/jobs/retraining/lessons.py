@@ -6,7 +6,7 @@ import numpy as np
 
 from failrank.errors import FailrankError
 from failrank.jobs.image_sets import ImageBank
-from failrank.jobs.material import Material
+from failrank.jobs.retraining.material import Material
 from failrank.ranking.selector import Options, Signals
 from failrank.ranking.true_class import FailRank
 from failrank.records import UNANSWERED, UNUSED, WITH_LABEL, WITHOUT_LABEL, Ints, Progress, is_open, is_verdict

@@ -11,11 +11,11 @@ from torch import nn
 
 from failrank.evaluation.gain import accuracy, class_changes, losses, paired_gain
 from failrank.jobs.derived import load_signals
-from failrank.jobs.lessons import Syllabus, plan_lessons
-from failrank.jobs.material import Holdout, Material
 from failrank.jobs.model_access import check_can_retrain, load_version
-from failrank.jobs.rounds import train_round
-from failrank.jobs.version_list import list_versions
+from failrank.jobs.retraining.lessons import Syllabus, plan_lessons
+from failrank.jobs.retraining.material import Holdout, Material
+from failrank.jobs.retraining.rounds import train_round
+from failrank.jobs.retraining.version_list import list_versions
 from failrank.models.classifier import Classifier
 from failrank.models.weights import weights_as_bytes
 from failrank.records import SKIPPED, UNANSWERED, UNUSED, Curve, Ints, Progress

@@ -14,13 +14,13 @@ from failrank.evaluation.gain import losses, standing
 from failrank.evaluation.replay import replay
 from failrank.jobs.costly import CostlySignals
 from failrank.jobs.derived import load_signals
-from failrank.jobs.lessons import plan_lessons
-from failrank.jobs.material import Material
 from failrank.jobs.measuring import ModelRun
 from failrank.jobs.model_access import check_can_retrain, load_version
-from failrank.jobs.promotion import unmemorised
-from failrank.jobs.rounds import train_round
-from failrank.jobs.simulation_request import Simulation
+from failrank.jobs.retraining.lessons import plan_lessons
+from failrank.jobs.retraining.material import Material
+from failrank.jobs.retraining.promotion import unmemorised
+from failrank.jobs.retraining.rounds import train_round
+from failrank.jobs.retraining.simulation_request import Simulation
 from failrank.jobs.truth import load_truth
 from failrank.models.classifier import Classifier
 from failrank.ranking.ranker import Ranker

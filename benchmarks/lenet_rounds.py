@@ -17,7 +17,7 @@ from failrank.training.loop import Lesson, batches, optimise, seeded
 
 SELECTORS = ("random", "maxp", "kl_p", "var_p", "nc")
 INITIAL, ADDED, ROUNDS, SEEDS = 10_000, 5000, 3, 3
-STEPS, BATCH = 1500, 128
+STEPS, BATCH = 1200, 128
 
 
 def initial_model(images: np.ndarray, labels: np.ndarray) -> torch.nn.Module:
@@ -53,7 +53,14 @@ def main() -> None:
             encoder="none",
         )
         result = project.simulate(
-            SELECTORS, rounds=ROUNDS, labels=ADDED, seeds=SEEDS, mode="scratch", soft_labels=False, steps=STEPS
+            SELECTORS,
+            rounds=ROUNDS,
+            labels=ADDED,
+            seeds=SEEDS,
+            mode="scratch",
+            soft_labels=False,
+            augment=False,
+            steps=STEPS,
         )
 
     sizes = " | ".join(f"{INITIAL + turn * ADDED:,}" for turn in range(ROUNDS + 1))

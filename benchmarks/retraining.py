@@ -4,7 +4,7 @@ import argparse
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from cifar_project import cifar_project
@@ -12,58 +12,71 @@ from cifar_project import cifar_project
 from failrank import Project
 
 LABELS, BATCH, SEEDS = 500, 10, 3
-# The model, the selector that picks the labels, and whether soft labels join them.
-Arm = tuple[str, str | None, bool]
-DEFAULT, BASELINE, PLAIN, STRONG = (
-    ("b", "failrank", True),
-    ("b", "random", False),
-    ("b", "failrank", False),
-    ("a", "failrank", True),
-)
-ARMS: tuple[Arm, ...] = (
-    ("b", None, False),
-    BASELINE,
+
+
+class Arm(NamedTuple):
+    model: str
+    selector: str | None  # picks the labels
+    method: Literal["plain", "no soft labels", "default"]
+
+
+DEFAULT, PLAIN, STRONG = Arm("b", "failrank", "default"), Arm("b", "random", "plain"), Arm("a", "failrank", "default")
+RANDOM_HARD, HUNTED_HARD = Arm("b", "random", "no soft labels"), Arm("b", "failrank", "no soft labels")
+ARMS = (
     PLAIN,
-    ("b", None, True),
-    ("b", "random", True),
     DEFAULT,
-    ("b", "failrank_teach", True),
+    RANDOM_HARD,
+    HUNTED_HARD,
+    Arm("b", None, "default"),
+    Arm("b", "random", "default"),
+    Arm("b", "failrank_teach", "default"),
     STRONG,
 )
 
 
-def one_round(project: Project, truth: dict[str, str], selector: str | None, soft: bool, seed: int) -> dict[str, Any]:
+def one_round(project: Project, truth: dict[str, str], arm: Arm, seed: int) -> dict[str, Any]:
     project.label(dict.fromkeys(project.labels()))
-    for _ in range(LABELS // BATCH if selector else 0):
-        project.label({entry.item: truth[entry.item] for entry in project.queue(BATCH, str(selector), seed=seed)})
-    return project.retrain(soft_labels=soft, seed=seed)
+    for _ in range(LABELS // BATCH if arm.selector else 0):
+        project.label({entry.item: truth[entry.item] for entry in project.queue(BATCH, str(arm.selector), seed=seed)})
+    if arm.method != "plain":
+        return project.retrain(soft_labels=arm.method == "default", seed=seed)
+    # As one would without failrank: file the labeled images under the training set, and train on with that.
+    added = {project.path / "train" / label / f"new-{item}": item for item, label in project.labels().items()}
+    for link, item in added.items():
+        link.symlink_to(project.path / "pool" / item)
+    project.label(dict.fromkeys(project.labels()))
+    record = project.retrain(soft_labels=False, seed=seed)
+    for link in added:
+        link.unlink()
+    return record
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the benchmark data folder")
     data = parser.parse_args().data
-    print("| Model | Labels | Soft labels | Points gained | Seeds | Slowest round |\n|---|---|---|---|---|---|")
+    print("| Model | Labels | Training | Points gained | Seeds | Slowest round |\n|---|---|---|---|---|---|")
     gains: dict[Arm, float] = {}
     rounds: dict[Arm, list[dict[str, Any]]] = {}
     with tempfile.TemporaryDirectory() as work:
         for arm in ARMS:
-            model, selector, soft = arm
-            project, truth = cifar_project(data, model, Path(work))
-            rounds[arm] = [one_round(project, truth, selector, soft, seed) for seed in range(SEEDS)]
+            project, truth = cifar_project(data, arm.model, Path(work))
+            rounds[arm] = [one_round(project, truth, arm, seed) for seed in range(SEEDS)]
             each = [100 * record["holdout"]["gain"]["gain"] for record in rounds[arm]]
             gains[arm], slowest = float(np.mean(each)), max(record["seconds"] for record in rounds[arm])
-            cells = [model, selector or "none", "yes" if soft else "no", f"{gains[arm]:+.1f}"]
+            cells = [arm.model, arm.selector or "none", arm.method, f"{gains[arm]:+.1f}"]
             print(f"| {' | '.join(cells)} | {min(each):+.1f} to {max(each):+.1f} | {slowest:.0f} s |", flush=True)
 
     slowest = max(record["seconds"] for records in rounds.values() for record in records)
     worse = sum(record["holdout"]["gain"]["verdict"] == "worse" for record in rounds[STRONG])
-    ratio = gains[DEFAULT] / gains[BASELINE]
+    ratio, by_selector = gains[DEFAULT] / gains[PLAIN], gains[HUNTED_HARD] - gains[RANDOM_HARD]
     targets = [
         ("Model b's gain with default settings", f"{gains[DEFAULT]:+.1f}", "≥ +9", gains[DEFAULT] >= 9),
         ("That over random labels with plain fine-tuning", f"{ratio:.2f} ×", "≥ 2 ×", ratio >= 2),
-        ("The selector's share: its labels against random ones", f"{gains[PLAIN] - gains[BASELINE]:+.1f}", "", True),
-        ("The soft labels' share, on top of that", f"{gains[DEFAULT] - gains[PLAIN]:+.1f}", "", True),
+        ("That over random labels with no soft labels", f"{gains[DEFAULT] / gains[RANDOM_HARD]:.2f} ×", "", True),
+        ("The share of drawing new labels more often", f"{gains[RANDOM_HARD] - gains[PLAIN]:+.1f}", "", True),
+        ("The selector's share, on top of that", f"{by_selector:+.1f}", "", True),
+        ("The soft labels' share, on top of that", f"{gains[DEFAULT] - gains[HUNTED_HARD]:+.1f}", "", True),
         ("The slowest round", f"{slowest:.0f} s", "≤ 180 s", slowest <= 180),
         ("Rounds in which model a is worse, beyond noise", f"{worse} of {SEEDS}", "none", worse == 0),
     ]

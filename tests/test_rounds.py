@@ -69,9 +69,7 @@ def test_near_duplicates_of_the_holdout_never_reach_a_gradient(task):
 
     model = task.module()
     model.register_forward_pre_hook(spy)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("failrank.jobs.retraining.students.tolerated", lambda _: {})
-        record = task.project(model=model).retrain(**QUICK)
+    record = task.project(model=model).retrain(augment=False, **QUICK)
     assert [record["images"][f"kept_out_{part}"] for part in ("labels", "pool", "training")] == [1, 1, 1]
 
     def was_trained_on(pixels):

@@ -15,7 +15,7 @@ from failrank.evaluation.gain import accuracy, paired_gain, standing
 from failrank.evaluation.leakage import HoldoutGuard, signatures, sketch
 from failrank.training.augment import shift, tolerated
 from failrank.training.loop import Lesson, batches, optimise, seeded
-from failrank.training.plan import MODES, share_draws
+from failrank.training.plan import MODES, replay_repeats, share_draws
 
 
 @given(st.lists(st.booleans(), min_size=1, max_size=300))
@@ -138,3 +138,9 @@ def test_only_changes_that_the_model_ignores_are_used(scores, expected):
             torch.rand(300, 3, 24, 24) + torch.rand(300, 3, 1, 1) + torch.rand(300, 1, 1, 2).repeat_interleave(12, 3)
         )
         assert list(tolerated(lambda change: scores(change(images)).log_softmax(dim=1).numpy())) == expected
+
+
+def test_replay_moves_toward_the_pools_classes_and_drops_none():
+    replayed = np.repeat([0, 1, 2], [60, 10, 30])
+    repeats = replay_repeats(replayed, np.array([600.0, 400.0, 0.0, 0.0]))
+    assert np.bincount(replayed, repeats).tolist() == [180, 120, 30]

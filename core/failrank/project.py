@@ -172,6 +172,7 @@ class Project:
         *,
         mode: Mode = "finetune",
         soft_labels: bool = True,
+        augment: bool = True,
         control: bool = False,
         steps: int | None = None,
         batch: int | None = None,
@@ -183,10 +184,14 @@ class Project:
         Args:
             mode: "finetune", "last_layer" or "scratch". A project without a model trains a head on its embeddings.
             soft_labels: Also learn from the ranker's guesses for the unlabeled pool.
+            augment: Shift and mirror the images, if the model's predictions withstand that.
             control: Repeat the newest round of this mode without its new labels; or else train without any.
             steps: By default this, `batch` and `learning_rate` follow from the size of the data and the model.
         """
-        training, workspace = Training(mode, soft_labels, steps, batch, learning_rate, seed), self._workspace.refresh()
+        training, workspace = (
+            Training(mode, soft_labels, steps, batch, learning_rate, seed, augment),
+            self._workspace.refresh(),
+        )
         from failrank.jobs.retraining.real_round import retrain  # Imports torch.
 
         with terminal_progress() as progress:
@@ -233,6 +238,7 @@ class Project:
         seeds: int = 3,
         mode: Mode = "finetune",
         soft_labels: bool = True,
+        augment: bool = True,
         steps: int | None = None,
         batch: int | None = None,
         learning_rate: float | None = None,
@@ -243,7 +249,7 @@ class Project:
         """Each selector's learning curve over simulated rounds of `labels` labels. Nothing is stored."""
         names = selector_names(USUAL_TEACHERS if selectors is None else selectors)
         file, workspace = None if truth is None else str(user_path(truth)), self._workspace.refresh()
-        training = Training(mode, soft_labels, steps, batch, learning_rate, seed)
+        training = Training(mode, soft_labels, steps, batch, learning_rate, seed, augment)
         request = Simulation(names, file, rounds, labels, seeds, training, Options(seed, k, passes))
         from failrank.jobs.retraining.learning_curves import simulate_rounds  # Imports torch.
 

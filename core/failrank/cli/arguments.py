@@ -123,6 +123,8 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
     )
     soft = "also learn the ranker's guesses for the unlabeled pool (default: on)"
     parser.add_argument("--soft-labels", action=argparse.BooleanOptionalAction, default=True, help=soft)
+    augment = "shift and mirror images, if the model's predictions withstand that (default: on)"
+    parser.add_argument("--augment", action=argparse.BooleanOptionalAction, default=True, help=augment)
     parser.add_argument("--steps", type=int, metavar="N", help="default: by the amount of data")
     parser.add_argument("--batch", type=int, metavar="N", help="images a step (default: by their size and number)")
     parser.add_argument("--lr", dest="learning_rate", type=float, metavar="X", help="default: by the model's size")

@@ -11,7 +11,10 @@ from failrank.ui import describe_rounds as words
 
 
 def _training(options: Namespace) -> dict[str, Any]:
-    return {name: getattr(options, name) for name in ("mode", "soft_labels", "steps", "batch", "learning_rate", "seed")}
+    return {
+        name: getattr(options, name)
+        for name in ("mode", "soft_labels", "augment", "steps", "batch", "learning_rate", "seed")
+    }
 
 
 def retrain(options: Namespace) -> Result:

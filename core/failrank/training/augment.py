@@ -16,6 +16,7 @@ Augmentation = Callable[[torch.Tensor], torch.Tensor]
 _LARGEST_SHIFT = 1 / 12
 _LEAST_AGREEMENT, _LEAST_CLASS_AGREEMENT = 0.9, 0.6
 _FEWEST_IN_CLASS = 8
+_MOST_ADDED_DOUBT, _LEAST_DOUBT = 1.15, 0.005
 
 
 def shift(images: torch.Tensor) -> torch.Tensor:
@@ -45,12 +46,20 @@ def tolerated(predict: Callable[[Augmentation], Floats]) -> dict[str, Augmentati
     sizes = np.bincount(predicted)
 
     def keeps_predictions(change: Augmentation) -> bool:
-        same = predict(change).argmax(axis=1)[sure] == predicted
+        changed = predict(change)
+        # A model that is less sure of such images was not trained on them, and would spend the round catching up.
+        if _doubt(changed) > _MOST_ADDED_DOUBT * (_doubt(plain) + _LEAST_DOUBT):
+            return False
+        same = changed.argmax(axis=1)[sure] == predicted
         by_class = np.bincount(predicted, same)[sizes >= _FEWEST_IN_CLASS] / sizes[sizes >= _FEWEST_IN_CLASS]
         return bool(same.mean() >= _LEAST_AGREEMENT and (by_class >= _LEAST_CLASS_AGREEMENT).all())
 
     trials = {"shift": (shift, shift), "mirror": (mirror, lambda images: images.flip(3))}
     return {name: change for name, (change, trial) in trials.items() if keeps_predictions(trial)}
+
+
+def _doubt(log_probs: Floats) -> float:
+    return float(1 - np.exp(log_probs.max(axis=1)).mean())
 
 
 def augmented(images: torch.Tensor, changes: Sequence[Augmentation]) -> torch.Tensor:

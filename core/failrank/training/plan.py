@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Literal, get_args
 
+import numpy as np
+
 from failrank.errors import FailrankError
-from failrank.records import check_whole
+from failrank.records import Floats, Ints, check_whole
 
 Mode = Literal["finetune", "scratch", "last_layer"]
 MODES: tuple[Mode, ...] = get_args(Mode)
@@ -17,6 +19,7 @@ _SMALL_BATCH, _BATCH = 32, 128
 _SCHEDULES = {"finetune": (15, 60, 700), "last_layer": (30, 200, 700), "scratch": (20, 300, 5000)}
 # Labels are few and picked for being hard. They are repeated, but not so often that they crowd out the rest.
 _MOST_LABEL_SHARE, _LABEL_REPEATS = 0.25, 30
+_USUAL_REPEATS, _MOST_REPEATS = 3, 15
 
 
 @dataclass(frozen=True)
@@ -29,12 +32,14 @@ class Training:
     batch: int | None = None
     learning_rate: float | None = None
     seed: int = 0
+    augment: bool = True  # where the model withstands it
 
     def __post_init__(self) -> None:
         if self.mode not in MODES:
             raise FailrankError(f"mode: must be one of {', '.join(MODES)}, not {self.mode!r}")
-        if self.soft_labels not in (True, False):
-            raise FailrankError(f"soft_labels: must be True or False, not {self.soft_labels!r}")
+        for name in ("soft_labels", "augment"):
+            if getattr(self, name) not in (True, False):
+                raise FailrankError(f"{name}: must be True or False, not {getattr(self, name)!r}")
         check_whole("seed", self.seed, 0, MOST_SEED)
         for name, least, most in (("steps", 1, MOST_STEPS), ("batch", 2, MOST_BATCH)):
             if getattr(self, name) is not None:
@@ -51,7 +56,7 @@ class Training:
 
     def as_run(self, steps: int, batch: int, learning_rate: float) -> "Training":
         """With every choice made, in plain numbers."""
-        settled = replace(self, soft_labels=bool(self.soft_labels), seed=int(self.seed))
+        settled = replace(self, soft_labels=bool(self.soft_labels), seed=int(self.seed), augment=bool(self.augment))
         return replace(settled, steps=steps, batch=batch, learning_rate=float(learning_rate))
 
 
@@ -66,3 +71,13 @@ def share_draws(mode: Mode, draws: int, labels: int, replayed: int, soft: int) -
     rest = draws - to_labels
     to_soft = 0 if not soft else rest // 2 if replayed else rest
     return to_labels, rest - to_soft, to_soft
+
+
+def replay_repeats(replayed: Ints, pool_sizes: Floats) -> Ints:
+    """How often to list each replayed image, given its class, so that classes come about as often as in the pool.
+
+    A class that the pool lacks is still replayed, or it would be forgotten.
+    """
+    shares = np.bincount(replayed, minlength=len(pool_sizes)) / len(replayed)
+    weights = (pool_sizes / pool_sizes.sum())[replayed] / shares[replayed]
+    return np.asarray(np.clip(np.round(_USUAL_REPEATS * weights), 1, _MOST_REPEATS), dtype=np.int64)

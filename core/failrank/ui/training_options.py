@@ -14,6 +14,7 @@ _MODE_CAPTIONS: dict[Mode, str] = {
     "scratch": "Fresh weights. Needs the training set.",
 }
 _SOFT_LABELS = "Also learn the ranker's best guess at each unlabeled image's class."
+_AUGMENT = "Each is used only if the model's predictions withstand it."
 
 
 def training_inputs(session: Session, key: str) -> Training:
@@ -24,6 +25,7 @@ def training_inputs(session: Session, key: str) -> Training:
         captions = list(_MODE_CAPTIONS.values())
         mode = st.radio("Mode", modes, modes.index(mode), MODE_TITLES.__getitem__, f"{key}-mode", captions=captions)
     soft = st.checkbox("Learn from soft labels", known.soft_labels, f"{key}-soft", _SOFT_LABELS)
+    augment = st.checkbox("Shift and mirror images", known.augment, f"{key}-augment", _AUGMENT)
 
     def optional(title: str, kept: Any, least: Any, most: Any, **look: Any) -> Any:
         # Only a field that starts empty can be emptied again, so the kept value goes in by its key.
@@ -37,5 +39,5 @@ def training_inputs(session: Session, key: str) -> Training:
         batch = optional("Batch size", known.batch, 2, MOST_BATCH, step=16)
         rate = optional("Learning rate", known.learning_rate, 1e-9, 1.0, step=1e-4, format="%g")
         seed = st.number_input("Seed", 0, MOST_SEED, known.seed, key=f"{key}-seed", width=160)
-    session.training = Training(mode, soft, steps, batch, rate, seed)
+    session.training = Training(mode, soft, steps, batch, rate, seed, augment)
     return session.training

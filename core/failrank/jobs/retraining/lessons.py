@@ -11,7 +11,7 @@ from failrank.ranking.selector import Options, Signals
 from failrank.ranking.true_class import FailRank
 from failrank.records import UNANSWERED, UNUSED, WITH_LABEL, WITHOUT_LABEL, Ints, Progress, is_open, is_verdict
 from failrank.training.loop import Lesson
-from failrank.training.plan import Training, share_draws
+from failrank.training.plan import Training, replay_repeats, share_draws
 
 # A frozen model runs once on each image, and more than this many teach its last layer little more.
 _MOST_FOR_LAST_LAYER = {False: 20_000, True: 4000}
@@ -65,9 +65,14 @@ def plan_lessons(material: Material, signals: Signals, codes: Ints, training: Tr
         distilled = trusted if len(trusted) else unlabeled
     soft = unlabeled if training.soft_labels else unlabeled[:0]
     draws = share_draws(training.mode, steps * batch, len(labeled), len(old) + len(distilled), len(soft))
+    replay = old
+    if len(soft) and len(old):
+        # The soft labels also tell the pool's mix of classes, which a skewed training set would pull away from.
+        sizes = beliefs[soft].sum(axis=0) + np.bincount(codes[labeled], minlength=beliefs.shape[1])
+        replay = np.repeat(old, replay_repeats(material.train_classes[old], sizes))
     lessons = [
         Lesson(material.pool_inputs, labeled, codes[labeled], draws[0]),
-        Lesson(material.train.inputs, old, material.train_classes[old], draws[1])
+        Lesson(material.train.inputs, replay, material.train_classes[replay], draws[1])
         if material.train
         else Lesson(material.pool_inputs, distilled, signals.probs[distilled], draws[1]),
         Lesson(material.pool_inputs, soft, beliefs[soft], draws[2]),

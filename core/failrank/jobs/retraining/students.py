@@ -67,7 +67,7 @@ def model_student(
             parent, lambda rows: change(material.pool_inputs(rows)), material.sample, stage, progress
         )
 
-    changes = tolerated(predict)
+    changes = tolerated(predict) if training.augment else {}
     parameters = layers.train_only(student, layers.trainable(student, material.pool_inputs(material.sample[:2])))
     if from_scratch:
         layers.reinitialise(student)

@@ -52,7 +52,7 @@ def _is_control_of(other: Json, record: Json) -> bool:
     ours, theirs = record["settings"], other["settings"]
     return (
         (other["parent"], other["holdout"]["key"]) == (record["parent"], record["holdout"]["key"])
-        and all(ours[name] == theirs[name] for name in ("mode", "soft_labels", "steps", "batch"))
+        and all(ours[name] == theirs[name] for name in ("mode", "soft_labels", "augment", "steps", "batch"))
         and bool(other["images"]["replayed"]) == bool(record["images"]["replayed"])
         and math.isclose(ours["learning_rate"], theirs["learning_rate"], rel_tol=_RATE_TOLERANCE)
     )

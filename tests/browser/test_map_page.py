@@ -69,7 +69,7 @@ def test_a_lasso_labels_in_bulk_and_the_colours_follow(small, page, positions):
     zoom = page.evaluate(ZOOM)
     page.wait_for_timeout(500)
     page.get_by_text("Label outcome", exact=True).click()
-    expect(page.locator(".legend")).to_contain_text("Model wrong")
+    expect(page.locator(".legend", has_text="Model wrong")).to_be_visible()
     page.get_by_text("Score", exact=True).click()
     expect(page.locator(".colorbar")).to_be_visible()
     assert page.evaluate(ZOOM) == pytest.approx(zoom)

@@ -40,7 +40,7 @@ def no_model(folder: ProjectFolder, module: object) -> str | None:
 
 def no_training_set(folder: ProjectFolder) -> str | None:
     if (root := folder.training_root()) is None:
-        return "needs the training set, and this project has none"
+        return "needs the training set, and this project has none (attach --train)"
     return None if root.is_dir() else f"needs the training set, and {root} is gone"
 
 

@@ -29,7 +29,7 @@ ARMS = (
     HUNTED_HARD,
     Arm("b", None, "default"),
     Arm("b", "random", "default"),
-    Arm("b", "failrank_teach", "default"),
+    Arm("b", "margin", "default"),
     STRONG,
 )
 

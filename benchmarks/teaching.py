@@ -10,7 +10,7 @@ from failrank import Project
 from failrank.jobs.demo import create_demo
 from failrank.records import no_progress
 
-SELECTORS = ("failrank_teach", "failrank", "margin", "badge", "kcenter", "random")
+SELECTORS = ("failrank", "margin", "badge", "kcenter", "random")
 ROUNDS, LABELS, SEEDS, STEPS = 2, 250, 3, 250
 
 

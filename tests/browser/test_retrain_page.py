@@ -105,7 +105,7 @@ def test_simulated_rounds_are_plotted_and_the_goal_switch_changes_the_selector(t
     page.goto(start("serve", project.path).url)
     button(page, "Improve the model").click()
     expect(button(page, "Improve the model")).to_have_attribute("aria-pressed", "true")
-    expect(page.locator(IMAGE)).to_have_attribute("data-item", project.queue(1, "failrank_teach")[0].item)
+    expect(page.locator(IMAGE)).to_have_attribute("data-item", project.queue(1, "margin")[0].item)
 
     page.get_by_role("link", name="Retrain").click()
     page.get_by_text("Selectors for retraining").click()

@@ -6,7 +6,7 @@ from typing import Any, cast, get_args
 from failrank.errors import FailrankError
 from failrank.ranking import coverage, diversity, dropout, surprise, testrank, uncertainty
 from failrank.ranking.selector import CostlySignal, Selector
-from failrank.ranking.true_class import FailRank, FailRankTeach
+from failrank.ranking.true_class import FailRank
 
 DEFAULT_SELECTOR = FailRank.name
 FAMILIES: dict[str, tuple[type[Selector[Any]], ...]] = {
@@ -23,11 +23,11 @@ FAMILIES: dict[str, tuple[type[Selector[Any]], ...]] = {
     ),
     "Surprise": (surprise.LSA, surprise.DSA, surprise.Silhouette),
     "Coverage": (coverage.NC, coverage.ANC, coverage.KMNC, coverage.NBC, coverage.SNAC),
-    "Retraining": (FailRankTeach, diversity.BADGE, diversity.KCenter),
+    "Retraining": (diversity.BADGE, diversity.KCenter),
     "Baseline": (uncertainty.Random,),
 }
 # The Label page's goals, each with the selector that measured best for it.
-GOALS = {"Find failures": DEFAULT_SELECTOR, "Improve the model": FailRankTeach.name}
+GOALS = {"Find failures": DEFAULT_SELECTOR, "Improve the model": uncertainty.Margin.name}
 SELECTORS = {selector.name: selector for family in FAMILIES.values() for selector in family}
 
 

@@ -72,7 +72,7 @@ class FailRank(Selector[TrueClassFit]):
         vote_weight = float(weights[-1])
         unproven = CALIBRATING_LABELS / (CALIBRATING_LABELS + importance.sum())
         sureness = float(self._evidence.weights.sum() ** (-OVERLAP * unproven))
-        scores = self._score(logits + vote_weight * terms[-1], self.signals.predicted, sureness)
+        scores = _doubt(logits + vote_weight * terms[-1], self.signals.predicted, sureness)
         return TrueClassFit(labels, logits, vote_weight, sureness, scores)
 
     def scores(self, labels: Ints, fit: TrueClassFit) -> Floats:
@@ -81,7 +81,7 @@ class FailRank(Selector[TrueClassFit]):
         votes = self._log((self._graph[touched] @ self._marks(labels)).toarray(), NEAR_SMOOTHING)
         scores = fit.scores.copy()
         logits = fit.logits[touched] + fit.vote_weight * votes
-        scores[touched] = self._score(logits, self.signals.predicted[touched], fit.sureness)
+        scores[touched] = _doubt(logits, self.signals.predicted[touched], fit.sureness)
         return scores
 
     def beliefs(self, labels: Ints) -> Floats:
@@ -100,22 +100,11 @@ class FailRank(Selector[TrueClassFit]):
     def _log(self, votes: Floats, smoothing: float) -> Floats:
         return np.asarray(np.log(votes + smoothing / self._width))
 
-    def _score(self, logits: Floats, predicted: Ints, sureness: float) -> Floats:
-        """The chance that the true class is not the predicted one. In doubles, to tell near-certain ones apart."""
-        own = (np.arange(len(logits)), predicted)
-        against = np.exp(np.clip(logits - logits[own][:, None], -_MOST_LOG_ODDS, _MOST_LOG_ODDS), dtype=np.float64)
-        against[own] = 0
-        odds = against.sum(axis=1) ** sureness
-        return np.asarray(odds / (1 + odds))
 
-
-class FailRankTeach(FailRank):
-    """For retraining. Soft labels already mend the failures whose class the ranker knows, so it asks for the rest."""
-
-    name = "failrank_teach"
-    summary = "Likely failures whose true class failrank cannot tell by itself"
-
-    def _score(self, logits: Floats, predicted: Ints, sureness: float) -> Floats:
-        beliefs = np.exp(log_softmax(sureness * logits.astype(np.float64)))
-        second, first = np.partition(beliefs, -2, axis=1)[:, -2:].T
-        return np.asarray((super()._score(logits, predicted, sureness) + 1 - (first - second)) / 2)
+def _doubt(logits: Floats, predicted: Ints, sureness: float) -> Floats:
+    """The chance that the true class is not the predicted one. In doubles, to tell near-certain ones apart."""
+    own = (np.arange(len(logits)), predicted)
+    against = np.exp(np.clip(logits - logits[own][:, None], -_MOST_LOG_ODDS, _MOST_LOG_ODDS), dtype=np.float64)
+    against[own] = 0
+    odds = against.sum(axis=1) ** sureness
+    return np.asarray(odds / (1 + odds))

@@ -90,7 +90,8 @@ def _as_control(folder: ProjectFolder, codes: Ints, training: Training) -> tuple
         fresh = newest["parent"] == current or np.array_equal(codes, folder.versions.array(newest["version"], "labels"))
         if fresh and (theirs.mode, theirs.soft_labels) == (training.mode, training.soft_labels):
             given = {name: value for name, value in asdict(training).items() if value is not None}
-            return newest["parent"], replace(theirs, **given | {"augment": theirs.augment and training.augment})
+            given["augment"] = theirs.augment and training.augment
+            return newest["parent"], replace(theirs, **given)
     return current, training
 
 

@@ -130,7 +130,8 @@ class Project:
 
     def selectors(self) -> dict[str, str | None]:
         """Every selector's name, with None if this project can use it, or else the reason that it cannot."""
-        return {name: self._workspace.refresh().costly.obstacle(name, Options()) for name in SELECTORS}
+        costly = self._workspace.refresh().costly
+        return {name: costly.obstacle(name, Options()) for name in SELECTORS}
 
     def near_duplicates(self, item: str) -> list[str]:
         """The other items that look all but the same, and have the same prediction."""

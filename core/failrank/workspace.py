@@ -177,6 +177,11 @@ class Workspace:
     def is_running(self, key: str) -> bool:
         return key in self.jobs and self.jobs[key].status.active
 
+    def unfinished(self, key: str) -> Job | None:
+        """The job under `key`, if it is running, failed or was cancelled."""
+        job = self.jobs.get(key)
+        return job if job and job.status.state != "done" else None
+
     def _job(self, key: str, task: str, restart: bool, **arguments: Any) -> Job:
         """The job under `key`. It starts when first asked for; one that has ended runs again only on `restart`."""
         with self._lock:

@@ -70,7 +70,8 @@ def export_model(options: Namespace) -> Result:
 def attach(options: Namespace) -> Result:
     project = Project.open(options.project)
     project.attach(train=options.train, holdout=options.holdout)
-    sets = {name: project.status()[name] for name in ("train", "holdout")}
+    status = project.status()
+    sets = {name: status[name] for name in ("train", "holdout")}
     return Result(sets, facts_text({"Training set": sets["train"] or "none", "Holdout": sets["holdout"] or "none"}))
 
 

@@ -62,7 +62,7 @@ def simulate(
         "runs": count,
         **{name: _mean([run[name] for run in figures]) for name in figures[0]},
         "seconds": seconds,
-        "curve": {"mean": found.mean(axis=0).tolist(), "low": found.min(0).tolist(), "high": found.max(0).tolist()},
+        "curve": metrics.band(found),
         "histogram": _histogram(runs[0].scores, wrong[runs[0].order]),
     }
 

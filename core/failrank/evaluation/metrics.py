@@ -43,3 +43,8 @@ def calibration_error(chances: Floats, wrong: Mask) -> float:
     """The mean gap, in points, between stated chance and failure rate over ten bins of equal width."""
     bins = np.minimum((10 * chances).astype(np.int64), 9)
     return float(100 * np.abs(np.bincount(bins, chances - wrong)).sum() / len(chances))
+
+
+def band(runs: Floats) -> dict[str, list[float]]:
+    """The mean, lowest and highest curve of several runs, from (runs, points)."""
+    return {"mean": runs.mean(axis=0).tolist(), "low": runs.min(axis=0).tolist(), "high": runs.max(axis=0).tolist()}

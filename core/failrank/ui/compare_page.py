@@ -46,8 +46,8 @@ def show_compare_page() -> None:
         or first
     )
     result = kept_comparison(workspace.folder, mode)
-    busy = job is not None and job.status.active
-    unfinished = job if job and job.status.state != "done" and (busy or with_truth == (mode == "replay")) else None
+    busy = workspace.is_running("compare")
+    unfinished = workspace.unfinished("compare") if busy or with_truth == (mode == "replay") else None
     with st.expander("Selectors and settings", expanded=not busy and (result is None or unfinished is not None)):
         _settings(session, mode, busy, result or {})
     if unfinished:

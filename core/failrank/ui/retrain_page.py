@@ -47,7 +47,7 @@ def _rounds(session: Session) -> None:
     with st.container():
         _readiness(workspace)
     with st.container():
-        if (job := workspace.jobs.get("round")) and job.status.state != "done":
+        if job := workspace.unfinished("round"):
             job_panel(job, beneath=_live_curve)
     records = list_versions(folder)
     if records:
@@ -71,7 +71,8 @@ def _controls(session: Session) -> None:
         start = st.container(width="content")
         with st.popover("Settings"):
             training = training_inputs(session, "round")
-        off = workspace.is_running("round") or no_retraining(folder, training.mode, None) is not None
+        reason = no_retraining(folder, training.mode, None)
+        off = workspace.is_running("round") or reason is not None
         if start.button("Retrain", type="primary", disabled=off):
             workspace.start_round(training)
             st.rerun()
@@ -84,7 +85,7 @@ def _controls(session: Session) -> None:
                 with showing_errors():
                     roll_back(folder)
                     st.rerun()
-    if reason := no_retraining(folder, training.mode, None):
+    if reason:
         notice(f"{'Training from scratch' if training.mode == 'scratch' else 'Retraining'} {reason}.", "warning")
 
 

@@ -46,7 +46,7 @@ def show_version(workspace: Workspace, records: list[Json]) -> None:
         )
         _actions(workspace, record := by_number[number])
     with st.container():
-        if (job := workspace.jobs.get("promote")) and job.status.state != "done":
+        if job := workspace.unfinished("promote"):
             job_panel(job)
     if holdout := record["holdout"]:
         notice("\n".join(words.outcome_lines(record)), _TONES.get(holdout["gain"]["verdict"], "info"))

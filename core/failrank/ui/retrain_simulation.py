@@ -25,9 +25,8 @@ from failrank.ui.widgets import csv_downloads, job_panel, notice, remark, showin
 
 def show_simulation(session: Session) -> None:
     workspace = session.workspace
-    job, busy = workspace.jobs.get("simulate"), workspace.is_running("simulate")
+    unfinished, busy = workspace.unfinished("simulate"), workspace.is_running("simulate")
     result = kept_comparison(workspace.folder, "rounds")
-    unfinished = job if job and job.status.state != "done" else None
     with st.expander("Selectors and settings", expanded=not busy and (result is None or unfinished is not None)):
         _settings(session, result or {}, busy)
     if unfinished:

@@ -96,7 +96,8 @@ def _job_progress(job: Job, beneath: Callable[[JobStatus], None] | None) -> None
     cancelling = status.state == "cancelling"
     text = "Cancelling" if cancelling else status.stage
     steps = f": {status.done:,} of {status.total:,}" if status.total and not cancelling else "…"
-    left = f", {_duration(job.seconds_left)} left in this stage" if job.seconds_left and not cancelling else ""
+    seconds_left = job.seconds_left
+    left = f", {_duration(seconds_left)} left in this stage" if seconds_left and not cancelling else ""
     st.progress(status.done / status.total if status.total else 0.0, f"{text}{steps} ({_duration(job.seconds)}{left})")
     st.button("Cancel", on_click=job.cancel, disabled=cancelling, key=f"cancel-{id(job)}")
     if beneath:

@@ -11,6 +11,7 @@ from torch import nn
 
 from failrank.errors import FailrankError
 from failrank.evaluation.gain import losses, standing
+from failrank.evaluation.metrics import band
 from failrank.evaluation.replay import replay
 from failrank.jobs.costly import CostlySignals
 from failrank.jobs.derived import load_signals
@@ -162,16 +163,8 @@ def _summarised(runs: dict[str, tuple[Mask, Floats]]) -> list[Json]:
             "selector": name,
             "gain": float(right[:, -1].mean() - right[:, 0].mean()),
             "standing": "best" if name == best else standing(finals[name], finals[best]),
-            "accuracy": _band(right.mean(axis=2)),
-            "loss": _band(loss),
+            "accuracy": band(right.mean(axis=2)),
+            "loss": band(loss),
         }
         for name, (right, loss) in runs.items()
     ]
-
-
-def _band(values: Floats) -> dict[str, list[float]]:
-    return {
-        "mean": values.mean(axis=0).tolist(),
-        "low": values.min(axis=0).tolist(),
-        "high": values.max(axis=0).tolist(),
-    }

@@ -8,7 +8,7 @@ from pathlib import Path
 from safetensors import SafetensorError, deserialize
 
 from failrank.errors import FailrankError, cause_of
-from failrank.files import atomic_write, back_up, content_digest
+from failrank.files import atomic_write, back_up
 from failrank.jobs.model_access import load_version
 from failrank.records import Progress
 from failrank.store.folder import ProjectFolder
@@ -37,15 +37,15 @@ def export_model(folder: ProjectFolder, number: int, out: Path, progress: Progre
 
 
 def _export_weights(weights: Path, out: Path) -> None:
+    content = weights.read_bytes()
     try:
-        deserialize(weights.read_bytes())  # type: ignore[no-untyped-call]
+        deserialize(content)  # type: ignore[no-untyped-call]
     except SafetensorError as error:
         raise FailrankError(f"{weights}: is damaged: {cause_of(error)}") from error
-    with weights.open("rb") as source:
-        if out.is_file() and content_digest(out) != content_digest(weights):
-            logging.getLogger("failrank").warning("%s held other weights, so it is kept as %s", out, back_up(out))
-        with atomic_write(out) as stream:
-            shutil.copyfileobj(source, stream)
+    if out.is_file() and out.read_bytes() != content:
+        logging.getLogger("failrank").warning("%s held other weights, so it is kept as %s", out, back_up(out))
+    with atomic_write(out) as stream:
+        stream.write(content)
 
 
 def _export_pretrained(folder: ProjectFolder, number: int, out: Path, progress: Progress) -> None:

@@ -85,7 +85,7 @@ def retrain(
 def _as_control(folder: ProjectFolder, codes: Ints, training: Training) -> tuple[int, Training]:
     """The parent and settings that make it the newest round's control, unless the project has moved on since."""
     current = folder.versions.current()
-    for newest in [record for record in list_versions(folder) if not record["control"]][-1:]:
+    if newest := next((record for record in reversed(list_versions(folder)) if not record["control"]), None):
         theirs = Training(**newest["settings"])
         fresh = newest["parent"] == current or np.array_equal(codes, folder.versions.array(newest["version"], "labels"))
         if fresh and (theirs.mode, theirs.soft_labels) == (training.mode, training.soft_labels):

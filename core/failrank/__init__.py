@@ -10,11 +10,11 @@ from failrank.errors import FailrankError
 
 if TYPE_CHECKING:
     from failrank.project import Project
-    from failrank.records import Answer, QueueEntry
+    from failrank.records import Answer, Estimate, QueueEntry
 
-__all__ = ["Answer", "FailrankError", "Project", "QueueEntry"]
+__all__ = ["Answer", "Estimate", "FailrankError", "Project", "QueueEntry"]
 
-_HOMES = {"Answer": "records", "Project": "project", "QueueEntry": "records"}
+_HOMES = {"Answer": "records", "Estimate": "records", "Project": "project", "QueueEntry": "records"}
 
 
 def __getattr__(name: str) -> Any:

@@ -17,6 +17,8 @@ from failrank.jobs.comparing import USUAL_BUDGET, USUAL_PICKS, USUAL_SELECTORS, 
 from failrank.jobs.creation import create_project
 from failrank.jobs.labeled_sets import attach
 from failrank.jobs.recipe import PathLike, Recipe, is_path, user_path
+from failrank.jobs.report.building import build_report
+from failrank.jobs.report.document import write_report
 from failrank.jobs.retraining.model_export import export_model
 from failrank.jobs.retraining.promotion import promote, roll_back
 from failrank.jobs.retraining.simulation_request import USUAL_LABELS, USUAL_ROUNDS, USUAL_TEACHERS, Simulation
@@ -31,11 +33,13 @@ from failrank.records import (
     SKIPPED,
     UNANSWERED,
     Answer,
+    Estimate,
     Event,
     QueueEntry,
     check_whole,
     outcome_of,
 )
+from failrank.store.metadata import metadata_fields
 from failrank.training.plan import Mode, Training
 from failrank.workspace import Workspace
 
@@ -61,6 +65,7 @@ class Project:
         holdout: PathLike | None = None,
         labels: PathLike | None = None,
         truth: PathLike | None = None,
+        metadata: PathLike | None = None,
         encoder: str | None = None,
         size: int | None = None,
         mean: float | Sequence[float] | None = None,
@@ -78,13 +83,14 @@ class Project:
             holdout: An evaluation set, laid out likewise.
             labels: A CSV file of labels to start from.
             truth: A CSV file of true labels, kept for simulation. No selector sees it.
+            metadata: A CSV file with a row for each item, whose other columns the report slices by.
             encoder: A Hugging Face image encoder, or "none". The default is facebook/dinov2-small.
             size: The side of the model's square input, in pixels.
             mean: Subtracted from pixels in [0, 1] before the model: one number, or three.
             std: Divides the pixels after that.
         """
         recipe = Recipe(
-            images, model, probs, embeddings, classes, train, holdout, labels, truth, encoder, size, mean, std
+            images, model, probs, embeddings, classes, train, holdout, labels, truth, encoder, size, mean, std, metadata
         )
         with terminal_progress() as progress:
             create_project(user_path(path), recipe, progress)
@@ -128,6 +134,44 @@ class Project:
             for row in ranking.rows
         ]
 
+    def audit(self, n: int, seed: int = 0) -> list[str]:
+        """Draw up to `n` unlabeled items for `estimate`. Answer them with `label`, in order; you may stop anywhere.
+
+        Each call is a new, independent audit, and all are stored. Their items are never trained on.
+        """
+        check_whole("n", n, 0)
+        check_whole("seed", seed, 0)
+        rows = self._workspace.audit(min(int(n), len(self._workspace.names)), int(seed)).tolist()
+        for row in rows:
+            self._offered_by.pop(row, None)
+        return [self._workspace.names[row] for row in rows]
+
+    def audit_queue(self) -> list[str]:
+        """The items that audits have drawn and still wait for, in the order to answer them."""
+        return [self._workspace.names[row] for row in self._workspace.survey().owed]
+
+    def estimate(self) -> Estimate:
+        """The accuracy on the whole pool of the version in use. Raises FailrankError until an audit has answers."""
+        workspace = self._workspace.refresh()
+        predicted = workspace.signals.predicted  # First: computing the cache again can set images aside.
+        return workspace.survey().estimate(predicted, workspace.version)
+
+    def report(self, html: PathLike | None = None) -> dict[str, Any]:
+        """Accuracy, failure groups, slices and doubtful labels. With `html`, also one file to send to others."""
+        folder, path = self._workspace.refresh().folder, None if html is None else user_path(html)
+        if path and path.suffix.lower() not in (".html", ".htm"):
+            raise FailrankError(f"{path}: the name must end in .html")
+        with terminal_progress() as progress:
+            report = build_report(folder, progress)
+            if path:
+                write_report(folder, report, path)
+        return report
+
+    def review(self, labels: Mapping[str, str | Answer | None]) -> None:
+        """As `label`, for labels that had a second look. Changed or not, they leave the report's review queue."""
+        if by_row := self._codes(labels):
+            self._workspace.log.record_review(by_row)
+
     def selectors(self) -> dict[str, str | None]:
         """Every selector's name, with None if this project can use it, or else the reason that it cannot."""
         costly = self._workspace.refresh().costly
@@ -142,6 +186,7 @@ class Project:
         selectors: Sequence[str] | str | None = None,
         *,
         truth: PathLike | bool | None = None,
+        audit: bool = False,
         budget: int | None = None,
         batch: int = 10,
         seeds: int = 3,
@@ -155,6 +200,7 @@ class Project:
         Args:
             selectors: Their names, or "all" for every one that the project can use.
             truth: A CSV file of true labels. By default the project's own, if it has one; False for none.
+            audit: Score the selectors on the project's audit instead.
             budget: Labels to spend, 500 by default; or picks to list, 50 by default.
             batch: Labels between re-rankings.
             seeds: How many runs, from `seed` upward, wherever chance plays a part.
@@ -166,7 +212,10 @@ class Project:
         protocol = Protocol(
             (USUAL_BUDGET if with_truth else USUAL_PICKS) if budget is None else budget, batch, seeds, start
         )
-        return self._workspace.compare(Request(names, with_truth, file, protocol, Options(seed, k, passes)))
+        if audit and truth:
+            raise FailrankError("give either the truth or audit, and not both")
+        mode: Any = "audit" if audit else "replay" if with_truth else "picks"
+        return self._workspace.compare(Request(names, mode, file, protocol, Options(seed, k, passes)))
 
     def retrain(
         self,
@@ -223,11 +272,13 @@ class Project:
             export_model(folder, number, user_path(path), progress)
         return int(number)
 
-    def attach(self, *, train: PathLike | None = None, holdout: PathLike | None = None) -> None:
-        """Give the project a training set or a holdout, in place of any that it has."""
-        attach(
-            self._workspace.refresh().folder, *(None if path is None else user_path(path) for path in (train, holdout))
-        )
+    def attach(
+        self, *, train: PathLike | None = None, holdout: PathLike | None = None, metadata: PathLike | None = None
+    ) -> None:
+        """Give the project a training set, a holdout or metadata columns, in place of any that it has."""
+        paths = (None if path is None else user_path(path) for path in (train, holdout, metadata))
+        for note in attach(self._workspace.refresh().folder, *paths):
+            logging.getLogger("failrank").warning("%s", note)
 
     def simulate(
         self,
@@ -259,6 +310,9 @@ class Project:
 
     def label(self, labels: Mapping[str, str | Answer | None]) -> None:
         """Store a class name or an `Answer` for each item; None removes its label. All or nothing."""
+        self._workspace.log.record(self._codes(labels), "hunted", self._offered_by)
+
+    def _codes(self, labels: Mapping[str, str | Answer | None]) -> dict[int, int]:
         codes: dict[object, int] = {name: code for code, name in enumerate(self._workspace.classes)}
         codes.update([(None, UNANSWERED), *CODE_OF_ANSWER.items()])
         if not hasattr(labels, "items"):
@@ -266,8 +320,7 @@ class Project:
         for item, label in labels.items():
             if not isinstance(label, str | Answer | None) or label not in codes:
                 raise FailrankError(f"{self.path}: has no class named {label!r}, given for {item!r}")
-        by_row = {self._row(item): codes[label] for item, label in labels.items()}
-        self._workspace.log.record(by_row, "hunted", self._offered_by)
+        return {self._row(item): codes[label] for item, label in labels.items()}
 
     def undo(self) -> list[str]:
         """Take back the latest `label` call, key press or import. Returns its items: none if nothing is left."""
@@ -305,6 +358,7 @@ class Project:
             "version": workspace.version,
             "train": str(train) if (train := folder.training_root()) else None,
             "holdout": str(holdout) if (holdout := folder.holdout_root()) else None,
+            "metadata": metadata_fields(folder.database),
             "context": settings.context,
             "encoder": settings.encoder,
             "set_aside": folder.set_aside(),

@@ -25,6 +25,8 @@ Curve = list[dict[str, float]]
 UNUSED, WITH_LABEL, WITHOUT_LABEL = range(3)
 
 Source = Literal["hunted", "audited", "imported"]
+# Stands in an event for the selector, where the review queue offered the item.
+REVIEW = "review"
 
 DEFAULT_ENCODER = "facebook/dinov2-small"
 
@@ -114,6 +116,23 @@ class QueueEntry:
 
 
 @dataclass(frozen=True)
+class Estimate:
+    """The model's accuracy on the pool, and the failures that no label has found yet, each with a 95% interval."""
+
+    accuracy: float
+    low: float
+    high: float
+    unfound: float
+    unfound_low: float
+    unfound_high: float
+    audit_labels: int  # the answers that count, with the next two among them
+    none_of_these: int  # each is a failure
+    bad_images: int  # they, and the share of the pool that they stand for, are left out
+    unanswered: int  # skipped or passed over; the interval holds whether they are right or wrong
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Action:
     """One stored transaction: a key press, a bulk label or an import."""
 
@@ -133,3 +152,21 @@ class Event:
     source: Source
     selector: str | None  # the one that offered the item, if it came from the queue
     action: Action
+
+
+@dataclass(frozen=True)
+class Audit:
+    """A stratified sample of the items that had no label when it was drawn."""
+
+    rows: Ints  # in the order that they are to be answered
+    strata: Ints  # of each of `rows`
+    sizes: Ints  # of each stratum
+    chances: Floats  # each stratum's mean score
+    outside: Ints  # the rows that could not be drawn
+    pool_size: int
+    last_action: int = 0  # an image that was skipped up to this action is asked for again
+
+    def owed(self, answers: Answers) -> Mask:
+        """Which of `rows` have not been put to the labeler yet."""
+        codes, actions = answers.codes[self.rows], answers.actions[self.rows]
+        return np.asarray((codes == UNANSWERED) | ((codes == SKIPPED) & (actions <= self.last_action)))

@@ -10,16 +10,16 @@ import numpy as np
 from PIL import Image
 
 from failrank.images.decode import read_image
+from failrank.jobs.auditing import Survey, start_audit
 from failrank.jobs.background import Job
 from failrank.jobs.comparing import Request, compare
 from failrank.jobs.costly import CostlySignals
-from failrank.jobs.derived import cached_map, is_cached, load_signals
+from failrank.jobs.derived import any_map, cached_map, is_cached, load_signals
 from failrank.jobs.model_access import pool_root
 from failrank.jobs.retraining.simulation_request import Simulation
 from failrank.jobs.terminal import terminal_progress
-from failrank.projection.layout import METHODS
 from failrank.ranking.ranker import Ranker, Ranking
-from failrank.ranking.registry import selector_named
+from failrank.ranking.registry import DEFAULT_SELECTOR, selector_named
 from failrank.ranking.selector import Options, Signals, top_rows
 from failrank.records import (
     BAD_IMAGE,
@@ -38,6 +38,7 @@ from failrank.store.label_log import LabelLog
 from failrank.training.plan import Training
 
 _RANKERS_KEPT = 8
+_OUTLYING_SHARE = 0.2
 
 
 class Workspace:
@@ -99,6 +100,14 @@ class Workspace:
             allowed = self._usable if among is None else self._usable & among
             return ranker.rank(self.log.answers(), n, allowed, background)
 
+    def audit(self, n: int, seed: int, background: bool = False) -> Ints:
+        with self._lock:
+            chances = self.rank(0, DEFAULT_SELECTOR, Options(), background=background).scores
+            return start_audit(self.folder, self.log.answers(), chances, self.signals.predicted, n, seed)
+
+    def survey(self) -> Survey:
+        return Survey(self.folder, self.log.answers(), self.folder.usable())
+
     def counts(self, answers: Answers) -> dict[str, int]:
         codes = answers.codes
         masks = {
@@ -116,6 +125,11 @@ class Workspace:
         similarity = self.signals.context @ self.signals.context[row]
         similarity[row] = np.inf
         return top_rows(similarity, np.flatnonzero(self._usable), n)
+
+    def around(self, rows: Ints) -> Mask:
+        """Every item that is as near to the middle of these as most of them are."""
+        likeness = self.signals.context @ self.signals.context[rows].mean(axis=0)
+        return np.asarray(likeness >= np.quantile(likeness[rows], _OUTLYING_SHARE, method="lower"))
 
     def near_duplicates(self, row: int) -> Ints:
         rows = self.signals.duplicates.of(row)
@@ -141,9 +155,7 @@ class Workspace:
         return cached_map(self.folder, method)
 
     def any_map(self) -> tuple[str, Floats | None]:
-        """The first map that exists, or else the method to compute one with."""
-        maps = ((method, self.map_positions(method)) for method in METHODS)
-        return next((found for found in maps if found[1] is not None), ("umap", None))
+        return any_map(self.folder)
 
     def map_job(self, method: str, restart: bool = False) -> Job:
         return self._job(f"map-{method}", "map", restart, method=method)
@@ -164,6 +176,9 @@ class Workspace:
 
     def start_comparison(self, request: Request) -> Job:
         return self._job("compare", "compare", True, **asdict(request))
+
+    def start_report(self, state: str) -> Job:
+        return self._job("report", "report", True, state=state)
 
     def start_round(self, training: Training, control: bool = False, parent: int | None = None) -> Job:
         return self._job("round", "round", True, training=asdict(training), control=control, parent=parent)

@@ -71,9 +71,13 @@ def small(tmp_path, small_original):
 
 
 @pytest.fixture
-def server(start, small, page):
-    """The small project, served, with its first image on the page."""
+def server(request, start, small, page):
+    """The small project, served, with its first image on the page. Only a test marked `audit` gets audit images."""
     server = start("serve", small.path)
+    if not request.node.get_closest_marker("audit"):
+        page.add_init_script(
+            f"if (location.host) localStorage['failrank:audit-share:{ProjectFolder(small.path).identity}'] = 0"
+        )
     page.goto(server.url)
     expect(page.locator(IMAGE)).to_be_visible()
     return server

@@ -82,7 +82,7 @@ def test_on_the_demo_label_retrain_and_promote_change_the_queue(tmp_path, start,
 def test_a_holdout_can_be_added_a_round_cancelled_and_a_control_run(task, start, page):
     project = task.project(holdout=None)
     page.goto(f"{start('serve', project.path).url}/retrain")
-    expect(page.get_by_text("The gain cannot be measured without a holdout")).to_be_visible()
+    expect(page.get_by_text("The gain cannot be measured without an audit")).to_be_visible()
     page.get_by_text("Give a training set or a holdout").click()
     page.get_by_label("Holdout", exact=True).fill(str(task.root / "holdout"))
     button(page, "Use these folders").click()

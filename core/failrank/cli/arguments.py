@@ -5,7 +5,7 @@ from collections.abc import Callable
 from importlib.metadata import version
 from typing import Any, NoReturn
 
-from failrank.cli import commands, retraining
+from failrank.cli import commands, reporting, retraining
 from failrank.jobs.comparing import USUAL_BUDGET, USUAL_PICKS, USUAL_SELECTORS
 from failrank.jobs.demo import DEFAULT_FOLDER
 from failrank.jobs.retraining.simulation_request import USUAL_LABELS, USUAL_ROUNDS, USUAL_TEACHERS
@@ -57,6 +57,13 @@ def build_parser() -> argparse.ArgumentParser:
     ending("selectors", commands.selectors, "list the selectors, and why this project cannot use some")
     _add_comparison(ending("compare", commands.compare, "compare selectors by simulated labeling, or by their picks"))
 
+    audit = ending("audit", reporting.audit, "list the random images to label for an accuracy figure")
+    audit.add_argument("-n", type=int, help="draw this many anew (default: those still waiting, or else 100 new ones)")
+    audit.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
+    ending("estimate", reporting.estimate, "give the model's accuracy on the pool, with its interval")
+    report = ending("report", reporting.report, "report accuracy, failure groups, slices and doubtful labels")
+    report.add_argument("--html", "--out", metavar="FILE", help="where to write it (default: PROJECT/report.html)")
+
     retrain = ending("retrain", retraining.retrain, "train a new model version on the labels, and measure its gain")
     retrain.add_argument(
         "--control", action="store_true", help="leave out the new labels, to see what training alone does"
@@ -74,7 +81,7 @@ def build_parser() -> argparse.ArgumentParser:
     weights.add_argument(
         "--version", type=int, metavar="N", help="default: the retrained one in use, or else the newest"
     )
-    _add_labeled_sets(ending("attach", retraining.attach, "give the project a training set or a holdout"))
+    _add_labeled_sets(ending("attach", retraining.attach, "give the project a training set, a holdout or metadata"))
     _add_simulation(ending("simulate", retraining.simulate, "compare selectors by simulated rounds of retraining"))
 
     importing = ending("import", commands.import_labels, "store the labels in a CSV file, all or nothing")
@@ -108,6 +115,7 @@ def _add_comparison(parser: argparse.ArgumentParser) -> None:
     truth = parser.add_mutually_exclusive_group()
     truth.add_argument("--truth", metavar="FILE", help="a CSV file of true labels (default: the project's, if any)")
     truth.add_argument("--no-truth", dest="truth", action="store_const", const=False, help="compare picks only")
+    truth.add_argument("--audit", action="store_true", help="score them on the project's audit")
     budget = f"labels to spend (default: {USUAL_BUDGET}), or picks to list (default: {USUAL_PICKS})"
     parser.add_argument("--budget", type=int, metavar="N", help=budget)
     parser.add_argument("--batch", type=int, default=10, metavar="N", help="labels between re-rankings (default: 10)")
@@ -145,6 +153,7 @@ def _add_simulation(parser: argparse.ArgumentParser) -> None:
 def _add_labeled_sets(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--train", metavar="SRC", help="the training set, one sub-folder for each class")
     parser.add_argument("--holdout", metavar="SRC", help="an evaluation set, one sub-folder for each class")
+    parser.add_argument("--metadata", metavar="FILE", help="a CSV file of items, whose columns the report slices by")
 
 
 def _add_inputs(parser: argparse.ArgumentParser) -> None:

@@ -50,6 +50,7 @@ def init(options: Namespace) -> Result:
         "holdout",
         "labels",
         "truth",
+        "metadata",
         "encoder",
         "size",
     )
@@ -91,7 +92,7 @@ def compare(options: Namespace) -> Result:
         raise FailrankError(f"{out}: the name must end in .csv")
     if out and options.truth and out.resolve() == user_path(options.truth).resolve():
         raise FailrankError(f"{out}: is the truth itself; choose another name for --csv")
-    given = ("truth", "budget", "batch", "seeds", "start", "seed", "k", "passes")
+    given = ("truth", "audit", "budget", "batch", "seeds", "start", "seed", "k", "passes")
     result = project.compare(options.selectors, **{name: getattr(options, name) for name in given})
     if out:
         if out.is_file() and not out.read_bytes().removeprefix(BOM_UTF8).startswith(b"selector,"):

@@ -27,8 +27,9 @@ def retrain(options: Namespace) -> Result:
     outcome = words.outcome_lines(record) if record["holdout"] else [words.unmeasured(record["kind"])]
     if record["kind"] == "head":
         outcome.insert(0, words.HEAD_ONLY)
-    elif not record["holdout"]:
-        outcome.append(f"Then run `failrank attach {quoted} --holdout FOLDER`, and retrain.")
+    if not record["holdout"]:
+        attaching = "" if record["kind"] == "head" else f" or `failrank attach {quoted} --holdout FOLDER`"
+        outcome.append(f"See `failrank audit {quoted}`{attaching}, then retrain.")
     elif not (record["control"] or record["against_control"] or options.promote):
         outcome.append("More training alone can move accuracy. The same command with --control shows by how much.")
     facts = {"Version": str(number), **words.round_facts(record), "Weights": record["weights"]}
@@ -69,10 +70,11 @@ def export_model(options: Namespace) -> Result:
 
 def attach(options: Namespace) -> Result:
     project = Project.open(options.project)
-    project.attach(train=options.train, holdout=options.holdout)
+    project.attach(train=options.train, holdout=options.holdout, metadata=options.metadata)
     status = project.status()
-    sets = {name: status[name] for name in ("train", "holdout")}
-    return Result(sets, facts_text({"Training set": sets["train"] or "none", "Holdout": sets["holdout"] or "none"}))
+    sets = {name: status[name] for name in ("train", "holdout", "metadata")}
+    facts = {"Training set": sets["train"], "Holdout": sets["holdout"], "Metadata": ", ".join(sets["metadata"])}
+    return Result(sets, facts_text({name: value or "none" for name, value in facts.items()}))
 
 
 def simulate(options: Namespace) -> Result:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from failrank.ui.describe import FIGURES, comparison_of
+from failrank.ui.describe import FIGURES, audit_score_rows, comparison_of
 
 
 def comparison_text(result: Mapping[str, Any]) -> str:
@@ -13,9 +13,11 @@ def comparison_text(result: Mapping[str, Any]) -> str:
         best_first = sorted(entries, key=lambda entry: -entry["failures"])
         table = aligned([header, *([entry["selector"], *_figures(entry)] for entry in best_first)])
         return "\n\n".join([comparison_of(result), table, *result["notes"]])
+    if result["mode"] == "audit":
+        return "\n\n".join([comparison_of(result), aligned(audit_score_rows(result)), *result["notes"]])
     header = ["Picks in common", *(entry["selector"] for entry in entries)]
     table = aligned([header, *([entry["selector"], *map(str, entry["overlap"].values())] for entry in entries)])
-    hint = "--csv or --json lists the picks, and --truth FILE scores the selectors."
+    hint = "--csv or --json lists the picks, and --audit or --truth FILE scores the selectors."
     return "\n\n".join([comparison_of(result), table, *result["notes"], hint])
 
 

@@ -6,40 +6,43 @@ from typing import Any
 
 import numpy as np
 
+from failrank.evaluation.intervals import Z, weighted_share
 from failrank.records import Floats, Ints, Mask
 
-_Z = 1.959964  # For 95%.
 _LEAST_LOG = math.log(1e-12)
 
 
-def losses(log_probs: Floats, truth: Ints) -> Floats:
-    """Each image's cross-entropy."""
-    return np.asarray(-np.maximum(log_probs[np.arange(len(truth)), truth], _LEAST_LOG))
+def mean_loss(log_probs: Floats, truth: Ints, weights: Floats | None = None) -> float:
+    """The cross-entropy of the images that have a class."""
+    rows = np.flatnonzero(truth >= 0)
+    losses = -np.maximum(log_probs[rows, truth[rows]], _LEAST_LOG)
+    return float(np.average(losses, weights=None if weights is None else weights[rows])) if len(rows) else 0.0
 
 
-def accuracy(right: Mask) -> dict[str, float]:
+def accuracy(right: Mask, weights: Floats | None = None) -> dict[str, float]:
     """With Wilson's 95% interval."""
-    count, share = len(right), float(right.mean())
-    centre = (share + _Z**2 / (2 * count)) / (1 + _Z**2 / count)
-    reach = _Z * math.sqrt(share * (1 - share) / count + (_Z / (2 * count)) ** 2) / (1 + _Z**2 / count)
-    return {"accuracy": share, "low": max(centre - reach, 0.0), "high": min(centre + reach, 1.0)}
+    weights = np.ones(len(right)) if weights is None else weights
+    return dict(zip(("accuracy", "low", "high"), weighted_share(right, weights, weights**2), strict=True))
 
 
-def paired_gain(right_before: Mask, right_after: Mask) -> dict[str, Any]:
-    """The change in accuracy on the same images, with Bonett and Price's 95% interval."""
-    count = len(right_before)
-    fixed, broken = int((right_after & ~right_before).sum()), int((right_before & ~right_after).sum())
-    up, down = (fixed + 1) / (count + 2), (broken + 1) / (count + 2)
-    reach = _Z * math.sqrt((up + down - (up - down) ** 2) / (count + 2))
-    low, high = max(up - down - reach, -1.0), min(up - down + reach, 1.0)
-    verdict = "better" if low > 0 else "worse" if high < 0 else "too close to call"
+def paired_gain(right_before: Mask, right_after: Mask, weights: Floats | None = None) -> dict[str, Any]:
+    """The change in accuracy on the same images, with Bonett and Price's 95% interval.
+
+    That adds one fixed image and one broken one. Among weighted images, they weigh as much as a typical one.
+    """
+    weights = np.ones(len(right_before)) if weights is None else weights
+    changes = right_after.astype(np.float64) - right_before
+    padded, padded_weights = np.append(changes, [1, -1]), np.append(weights, [weights @ weights / weights.sum()] * 2)
+    centre = float(np.average(padded, weights=padded_weights))
+    reach = Z * float(np.linalg.norm(padded_weights * (padded - centre)) / padded_weights.sum())
+    low, high = max(centre - reach, -1.0), min(centre + reach, 1.0)
     return {
-        "gain": (fixed - broken) / count,
+        "gain": float(np.average(changes, weights=weights)),
         "low": low,
         "high": high,
-        "fixed": fixed,
-        "broken": broken,
-        "verdict": verdict,
+        "fixed": int(np.sum(changes > 0)),
+        "broken": int(np.sum(changes < 0)),
+        "verdict": "better" if low > 0 else "worse" if high < 0 else "too close to call",
     }
 
 
@@ -49,14 +52,17 @@ def standing(right: Mask, other_right: Mask) -> str:
     seeds, images = differences.shape
     by_images = (differences.mean(axis=0).var() + 1 / images) / images
     by_seeds = differences.mean(axis=1).var(ddof=1) / seeds if seeds > 1 else 0
-    return "worse" if differences.mean() < -_Z * math.sqrt(by_images + by_seeds) else "too close to call"
+    return "worse" if differences.mean() < -Z * math.sqrt(by_images + by_seeds) else "too close to call"
 
 
-def class_changes(truth: Ints, right_before: Mask, right_after: Mask, classes: Sequence[str]) -> list[dict[str, Any]]:
+def class_changes(
+    truth: Ints, right_before: Mask, right_after: Mask, classes: Sequence[str], weights: Floats | None = None
+) -> list[dict[str, Any]]:
     """For each class that the holdout has, the share of its images that are right, and the paired gain."""
     changes = []
-    for code in np.unique(truth):
-        before, after = right_before[truth == code], right_after[truth == code]
-        shares = {"before": float(before.mean()), "after": float(after.mean())}
-        changes.append({"class": classes[code], "images": len(before), **shares, **paired_gain(before, after)})
+    for code in np.unique(truth[truth >= 0]):
+        own = truth == code
+        before, after, part = right_before[own], right_after[own], None if weights is None else weights[own]
+        shares = {"before": accuracy(before, part)["accuracy"], "after": accuracy(after, part)["accuracy"]}
+        changes.append({"class": classes[code], "images": len(before), **shares, **paired_gain(before, after, part)})
     return changes

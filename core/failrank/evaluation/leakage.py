@@ -1,14 +1,14 @@
 """Which images are near-duplicates of a holdout's, judged by their pixels, so that no model has a say."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, reduce
 
 import numpy as np
 from PIL import Image
 from scipy import fft
 
 from failrank.neighbors import unit_length
-from failrank.records import Floats, Mask
+from failrank.records import Floats, Ints, Mask
 
 SKETCH_SIDE = 24
 _FREQUENCIES = 8
@@ -47,13 +47,23 @@ class HoldoutGuard:
 
     def leaking(self, sketches: Floats) -> Mask:
         """Which of these images have a near-duplicate in the holdout."""
-        leaking = np.zeros(len(sketches), dtype=bool)
+        leaking: Mask = np.any(
+            [np.concatenate([part.any(axis=1) for part in near]) for near in self._ways(sketches)], 0
+        )
+        return leaking
+
+    def pairs(self, sketches: Floats) -> Ints:
+        """(P, 2): for each holdout image that has a near-duplicate among these, the place of one, then its own."""
+        near = reduce(np.logical_or, (np.concatenate(list(parts)) for parts in self._ways(sketches)))
+        theirs = np.flatnonzero(near.any(axis=0))
+        return np.column_stack([near[:, theirs].argmax(axis=0), theirs])
+
+    def _ways(self, sketches: Floats) -> Iterator[Iterator[Mask]]:
+        """For each mirroring and crop, which images are near which of the holdout's, a few rows at a time."""
         for turned in (sketches, sketches[:, :, ::-1]):
             whole, *cropped = (signatures(turned, crop) for crop in _CROPS)
-            pairs = [*((whole, view) for view in self._views), *((view, self._views[0]) for view in cropped)]
-            for ours, theirs in pairs:
-                leaking |= np.concatenate([near.any(axis=1) for near in self._near(ours, theirs)])
-        return leaking
+            yield from (self._near(whole, view) for view in self._views)
+            yield from (self._near(view, self._views[0]) for view in cropped)
 
     def seen_in(self, stored: Floats) -> Mask:
         """Which of the holdout's images have a near-duplicate among images known only by their `signatures`."""

@@ -6,13 +6,14 @@ from typing import Any
 from failrank.formats.text import as_csv
 
 FIGURES = ("failures", "trc", "atrc", "apfd", "tau", "confusions", "seconds", "runs")
+_AUDIT_FIGURES = ("apfd", "low", "high", "in_top_tenth", "standing")
 _PICK_COLUMNS = ("item", "score", "predicted")
 
 
 def main_table(result: Mapping[str, Any]) -> bytes:
-    """Each selector's figures after a replay, and otherwise its picks."""
-    if result["mode"] == "replay":
-        columns = ("selector", *FIGURES)
+    """Each selector's figures where it was scored, and otherwise its picks."""
+    if result["mode"] != "picks":
+        columns = ("selector", *(FIGURES if result["mode"] == "replay" else _AUDIT_FIGURES))
         return as_csv(columns, ([entry[name] for name in columns] for entry in result["selectors"]))
     rows = (
         [entry["selector"], place, *(pick[name] for name in _PICK_COLUMNS)]

@@ -23,7 +23,7 @@ EXPORT_COLUMNS = (
 )
 
 # Headers, most telling first.
-_ITEM_HEADERS = (
+ITEM_HEADERS = (
     *("item", "filepath", "imagepath", "path", "filename", "file", "imagename", "imagefile", "image", "img"),
     *("imageid", "name", "row", "id"),
 )
@@ -65,7 +65,7 @@ def read_labels(path: Path, items: ItemMatcher, classes: ClassMatcher) -> dict[i
             if code is None and len(row.cells) > layout.label:
                 continue
             name = row.cell(layout.item)
-            if (item := _find_item(name, items)) is None:
+            if (item := find_item(name, items)) is None:
                 raise FailrankError(f"unknown or ambiguous item {_short(name)}")
             if code is not None and codes.setdefault(item, code) != code:
                 raise FailrankError(f"{_short(name)} has another label on line {first_lines[item]}")
@@ -85,8 +85,9 @@ def is_export(path: Path) -> bool:
 
 
 def has_hunted_rows(path: Path) -> bool:
-    """Whether the file is an export, or was made from one, with labels that a selector chose."""
-    return any("hunted" in row.cells[2:] and "random" not in row.cells[2:] for row in read_table(path))
+    """Whether the file is an export, or was made from one, with labels that a selector chose or stratified."""
+    rows = (set(row.cells[2:]) for row in read_table(path))
+    return any(cells & {"hunted", "audited"} and "random" not in cells for cells in rows)
 
 
 def labels_as_csv(rows: Iterable[Sequence[str]]) -> bytes:
@@ -107,7 +108,7 @@ def _code(row: Row, layout: _Layout, classes: ClassMatcher) -> int | None:
     raise FailrankError(f"unknown class {_short(label)}")
 
 
-def _find_item(cell: str, items: ItemMatcher) -> int | None:
+def find_item(cell: str, items: ItemMatcher) -> int | None:
     found = items.find(from_spreadsheet_text(cell))
     return items.find(cell) if found is None else found
 
@@ -115,14 +116,14 @@ def _find_item(cell: str, items: ItemMatcher) -> int | None:
 def _find_layout(path: Path, rows: list[Row], items: ItemMatcher, classes: ClassMatcher) -> _Layout:
     for position, row in enumerate(rows[:_HEADER_SEARCH_ROWS]):
         headers = [bare(cell) for cell in row.cells]
-        item = next((headers.index(header) for header in _ITEM_HEADERS if header in headers), None)
-        if item is not None and sum(map(bool, headers)) > 1 and _find_item(row.cell(0), items) is None:
+        item = next((headers.index(header) for header in ITEM_HEADERS if header in headers), None)
+        if item is not None and sum(map(bool, headers)) > 1 and find_item(row.cell(0), items) is None:
             return _layout_below(path, position, row, item)
     # With no header that we know, two columns can only be the item and its label.
     position = next((position for position, row in enumerate(rows) if row.cell(1)), -1)
     if position >= 0 and not any(any(row.cells[2:]) for row in rows):
         name, label = rows[position].cells[:2]
-        if re.search(r"[\d./]", name) or _find_item(name, items) is not None or classes.find(label) is not None:
+        if re.search(r"[\d./]", name) or find_item(name, items) is not None or classes.find(label) is not None:
             return _Layout(position, None, 0, 1)
         return _layout_below(path, position, rows[position], 0)
     raise FailrankError(f"{path}: needs a header row with the columns 'item' and 'label'")

@@ -1,7 +1,9 @@
 """Listing the images under a folder."""
 
+import hashlib
 import os
 from collections import deque
+from contextlib import suppress
 from pathlib import Path
 
 from failrank.errors import FailrankError, cause_of
@@ -35,6 +37,17 @@ def list_images(root: Path) -> list[str]:
     if not names:
         raise FailrankError(f"{root}: holds no image files (JPEG, PNG, WebP, BMP, GIF, TIFF or AVIF)")
     return sorted(names)
+
+
+def listing_digest(root: Path) -> str:
+    """Of the images' names and sizes, which survive a copy as times would not."""
+    listing = []
+    # A folder that cannot be listed is reported by the work that needs its images.
+    with suppress(FailrankError):
+        for name in list_images(root):
+            with suppress(OSError):
+                listing.append((name, (root / name).stat().st_size))
+    return hashlib.sha256(ascii(listing).encode()).hexdigest()[:8]
 
 
 def _visible_entries(folder: Path) -> list[os.DirEntry[str]]:

@@ -1,29 +1,32 @@
-"""Comparing selectors on a project: by replay where the truth is known, and by their picks where it is not."""
+"""Comparing selectors on a project: by replay where the truth is known, on an audit, or by their picks alone."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from failrank.errors import FailrankError
+from failrank.evaluation.audit_comparison import places_in, score_places
+from failrank.evaluation.audit_sample import known_before
 from failrank.evaluation.comparison import Protocol, simulate, starting_rows
-from failrank.files import atomic_write
+from failrank.jobs.auditing import Survey
 from failrank.jobs.costly import CostlySignals
 from failrank.jobs.derived import load_signals
+from failrank.jobs.kept import keep, kept
 from failrank.jobs.truth import load_truth
 from failrank.ranking.ranker import Ranker
 from failrank.ranking.registry import selector_named
 from failrank.ranking.selector import Options, Signals
-from failrank.records import Progress, is_verdict, within
+from failrank.records import Progress, is_failure, is_open, is_verdict, within
 from failrank.store.folder import ProjectFolder
 from failrank.store.label_log import LabelLog
 
 # Those that need no costly signal, without TestRank's variants.
 USUAL_SELECTORS = ("failrank", "testrank", "deepgini", "maxp", "margin", "entropy", "mcp", "random")
 USUAL_BUDGET, USUAL_PICKS = 500, 50
+_FEWEST_FAILURES = 5
 
 Json = dict[str, Any]
 
@@ -31,7 +34,7 @@ Json = dict[str, Any]
 @dataclass(frozen=True)
 class Request:
     selectors: Sequence[str]  # or ["all"], for those that the project can use
-    with_truth: bool
+    mode: Literal["replay", "audit", "picks"]
     truth_file: str | None  # in place of the project's own truth
     protocol: Protocol
     options: Options
@@ -48,7 +51,7 @@ def compare(folder: ProjectFolder, request: Request, progress: Progress, module:
     signals = load_signals(folder, progress, version)
     costly = CostlySignals(folder, signals, version, module)
     names, notes = costly.choose(request.selectors, request.options)
-    run = _replays if request.with_truth else _picks
+    run = {"replay": _replays, "audit": _on_audit, "picks": _picks}[request.mode]
     result = run(folder, request, names, signals, costly, progress)
     options = {name: int(value) for name, value in asdict(request.options).items()}
     return options | result | {"version": version, "notes": notes + result["notes"]}
@@ -85,6 +88,46 @@ def _replays(
         "failures": float(failures),
         "selectors": results,
         "notes": truth.notes,
+    }
+
+
+def _on_audit(
+    folder: ProjectFolder,
+    request: Request,
+    names: list[str],
+    signals: Signals,
+    costly: CostlySignals,
+    progress: Progress,
+) -> Json:
+    """Each audit judges the orders that follow from the labels before it, so no selector has seen its answers."""
+    answers = LabelLog(folder.database, len(folder.names)).answers()
+    survey = Survey(folder, answers, folder.usable())
+    if not (parts := survey.parts):
+        raise FailrankError(f"{folder.path}: has no audit labels to compare on. {survey.next_step()}")
+    rows = np.concatenate([part.rows for part in parts])
+    wrong = is_failure(survey.codes[rows], signals.predicted[rows])
+    if (failures := len(np.unique(rows[wrong]))) < _FEWEST_FAILURES:
+        raise FailrankError(
+            f"{folder.path}: a comparison needs {_FEWEST_FAILURES} failures in the audit, and it has {failures}; "
+            "label more audit images"
+        )
+    places = {}
+    for name in names:
+        ranker = Ranker(selector_named(name)(costly.signals_for(name, request.options, progress), request.options))
+        found = []
+        for done, part in enumerate(parts):
+            progress(f"Ranking by {name}", done, len(parts))
+            frame = ~np.isin(np.arange(len(folder.names)), part.audit.outside)
+            frame[part.audit.pool_size :] = False
+            found.append(places_in(ranker.rank(known_before(part.audit, answers), len(frame), frame).rows, part.rows))
+        places[name] = np.concatenate(found)
+    gaps = int(is_open(survey.codes[survey.counted_rows]).sum())
+    return {
+        "mode": "audit",
+        "labels": int(is_verdict(survey.codes[survey.counted_rows]).sum()),
+        "failures": failures,
+        "selectors": score_places(places, np.concatenate([part.share * part.stands_for for part in parts]), wrong),
+        "notes": [f"Audit images that were skipped or passed over take no part: {gaps:,}."] * bool(gaps),
     }
 
 
@@ -127,18 +170,9 @@ def _picks(
 
 
 def keep_comparison(folder: ProjectFolder, result: Json) -> None:
-    with atomic_write(_kept_path(folder, result["mode"])) as stream:
-        stream.write(json.dumps(result).encode())
+    keep(folder, f"comparison-{result['mode']}", result)
 
 
 def kept_comparison(folder: ProjectFolder, mode: str) -> Json | None:
-    """The pages' latest result in this mode: "replay", "picks" or "rounds"."""
-    try:
-        result: Json = json.loads(_kept_path(folder, mode).read_bytes())
-    except (OSError, ValueError):
-        return None
-    return result
-
-
-def _kept_path(folder: ProjectFolder, mode: str) -> Path:
-    return folder.cache.path(f"comparison-{mode}").with_suffix(".json")
+    """The pages' latest result in this mode: "replay", "audit", "picks" or "rounds"."""
+    return kept(folder, f"comparison-{mode}")

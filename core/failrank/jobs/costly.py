@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
 
 from failrank.errors import FailrankError
-from failrank.images.scan import list_images
+from failrank.images.scan import list_images, listing_digest
 from failrank.jobs.image_sets import ImageFiles
 from failrank.jobs.measuring import ModelRun
 from failrank.jobs.model_access import load_version, no_model, no_training_set, pool_root, runs_model
@@ -127,19 +126,8 @@ class CostlySignals:
         with suppress(OSError):
             times = [folder.stat().st_mtime_ns for folder in (root, *root.iterdir())]
         if (root, times) != self._listing[0]:
-            self._listing = ((root, times), _listing_digest(root))
+            self._listing = ((root, times), listing_digest(root))
         return self._listing[1]
-
-
-def _listing_digest(root: Path) -> str:
-    """Names and sizes, which survive a copy as times would not."""
-    listing = []
-    # A folder that cannot be listed is reported by the work that needs its images.
-    with suppress(FailrankError):
-        for name in list_images(root):
-            with suppress(OSError):
-                listing.append((name, (root / name).stat().st_size))
-    return _digest(ascii(listing).encode())
 
 
 def _digest(content: bytes) -> str:

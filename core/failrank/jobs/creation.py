@@ -20,6 +20,7 @@ from failrank.jobs.truth import chosen_by_a_selector
 from failrank.records import DEFAULT_ENCODER, UNANSWERED, Progress
 from failrank.store.folder import check_can_create, new_project_folder, write_catalog
 from failrank.store.label_log import LabelLog
+from failrank.store.metadata import store_metadata
 from failrank.store.settings import ContextKind, Location, ModelSettings, Settings
 
 if TYPE_CHECKING:
@@ -75,7 +76,7 @@ def create_project(path: Path, recipe: Recipe, progress: Progress) -> None:
         holdout=places[2],
         notes=notes,
     )
-    _write(path, settings, classes, index, labels, truth, progress)
+    _write(path, settings, classes, index, labels, truth, pool.metadata, progress)
     _log_outcome(notes, index.unreadable)
 
 
@@ -150,6 +151,7 @@ def _write(
     index: Index,
     labels: dict[str, int],
     truth: dict[str, int],
+    metadata: dict[str, dict[str, str]],
     progress: Progress,
 ) -> None:
     with new_project_folder(path) as draft:
@@ -159,8 +161,8 @@ def _write(
                 folder.home_of(name).put(name, array)
         if truth:
             folder.inputs.put("truth", np.array([truth.get(name, UNANSWERED) for name in index.names], np.int32))
-        codes = {folder.row_of[name]: code for name, code in labels.items() if name in folder.row_of}
-        LabelLog(folder.database, len(index.names)).record(codes, "imported")
+        LabelLog(folder.database, len(index.names)).record(folder.by_row(labels), "imported")
+        store_metadata(folder.database, {field: folder.by_row(values) for field, values in metadata.items()})
         load_signals(folder, progress)
 
 

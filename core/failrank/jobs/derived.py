@@ -7,7 +7,7 @@ import numpy as np
 from failrank.errors import FailrankError
 from failrank.jobs.indexing import index_images, load_classifier, sample_images
 from failrank.neighbors import CONTEXT_DIMENSIONS, POOL_NEIGHBORS, nearest_others, reduce_context
-from failrank.projection.layout import lay_out
+from failrank.projection.layout import METHODS, lay_out
 from failrank.ranking.selector import Signals
 from failrank.records import Floats, Progress
 from failrank.store.folder import ProjectFolder
@@ -46,6 +46,12 @@ def context_embeddings(folder: ProjectFolder, progress: Progress) -> Floats:
 
 def cached_map(folder: ProjectFolder, method: str) -> Floats | None:
     return folder.cache.get(f"{_CONTEXT}-{method}")
+
+
+def any_map(folder: ProjectFolder) -> tuple[str, Floats | None]:
+    """The first map that exists, or else the method to compute one with."""
+    maps = ((method, cached_map(folder, method)) for method in METHODS)
+    return next((found for found in maps if found[1] is not None), ("umap", None))
 
 
 def compute_map(folder: ProjectFolder, method: str, progress: Progress) -> None:

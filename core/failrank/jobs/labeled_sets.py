@@ -6,10 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from failrank.errors import FailrankError
-from failrank.formats.names import ClassMatcher
+from failrank.formats.metadata_csv import read_metadata
+from failrank.formats.names import ClassMatcher, ItemMatcher
 from failrank.images.scan import list_images
 from failrank.records import Ints
 from failrank.store.folder import ProjectFolder
+from failrank.store.metadata import store_metadata
 
 
 def class_folders(root: Path, names: Sequence[str]) -> list[str]:
@@ -40,14 +42,17 @@ def check_apart(holdout: Path | None, train: Path | None, pool: Path | None) -> 
             raise FailrankError(f"{holdout}: a holdout must not share its folder with the {role}")
 
 
-def attach(folder: ProjectFolder, train: Path | None, holdout: Path | None) -> None:
-    """Give a project either set, or another in place of the one that it has."""
-    if train is None and holdout is None:
-        raise FailrankError("give a training set, a holdout, or both")
+def attach(folder: ProjectFolder, train: Path | None, holdout: Path | None, metadata: Path | None) -> list[str]:
+    """Give a project any of these, in place of what it has. Returns notes."""
+    if train is None and holdout is None and metadata is None:
+        raise FailrankError("give a training set, a holdout or a metadata file")
     for root in filter(None, (train, holdout)):
         read_labeled_set(root, folder.classes)
     check_apart(holdout or folder.holdout_root(), train or folder.training_root(), folder.image_root())
+    fields, notes = read_metadata(metadata, ItemMatcher(folder.names, folder.image_root())) if metadata else ({}, [])
     folder.set_labeled_sets(train, holdout)
+    store_metadata(folder.database, fields)
+    return notes
 
 
 def _overlap(one: Path, other: Path) -> bool:

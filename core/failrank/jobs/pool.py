@@ -6,6 +6,7 @@ from dataclasses import replace
 from failrank.errors import FailrankError
 from failrank.formats.arrays import Matrix, read_embeddings, read_probabilities
 from failrank.formats.labels_csv import read_labels
+from failrank.formats.metadata_csv import read_metadata
 from failrank.formats.names import ClassMatcher, ItemMatcher
 from failrank.images.scan import list_images
 from failrank.jobs.recipe import PathLike, Recipe, user_path
@@ -27,6 +28,13 @@ class Pool:
             probs, embeddings = replace(probs, names=None), embeddings and _in_order_of(probs, embeddings)
         self._items = ItemMatcher(self.listed, self.root.resolve() if self.root else None)
         matrices = {"probs": probs, "embeddings": embeddings}
+        self.metadata: dict[str, dict[str, str]] = {}  # By field, then item.
+        if recipe.metadata is not None:
+            fields, remarks = read_metadata(user_path(recipe.metadata), self._items)
+            self.metadata = {
+                name: {self.listed[i]: text for i, text in cells.items()} for name, cells in fields.items()
+            }
+            notes += remarks
         self.given = {
             kind: _AlignedMatrix(given, self.listed, self._items) for kind, given in matrices.items() if given
         }

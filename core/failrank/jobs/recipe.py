@@ -33,6 +33,7 @@ class Recipe:
     size: int | None = None
     mean: float | Sequence[float] | None = None
     std: float | Sequence[float] | None = None
+    metadata: PathLike | None = None
 
     def check(self) -> None:
         if (self.model is None) == (self.probs is None):

@@ -53,7 +53,7 @@ def load_truth(folder: ProjectFolder, file: Path | None, usable: Mask) -> Truth:
 def chosen_by_a_selector(origin: Path) -> FailrankError:
     return FailrankError(
         f"{origin}: holds labels that a selector chose, which cannot judge selectors; "
-        "give the truth for the whole pool, or for a random sample"
+        "give the truth for the whole pool, or for a random sample, or compare on the audit"
     )
 
 
@@ -61,5 +61,5 @@ def _follows_the_hunt(folder: ProjectFolder, covered: Mask, usable: Mask) -> boo
     from scipy.stats import hypergeom  # Slow to import.
 
     events = LabelLog(folder.database, len(folder.names)).standing()
-    hunted = [event.row for event in events if event.source == "hunted" and event.selector != "random"]
+    hunted = [event.row for event in events if event.source != "imported" and event.selector != "random"]
     return bool(hypergeom.sf(covered[hunted].sum() - 1, usable.sum(), usable[hunted].sum(), covered.sum()) < _CHANCE)

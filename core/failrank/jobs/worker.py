@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from failrank.errors import FailrankError
-from failrank.jobs import comparing, costly, creation, demo, derived, recipe
+from failrank.jobs import comparing, costly, creation, demo, derived, kept, recipe
 from failrank.jobs.background import GRACE_SECONDS
+from failrank.jobs.report.building import build_report
 from failrank.jobs.retraining import promotion
 from failrank.jobs.retraining.simulation_request import Simulation
 from failrank.ranking.selector import Options
@@ -44,6 +45,9 @@ def _run(task: str, arguments: dict[str, Any], report: Callable[..., None]) -> N
     elif task == "compare":
         folder = ProjectFolder(path)
         comparing.keep_comparison(folder, comparing.compare(folder, comparing.Request.from_values(arguments), progress))
+    elif task == "report":
+        folder = ProjectFolder(path)
+        kept.keep(folder, "report", {"state": arguments["state"], **build_report(folder, progress)})
     elif task == "round":
         progress("Loading PyTorch", 0, 0)
         from failrank.jobs.retraining.real_round import retrain

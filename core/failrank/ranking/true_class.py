@@ -87,8 +87,18 @@ class FailRank(Selector[TrueClassFit]):
     def beliefs(self, labels: Ints) -> Floats:
         """Each item's distribution over the model's classes, (N, C): the soft labels that a round can learn from."""
         fit = self.fit(labels)
-        votes = self._log((self._graph @ self._marks(labels)).toarray(), NEAR_SMOOTHING)
-        return np.exp(log_softmax(fit.sureness * (fit.logits + fit.vote_weight * votes)[:, :-1]), dtype=np.float32)
+        return np.exp(log_softmax(fit.sureness * self._all_logits(fit)[:, :-1]), dtype=np.float32)
+
+    def likeliest_other(self, fit: TrueClassFit) -> Ints:
+        """Each item's true class if the model's is wrong: an index, or NONE_OF_THESE."""
+        logits = self._all_logits(fit)
+        logits[np.arange(len(logits)), self.signals.predicted] = -np.inf
+        best = logits.argmax(axis=1)
+        return np.where(best == self._width - 1, NONE_OF_THESE, best)
+
+    def _all_logits(self, fit: TrueClassFit) -> Floats:
+        votes = self._log((self._graph @ self._marks(fit.labels)).toarray(), NEAR_SMOOTHING)
+        return fit.logits + fit.vote_weight * votes
 
     def _marks(self, labels: Ints) -> sparse.csr_array:
         """The labels one-hot, (N, C + 1)."""

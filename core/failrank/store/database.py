@@ -7,7 +7,6 @@ from pathlib import Path
 
 from failrank.errors import FailrankError, cause_of
 
-FORMAT_VERSION = 1
 _BUSY_SECONDS = 30
 
 _SCHEMA = """
@@ -35,6 +34,24 @@ CREATE TABLE events (
 ) WITHOUT ROWID;
 CREATE INDEX events_by_row ON events (row, action);
 """
+# The statements that take a database from format 1 to 2, from 2 to 3, and so on. A new one runs them too.
+_MIGRATIONS = (
+    (
+        """CREATE TABLE audits (
+            id INTEGER PRIMARY KEY, token TEXT NOT NULL UNIQUE, design TEXT NOT NULL, outside BLOB NOT NULL)""",
+        """CREATE TABLE draws (
+            audit INTEGER NOT NULL REFERENCES audits (id),
+            turn INTEGER NOT NULL,
+            row INTEGER NOT NULL REFERENCES items (row),
+            stratum INTEGER NOT NULL,
+            PRIMARY KEY (audit, turn)) WITHOUT ROWID""",
+        "CREATE INDEX draws_by_row ON draws (row)",
+        """CREATE TABLE metadata (
+            field TEXT NOT NULL, row INTEGER NOT NULL REFERENCES items (row), value TEXT NOT NULL,
+            PRIMARY KEY (field, row)) WITHOUT ROWID""",
+    ),
+)
+FORMAT_VERSION = 1 + len(_MIGRATIONS)
 
 
 class Database:
@@ -47,15 +64,25 @@ class Database:
     def create(self) -> None:
         with self._connect("rwc") as connection:
             connection.execute("PRAGMA journal_mode = WAL")
-            connection.executescript(f"BEGIN; {_SCHEMA} PRAGMA user_version = {FORMAT_VERSION}; COMMIT;")
+            connection.executescript(f"BEGIN; {_SCHEMA} PRAGMA user_version = 1; COMMIT;")
+        self.upgrade()
 
-    def check_format(self) -> None:
+    def upgrade(self) -> None:
+        """Bring an older format up to date, in one transaction. A newer one is refused untouched."""
         with self._connect("rw") as connection:
             (version,) = connection.execute("PRAGMA user_version").fetchone()
         if version > FORMAT_VERSION:
             raise FailrankError(f"{self.path}: has format {version}, which needs a newer failrank")
         if version < 1:
             raise FailrankError(f"{self.path}: not a failrank database")
+        if version < FORMAT_VERSION:
+            with self.writing() as connection:
+                (version,) = connection.execute(
+                    "PRAGMA user_version"
+                ).fetchone()  # Another process may have been first.
+                for number, statements in enumerate(_MIGRATIONS[version - 1 :], start=version + 1):
+                    for statement in (*statements, f"PRAGMA user_version = {number}"):
+                        connection.execute(statement)
 
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:

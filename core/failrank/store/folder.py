@@ -5,11 +5,12 @@ import json
 import shutil
 import sqlite3
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from failrank.errors import FailrankError, cause_of
 from failrank.files import content_digest
 from failrank.records import Mask
 from failrank.store.arrays import ArrayFolder
+from failrank.store.audits import Audits
 from failrank.store.database import Database
 from failrank.store.settings import Location, Settings
 from failrank.store.versions import PROMOTIONS, Versions
@@ -25,6 +27,8 @@ _INPUTS, _CACHE, _VERSIONS, _DATABASE = "inputs", "cache", "versions", "failrank
 # The database goes in last: a folder is a project once it has one.
 _PARTS = (_INPUTS, _CACHE, _VERSIONS, _DATABASE)
 _IMAGES_COMPARED = 15
+
+Value = TypeVar("Value")
 
 
 def is_project(path: Path) -> bool:
@@ -40,12 +44,13 @@ class ProjectFolder:
             raise FailrankError(f"{path}: not a failrank project; make one with `failrank init`")
         self.path = path.resolve()
         self.database = Database(self.path / _DATABASE)
-        self.database.check_format()
+        self.database.upgrade()
         with self.database.reading() as connection:
             self.classes: list[str] = [name for (name,) in connection.execute("SELECT name FROM classes ORDER BY id")]
             self.names: list[str] = [name for (name,) in connection.execute("SELECT name FROM items ORDER BY row")]
         self.inputs = ArrayFolder(self.path / _INPUTS, len(self.names))
         self.versions = Versions(self.path / _VERSIONS, self.database, len(self.names))
+        self.audits = Audits(self.database)
         self.settings, fingerprint = self._read_settings()
         self.cache = ArrayFolder(self.path / _CACHE, len(self.names), key=fingerprint)
         # Unlike the id, this tells a copy from its original.
@@ -65,6 +70,10 @@ class ProjectFolder:
     @cached_property
     def row_of(self) -> dict[str, int]:
         return {name: row for row, name in enumerate(self.names)}
+
+    def by_row(self, values: Mapping[str, Value]) -> dict[int, Value]:
+        """Names that are not items are passed over."""
+        return {self.row_of[name]: value for name, value in values.items() if name in self.row_of}
 
     def home_of(self, array: str) -> ArrayFolder:
         """The cache for "probs" or "embeddings" that can be computed again; the inputs for those that cannot."""

@@ -9,7 +9,7 @@ from itertools import takewhile
 
 import numpy as np
 
-from failrank.records import ANSWER_OF_CODE, SKIPPED, UNANSWERED, Action, Answers, Event, Source
+from failrank.records import ANSWER_OF_CODE, REVIEW, SKIPPED, UNANSWERED, Action, Answers, Event, Source
 from failrank.store.database import Database
 from failrank.store.versions import promotions
 
@@ -63,8 +63,23 @@ class LabelLog:
             with self._database.writing() as connection:
                 _add_events(connection, _add_action(connection), codes, source, offered_by or {})
 
+    def record_review(self, codes: Mapping[int, int]) -> None:
+        """Store a second look at labels, changed or not. Each keeps its source."""
+        with self._database.writing() as connection:
+            action = _add_action(connection)
+            for row, code in codes.items():
+                first = _closing_event(connection, row)
+                _add_events(connection, action, {row: code}, first.source if first else "hunted", {row: REVIEW})
+
     def record_key_press(
-        self, row: int, code: int, selector: str, client: str, seq: int, pressed: datetime, group: Sequence[int] = ()
+        self,
+        row: int,
+        code: int,
+        selector: str | None,
+        client: str,
+        seq: int,
+        pressed: datetime,
+        group: Sequence[int] = (),
     ) -> bool:
         """Store a browser's answer once, however often it arrives. Open items of `group` get the same answer.
 
@@ -80,7 +95,7 @@ class LabelLog:
                 return False
             copies = {member: code for member in group if _closing_event(connection, member) is None}
             action = _add_action(connection, token)
-            _add_events(connection, action, {row: code}, "hunted", {row: selector})
+            _add_events(connection, action, {row: code}, "hunted", {row: selector} if selector else {})
             _add_events(connection, action, copies, "hunted", {})
         return True
 
@@ -116,6 +131,10 @@ class LabelLog:
         """The latest events, newest first, undone ones included."""
         with self._database.reading() as connection:
             return _events(connection, "ORDER BY action DESC, row DESC LIMIT ?", limit)
+
+    def reviewed(self) -> list[int]:
+        """The rows whose answer has had a second look."""
+        return [event.row for event in self.standing() if event.selector == REVIEW]
 
     def standing(self) -> list[Event]:
         """The event behind each item's answer, in row order."""
@@ -160,6 +179,12 @@ def _add_events(
     source: Source,
     offered_by: Mapping[int, str],
 ) -> None:
+    def source_of(row: int) -> Source:
+        """An answer that no selector asked for is the audit's, if one drew the item."""
+        unasked = source == "hunted" and row not in offered_by
+        drawn = unasked and connection.execute("SELECT 1 FROM draws WHERE row = ?", [int(row)]).fetchone()
+        return "audited" if drawn else source
+
     connection.executemany(
         "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)",
         [
@@ -168,7 +193,7 @@ def _add_events(
                 int(row),
                 _WORD_OF_CODE.get(code, "class"),
                 int(code) if code >= 0 else None,
-                source,
+                source_of(row),
                 offered_by.get(row),
             )
             for row, code in codes.items()

@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 
 from failrank.errors import FailrankError, cause_of
 from failrank.files import atomic_write
-from failrank.records import Ints
+from failrank.records import Floats, Ints
 from failrank.store.arrays import ArrayFolder
 from failrank.store.database import Database
 
@@ -42,6 +42,7 @@ class HoldoutPredictions:
     original: Ints
     before: Ints
     after: Ints
+    weights: Floats | None = None  # an audit's, whose names are items of the pool
 
 
 def promotions(connection: sqlite3.Connection) -> list[int]:
@@ -74,8 +75,10 @@ class Versions:
             record = {"version": number, "weights": str(self.weights(number)), **json.loads(file.read_bytes())}
             if missing := _RECORD_KEYS - record.keys():
                 raise ValueError(f"it has no {min(missing)!r}")
+            if record["holdout"]:
+                record["holdout"].setdefault("audit", False)  # Format 1 had no audits.
             return record
-        except (OSError, ValueError, TypeError) as error:
+        except (OSError, ValueError, TypeError, AttributeError) as error:
             raise FailrankError(f"{file}: is missing or damaged: {cause_of(error)}") from error
 
     def weights(self, number: int) -> Path:
@@ -122,7 +125,7 @@ class Versions:
             ArrayFolder(draft, len(seen)).put(Path(_SEEN).stem, seen)
             if holdout is not None:
                 with atomic_write(draft / _HOLDOUT) as stream:
-                    np.savez_compressed(stream, **vars(holdout))
+                    np.savez_compressed(stream, **{k: v for k, v in vars(holdout).items() if v is not None})
             # The write lock keeps two rounds from taking one number. Labels may name a version that was deleted.
             with self._database.writing() as connection:
                 (named,) = connection.execute("SELECT coalesce(max(model_version), 0) FROM actions").fetchone()

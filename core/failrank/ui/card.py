@@ -5,6 +5,7 @@ Every request carries all that is unacknowledged and lists what the browser hold
 
 import time
 from collections.abc import Iterator
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from failrank.ranking.registry import DEFAULT_SELECTOR, FAMILIES, GOALS, SELECTORS
 from failrank.ranking.selector import top_rows
 from failrank.records import Answers, Floats, Ints, is_failure, is_open, outcome_of
+from failrank.ui.audit_stream import audit_stream
 from failrank.ui.describe import answer_title
 from failrank.ui.outbox import store_outbox
 from failrank.ui.pictures import LARGE, THUMBNAIL, picture
@@ -25,7 +27,7 @@ _RECENT = 8
 _TOP_CLASSES = 5
 _NEIGHBORS = 4
 _DUPLICATES_SHOWN = 6
-_CARDS_WITH_THUMBNAILS = 4
+_CARDS_WITH_THUMBNAILS = 6
 _MAP_POINTS, _MAP_FAILURES = 5000, 500
 # Pictures that do not fit in this time go in the next reply, so that large photos never hold up a label.
 _PICTURE_SECONDS = 0.08
@@ -37,17 +39,20 @@ def chosen_selector(request: Json | None) -> str:
 
 
 def reply_to(request: Json | None, session: Session, ranked_by: str) -> Json:
-    workspace, region = session.workspace, session.region
+    workspace, region = session.workspace, session.region.members if session.region else None
     project = workspace.folder.identity
     if not request or request["project"] != project:
         request = {"id": None, "selector": None, "outbox": [], "have": [], "showing": None}
     acknowledged, error = store_outbox(request["outbox"], workspace)
     ranking = workspace.rank(QUEUE_LENGTH, ranked_by, session.options, among=region, background=True)
+    audited, audit = audit_stream(workspace, bool(request.get("wantsAudit")) and region is None)
     answers = workspace.log.answers()
     recent = workspace.log.recent_from_queue(_RECENT)
 
     showing = [row] if (row := workspace.folder.row_of.get(request["showing"])) is not None else []
-    rows = np.array(list(dict.fromkeys([*showing, *ranking.rows, *(event.row for event in recent)])), dtype=np.int64)
+    # Pictures are sent in this order, and either queue may be next.
+    queued = [row for pair in zip_longest(ranking.rows, audited) for row in pair if row is not None]
+    rows = np.array(list(dict.fromkeys([*showing, *queued, *(event.row for event in recent)])), dtype=np.int64)
     method, positions, map_status = _map(workspace)
     cards = _cards(workspace, rows, ranking.scores, answers, positions)
     have = set(request["have"])
@@ -64,6 +69,7 @@ def reply_to(request: Json | None, session: Session, ranked_by: str) -> Json:
         "selector": chosen_selector(request),
         "rankedBy": ranked_by,
         "queue": [workspace.names[row] for row in ranking.rows],
+        "audit": audit,
         "cards": cards,
         "recent": [
             {
@@ -71,6 +77,7 @@ def reply_to(request: Json | None, session: Session, ranked_by: str) -> Json:
                 "item": workspace.names[event.row],
                 "answer": answer_title(event.code, workspace.classes),
                 "outcome": outcome_of(event.code, predicted[event.row]),
+                "audit": event.source == "audited",
             }
             for event in recent
         ],

@@ -19,7 +19,7 @@ _TIGHT = {"l": 0, "r": 0, "t": 0, "b": 0}
 
 
 def add_banded_line(
-    figure: go.Figure, index: int, name: str, x: list[int], curve: Json, showlegend: bool = True, **place: int
+    figure: go.Figure, index: int, name: str, x: list[Any], curve: Json, showlegend: bool = True, **place: int
 ) -> None:
     """A selector's mean over seeds, with a band from the lowest to the highest."""
     colour, dash = PALETTE[index % len(PALETTE)], _DASHES[index // len(PALETTE) % len(_DASHES)]
@@ -51,6 +51,26 @@ def curves_figure(result: Json) -> go.Figure:
         margin=_TIGHT,
         xaxis={"title": "Labels spent", "range": [0, budget], "fixedrange": True},
         yaxis={"title": "Failures found", "rangemode": "tozero", "hoverformat": ".0f", "fixedrange": True},
+        legend={"tracegroupgap": 0},
+        hovermode="x unified",
+    )
+    return figure
+
+
+def audit_figure(result: Json) -> go.Figure:
+    figure = go.Figure()
+    for index, entry in enumerate(result["selectors"]):
+        shares = np.linspace(0, 1, len(entry["curve"])).tolist()
+        add_banded_line(
+            figure, index, entry["selector"], shares, dict.fromkeys(("mean", "low", "high"), entry["curve"])
+        )
+    figure.add_scatter(x=[0, 1], y=[0, 1], name="By chance", mode="lines", line={"color": _GUIDE, "dash": "dot"})
+    axis = {"tickformat": ".0%", "fixedrange": True, "range": [0, 1.01]}
+    figure.update_layout(
+        height=430,
+        margin=_TIGHT,
+        xaxis=axis | {"title": "Share of the pool, in the selector's order"},
+        yaxis=axis | {"title": "Share of its failures"},
         legend={"tracegroupgap": 0},
         hovermode="x unified",
     )

@@ -9,7 +9,7 @@ from failrank.evaluation.comparison import MOST_SEEDS, Protocol
 from failrank.jobs.comparing import USUAL_BUDGET, USUAL_PICKS, USUAL_SELECTORS, Request, kept_comparison
 from failrank.jobs.truth import has_truth
 from failrank.records import is_verdict
-from failrank.ui.compare_results import show_picks, show_replay
+from failrank.ui.compare_results import show_audit_scores, show_picks, show_replay
 from failrank.ui.describe import comparison_of
 from failrank.ui.outbox import collect_outbox
 from failrank.ui.page import ready_session
@@ -17,9 +17,10 @@ from failrank.ui.selector_options import option_inputs, selector_boxes, truth_fi
 from failrank.ui.session import Session
 from failrank.ui.widgets import job_panel, notice, remark, showing_errors
 
-_MODES = {"replay": "Replay against the truth", "picks": "Picks, without truth"}
+_MODES = {"replay": "Replay against the truth", "audit": "Score on the audit", "picks": "Picks, without truth"}
 _NEXT_STEP = {
     "replay": "Choose selectors and press Compare, to see how many failures each finds for the labels it spends.",
+    "audit": "Choose selectors and press Compare, to see how early each would have found your audit's failures.",
     "picks": "Choose selectors and press Compare, to see which images each would have you label next.",
 }
 
@@ -30,10 +31,8 @@ def show_compare_page() -> None:
     workspace = session.workspace
     collect_outbox(workspace)
     job = workspace.jobs.get("compare")
-    with_truth = job.arguments["with_truth"] if job else has_truth(workspace.folder)
-    first = st.session_state.setdefault(
-        f"compare-mode-{workspace.folder.identity}", "replay" if with_truth else "picks"
-    )
+    latest = job.arguments["mode"] if job else "replay" if has_truth(workspace.folder) else "picks"
+    first = st.session_state.setdefault(f"compare-mode-{workspace.folder.identity}", latest)
     mode = (
         st.segmented_control(
             "Mode",
@@ -47,7 +46,7 @@ def show_compare_page() -> None:
     )
     result = kept_comparison(workspace.folder, mode)
     busy = workspace.is_running("compare")
-    unfinished = workspace.unfinished("compare") if busy or with_truth == (mode == "replay") else None
+    unfinished = workspace.unfinished("compare") if busy or latest == mode else None
     with st.expander("Selectors and settings", expanded=not busy and (result is None or unfinished is not None)):
         _settings(session, mode, busy, result or {})
     if unfinished:
@@ -64,13 +63,15 @@ def show_compare_page() -> None:
         notice(f"This is for model version {result.get('version', 0)}. Compare again for the one that is in use now.")
     if mode == "replay":
         show_replay(result)
+    elif mode == "audit":
+        show_audit_scores(result)
     else:
         if result["labels"] != is_verdict(workspace.log.answers().codes).sum():
             notice("The labels have changed since. Press Compare, under Selectors and settings, for new picks.")
         show_picks(workspace, result)
 
 
-def _settings(session: Session, mode: str, busy: bool, last: dict[str, Any]) -> None:
+def _settings(session: Session, mode: Any, busy: bool, last: dict[str, Any]) -> None:
     """The fields start from the last result's settings."""
     workspace, replay = session.workspace, mode == "replay"
     upload = None
@@ -80,7 +81,9 @@ def _settings(session: Session, mode: str, busy: bool, last: dict[str, Any]) -> 
         )
         with st.container(horizontal=True):
             title, usual = ("Labels to spend", USUAL_BUDGET) if replay else ("Picks for each", USUAL_PICKS)
-            protocol = Protocol(st.number_input(title, 1, value=last.get("budget") or usual, step=10, width=160))
+            protocol = Protocol(usual)
+            if mode != "audit":
+                protocol = Protocol(st.number_input(title, 1, value=last.get("budget") or usual, step=10, width=160))
             if replay:
                 protocol = Protocol(
                     protocol.budget,
@@ -98,5 +101,5 @@ def _settings(session: Session, mode: str, busy: bool, last: dict[str, Any]) -> 
         if not chosen:
             raise FailrankError("Tick at least one selector.")
         file = truth_file(workspace, upload, f", or choose “{_MODES['picks']}”") if replay else None
-        workspace.start_comparison(Request(chosen, replay, file, protocol, options))
+        workspace.start_comparison(Request(chosen, mode, file, protocol, options))
         st.rerun()

@@ -9,9 +9,9 @@ import streamlit as st
 from failrank.formats.comparison_csv import curves_table, main_table, overlap_table
 from failrank.ui import compare_charts
 from failrank.ui.charts import STILL
-from failrank.ui.describe import FIGURES
+from failrank.ui.describe import FIGURES, audit_score_rows
 from failrank.ui.pictures import THUMBNAIL, picture
-from failrank.ui.widgets import Tile, csv_downloads, heading, job_panel, notice, tiles
+from failrank.ui.widgets import Tile, csv_downloads, heading, job_panel, notice, table, tiles
 from failrank.workspace import Workspace
 
 Json = dict[str, Any]
@@ -21,12 +21,12 @@ _THUMBNAILS = 12
 
 
 def show_replay(result: Json) -> None:
-    chart, table = st.columns(2, gap="medium")
+    chart, figures = st.columns(2, gap="medium")
     with chart:
         heading("Failures found against labels spent")
         st.plotly_chart(compare_charts.curves_figure(result), config=STILL)
         st.caption("A band runs from the worst seed to the best. Click the legend to hide a line.")
-    with table:
+    with figures:
         heading("Figures")
         best_first = sorted(result["selectors"], key=lambda entry: -entry["failures"])
         columns = {
@@ -40,6 +40,18 @@ def show_replay(result: Json) -> None:
     heading("Scores of right and wrong predictions")
     st.caption("An image counts with its score when it was offered, or else at the end. The less overlap, the better.")
     st.plotly_chart(compare_charts.histograms_figure(result, _SIDE_BY_SIDE), config=STILL)
+
+
+def show_audit_scores(result: Json) -> None:
+    chart, figures = st.columns(2, gap="medium")
+    with chart:
+        heading("Failures found against images labeled")
+        st.plotly_chart(compare_charts.audit_figure(result), config=STILL)
+    with figures:
+        heading("Figures")
+        table(audit_score_rows(result))
+        st.caption(f"APFD: {FIGURES['apfd'][2]} Top tenth: the share of all failures in the first tenth of the order.")
+        csv_downloads({"figures.csv": main_table(result)})
 
 
 def show_picks(workspace: Workspace, result: Json) -> None:

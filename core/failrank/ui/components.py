@@ -9,7 +9,7 @@ import streamlit as st
 _WEB = Path(__file__).with_name("web")
 # An inline component cannot import, so its scripts are joined into one module, in this order.
 _SCRIPTS = {
-    "card": ("dom", "outbox", "pictures", "class_search", "mini_map", "card_view", "card"),
+    "card": ("dom", "outbox", "pictures", "class_search", "mini_map", "audit", "card_view", "card"),
     "collector": ("outbox", "collector"),
     "gallery": ("dom", "gallery"),
     "map_events": ("dom", "map_events"),

@@ -46,6 +46,11 @@ def comparison_of(result: Mapping[str, Any]) -> str:
     if result["mode"] == "picks":
         picks, labels = counted(result["budget"], "pick"), counted(result["labels"], "label")
         return f"Each selector's next {picks}, after the project's {labels}. Without the truth, none is scored."
+    if result["mode"] == "audit":
+        return (
+            f"Scored on {counted(result['labels'], 'audit label')} with their weights, {result['failures']:,} of them "
+            "failures. Each selector ranked with only the labels that came before each audit."
+        )
     start = counted(result["start"], "random label") if result["start"] else "no labels"
     return (
         f"Simulated labeling of {counted(result['budget'], 'image')}, {result['batch']:,} at a time, starting from "
@@ -53,6 +58,15 @@ def comparison_of(result: Mapping[str, Any]) -> str:
         f"{result['failures']:,.0f} of {result['items']:,}. Where chance plays a part, figures are means of "
         f"{counted(result['seeds'], 'seed')}."
     )
+
+
+def audit_score_rows(result: Mapping[str, Any]) -> list[list[str]]:
+    """A header, then the selectors, best first."""
+    rows = [["Selector", "APFD", "95% interval", "Top tenth", "Against the best"]]
+    for entry in sorted(result["selectors"], key=lambda entry: -entry["apfd"]):
+        figures = [f"{entry['apfd']:.1f}", f"{entry['low']:.1f} to {entry['high']:.1f}", f"{entry['in_top_tenth']:.0%}"]
+        rows.append([entry["selector"], *figures, entry["standing"]])
+    return rows
 
 
 def counted(count: int, noun: str) -> str:

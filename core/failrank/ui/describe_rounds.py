@@ -12,19 +12,13 @@ HEAD_ONLY = (
     "This project has probabilities and no model, so a round trains a new linear head on the context embeddings. "
     "Your model itself does not change."
 )
-_NOT_ON_HUNTED = "Labels from the queue are the hardest images, so they cannot stand in for one."
 
 
 def unmeasured(kind: str) -> str:
-    if kind == "head":
-        return (
-            "The gain cannot be measured: that takes a holdout, and the model itself to predict it. Make a project "
-            f"with --model and --holdout, and import this one's labels. {_NOT_ON_HUNTED}"
-        )
+    holdout = "" if kind == "head" else ", or give a holdout: images from neither the pool nor the training set"
     return (
-        "The gain cannot be measured without a holdout. To get one, label a few hundred images that were drawn at "
-        "random and are in neither the pool nor the training set, and put them in one sub-folder for each class. "
-        f"{_NOT_ON_HUNTED}"
+        f"The gain cannot be measured without an audit. Label a few hundred audit images on the Label page{holdout}. "
+        "Labels from the queue are the hardest images, so they cannot stand in."
     )
 
 
@@ -55,7 +49,9 @@ def outcome_lines(record: Json) -> list[str]:
     """For a round that was measured."""
     holdout = record["holdout"]
     before, after, gain = holdout["before"]["accuracy"], holdout["after"]["accuracy"], holdout["gain"]
-    images = counted(holdout["images"], "holdout image")
+    images = counted(holdout["images"], "audit image" if holdout["audit"] else "holdout image")
+    if holdout["audit"]:
+        images = f"the unlabeled pool, judged by {images} with their weights,"
     lines = [
         f"Against version {record['parent']}, {gain_text(gain)}. Accuracy on {images} "
         f"went from {before:.1%} to {after:.1%}: {gain['fixed']:,} fixed and {gain['broken']:,} broken."
@@ -91,7 +87,7 @@ def round_facts(record: Json) -> dict[str, str]:
         "Method": f"{method_title(record)}, from version {record['parent']}",
         "Labels": f"{record['labels']:,}, {new}",
         "Images": listed(sources),
-        "Kept out": listed(kept_out) and f"{listed(kept_out)}, as near-duplicates of the holdout",
+        "Kept out": listed(kept_out) and f"{listed(kept_out)}, as near-duplicates of holdout or audit images",
         "Training": f"{settings['steps']:,} steps of {settings['batch']:,}, learning rate "
         f"{settings['learning_rate']:g}, seed {settings['seed']}, {record['seconds']:,.0f} s",
         "Augmentation": " and ".join(record["augmentations"]),

@@ -5,7 +5,6 @@ import streamlit as st
 from failrank.ranking.registry import DEFAULT_SELECTOR
 from failrank.ui.card import chosen_selector, reply_to
 from failrank.ui.components import mount, state_of
-from failrank.ui.describe import counted
 from failrank.ui.history import show_history
 from failrank.ui.outbox import collect_outbox
 from failrank.ui.page import ready_session
@@ -28,8 +27,7 @@ def show_label_page() -> None:
         version = f", model version {session.workspace.version}" if session.workspace.version else ""
         st.text(f"{session.workspace.folder.path.name}{version}")
         if session.region is not None and view == "Queue":
-            size = counted(int(session.region.sum()), "image")
-            st.caption(f"The queue is restricted to a map region of {size}.", width="content")
+            remark(f"The queue is restricted to {session.region.title}.")
             st.button("Use the whole pool", on_click=setattr, args=(session, "region", None))
         if view == "Queue":
             st.space("stretch")

@@ -1,16 +1,31 @@
-"""Giving an open project a training set or a holdout."""
+"""Giving an open project a training set, a holdout or metadata. Each form returns whether it has just done so."""
 
 import streamlit as st
 
+from failrank.jobs.labeled_sets import attach
 from failrank.project import Project
-from failrank.ui.widgets import showing_errors
+from failrank.ui.uploads import uploaded
+from failrank.ui.widgets import notice, showing_errors
 from failrank.workspace import Workspace
 
 
-def attach_form(workspace: Workspace) -> None:
+def attach_form(workspace: Workspace) -> bool:
     with st.form("attach", border=False, width=720), showing_errors():
         st.caption("Each is a folder with one sub-folder for each class. An empty field changes nothing.")
         train, holdout = (st.text_input(title).strip() or None for title in ("Training set", "Holdout"))
         if st.form_submit_button("Use these folders"):
             Project(workspace).attach(train=train, holdout=holdout)
-            st.rerun()
+            return True
+    return False
+
+
+def metadata_form(workspace: Workspace) -> bool:
+    with st.container(width=720), showing_errors():
+        upload = st.file_uploader("A CSV file with the column item, and any others", ["csv", "tsv", "txt"])
+        if st.button("Use these columns", disabled=upload is None) and upload is not None:
+            with uploaded(upload) as file:
+                st.session_state["metadata-notes"] = attach(workspace.folder, None, None, file)
+            return True
+        for note in st.session_state.get("metadata-notes", ()) if upload else ():
+            notice(note, "warning")
+    return False

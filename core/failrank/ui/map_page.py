@@ -15,7 +15,7 @@ from failrank.ui.gallery import PAGE_SIZE, labeling_grid, undo_button
 from failrank.ui.outbox import collect_outbox
 from failrank.ui.page import ready_session
 from failrank.ui.pictures import THUMBNAIL, picture
-from failrank.ui.session import MapPick, Session, page_path
+from failrank.ui.session import MapPick, Region, Session, page_path
 from failrank.ui.widgets import heading, job_panel, notice
 from failrank.workspace import Workspace
 
@@ -121,7 +121,7 @@ def _selection(session: Session, scores: Floats) -> None:
         unlabeled = pick.lassoed & is_open(workspace.log.answers().codes)
         heading(f"{counted(int(pick.lassoed.sum()), 'image')} in the region, {unlabeled.sum():,} unlabeled")
         if st.button("Restrict the queue to this region", disabled=not unlabeled.any(), icon=":material/filter_alt:"):
-            session.region = pick.lassoed
+            session.region = Region(pick.lassoed, f"a map region of {counted(int(pick.lassoed.sum()), 'image')}")
             st.switch_page(page_path("label"))
         # Unlabeled images first, each part most suspect first.
         parts = (np.flatnonzero(part) for part in (unlabeled, pick.lassoed & ~unlabeled))

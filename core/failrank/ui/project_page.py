@@ -15,6 +15,7 @@ from failrank.ui.labeled_sets import attach_form
 from failrank.ui.new_project import open_created_project, show_new_project
 from failrank.ui.outbox import collect_outbox
 from failrank.ui.session import current_session, open_project, page_path
+from failrank.ui.uploads import uploaded
 from failrank.ui.widgets import facts, heading, notice, showing_errors
 from failrank.workspace import Workspace
 
@@ -85,6 +86,7 @@ def _summary(workspace: Workspace) -> None:
             "Model": model_of(status["model"], status["version"]),
             "Training set": status["train"] or "none",
             "Holdout": status["holdout"] or "none",
+            "Metadata": " · ".join(status["metadata"]) or "none",
             "Context": context_of(status["context"], status["encoder"]),
             "Classes": " · ".join(classes[:_CLASSES_SHOWN]) + more,
         }
@@ -95,7 +97,8 @@ def _summary(workspace: Workspace) -> None:
         with st.expander(f"{counted(len(set_aside), 'file')} set aside", expanded=True):
             st.dataframe({"File": list(set_aside), "Reason": list(set_aside.values())}, hide_index=True)
     with st.expander("Change the training set or the holdout"):
-        attach_form(workspace)
+        if attach_form(workspace):
+            st.rerun()
     st.page_link(page_path("label"), label="Go to labeling", icon=":material/arrow_forward:")
 
 
@@ -116,13 +119,8 @@ def _import(workspace: Workspace) -> None:
     st.caption("A CSV file with the columns item and label. If any row is wrong, nothing is stored.")
     upload = st.file_uploader("Labels", type=["csv", "tsv", "txt"], label_visibility="collapsed")
     if st.button("Import", disabled=upload is None) and upload is not None:
-        with tempfile.TemporaryDirectory() as folder:
-            file = Path(folder) / "upload.csv"
-            file.write_bytes(upload.getvalue())
-            try:
-                st.session_state["imported"] = Project(workspace).import_labels(file)
-            except FailrankError as error:
-                raise FailrankError(str(error).replace(str(file), upload.name)) from error
+        with uploaded(upload) as file:
+            st.session_state["imported"] = Project(workspace).import_labels(file)
         st.rerun()
     if (count := st.session_state.pop("imported", None)) is not None:
         notice(f"Imported {counted(count, 'new or changed label')}.", "success")

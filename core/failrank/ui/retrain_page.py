@@ -7,6 +7,7 @@ from failrank.jobs.background import JobStatus
 from failrank.jobs.model_access import no_retraining
 from failrank.jobs.retraining.promotion import roll_back, version_to_roll_back_to
 from failrank.jobs.retraining.version_list import list_versions
+from failrank.records import UNANSWERED, is_verdict
 from failrank.ui import describe_rounds as words
 from failrank.ui.charts import STILL
 from failrank.ui.describe import counted
@@ -64,7 +65,7 @@ def _rounds(session: Session) -> None:
 
 def _controls(session: Session) -> None:
     workspace, folder = session.workspace, session.workspace.folder
-    codes = workspace.log.answers().codes
+    codes = np.where(workspace.survey().drawn, UNANSWERED, workspace.log.answers().codes)
     known = folder.versions.arrays(workspace.version).get("labels")
     labels, new = int(np.sum(codes >= 0)), int(np.sum((codes >= 0) & (codes != known)))
     with st.container(horizontal=True, vertical_alignment="center"):
@@ -77,7 +78,9 @@ def _controls(session: Session) -> None:
             workspace.start_round(training)
             st.rerun()
         in_use = words.in_use(workspace.version)
-        remark(f"{in_use}, and the next round starts from it. {counted(labels, 'label')}, {new:,} new to it.")
+        remark(
+            f"{in_use}, and the next round starts from it. {counted(labels, 'label')} to train on, {new:,} new to it."
+        )
         if (earlier := version_to_roll_back_to(folder)) is not None:
             st.space("stretch")
             busy = workspace.is_running("promote")
@@ -91,17 +94,19 @@ def _controls(session: Session) -> None:
 
 def _readiness(workspace: Workspace) -> None:
     folder = workspace.folder
-    if folder.settings.model is None:
-        notice(words.unmeasured("head"), "warning")
-        return
-    roots = (folder.training_root(), folder.holdout_root())
-    if roots[1] is None:
-        notice(words.unmeasured("model"), "warning")
-    if roots[0] is None:
+    has_model, roots = folder.settings.model is not None, (folder.training_root(), folder.holdout_root())
+    if not (has_model and roots[1]):
+        survey = workspace.survey()
+        if audited := int(is_verdict(survey.codes[survey.counted_rows]).sum()):
+            remark(f"A round is measured on your {counted(audited, 'audit label')}. More of them make its gain surer.")
+        else:
+            notice(words.unmeasured("model" if has_model else "head"), "warning")
+    if has_model and roots[0] is None:
         remark("With no training set to replay, a round keeps to the current model's predictions, so as not to forget.")
-    if not all(root and root.is_dir() for root in roots):
+    if has_model and not all(root and root.is_dir() for root in roots):
         with st.expander("Give a training set or a holdout"):
-            attach_form(workspace)
+            if attach_form(workspace):
+                st.rerun()
 
 
 def _live_curve(status: JobStatus) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 import streamlit as st
 
 from failrank.jobs.retraining.model_export import export_model, is_hub_model
+from failrank.jobs.retraining.version_list import same_holdout
 from failrank.records import no_progress
 from failrank.store.folder import ProjectFolder
 from failrank.training.plan import Training
@@ -18,7 +19,7 @@ from failrank.ui import describe_rounds as words
 from failrank.ui import retrain_charts as charts
 from failrank.ui.charts import STILL
 from failrank.ui.describe import counted
-from failrank.ui.pictures import THUMBNAIL, file_picture
+from failrank.ui.pictures import THUMBNAIL, file_picture, picture
 from failrank.ui.widgets import Tile, facts, heading, job_panel, notice, remark, table, tiles
 from failrank.workspace import Workspace
 
@@ -51,14 +52,14 @@ def show_version(workspace: Workspace, records: list[Json]) -> None:
     if holdout := record["holdout"]:
         notice("\n".join(words.outcome_lines(record)), _TONES.get(holdout["gain"]["verdict"], "info"))
     else:
-        remark("This round had no holdout to be measured on, so its gain is not known.")
+        remark("This round had no holdout or audit to be measured on, so its gain is not known.")
     titles = ["Gain", "Fixed and broken"] * bool(holdout) + ["Training", "All versions"]
     *proof, training, everything = st.tabs(titles)
     if holdout:
         with proof[0]:
             _gain(record, records)
         with proof[1]:
-            _galleries(workspace.folder, record)
+            _galleries(workspace, record)
     with training:
         facts(words.round_facts(record))
         for note in record["notes"]:
@@ -99,9 +100,9 @@ def _zipped_folder(folder: ProjectFolder, number: int) -> bytes:
 
 def _gain(record: Json, records: list[Json]) -> None:
     holdout = record["holdout"]
-    comparable = [other for other in records if other["holdout"] and other["holdout"]["key"] == holdout["key"]]
+    comparable = [other for other in records if same_holdout(other, record)]
     with st.container(horizontal=True, vertical_alignment="center"):
-        heading("Every round on this holdout")
+        heading("Every round on the audit, as it then stood" if holdout["audit"] else "Every round on this holdout")
         against = st.segmented_control(
             "Against", ["By labels", "By round"], default="By labels", required=True, label_visibility="collapsed"
         )
@@ -111,11 +112,18 @@ def _gain(record: Json, records: list[Json]) -> None:
     st.plotly_chart(charts.classes_figure(holdout["classes"]), config=STILL, key="classes", width=900)
 
 
-def _galleries(folder: ProjectFolder, record: Json) -> None:
+def _galleries(workspace: Workspace, record: Json) -> None:
+    folder, on_audit = workspace.folder, record["holdout"]["audit"]
     predictions, root = folder.versions.holdout(record["version"]), folder.holdout_root()
-    if predictions is None or root is None:
+    if predictions is None or (root is None and not on_audit):
         notice("This version's holdout predictions are missing from its folder.", "warning")
         return
+
+    def thumbnail(name: str, digest: str) -> str:
+        if on_audit or root is None:
+            return picture(workspace, folder.row_of[name], THUMBNAIL)
+        return file_picture(root / name, digest, THUMBNAIL)
+
     was_right, is_right = predictions.before == predictions.truth, predictions.after == predictions.truth
     groups = {
         "Fixed": (is_right & ~was_right, "was", predictions.before),
@@ -132,7 +140,7 @@ def _galleries(folder: ProjectFolder, record: Json) -> None:
             shown = [
                 Tile(
                     str(predictions.names[row]),
-                    file_picture(root / str(predictions.names[row]), str(predictions.digests[row]), THUMBNAIL),
+                    thumbnail(str(predictions.names[row]), str(predictions.digests[row])),
                     folder.classes[predictions.truth[row]],
                     f"{when} {folder.classes[wrong[row]]}",
                 )

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import PurePath
 
 import streamlit as st
 from streamlit.runtime.uploaded_file_manager import UploadedFile
@@ -13,6 +12,7 @@ from failrank.jobs.truth import has_truth
 from failrank.ranking.registry import FAMILIES
 from failrank.ranking.selector import MOST_LINKS, MOST_PASSES, Options
 from failrank.ui.session import Session
+from failrank.ui.uploads import upload_name
 from failrank.ui.widgets import remark
 from failrank.workspace import Workspace
 
@@ -50,7 +50,7 @@ def truth_file(workspace: Workspace, upload: UploadedFile | None, otherwise: str
         if not has_truth(workspace.folder):
             raise FailrankError(f"This project has no true labels. Upload some{otherwise}.")
         return None
-    path = workspace.folder.cache.folder / "uploads" / PurePath(upload.name.replace("\\", "/")).name
+    path = workspace.folder.cache.folder / "uploads" / upload_name(upload)
     with atomic_write(path) as stream:
         stream.write(upload.getvalue())
     return str(path)

@@ -38,10 +38,18 @@ class MapPick:
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 
+@dataclass(frozen=True)
+class Region:
+    """What the queue is restricted to."""
+
+    members: Mask
+    title: str
+
+
 @dataclass
 class Session:
     workspace: Workspace
-    region: Mask | None = None  # what the queue is restricted to
+    region: Region | None = None
     pick: MapPick | None = None
     options: Options = field(default_factory=Options)
     training: Training = field(default_factory=Training)

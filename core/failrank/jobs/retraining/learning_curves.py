@@ -10,7 +10,7 @@ import numpy as np
 from torch import nn
 
 from failrank.errors import FailrankError
-from failrank.evaluation.gain import losses, standing
+from failrank.evaluation.gain import mean_loss, standing
 from failrank.evaluation.metrics import band
 from failrank.evaluation.replay import replay
 from failrank.jobs.costly import CostlySignals
@@ -72,7 +72,8 @@ def _reserve(material: Material, signals: Signals, truth: Ints, progress: Progre
     if len(rows) == 0:
         raise FailrankError("truth: has too few classes given to set a holdout aside")
     reserved = np.isin(np.arange(len(truth)), rows)
-    material.reserve(rows, truth, signals.duplicates.counts(reserved) > 0, progress)
+    material.set_aside(rows, signals.duplicates.counts(reserved) > 0, progress)
+    material.measure_on(rows, truth, progress)
     return f"The holdout is {len(rows):,} random pool images, which were set aside and never offered or trained on."
 
 
@@ -99,7 +100,7 @@ class _Course:
         seeds, truth = self._request.seeds, self.holdout.truth
         runs = [self._run(name, number, f"{part} ({name}), seed {number + 1} of {seeds}") for number in range(seeds)]
         right = np.array([[log_probs.argmax(axis=1) == truth for log_probs in run] for run in runs])
-        return right, np.array([[losses(log_probs, truth).mean() for log_probs in run] for run in runs])
+        return right, np.array([[mean_loss(log_probs, truth) for log_probs in run] for run in runs])
 
     def _run(self, name: str, number: int, part: str) -> list[Floats]:
         request, material = self._request, self._material

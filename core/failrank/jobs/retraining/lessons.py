@@ -50,7 +50,9 @@ def plan_lessons(material: Material, signals: Signals, codes: Ints, training: Tr
     if material.train and len(old) == 0:
         raise FailrankError(f"{material.train.root}: has no image that can be read and is not also in the holdout")
     if len(labeled) + len(old) + len(unlabeled) == 0:
-        raise FailrankError("nothing is left to train on: every image is a bad one, in no class, or in the holdout")
+        raise FailrankError(
+            "nothing is left to train on: every image is a bad one, in no class, in the holdout, or in an audit"
+        )
 
     beliefs, distilled = signals.probs, unlabeled[:0]
     if len(unlabeled):
@@ -86,7 +88,7 @@ def plan_lessons(material: Material, signals: Signals, codes: Ints, training: Tr
         "replayed": len(old),
         "distilled": len(distilled),
         "soft": len(soft),
-        "kept_out_labels": labels_kept_out,
+        "kept_out_labels": labels_kept_out + int(np.sum(material.aside & (codes >= 0))),
         "kept_out_pool": unlabeled_kept_out,
         "kept_out_training": old_kept_out,
     }

@@ -32,6 +32,11 @@ class Holdout:
     inputs: Inputs
     rows: Ints
     truth: Ints  # for each of `rows`
+    weights: Floats | None = None  # an audit's
+
+    def part(self, places: Ints) -> "Holdout":
+        weights = None if self.weights is None else self.weights[places]
+        return Holdout(self.inputs, self.rows[places], self.truth[places], weights)
 
 
 class Material(ExitStack):
@@ -46,7 +51,9 @@ class Material(ExitStack):
         self.holdout_images: ImageBank | None = None
         self.holdout: Holdout | None = None
         self._folder, self._classifier = folder, classifier
-        self._guard: HoldoutGuard | None = None
+        self.aside = np.zeros(len(self.usable), dtype=bool)
+        self._guard: HoldoutGuard | None = None  # The holdout folder's.
+        self._guards: list[HoldoutGuard] = []
         self._leaks: dict[ImageBank, Ints] = {}  # By row: 1 or 0, or -1 until it is checked.
         self._channels_last = False
         self._embeddings = None if classifier else torch.from_numpy(unit_length(context_embeddings(folder, progress)))
@@ -73,28 +80,33 @@ class Material(ExitStack):
         assert self.pool is not None
         return self.pool.inputs(rows)
 
-    def reserve(self, rows: Ints, truth: Ints, copies: Mask, progress: Progress) -> None:
-        """Make part of the pool the holdout. `copies` marks what the context calls its near-duplicates."""
-        readable = self.pool.load(rows, "Reading the holdout", progress) if self.pool else rows
-        self.holdout = Holdout(self.pool_inputs, readable, truth[readable])
-        self.usable[rows] = False
+    def set_aside(self, rows: Ints, copies: Mask, progress: Progress) -> None:
+        """Keep these pool rows and their near-duplicates out of training. `copies` marks the context's."""
+        self.aside |= copies & self.usable
         self.usable &= ~copies
-        if self.pool:
-            self._guard = HoldoutGuard(self.pool.sketches(readable), self.pool.sketches(self.sample))
+        if self.pool is None and (root := self._folder.image_root()) and root.is_dir():
+            self._open_pool(progress)
+        if self.pool and len(readable := self.pool.load(rows, "Reading the images that are set aside", progress)):
+            self._guards.append(HoldoutGuard(self.pool.sketches(readable), self.pool.sketches(self.sample)))
+
+    def measure_on(self, rows: Ints, truth: Ints, progress: Progress, weights: Floats | None = None) -> None:
+        """Make rows that were set aside the holdout. `truth` and `weights` are (N,)."""
+        if len(rows := self.pool.load(rows, "Reading the holdout", progress) if self.pool else rows):
+            self.holdout = Holdout(self.pool_inputs, rows, truth[rows], None if weights is None else weights[rows])
 
     def admit(self, bank: ImageBank | None, rows: Ints, stage: str, progress: Progress) -> tuple[Ints, int]:
         """The rows that can be read and may be trained on, and how many were near-duplicates of the holdout."""
         if bank is None:
             return rows, 0
         rows = bank.load(rows, stage, progress)
-        if self._guard is None:
+        if not self._guards:
             return rows, 0
         leaks = self._leaks.setdefault(bank, np.full(len(bank.names), -1))
         unchecked = rows[leaks[rows] < 0]
         for start in range(0, len(unchecked), _SAMPLE):
             progress("Looking for near-duplicates of the holdout", start, len(unchecked))
             chunk = unchecked[start : start + _SAMPLE]
-            leaks[chunk] = self._guard.leaking(bank.sketches(chunk))
+            leaks[chunk] = np.any([guard.leaking(bank.sketches(chunk)) for guard in self._guards], axis=0)
         return rows[leaks[rows] == 0], int(leaks[rows].sum())
 
     def signatures_of(self, pool_rows: Ints, training_rows: Ints) -> Floats:
@@ -112,16 +124,23 @@ class Material(ExitStack):
         if self.holdout is None or self._guard is None or not seen:
             return 0
         leaked = self._guard.seen_in(np.concatenate(seen))
-        inputs, rows, truth = self.holdout.inputs, self.holdout.rows[~leaked], self.holdout.truth[~leaked]
-        self.holdout = Holdout(inputs, rows, truth) if len(rows) else None
+        self.holdout = None if leaked.all() else self.holdout.part(np.flatnonzero(~leaked))
         return int(leaked.sum())
 
     def holdout_key(self) -> str | None:
         """The same for two rounds only if they were measured on the same images and labels."""
-        if self.holdout is None or (images := self.holdout_images) is None:
+        if self.holdout is None:
             return None
-        content = [images.digests[images.names[row]] for row in self.holdout.rows], self.holdout.truth.tolist()
+        names, digests = self.holdout_files()
+        content = digests if any(digests) else names, self.holdout.truth.tolist()
         return hashlib.sha256(repr(content).encode()).hexdigest()[:16]
+
+    def holdout_files(self) -> tuple[list[str], list[str]]:
+        """The names of the holdout's images, and their digests where they were read."""
+        assert self.holdout is not None
+        bank = self.pool if self.holdout.inputs == self.pool_inputs else self.holdout_images
+        names = [(bank or self._folder).names[row] for row in self.holdout.rows]
+        return names, [(bank and bank.digests[name]) or "" for name in names]
 
     def log_probs(self, network: torch.nn.Module, inputs: Inputs, rows: Ints, stage: str, progress: Progress) -> Floats:
         parts = []
@@ -160,6 +179,7 @@ class Material(ExitStack):
         if len(rows) == 0:
             raise FailrankError(f"{root}: none of its images can be read")
         self._guard = HoldoutGuard(bank.sketches(rows), pool.sketches(self.sample))
+        self._guards.append(self._guard)
         if self._classifier:
             self.holdout = Holdout(bank.inputs, rows, truth[rows])
 

@@ -9,16 +9,18 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from failrank.evaluation.gain import accuracy, class_changes, losses, paired_gain
-from failrank.jobs.derived import load_signals
+from failrank.evaluation.gain import accuracy, class_changes, mean_loss, paired_gain
+from failrank.jobs.auditing import Survey
+from failrank.jobs.derived import load_signals, version_probs
 from failrank.jobs.model_access import check_can_retrain, load_version
+from failrank.jobs.retraining.audit_holdout import set_audit_aside
 from failrank.jobs.retraining.lessons import Syllabus, plan_lessons
 from failrank.jobs.retraining.material import Holdout, Material
 from failrank.jobs.retraining.rounds import train_round
 from failrank.jobs.retraining.version_list import list_versions
 from failrank.models.classifier import Classifier
 from failrank.models.weights import weights_as_bytes
-from failrank.records import SKIPPED, UNANSWERED, UNUSED, Curve, Ints, Progress
+from failrank.records import SKIPPED, UNANSWERED, UNUSED, Curve, Floats, Ints, Progress
 from failrank.store.folder import ProjectFolder
 from failrank.store.label_log import LabelLog
 from failrank.store.versions import HoldoutPredictions
@@ -42,12 +44,14 @@ def retrain(
     started = time.perf_counter()
     check_can_retrain(folder, training.mode, module)
     versions = folder.versions
-    codes = LabelLog(folder.database, len(folder.names)).answers().codes
-    codes = np.where(codes == SKIPPED, UNANSWERED, codes)
+    answers = LabelLog(folder.database, len(folder.names)).answers()
+    survey = Survey(folder, answers, folder.usable())
+    codes = np.where((answers.codes == SKIPPED) | survey.drawn, UNANSWERED, answers.codes)
     training = training if folder.settings.model else replace(training, mode="last_layer")
     if parent is None:
         parent, training = _as_control(folder, codes, training) if control else (versions.current(), training)
     known = versions.array(parent, "labels") if parent else np.full(len(folder.names), UNANSWERED, dtype=np.int32)
+    known = np.where(survey.drawn, UNANSWERED, known)
     codes = known if control else codes
     signals = load_signals(folder, progress, parent)
     before = load_version(folder, parent, module, progress) if folder.settings.model else None
@@ -55,12 +59,15 @@ def retrain(
     with Material(folder, before, progress) as material:
         guarded = material.holdout_key()
         spent = _forget_what_ancestors_saw(folder, material, parent)
+        audit_notes = set_audit_aside(material, survey, signals, progress)
         original = _original_scores(folder, material, parent, module, progress)
         syllabus = plan_lessons(material, signals, codes, training, progress)
         trained = train_round(material, before, syllabus, training, len(folder.classes), progress, watch)
-        measured, predictions = _measure(folder, material, original, before, trained.network, progress)
+        measured, predictions = _measure(
+            folder, material, original, signals.probs if before is None else before, trained.network, progress
+        )
         seen = material.signatures_of(np.flatnonzero(syllabus.use != UNUSED), syllabus.replayed)
-        notes = [*_notes(syllabus, spent), *material.unreadable_notes()]
+        notes = [*_notes(syllabus, spent), *audit_notes, *material.unreadable_notes()]
     record = {
         "parent": parent,
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -113,46 +120,50 @@ def _original_scores(
     if material.holdout is None or parent == 0:
         return None
     measured, predictions = folder.versions.record(parent)["holdout"], folder.versions.holdout(parent)
+    if material.holdout.weights is not None:
+        return _scores(material, material.holdout, version_probs(folder, 0, progress), "original", progress)
     if measured and predictions and measured["key"] == material.holdout_key():
         return predictions.original, measured["original"]
     return _scores(material, material.holdout, load_version(folder, 0, module, progress), "original", progress)
 
 
-def _scores(material: Material, holdout: Holdout, network: nn.Module, which: str, progress: Progress) -> Scores:
-    log_probs = material.log_probs(network, holdout.inputs, holdout.rows, f"Measuring the {which} model", progress)
-    predicted = log_probs.argmax(axis=1)
-    return predicted, accuracy(predicted == holdout.truth) | {"loss": float(losses(log_probs, holdout.truth).mean())}
+def _scores(material: Material, holdout: Holdout, model: nn.Module | Floats, which: str, progress: Progress) -> Scores:
+    """Where the holdout is part of the pool, the model's probabilities for the pool can stand in for it."""
+    if isinstance(model, nn.Module):
+        log_probs = material.log_probs(model, holdout.inputs, holdout.rows, f"Measuring the {which} model", progress)
+    else:
+        log_probs = np.log(model[holdout.rows] + 1e-30)
+    predicted, truth, weights = log_probs.argmax(axis=1), holdout.truth, holdout.weights
+    return predicted, accuracy(predicted == truth, weights) | {"loss": mean_loss(log_probs, truth, weights)}
 
 
 def _measure(
     folder: ProjectFolder,
     material: Material,
     original: Scores | None,
-    before: nn.Module | None,
+    before: nn.Module | Floats,
     after: nn.Module,
     progress: Progress,
 ) -> tuple[Json | None, HoldoutPredictions | None]:
-    holdout, images = material.holdout, material.holdout_images
-    if holdout is None or before is None or images is None:
+    if (holdout := material.holdout) is None:
         return None, None
     old, new = (
         _scores(material, holdout, before, "current", progress),
         _scores(material, holdout, after, "new", progress),
     )
-    scores = {"original": original or old, "before": old, "after": new}
+    scores, weights = {"original": original or old, "before": old, "after": new}, holdout.weights
     right = {name: predicted == holdout.truth for name, (predicted, _) in scores.items()}
     measured = {
         "key": material.holdout_key(),
+        "audit": weights is not None,
         "images": len(holdout.rows),
         **{name: figures for name, (_, figures) in scores.items()},
-        "gain": paired_gain(right["before"], right["after"]),
-        "gain_over_original": paired_gain(right["original"], right["after"]),
-        "classes": class_changes(holdout.truth, right["before"], right["after"], folder.classes),
+        "gain": paired_gain(right["before"], right["after"], weights),
+        "gain_over_original": paired_gain(right["original"], right["after"], weights),
+        "classes": class_changes(holdout.truth, right["before"], right["after"], folder.classes, weights),
     }
-    names = [images.names[row] for row in holdout.rows]
-    digests = np.array([images.digests[name] or "" for name in names])
-    predictions = (predicted for predicted, _ in scores.values())
-    return measured, HoldoutPredictions(np.array(names), digests, holdout.truth, *predictions)
+    names, digests = map(np.array, material.holdout_files())
+    return measured, HoldoutPredictions(names, digests, holdout.truth, scores["original"][0], old[0], new[0], weights)
 
 
 def _notes(syllabus: Syllabus, spent: int) -> list[str]:

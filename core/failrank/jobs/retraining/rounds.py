@@ -7,7 +7,7 @@ import numpy as np
 from torch import nn
 
 from failrank.errors import FailrankError, cause_of
-from failrank.evaluation.gain import losses
+from failrank.evaluation.gain import accuracy, mean_loss
 from failrank.jobs.retraining.lessons import Syllabus
 from failrank.jobs.retraining.material import Holdout, Material
 from failrank.jobs.retraining.students import Student, head_student, model_student
@@ -95,11 +95,14 @@ def _look(material: Material, student: Student) -> dict[str, float]:
     with seeded(0):  # A model that draws numbers even now must not take them from training.
         log_probs = material.log_probs(student.network, watched.inputs, watched.rows, "", no_progress)
     right = log_probs.argmax(axis=1) == watched.truth
-    return {"holdout_accuracy": float(right.mean()), "holdout_loss": float(losses(log_probs, watched.truth).mean())}
+    return {
+        "holdout_accuracy": accuracy(right, watched.weights)["accuracy"],
+        "holdout_loss": mean_loss(log_probs, watched.truth, watched.weights),
+    }
 
 
 def _sample_of(holdout: Holdout | None, count: int) -> Holdout | None:
     if holdout is None:
         return None
     places = np.sort(np.random.default_rng(0).permutation(len(holdout.rows))[:count])
-    return Holdout(holdout.inputs, holdout.rows[places], holdout.truth[places])
+    return holdout.part(places)

@@ -4,6 +4,8 @@ import logging
 import math
 from typing import Any
 
+import numpy as np
+
 from failrank.errors import FailrankError
 from failrank.evaluation.gain import paired_gain
 from failrank.store.folder import ProjectFolder
@@ -43,15 +45,26 @@ def _against_control(folder: ProjectFolder, record: Json, records: list[Json]) -
     ours, theirs = folder.versions.holdout(record["version"]), folder.versions.holdout(control)
     if ours is None or theirs is None:
         return None
-    return {"version": control, **paired_gain(theirs.after == theirs.truth, ours.after == ours.truth)}
+    # An audit may have grown between the two rounds.
+    _, own, other = np.intersect1d(ours.names, theirs.names, return_indices=True)
+    truth, weights = ours.truth[own], None if ours.weights is None else ours.weights[own]
+    if len(truth) == 0:
+        return None
+    return {"version": control, **paired_gain(theirs.after[other] == truth, ours.after[own] == truth, weights)}
+
+
+def same_holdout(one: Json, other: Json) -> bool:
+    """Whether both rounds were measured on one holdout, or both on the audit."""
+    ours, theirs = one["holdout"], other["holdout"]
+    return bool(ours and theirs and (ours["key"] == theirs["key"] or (ours["audit"] and theirs["audit"])))
 
 
 def _is_control_of(other: Json, record: Json) -> bool:
-    if record["control"] or not (other["control"] and other["holdout"] and record["holdout"]):
+    if record["control"] or not (other["control"] and same_holdout(other, record)):
         return False
     ours, theirs = record["settings"], other["settings"]
     return (
-        (other["parent"], other["holdout"]["key"]) == (record["parent"], record["holdout"]["key"])
+        other["parent"] == record["parent"]
         and all(ours[name] == theirs[name] for name in ("mode", "soft_labels", "augment", "steps", "batch"))
         and bool(other["images"]["replayed"]) == bool(record["images"]["replayed"])
         and math.isclose(ours["learning_rate"], theirs["learning_rate"], rel_tol=_RATE_TOLERANCE)

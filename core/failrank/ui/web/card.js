@@ -9,11 +9,6 @@ const OTHER_ANSWERS = {
   b: { answer: "bad_image", title: "Bad image" },
 };
 
-function preference(name, value) {
-  const key = `failrank:${name}`;
-  return withStorage((storage) => (value === undefined ? storage.getItem(key) : storage.setItem(key, value)));
-}
-
 // The browser's half of the card. It answers keys at once from the images that it holds, and the
 // server's rankings only ever replace the images behind the one on screen.
 class Card {
@@ -23,6 +18,8 @@ class Card {
     this.outbox = new Outbox(project);
     this.pictures = new Pictures(() => this.schedule());
     this.cards = new Map();
+    this.mix = new AuditMix(project);
+    this.auditing = false; // Whether the image on screen is the audit's.
     this.selector = preference(`selector:${project}`) ?? "failrank";
     this.hidden = preference("hidden") === "true";
     this.wholeGroup = false; // Whether an answer also goes to the near-duplicates. It starts off in every tab.
@@ -50,7 +47,7 @@ class Card {
     this.outbox.acknowledge(reply.acknowledged);
     if (!this.view && reply.setup) {
       if (reply.setup.selectors[this.selector]?.obstacle !== null) this.selector = "failrank";
-      this.view = new CardView(this, reply.setup);
+      this.view = new CardView(this, reply.setup, reply.audit.reaches);
       this.parent.append(this.view.root);
       const others = new Set(this.outbox.waitingElsewhere().map((event) => event.project));
       if (others.size) this.say(`Answers for ${[...others].join(" and ")} are not saved yet. Open that project to save them.`);
@@ -90,6 +87,7 @@ class Card {
       project: this.project,
       selector: this.selector,
       outbox: this.outbox.events,
+      wantsAudit: this.mix.isWanted(),
       showing: this.current ?? this.returning ?? this.upcoming()[0]?.item ?? null,
       have: this.view ? ["setup", this.view.map.key, ...this.pictures.keys()] : [],
     });
@@ -109,12 +107,17 @@ class Card {
   upcoming() {
     if (this.reply?.selector !== this.selector) return [];
     const answered = new Set(this.outbox.answers().flatMap((event) => [event.item, ...(event.group ?? [])]));
-    return this.reply.queue.filter((item) => item !== this.current && !answered.has(item)).map((item) => this.cards.get(item));
+    const open = (queue) => queue.filter((item) => item !== this.current && !answered.has(item));
+    const audited = this.reply.restricted ? [] : open(this.reply.audit.queue);
+    // With nothing but audit images wanted, a moment's wait is better than an image of the other kind.
+    if (this.mix.share === 100 && !this.reply.restricted && !audited.length && this.reply.counts.unlabeled > this.reply.counts.skipped) return [];
+    const merged = this.mix.merge(open(this.reply.queue), audited, this.current === null ? null : this.auditing);
+    return merged.map(({ item, audit }) => ({ ...this.cards.get(item), audit }));
   }
 
   // The answers that Undo would take back, newest first.
   recent() {
-    const unsaved = this.outbox.answers().map((event) => ({ token: tokenOf(event), item: event.item, answer: event.title }));
+    const unsaved = this.outbox.answers().map((event) => ({ token: tokenOf(event), item: event.item, answer: event.title, audit: !event.selector }));
     const saved = this.reply.recent.filter(({ token }) => !this.outbox.undoes(token) && !unsaved.some((a) => a.token === token));
     return [...unsaved.reverse(), ...saved];
   }
@@ -131,10 +134,13 @@ class Card {
     if (this.current === null) {
       // In mid-flow the best image that is ready will do. At a fresh start, wait for the very best.
       const queue = this.upcoming().slice(0, this.flowingFor === this.selector ? undefined : 1);
-      const candidates = this.returning !== null ? [this.returning] : queue.map((card) => card.item);
-      this.current = candidates.find((item) => this.cards.has(item) && this.pictures.get(`large:${item}`)) ?? null;
-      if (this.current !== null) {
-        [this.returning, this.shownAt] = [null, performance.now()];
+      // An audit's answers count only in the order drawn.
+      const inTurn = queue.filter((card) => !card.audit || card === queue.find(({ audit }) => audit));
+      const candidates = this.returning !== null ? [{ item: this.returning, audit: this.auditing }] : inTurn;
+      const next = candidates.find(({ item }) => this.cards.has(item) && this.pictures.get(`large:${item}`));
+      if (next) {
+        [this.current, this.auditing] = [next.item, next.audit];
+        [this.repeating, this.returning, this.shownAt] = [this.returning !== null, null, performance.now()];
         [this.flowingFor, this.offeredBy] = [this.selector, this.reply.rankedBy];
       }
     }
@@ -144,6 +150,8 @@ class Card {
       upcoming: this.upcoming(),
       recent: this.recent(),
       hidden: this.hidden,
+      auditing: this.auditing && this.current !== null,
+      share: this.mix.share,
       wholeGroup: this.wholeGroup,
       selector: this.selector,
       unsaved: this.outbox.events.length,
@@ -154,7 +162,7 @@ class Card {
 
   emptyText() {
     if (this.isWaiting() || this.returning !== null) return "Waiting for the next image…";
-    if (this.reply.restricted) return "Every image in this region has an answer. Choose “Use the whole pool” to go on.";
+    if (this.reply.restricted) return "Every image in this part of the pool has an answer. Choose “Use the whole pool” to go on.";
     return "Every image has an answer. Review them under History, or export them on the Project page.";
   }
 
@@ -205,6 +213,7 @@ class Card {
   }
 
   answerTop(rank) {
+    if (this.auditing && this.current !== null) return this.say("This is an audit image, so the prediction is hidden. Choose its class.");
     if (this.hidden) return this.say("The prediction is hidden. Choose a class, or press H to show it.");
     const top = this.cards.get(this.current)?.top;
     if (!top) this.refuseKey();
@@ -213,9 +222,11 @@ class Card {
 
   answer(fields) {
     if (this.current === null) return this.refuseKey();
-    const duplicates = this.wholeGroup && fields.answer !== "skip" ? this.cards.get(this.current).duplicates : null;
+    const duplicates = this.wholeGroup && !this.auditing && fields.answer !== "skip" ? this.cards.get(this.current).duplicates : null;
     const group = duplicates ? { group: duplicates.queued } : {};
-    this.outbox.add({ project: this.reply.projectName, item: this.current, selector: this.offeredBy, ...group, ...fields });
+    const selector = this.auditing ? null : this.offeredBy;
+    this.outbox.add({ project: this.reply.projectName, item: this.current, selector, ...group, ...fields });
+    if (!this.repeating) this.mix.count(this.auditing);
     this.advance();
     return true;
   }
@@ -229,7 +240,7 @@ class Card {
     const last = this.recent()[0];
     if (!last) return this.say("Nothing more to undo here. Use History for bulk labels, corrections and imports.");
     this.outbox.add({ project: this.reply.projectName, undo: last.token });
-    this.returning = last.item;
+    [this.returning, this.auditing] = [last.item, last.audit];
     this.advance();
   }
 
@@ -246,6 +257,11 @@ class Card {
     this.advance();
   }
 
+  chooseShare(share) {
+    this.mix.choose(share);
+    this.advance();
+  }
+
   toggleHidden() {
     preference("hidden", (this.hidden = !this.hidden));
     this.schedule();
@@ -253,6 +269,7 @@ class Card {
 
   toggleWholeGroup() {
     // Switched only where its state shows, so that it is never on unnoticed.
+    if (this.auditing) return this.say("An audit image is answered on its own.");
     if (!this.cards.get(this.current)?.duplicates) return this.say("This image has no unlabeled near-duplicates.");
     this.wholeGroup = !this.wholeGroup;
     this.schedule();

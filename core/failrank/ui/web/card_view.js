@@ -30,13 +30,14 @@ function selectorGroups(selectors) {
 
 // Draws the card. It holds no labeling state: every control presses a key on the Card.
 class CardView {
-  constructor(card, setup) {
+  constructor(card, setup, reaches) {
     this.card = card;
     this.classes = setup.classes;
     this.selectors = setup.selectors;
     this.drawn = new Map();
     this.search = new ClassSearch(this.classes, (index) => card.answerClass(index));
     this.map = new MiniMap();
+    this.audit = new AuditBar(card, reaches);
     for (const part of ["counts", "saving", "message", "stage", "name", "prediction", "why", "near", "next", "recent", "copies"]) {
       this[part] = box(`fr-${part}`);
     }
@@ -63,6 +64,7 @@ class CardView {
     this.root = box(
       "fr-card",
       box("fr-bar", this.counts, this.saving, goals, element("label", {}, "Selector ", this.selector), this.hide),
+      this.audit.root,
       box(
         "fr-columns",
         box("fr-column", this.stage, this.name, this.message, this.duplicates, title("Your last answers", legend()), this.recent),
@@ -105,20 +107,22 @@ class CardView {
     part.replaceChildren(...build());
   }
 
-  draw({ reply, current, upcoming, recent, hidden, wholeGroup, selector, unsaved, message, emptyText }) {
+  draw({ reply, current, upcoming, recent, hidden, auditing, share, wholeGroup, selector, unsaved, message, emptyText }) {
     this.selector.value = selector;
     for (const goal of this.goals) goal.setAttribute("aria-pressed", goal.value === selector);
     this.hide.lastChild.textContent = this.hide.title = hidden ? "Show the prediction" : "Hide the prediction";
-    this.actions.Enter.disabled = hidden;
+    this.actions.Enter.disabled = hidden || auditing;
     this.actions.z.disabled = recent.length === 0;
     this.saving.textContent = unsaved ? `${unsaved} not saved yet` : "All saved";
     this.message.textContent = message;
     this.name.textContent = this.name.title = current?.item ?? "";
     this.drawCounts(reply.counts);
     this.drawStage(current, emptyText);
-    this.drawPrediction(current, hidden);
-    this.drawWhy(current, hidden, reply.rankedBy);
-    this.drawDuplicates(current?.duplicates, wholeGroup);
+    this.root.classList.toggle("fr-auditing", auditing);
+    this.audit.draw(reply.audit.figure, share, reply.restricted);
+    this.drawPrediction(current, hidden, auditing);
+    this.drawWhy(current, hidden || auditing, auditing ? null : reply.rankedBy);
+    this.drawDuplicates(auditing ? null : current?.duplicates, wholeGroup);
     this.drawTiles(this.next, "large", upcoming.slice(0, NEXT_SHOWN).map(({ item }) => ({ item })), "Nothing else is queued.");
     this.drawTiles(this.recent, "large", recent.slice(0, RECENT_SHOWN), "None yet. Press a key to label this image.");
     this.map.draw(reply.map, upcoming.map((entry) => entry.position), current?.position);
@@ -147,9 +151,10 @@ class CardView {
     });
   }
 
-  drawPrediction(current, hidden) {
+  drawPrediction(current, hidden, auditing) {
     this.prediction.style.setProperty("--rows", Math.min(this.classes.length, TOP_KEYS.length));
-    this.update(this.prediction, [current?.top, hidden], () => {
+    this.update(this.prediction, [current?.top, hidden, auditing], () => {
+      if (auditing) return [box("fr-empty", "Audit image. The prediction is hidden, so that it cannot sway you. Choose its class.")];
       if (hidden) return [box("fr-empty", "Hidden, so that it cannot sway you. Press H to show it.")];
       return (current?.top ?? []).map(([index, share], rank) => {
         const button = this.button(TOP_KEYS[rank], this.classes[index], element("span", {}, percent(share)));
@@ -160,9 +165,10 @@ class CardView {
   }
 
   drawWhy(current, hidden, selector) {
-    this.update(this.why, [current?.score, selector], () =>
-      current ? [element("b", {}, `Score ${scoreText(current.score)}. `), `${this.selectors[selector].summary}.`] : [],
-    );
+    this.update(this.why, [current?.score, selector], () => {
+      if (!selector) return [element("b", {}, "Drawn at random, "), "to measure the model’s accuracy. A skip widens the interval."];
+      return current ? [element("b", {}, `Score ${scoreText(current.score)}. `), `${this.selectors[selector].summary}.`] : [];
+    });
     // Neighbours' labels would sway the answer as much as the prediction does.
     const near = hidden ? [] : (current?.near ?? []);
     const empty = hidden ? "Hidden with the prediction." : "They show here once there are labels.";

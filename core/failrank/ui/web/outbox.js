@@ -9,6 +9,11 @@ function withStorage(action) {
   }
 }
 
+function preference(name, value) {
+  const key = `failrank:${name}`;
+  return withStorage((storage) => (value === undefined ? storage.getItem(key) : storage.setItem(key, value)));
+}
+
 function storedEvents(wanted) {
   const read = (storage) => Object.keys(storage).filter(wanted).map((key) => JSON.parse(storage.getItem(key)));
   return (withStorage(read) ?? []).filter(Boolean);

@@ -1,0 +1,61 @@
+"""The commands that say how accurate a model is, and what is wrong with it."""
+
+import shlex
+from argparse import Namespace
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+from failrank.cli.commands import Result
+from failrank.cli.tables import aligned, facts_text
+from failrank.formats.report import words
+from failrank.jobs.recipe import user_path
+from failrank.project import Project
+
+_USUAL_AUDIT = 100
+_GROUPS_SHOWN = 5
+
+
+def audit(options: Namespace) -> Result:
+    project = Project.open(options.project)
+    items = project.audit_queue() if options.n is None else []
+    if items:
+        print("These were drawn before, and still need an answer. -n draws a new audit.")
+    else:
+        items = project.audit(_USUAL_AUDIT if options.n is None else options.n, options.seed)
+    if items:
+        quoted = shlex.quote(options.project)
+        print(f"Label them in this order: in `failrank serve {quoted}`, or in a file for `failrank import`.")
+    return Result(items, "\n".join(items) or "There is nothing to draw.")
+
+
+def estimate(options: Namespace) -> Result:
+    figures = asdict(Project.open(options.project).estimate())
+    return Result(figures, "\n".join([facts_text(_facts(figures)), *figures["notes"]]))
+
+
+def report(options: Namespace) -> Result:
+    project = Project.open(options.project)
+    path = user_path(options.html) if options.html else project.path / "report.html"
+    result: dict[str, Any] = project.report(path) | {"path": str(path)}
+    figures, found = result["estimate"], {"Failures found": f"{result['failures']:,}, in {result['labels']:,} labels"}
+    groups = [
+        [f"{number}. {words.group_title(group)}", words.percent(group["share"]), f"{group['found']:,}"]
+        for number, group in enumerate(result["groups"][:_GROUPS_SHOWN], start=1)
+    ]
+    parts = [
+        facts_text((_facts(figures) if figures else {"Accuracy": "not known yet"}) | found),
+        "\n".join([*(figures["notes"] if figures else [result["next_step"]]), *result["notes"]]),
+        "\n".join(words.findings(result)),
+        aligned([["Failure group", "Of the pool", "Confirmed"], *groups]) if groups else "",
+        f"The whole report, with pictures, is in {path}",
+    ]
+    return Result(result, "\n\n".join(filter(None, parts)))
+
+
+def _facts(figures: Mapping[str, Any]) -> dict[str, str]:
+    return {
+        "Accuracy": words.accuracy_text(figures),
+        "Audit labels": f"{figures['audit_labels']:,}",
+        "Failures left": words.unfound_text(figures),
+    }

@@ -1,0 +1,73 @@
+"""Cutting the pool into a few named slices, by sub-folder or by the values of a metadata column."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from failrank.records import Floats, Ints
+
+MOST_SLICES = 20
+_MOST_NUMBERS, _RANGES = 10, 4
+_NO_VALUE, _TOP_FOLDER = "(no value)", "(top folder)"
+
+# The slices' names, and each item's slice.
+Slicing = tuple[list[str], Ints]
+
+
+def by_folder(names: Sequence[str]) -> Slicing | None:
+    """At the first depth that tells any items apart."""
+    folders = [name.split("/")[:-1] for name in names]
+    for depth in range(1, max(map(len, folders)) + 1):
+        values = ["/".join(parts[:depth]) or _TOP_FOLDER for parts in folders]
+        if len(set(values)) > 1:
+            return _by_text(values)
+    return None
+
+
+def by_value(values: Sequence[str]) -> Slicing | None:
+    """Many numbers go by quartile, and dates by day, month or year. None if the values are all alike or all differ."""
+    distinct = set(values) - {""}
+    if len(distinct) > _MOST_NUMBERS and (numbers := _numbers(distinct)):
+        return _by_range(np.array([numbers.get(value, math.nan) for value in values]))
+    if len(distinct) > _MOST_NUMBERS and all(map(_is_date, distinct)):
+        length = next((n for n in (10, 7) if len({value[:n] for value in distinct}) <= MOST_SLICES), 4)
+        values = [value[:length] for value in values]
+    return _by_text([value or _NO_VALUE for value in values])
+
+
+def _by_text(values: Sequence[str]) -> Slicing | None:
+    counts = Counter(values)
+    if len(counts) < 2 or len(counts) > max(len(values) / 2, MOST_SLICES):
+        return None
+    names = sorted(name for name, _ in counts.most_common(MOST_SLICES))
+    place = {name: index for index, name in enumerate(names)}
+    rest = [f"({len(counts) - len(names):,} rarer ones)"] if len(counts) > len(names) else []
+    return [*names, *rest], np.array([place.get(value, len(names)) for value in values])
+
+
+def _by_range(numbers: Floats) -> Slicing:
+    known = ~np.isnan(numbers)
+    edges = np.quantile(numbers[known], np.arange(1, _RANGES) / _RANGES, method="lower")
+    places = np.where(known, np.searchsorted(edges, numbers), _RANGES)
+    used, slices = np.unique(places, return_inverse=True)
+    spans = (numbers[places == place] for place in used)
+    return [_NO_VALUE if np.isnan(span[0]) else f"{span.min():.10g} to {span.max():.10g}" for span in spans], slices
+
+
+def _numbers(values: set[str]) -> dict[str, float] | None:
+    """A lone comma is a decimal one, unless every comma has three digits after it."""
+    decimal_comma = any(len(value.rpartition(",")[2].partition(".")[0]) != 3 for value in values if "," in value)
+    numbers = {}
+    for value in values - {"NA", "N/A", "NaN", "nan", "null", "NULL", "-"}:
+        try:
+            numbers[value] = float(value.replace(",", "." if decimal_comma else ""))
+        except ValueError:
+            return None
+    return numbers if all(map(math.isfinite, numbers.values())) else None
+
+
+def _is_date(value: str) -> bool:
+    return re.match(r"\d{4}-\d\d-\d\d(?:$|[ T])", value) is not None

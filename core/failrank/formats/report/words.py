@@ -1,0 +1,73 @@
+"""A report's findings as sentences."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+Json = Mapping[str, Any]
+
+NO_CLASS = "none of the classes"
+_NAMED = 3
+
+
+def percent(share: float, decimals: int = 1) -> str:
+    """Rounding never makes a share none or all."""
+    step = 10.0**-decimals
+    if 0 < 100 * share < step / 2:
+        return f"<{step:.{decimals}f}%"
+    return f">{100 - step:.{decimals}f}%" if 0 < 100 * (1 - share) < step / 2 else f"{share:.{decimals}%}"
+
+
+def roughly(count: float) -> str:
+    """To two significant digits, or three from a thousand."""
+    whole = round(count)
+    return f"{round(whole, (3 if whole >= 1000 else 2) - math.ceil(math.log10(whole + 1))):,}"
+
+
+def accuracy_text(estimate: Json) -> str:
+    if estimate["low"] == estimate["high"]:
+        return f"{percent(estimate['accuracy'])}, exactly: every image has a label"
+    return f"{percent(estimate['accuracy'])} (95% interval {percent(estimate['low'])} to {percent(estimate['high'])})"
+
+
+def unfound_text(estimate: Json) -> str:
+    low, high = roughly(estimate["unfound_low"]), roughly(estimate["unfound_high"])
+    return f"about {roughly(estimate['unfound'])} ({low} to {high})" if estimate["unfound_high"] else "none"
+
+
+def group_title(group: Json) -> str:
+    true, predicted = ([entry["class"] or NO_CLASS for entry in group[side]] for side in ("true", "predicted"))
+    return f"{_joined(true, 'and')}, taken for {_joined(predicted, 'or')}"
+
+
+def is_behind(figure: Json | None, estimate: Json | None) -> bool:
+    """Whether a class or slice does worse than the pool by more than chance explains."""
+    return bool(figure and estimate and figure["high"] < estimate["accuracy"])
+
+
+def findings(report: Json) -> list[str]:
+    """The few things that a reader should take away."""
+    estimate, lines = report["estimate"], []
+    behind = [entry for entry in report["classes"] if is_behind(entry["recall"], estimate)]
+    if weak := sorted(behind, key=lambda entry: entry["recall"]["value"])[:_NAMED]:
+        named = [f"{entry['class']} ({percent(entry['recall']['value'], 0)} recognised)" for entry in weak]
+        lines.append(f"The weakest class{'es are' if len(weak) > 1 else ' is'} {_joined(named, 'and')}.")
+    for group in report["groups"][:1]:
+        lines.append(
+            f"The largest group of failures is {group_title(group)}: about {percent(group['share'])} of all images."
+        )
+    for slicing in report["slices"]:
+        if names := [entry["name"] for entry in slicing["slices"] if is_behind(entry["accuracy"], estimate)]:
+            lines.append(f"By {slicing['by']}, the model does worse than overall on {_joined(names[:_NAMED], 'and')}.")
+    if review := len(report["review"]):
+        lines.append(f"{review:,} of the {report['labels']:,} labels deserve{'s' * (review == 1)} a second look.")
+    if shared := len((report["shared"] or {}).get("pairs", ())):
+        lines.append(
+            f"The training set has near-copies of {shared:,} of the holdout's {report['shared']['holdout_images']:,} "
+            "images, which flatters any accuracy measured on the holdout."
+        )
+    return lines
+
+
+def _joined(names: Sequence[str], word: str) -> str:
+    return f"{', '.join(names[:-1])} {word} {names[-1]}" if len(names) > 1 else names[0]

@@ -1,0 +1,1 @@
+"""The report of how accurate a model is, and what is wrong with it."""

@@ -1,0 +1,113 @@
+"""Gathering a project's report as plain values, and keeping the latest for the page."""
+
+import hashlib
+from dataclasses import asdict
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+
+from failrank.evaluation import slices
+from failrank.evaluation.breakdown import Breakdown
+from failrank.evaluation.label_review import doubted_labels
+from failrank.jobs.auditing import Survey
+from failrank.jobs.derived import load_signals
+from failrank.jobs.report.groups import Suspicion, describe_groups
+from failrank.jobs.report.overlap import shared_images
+from failrank.ranking.selector import Options
+from failrank.ranking.true_class import FailRank
+from failrank.records import BAD_IMAGE, SKIPPED, Answers, Ints, Progress, is_failure, is_verdict
+from failrank.store.folder import ProjectFolder
+from failrank.store.label_log import LabelLog
+from failrank.store.metadata import stored_metadata
+
+Json = dict[str, Any]
+
+
+def build_report(folder: ProjectFolder, progress: Progress) -> Json:
+    log, version = LabelLog(folder.database, len(folder.names)), folder.versions.current()
+    signals, answers = load_signals(folder, progress, version), log.answers()
+    survey, predicted, settings = Survey(folder, answers, folder.usable()), signals.predicted, folder.settings
+    codes = survey.codes
+    estimate = survey.estimate(predicted, version) if survey.sample else None
+    breakdown = Breakdown(survey.sample, codes, predicted) if survey.sample else None
+    progress("Grouping the failures", 0, 0)
+    ranker = FailRank(signals, Options())
+    suspicion = Suspicion(ranker, codes, estimate.unfound if estimate else None)
+    groups = describe_groups(folder, signals, suspicion)
+    sliced, notes = _slices(folder, codes, predicted, suspicion, breakdown)
+    review = _review(folder, ranker, codes, set(log.reviewed()), progress)
+    shared = shared_images(folder, notes, progress)
+    return {
+        "project": folder.path.name,
+        "model": settings.model.name if settings.model else None,
+        "version": version,
+        "created": datetime.now(UTC).isoformat(timespec="seconds"),
+        "items": len(codes),
+        "labels": int(is_verdict(codes).sum()),
+        "failures": int(is_failure(codes, predicted).sum()),
+        "bad_images": int(np.sum(codes == BAD_IMAGE)),
+        "skipped": int(np.sum(codes == SKIPPED)),
+        "estimate": estimate and asdict(estimate) | {"notes": list(estimate.notes)},
+        "next_step": None if estimate else survey.next_step(),
+        "classes": breakdown.by_class(folder.classes) if breakdown else [],
+        "confusion": breakdown.confusion(folder.classes) if breakdown else [],
+        "groups": groups,
+        "slices": sliced,
+        "review": review,
+        "shared": shared,
+        "notes": notes,
+    }
+
+
+def report_state(folder: ProjectFolder, answers: Answers) -> str:
+    """Changes when the report would."""
+    places = (folder.training_root(), folder.holdout_root())
+    inputs = (folder.versions.current(), places, stored_metadata(folder.database))
+    return hashlib.sha256(answers.actions.tobytes() + ascii(inputs).encode()).hexdigest()[:16]
+
+
+def _slices(
+    folder: ProjectFolder, codes: Ints, predicted: Ints, suspicion: Suspicion, breakdown: Breakdown | None
+) -> tuple[list[Json], list[str]]:
+    """For each way to slice the pool, its slices; and notes on the columns that give none."""
+    rows, notes = range(len(codes)), []
+    slicings = [("Sub-folder", slices.by_folder(folder.names))]
+    for field, values in stored_metadata(folder.database).items():
+        slicings.append((field, slices.by_value([values.get(row, "") for row in rows])))
+        if slicings[-1][1] is None:
+            notes.append(f"The column {field!r} gives no slices: its values are all alike, or nearly all differ.")
+    tallied = {
+        "images": codes != BAD_IMAGE,
+        "labels": is_verdict(codes),
+        "failures": is_failure(codes, predicted),
+        "suspected": suspicion.suspected,
+    }
+
+    def described(names: list[str], places: Ints) -> list[Json]:
+        return [
+            {
+                "name": name,
+                **{title: int(np.sum(mask[places == place])) for title, mask in tallied.items()},
+                "accuracy": breakdown.accuracy(places == place) if breakdown else None,
+            }
+            for place, name in enumerate(names)
+        ]
+
+    return [{"by": field, "slices": described(*slicing)} for field, slicing in slicings if slicing], notes
+
+
+def _review(folder: ProjectFolder, ranker: FailRank, codes: Ints, reviewed: set[int], progress: Progress) -> list[Json]:
+    classes, predicted = folder.classes, ranker.signals.predicted
+    return [
+        {
+            "item": folder.names[doubt.row],
+            "label": classes[codes[doubt.row]],
+            "predicted": classes[predicted[doubt.row]],
+            "neighbors": classes[doubt.neighbors],
+            "suggested": classes[doubt.suggested],
+            "belief": doubt.belief,
+        }
+        for doubt in doubted_labels(ranker, codes, progress)
+        if doubt.row not in reviewed
+    ]

@@ -1,0 +1,44 @@
+"""A report with its project's pictures, as HTML."""
+
+import logging
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from failrank.files import atomic_write, back_up
+from failrank.formats.report.html import ReportHtml, is_report
+from failrank.images.data_uris import encode_file, marked_map, placeholder
+from failrank.jobs.derived import any_map, load_signals
+from failrank.records import no_progress
+from failrank.store.folder import ProjectFolder
+
+_SIDE = 160
+
+
+def report_html(folder: ProjectFolder, report: dict[str, Any]) -> ReportHtml:
+    """Until a map is computed, the context's two main axes stand in for it."""
+    roots = {"pool": folder.image_root(), "train": folder.training_root(), "holdout": folder.holdout_root()}
+    positions = any_map(folder)[1]
+    if positions is None:
+        axes = load_signals(folder, no_progress).context[:, :2]
+        positions = np.pad(axes, ((0, 0), (0, 2 - axes.shape[1])))
+
+    @cache
+    def picture(part: str, name: str) -> str:
+        root = roots[part]
+        return encode_file(root / name, _SIDE) if root else placeholder(f"Row {name} (no image)")
+
+    def place(items: list[str]) -> str:
+        return marked_map(positions, np.array([folder.row_of[item] for item in items]))
+
+    return ReportHtml(report, picture, place)
+
+
+def write_report(folder: ProjectFolder, report: dict[str, Any], path: Path) -> None:
+    content = report_html(folder, report).document()
+    if path.is_file() and path.stat().st_size and not is_report(path):
+        logging.getLogger("failrank").warning("%s was not a report, so it is kept as %s", path, back_up(path))
+    with atomic_write(path) as stream:
+        stream.write(content)

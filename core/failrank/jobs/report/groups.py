@@ -1,0 +1,76 @@
+"""A project's failure groups, by name."""
+
+from typing import Any
+
+import numpy as np
+
+from failrank.evaluation.failure_groups import FailureGroup, calibrated, failure_groups, suspected_rows
+from failrank.ranking.selector import Signals
+from failrank.ranking.true_class import FailRank
+from failrank.records import BAD_IMAGE, UNANSWERED, Floats, Ints, is_failure, is_open, is_verdict
+from failrank.store.folder import ProjectFolder
+
+Json = dict[str, Any]
+
+_MOST_GROUPS, _ITEMS_LISTED = 20, 300
+_EXAMPLES = 8
+_CLASSES_NAMED, _LEAST_SHARE = 3, 0.1
+
+
+class Suspicion:
+    """Each item's chance of being a failure, and its true class if it is: by its label, or else by the ranker.
+
+    With `unfound`, an audit's count of the failures among the unlabeled items, the chances are scaled to agree.
+    """
+
+    def __init__(self, ranker: FailRank, codes: Ints, unfound: float | None) -> None:
+        labels, predicted = np.where(is_verdict(codes), codes, UNANSWERED), ranker.signals.predicted
+        fit, unlabeled = ranker.fit(labels), is_open(codes)
+        self.found, self.pool_size = is_failure(codes, predicted), int(np.sum(codes != BAD_IMAGE))
+        self.chances = self.found.astype(np.float64)
+        self.chances[unlabeled] = (
+            fit.scores[unlabeled] if unfound is None else calibrated(fit.scores[unlabeled], unfound)
+        )
+        self.suspected = np.isin(np.arange(len(codes)), suspected_rows(self.chances, unlabeled))
+        self.true_classes = np.where(unlabeled, ranker.likeliest_other(fit), codes)
+
+
+def describe_groups(folder: ProjectFolder, signals: Signals, suspicion: Suspicion) -> list[Json]:
+    rows = np.flatnonzero(suspicion.found | suspicion.suspected)
+    groups = failure_groups(rows, suspicion.chances[rows], suspicion.true_classes[rows], signals.context)
+    return [_described(group, folder, signals, suspicion) for group in groups[:_MOST_GROUPS]]
+
+
+def _described(group: FailureGroup, folder: ProjectFolder, signals: Signals, suspicion: Suspicion) -> Json:
+    rows, found = group.rows, suspicion.found[group.rows]
+
+    def class_name(code: int) -> str | None:
+        return folder.classes[code] if code >= 0 else None
+
+    def commonest(codes: Ints, weights: Floats) -> list[Json]:
+        kinds, kind = np.unique(codes, return_inverse=True)
+        shares = np.bincount(kind, weights) / weights.sum()
+        first, *others = np.argsort(-shares, kind="stable")[:_CLASSES_NAMED]
+        named = [first, *(place for place in others if shares[place] >= _LEAST_SHARE)]
+        return [{"class": class_name(kinds[place]), "share": float(shares[place])} for place in named]
+
+    # Confirmed ones first, but both kinds where there are both.
+    confirmed = rows[found][: max(_EXAMPLES // 2, _EXAMPLES - int(np.sum(~found)))]
+    return {
+        "true": commonest(suspicion.true_classes[rows], suspicion.chances[rows]),
+        "predicted": commonest(signals.predicted[rows], suspicion.chances[rows]),
+        "found": int(found.sum()),
+        "suspected": int(np.sum(~found)),
+        "failures": group.failures,
+        "share": group.failures / suspicion.pool_size,
+        "examples": [
+            {
+                "item": folder.names[row],
+                "true": class_name(suspicion.true_classes[row]),
+                "predicted": folder.classes[signals.predicted[row]],
+                "found": bool(suspicion.found[row]),
+            }
+            for row in [*confirmed, *rows[~found][:_EXAMPLES]][:_EXAMPLES]
+        ],
+        "items": [folder.names[row] for row in rows[:: len(rows) // (_ITEMS_LISTED + 1) + 1]],
+    }

@@ -1,0 +1,57 @@
+"""The audits that were drawn. A design never changes once it is stored."""
+
+import json
+import sqlite3
+import uuid
+import zlib
+from collections.abc import Callable
+from datetime import UTC, datetime
+
+import numpy as np
+
+from failrank.records import Audit
+from failrank.store.database import Database
+
+
+class Audits:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._read: dict[str, Audit] = {}
+
+    def all(self) -> list[Audit]:
+        """Oldest first, other processes' included."""
+        with self._database.reading() as connection:
+            stored = connection.execute("SELECT id, token FROM audits ORDER BY id").fetchall()
+            self._read = read = {token: self._read.get(token) or _read(connection, number) for number, token in stored}
+        return list(read.values())
+
+    def add(self, draw: Callable[[int], Audit], seed: int, version: int) -> Audit:
+        """`draw` is given the audit's number under the write lock, so that no two audits share their chance."""
+        with self._database.writing() as connection:
+            (number,) = connection.execute("SELECT count(*) + 1 FROM audits").fetchone()
+            audit = draw(number)
+            design = {
+                "sizes": audit.sizes.tolist(),
+                "chances": audit.chances.tolist(),
+                "pool_size": audit.pool_size,
+                "last_action": audit.last_action,
+                "seed": int(seed),
+                "model_version": version,
+                "time": datetime.now(UTC).isoformat(timespec="seconds"),
+            }
+            outside = zlib.compress(np.packbits(np.isin(np.arange(audit.pool_size), audit.outside)).tobytes())
+            connection.execute(
+                "INSERT INTO audits VALUES (?, ?, ?, ?)", [number, uuid.uuid4().hex, json.dumps(design), outside]
+            )
+            draws = enumerate(zip(audit.rows.tolist(), audit.strata.tolist(), strict=True))
+            connection.executemany("INSERT INTO draws VALUES (?, ?, ?, ?)", [(number, n, *pair) for n, pair in draws])
+        return audit
+
+
+def _read(connection: sqlite3.Connection, number: int) -> Audit:
+    text, packed = connection.execute("SELECT design, outside FROM audits WHERE id = ?", [number]).fetchone()
+    draws = connection.execute("SELECT row, stratum FROM draws WHERE audit = ? ORDER BY turn", [number]).fetchall()
+    design, (rows, strata) = json.loads(text), np.array(draws).T
+    outside = np.flatnonzero(np.unpackbits(np.frombuffer(zlib.decompress(packed), dtype=np.uint8)))
+    sizes, chances = np.array(design["sizes"]), np.array(design["chances"])
+    return Audit(rows, strata, sizes, chances, outside, design["pool_size"], design["last_action"])

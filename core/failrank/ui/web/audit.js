@@ -1,0 +1,83 @@
+const AUDIT_SHARES = [0, 10, 20, 33, 50, 100];
+const USUAL_SHARE = 20;
+const USUAL_REACH = 3;
+
+// Decides which turns go to the audit: each answer earns its share of one.
+class AuditMix {
+  constructor(project) {
+    this.keys = { share: `audit-share:${project}`, credit: `audit-credit:${project}` };
+    const share = Number(preference(this.keys.share) ?? USUAL_SHARE);
+    this.share = AUDIT_SHARES.includes(share) ? share : USUAL_SHARE;
+    this.credit = Number(preference(this.keys.credit)) || 0;
+  }
+
+  choose(share) {
+    preference(this.keys.share, (this.share = share));
+  }
+
+  // The server draws nothing until this is so, which leaves a project that is only looked at unchanged.
+  isWanted() {
+    return this.share === 100 || (this.share > 0 && this.answered === true) || this.isDue();
+  }
+
+  isDue(credit = this.credit) {
+    return this.share === 100 || (this.share > 0 && credit + this.share >= 100);
+  }
+
+  after(wasAudit, credit = this.credit) {
+    return Math.max(Math.min(credit + this.share - 100 * wasAudit, 100), 0);
+  }
+
+  count(wasAudit) {
+    this.answered = true;
+    preference(this.keys.credit, (this.credit = this.after(wasAudit)));
+  }
+
+  // Both queues as one, in the order that they will be shown. Each entry is {item, audit}.
+  merge(hunted, audited, onScreen) {
+    const [queues, merged, seen] = [[[...hunted], this.share ? [...audited] : []], [], new Set()];
+    let credit = onScreen === null ? this.credit : this.after(onScreen);
+    while (queues[0].length || queues[1].length) {
+      const audit = queues[1].length > 0 && (this.isDue(credit) || queues[0].length === 0);
+      if (!audit && this.share === 100 && audited.length > 0) break; // More are on their way.
+      const item = queues[Number(audit)].shift();
+      if (seen.has(item)) continue;
+      seen.add(item);
+      merged.push({ item, audit });
+      credit = this.after(audit, credit);
+    }
+    return merged;
+  }
+}
+
+// The share, the interval so far, and what a narrower one would take.
+class AuditBar {
+  constructor(card, reaches) {
+    const select = (name, values, text, onchange) =>
+      element("select", { "aria-label": name, onchange }, ...values.map((value) => element("option", { value }, text(value))));
+    this.share = select("Audit share", AUDIT_SHARES, (share) => `${share}%`, () => card.chooseShare(Number(this.share.value)));
+    this.reach = select("Width of the interval", reaches, (reach) => `±${reach}`, () => {
+      preference("audit-reach", this.reach.value);
+      card.schedule();
+    });
+    this.reach.value = reaches.includes(Number(preference("audit-reach"))) ? preference("audit-reach") : USUAL_REACH;
+    [this.figure, this.needs, this.gaps] = ["fr-estimate", "fr-needs", "fr-gaps"].map((className) => element("span", { className }));
+    this.goal = element("span", {}, "For ", this.reach, " points: ", this.needs);
+    const about = "Random images, with the prediction hidden. Only they can tell how accurate the model is.";
+    this.root = box("fr-audit", element("span", { title: about }, "Audit ", this.share, " of images"), this.figure, this.goal, this.gaps);
+  }
+
+  draw(figure, share, restricted) {
+    this.share.value = share;
+    this.goal.hidden = !figure?.interval;
+    const waiting = share ? "No accuracy figure yet. It comes with the first audit images." : "No accuracy figure: that takes audit images.";
+    const known = figure && [" Accuracy ", element("b", {}, figure.accuracy), figure.interval ? ` (${figure.interval})` : ", exactly"];
+    this.figure.replaceChildren(...(known ?? [waiting]));
+    this.figure.title = figure ? [figure.about, ...figure.notes].join("\n") : "";
+    const more = figure?.needs[this.reach.value];
+    const needed = more === 0 ? "reached" : `about ${more?.toLocaleString("en")} more audit label${more === 1 ? "" : "s"}`;
+    this.needs.textContent = more === null ? "first answer the skipped audit images" : needed;
+    const gaps = figure?.unanswered ? `Widened by ${figure.unanswered} unanswered audit image${figure.unanswered === 1 ? "" : "s"}.` : "";
+    this.gaps.textContent = restricted && share ? "The audit rests while the queue is restricted." : gaps;
+  }
+}

@@ -17,7 +17,7 @@ def test_a_costly_selector_is_computed_while_labeling_goes_on(tmp_path, start, p
     expect(page.locator("option[value=dsa]")).to_be_disabled()
     expect(page.locator("option[value=dsa]")).to_contain_text("needs the training set")
 
-    page.locator(".fr-card select").select_option("bald")
+    page.locator(".fr-bar select").select_option("bald")
     page.get_by_role("button", name="Cancel").click()
     page.get_by_role("button", name="Start again").click()
     expect(page.get_by_role("progressbar")).to_be_visible()

@@ -82,7 +82,7 @@ def test_a_lasso_restricts_the_queue_until_it_is_lifted(small, page, positions):
     page.get_by_role("button", name="Restrict the queue").click()
     assert {answer(page, "1") for _ in range(len(inside) - 1)} < inside
     page.keyboard.press("1")
-    expect(page.locator(".fr-stage")).to_contain_text("Every image in this region")
+    expect(page.locator(".fr-stage")).to_contain_text("Every image in this part of the pool")
     assert set(small.labels()) == inside
     page.get_by_role("button", name="Use the whole pool").click()
     expect(page.locator(IMAGE)).to_be_visible()

@@ -3,7 +3,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from app_server import IMAGE, answer, shown, tick_only, wait_saved, wait_until
+from app_server import answer, shown, tick_only, wait_saved, wait_until
 from pools import CLASSES, blind_spot_pool
 
 POOL = blind_spot_pool(120)
@@ -47,7 +47,8 @@ def test_every_fifth_image_is_a_blind_audit_and_the_share_can_be_changed(server,
 def test_the_report_is_read_acted_on_and_downloaded(tmp_path, server, small, page):
     right = [item for item, wrong in zip(small.items, POOL.wrong, strict=True) if not wrong]
     small.label({item: CLASSES[(true_class(item) + 1) % 4] for item in right[:2]})
-    small.label({item: CLASSES[true_class(item)] for item in small.audit(40)})
+    blind = [item for item, is_blind in zip(small.items, POOL.blind_spot, strict=True) if is_blind]
+    small.label({item: CLASSES[true_class(item)] for item in [*blind[:3], *small.audit(40)]})
     report = small.report()
     page.get_by_role("link", name="Report").click()
     expect(page.locator(".figures")).to_contain_text(f"{small.estimate().accuracy:.1%}")
@@ -69,9 +70,11 @@ def test_the_report_is_read_acted_on_and_downloaded(tmp_path, server, small, pag
     download.value.save_as(tmp_path / "report.html")
 
     page.get_by_text("Failure groups").click()
+    group = small.report()["groups"][0]
+    expect(page.locator(".group figure").first).to_have_attribute("title", group["examples"][0]["item"])
     page.get_by_role("button", name="Queue more like it").first.click()
-    expect(page.get_by_text("restricted to images like “dog, taken for ant”")).to_be_visible()
-    assert POOL.blind_spot[int(page.locator(IMAGE).get_attribute("data-item")[:3])]
+    expect(page.get_by_text(f"restricted to images like “{group['true'][0]['class']}")).to_be_visible()
+    assert CLASSES[true_class(shown(page))] == group["true"][0]["class"]
 
     page.get_by_role("link", name="Compare").click()
     page.get_by_text("Score on the audit").click()

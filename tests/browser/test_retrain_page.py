@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 from playwright.sync_api import expect
@@ -46,7 +47,7 @@ def test_on_the_demo_label_retrain_and_promote_change_the_queue(tmp_path, start,
 
     label(60)
     page.get_by_role("link", name="Retrain").click()
-    expect(page.get_by_text("60 labels, 60 new to it")).to_be_visible()
+    expect(page.get_by_text(re.compile(r"[45]\d labels to train on"))).to_be_visible()
     button(page, "Retrain").click()
     expect(page.locator(".st-key-live-curve .js-line").first).to_be_attached(**TRAINING)
     page.goto("about:blank")

@@ -89,12 +89,13 @@ class FailRank(Selector[TrueClassFit]):
         fit = self.fit(labels)
         return np.exp(log_softmax(fit.sureness * self._all_logits(fit)[:, :-1]), dtype=np.float32)
 
-    def likeliest_other(self, fit: TrueClassFit) -> Ints:
-        """Each item's true class if the model's is wrong: an index, or NONE_OF_THESE."""
+    def likeliest_other(self, fit: TrueClassFit) -> tuple[Ints, Floats]:
+        """Each item's true class if the model's is wrong, an index or NONE_OF_THESE, and its chance in that case."""
         logits = self._all_logits(fit)
         logits[np.arange(len(logits)), self.signals.predicted] = -np.inf
         best = logits.argmax(axis=1)
-        return np.where(best == self._width - 1, NONE_OF_THESE, best)
+        chances = np.exp(log_softmax(fit.sureness * logits).max(axis=1))
+        return np.where(best == self._width - 1, NONE_OF_THESE, best), chances
 
     def _all_logits(self, fit: TrueClassFit) -> Floats:
         votes = self._log((self._graph @ self._marks(fit.labels)).toarray(), NEAR_SMOOTHING)

@@ -18,7 +18,7 @@ _CLASSES_NAMED, _LEAST_SHARE = 3, 0.1
 
 
 class Suspicion:
-    """Each item's chance of being a failure, and its true class if it is: by its label, or else by the ranker.
+    """Each item's true class if it is a failure, and the chance of just that: by its label, or else by the ranker.
 
     With `unfound`, an audit's count of the failures among the unlabeled items, the chances are scaled to agree.
     """
@@ -32,7 +32,10 @@ class Suspicion:
             fit.scores[unlabeled] if unfound is None else calibrated(fit.scores[unlabeled], unfound)
         )
         self.suspected = np.isin(np.arange(len(codes)), suspected_rows(self.chances, unlabeled))
-        self.true_classes = np.where(unlabeled, ranker.likeliest_other(fit), codes)
+        guesses, sureness = ranker.likeliest_other(fit)
+        self.true_classes = np.where(unlabeled, guesses, codes)
+        # Counting every failure would swell the class that the ranker guesses when it is at a loss.
+        self.chances[unlabeled] *= sureness[unlabeled]
 
 
 def describe_groups(folder: ProjectFolder, signals: Signals, suspicion: Suspicion) -> list[Json]:

@@ -70,7 +70,8 @@ def test_on_the_demo_label_retrain_and_promote_change_the_queue(tmp_path, start,
     button(page, "Promote").click()
     expect(page.get_by_text("Version 1 is in use")).to_be_visible(**TRAINING)
     after = project.queue(20)
-    assert (record["labels"], len(project.labels())) == (60, 63)
+    assert len(project.labels()) == 63
+    assert 40 <= record["labels"] < 55  # The audit's images are not among them.
     assert len({entry.item for entry in before} & {entry.item for entry in after}) < 10
     page.get_by_role("link", name="Label").click()
     expect(page.locator(IMAGE)).to_have_attribute("data-item", after[0].item)

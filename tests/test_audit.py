@@ -131,7 +131,7 @@ def test_a_head_is_measured_on_an_audit_that_grows_and_the_estimate_follows_a_pr
     project.label(pool.true_labels(items[:150]) | {items[0]: Answer.NONE_OF_THESE, items[1]: Answer.SKIP})
     record = project.retrain()
     assert (record["holdout"]["images"], record["holdout"]["gain"]["verdict"]) == (149, "better")
-    assert "left out of the figures: 1" in record["notes"][0]
+    assert "skipped or passed over: 1" in record["notes"][1]
     project.label(pool.true_labels(items[150:]))
     project.retrain(control=True)
     assert project.versions()[0]["against_control"]["version"] == 2
@@ -139,6 +139,31 @@ def test_a_head_is_measured_on_an_audit_that_grows_and_the_estimate_follows_a_pr
     project.promote(1)
     assert project.estimate().accuracy > before.accuracy
     assert project.retrain(steps=5)["holdout"]["original"]["accuracy"] < 0.95
+
+
+def test_an_abandoned_audit_makes_nothing_of_hunted_labels_and_can_be_closed(project, pool):
+    items = project.audit(600)
+    hunted = [entry.item for entry in project.queue(150) if entry.item not in items[:3]]
+    project.label(pool.true_labels(hunted))
+    with pytest.raises(FailrankError, match="no accuracy figure"):
+        project.estimate()
+    with pytest.raises(FailrankError, match="audit --close"):
+        project.retrain()
+    project.label(pool.true_labels(items[:3]))
+    assert project.report()["classes"] == []
+    project.label(pool.true_labels(items[:40]))
+    before = project.estimate()
+    assert project.close_audits() == 600 - len(project.labels())
+    assert (project.audit_queue(), project.estimate().accuracy) == ([], before.accuracy)
+    assert project.retrain(steps=5)["holdout"]["images"] == before.audit_labels < 45
+
+
+def test_an_audit_image_that_the_parent_learned_is_no_test_of_its_child(project, pool):
+    project.label(pool.true_labels(range(300)))
+    project.promote(project.retrain(steps=5)["version"])
+    project.undo()
+    project.label(pool.true_labels(items := project.audit(100)))
+    assert project.retrain(steps=5)["holdout"]["images"] == sum(int(item) >= 300 for item in items)
 
 
 def test_selectors_are_scored_on_an_audit_whose_answers_they_never_see(project, pool):

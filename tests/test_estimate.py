@@ -32,6 +32,7 @@ class World:
         self.wrong = fixed.random(size) < self.chances
         self.truth = (self.predicted + self.wrong) % 4
         self.answers, self.audits = Answers.none(size), []
+        self.hunted, self.learned = np.zeros((2, size), dtype=bool)
 
     def answer(self, rows, codes=None):
         self.answers = self.answers.changed(rows, self.truth[rows] if codes is None else codes, 1)
@@ -42,13 +43,17 @@ class World:
 
     def hunt(self, n):
         """As no real ranker could, it finds nothing but failures."""
-        self.answer(np.flatnonzero(self.wrong & is_open(self.answers.codes))[:n])
+        self.answer(rows := np.flatnonzero(self.wrong & is_open(self.answers.codes))[:n])
+        self.hunted[rows] = True
 
     def sample(self):
-        return weighted_sample(counted_parts(self.audits, self.answers), len(self.truth))
+        return weighted_sample(self.parts(), len(self.truth))
+
+    def parts(self):
+        return counted_parts(self.audits, self.answers, self.hunted, self.learned)
 
     def pool(self):
-        return PoolAccuracy(self.sample(), self.answers.codes, self.predicted)
+        return PoolAccuracy(self.sample(), self.answers.codes, self.predicted, self.learned)
 
     def estimate(self):
         pool = self.pool()
@@ -117,6 +122,32 @@ def test_dodging_the_failures_cannot_flatter_the_model(how):
     assert covered >= 56
 
 
+@pytest.mark.parametrize("fixed", [0, 0.5, 1])
+def test_failures_that_a_new_version_learned_are_not_subtracted_twice(fixed):
+    covered = 0
+    for seed in range(60):
+        world = World(seed)
+        world.answer(world.audit(300))
+        world.hunt(300)
+        world.learned = world.hunted.copy()
+        mended = (world.random.random(SIZE) < fixed) & ~world.learned
+        world.predicted = np.where(mended, world.truth, world.predicted)
+        pool = world.pool()
+        covered += pool.fewest <= np.sum(world.truth != world.predicted) <= pool.most
+    assert covered >= 56
+    world.answer(rows := world.audit(300))
+    assert [part.rows.tolist() for part in world.parts()] == [rows.tolist()]
+
+
+def test_a_tiny_audit_does_not_silence_a_large_one_with_gaps_but_a_skipped_one_waits():
+    world = World()
+    world.answer(np.delete(world.audit(1000), np.s_[::14]))
+    before = world.estimate()
+    world.answer(world.audit(1))
+    world.answer(world.audit(300), SKIPPED)
+    assert world.estimate() == pytest.approx(before, abs=0.002)
+
+
 def test_bad_images_leave_the_pool_and_those_of_no_class_fail():
     runs = []
     for seed in range(REPEATS):
@@ -177,7 +208,7 @@ def test_any_history_gives_an_interval_that_the_labels_allow(size, steps, seed):
         elif kind >= 2:
             world.answer(rows[: 1 + count // 4], [None, SKIPPED, BAD_IMAGE, UNANSWERED][kind - 2])
     codes = world.answers.codes
-    if counted_parts(world.audits, world.answers) and (codes >= 0).any():
+    if world.parts() and (codes >= 0).any():
         value, low, high = world.estimate()
         right, judged, open_ = np.sum(codes == world.predicted), np.sum(codes >= 0), is_open(codes).sum()
         assert world.sample().weights.sum() == pytest.approx(size)

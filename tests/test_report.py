@@ -135,6 +135,12 @@ def test_any_column_gives_few_slices_that_share_out_the_items(values):
         assert len({(value, place) for value, place in zip(values, places, strict=True)}) == len(set(values))
 
 
+@pytest.mark.parametrize("spelling", ["{}000.5", "{},000.5", "{}.000,5", "{}\xa0000,5", "{}'000.50"])
+def test_numbers_go_by_quartile_however_they_are_spelled(spelling):
+    names, _ = slices.by_value([*map(spelling.format, range(1, 13)), "n/a", "inf"])
+    assert (names[0], names[-1], len(names)) == ("1000.5 to 3000.5", "(no value)", 5)
+
+
 def test_dates_go_by_month_and_names_that_all_differ_give_no_slices():
     days = [f"2024-{month:02}-{day:02}T10:00" for month in (1, 2) for day in range(1, 28)]
     assert slices.by_value([*days, ""])[0] == ["(no value)", "2024-01", "2024-02"]

@@ -13,6 +13,7 @@ from failrank.evaluation.comparison import Protocol
 from failrank.files import atomic_write, back_up
 from failrank.formats.labels_csv import is_export, labels_as_csv, read_labels
 from failrank.formats.names import ClassMatcher, ItemMatcher
+from failrank.jobs.auditing import close_audits
 from failrank.jobs.comparing import USUAL_BUDGET, USUAL_PICKS, USUAL_SELECTORS, Request
 from failrank.jobs.creation import create_project
 from failrank.jobs.labeled_sets import attach
@@ -150,11 +151,15 @@ class Project:
         """The items that audits have drawn and still wait for, in the order to answer them."""
         return [self._workspace.names[row] for row in self._workspace.survey().owed]
 
+    def close_audits(self) -> int:
+        """End every audit where its answers end, which frees the rest for training. Returns how many were freed."""
+        return close_audits(self._workspace.folder, self._workspace.log.answers())
+
     def estimate(self) -> Estimate:
         """The accuracy on the whole pool of the version in use. Raises FailrankError until an audit has answers."""
         workspace = self._workspace.refresh()
         predicted = workspace.signals.predicted  # First: computing the cache again can set images aside.
-        return workspace.survey().estimate(predicted, workspace.version)
+        return workspace.survey().estimate(predicted)
 
     def report(self, html: PathLike | None = None) -> dict[str, Any]:
         """Accuracy, failure groups, slices and doubtful labels. With `html`, also one file to send to others."""

@@ -106,7 +106,7 @@ class Workspace:
             return start_audit(self.folder, self.log.answers(), chances, self.signals.predicted, n, seed)
 
     def survey(self) -> Survey:
-        return Survey(self.folder, self.log.answers(), self.folder.usable())
+        return Survey(self.folder, self.log.answers(), self.version)
 
     def counts(self, answers: Answers) -> dict[str, int]:
         codes = answers.codes
@@ -127,9 +127,12 @@ class Workspace:
         return top_rows(similarity, np.flatnonzero(self._usable), n)
 
     def around(self, rows: Ints) -> Mask:
-        """Every item that is as near to the middle of these as most of them are."""
+        """Every item that is as near to the middle of these as most of them are, with a prediction usual among them."""
+        predicted = self.signals.predicted
+        uses = np.bincount(predicted[rows], minlength=len(self.classes))
         likeness = self.signals.context @ self.signals.context[rows].mean(axis=0)
-        return np.asarray(likeness >= np.quantile(likeness[rows], _OUTLYING_SHARE, method="lower"))
+        near = likeness >= np.quantile(likeness[rows], _OUTLYING_SHARE, method="lower")
+        return np.asarray(near & (uses[predicted] >= _OUTLYING_SHARE * uses.max()))
 
     def near_duplicates(self, row: int) -> Ints:
         rows = self.signals.duplicates.of(row)

@@ -34,12 +34,20 @@ def test_every_fifth_image_is_a_blind_audit_and_the_share_can_be_changed(server,
     expect(page.locator(".fr-prediction")).to_contain_text("Audit image")
 
     page.get_by_label("Audit share").select_option("100")
+    expect(page.locator(".fr-estimate")).to_contain_text("more audit labels")
     audited = [answer(page, str(1 + true_class(shown(page)))) for _ in range(24)]
     wait_saved(page)
     assert audited[: len(drawn)] == drawn
     estimate = small.estimate()
     expect(page.locator(".fr-estimate")).to_contain_text(f"{estimate.low:.1%} to {estimate.high:.1%}")
     expect(page.locator(".fr-needs")).to_have_text(re.compile(r"about \d+ more audit labels"))
+    skipped = answer(page, "s")
+    for _ in range(8):
+        answer(page, str(1 + true_class(shown(page))))
+    page.get_by_role("button", name="Answer 1 skipped audit image").click()
+    expect(page.locator(IMAGE)).to_have_attribute("data-item", skipped)
+    answer(page, "1")
+    expect(page.get_by_role("button", name="skipped audit image")).to_be_hidden()
     page.get_by_label("Audit share").select_option("0")
     expect(page.locator(".fr-prediction .fr-button")).to_have_count(4)
 
@@ -58,7 +66,7 @@ def test_the_report_is_read_acted_on_and_downloaded(tmp_path, server, small, pag
     expect(page.locator(".fr-report figure").first).to_contain_text(first["item"])
     page.get_by_role("button", name="Take the suggestion").first.click()
     wait_until(lambda: small.labels()[first["item"]] == CLASSES[true_class(first["item"])])
-    expect(page.locator(".fr-report figure").first).not_to_contain_text(first["item"])
+    expect(page.get_by_text(f"Now: {first['suggested']}")).to_be_visible()
 
     page.get_by_text("Slices", exact=True).click()
     (tmp_path / "about.csv").write_text("".join(["item,site\n", *(f"{i},<u>{int(i[:3]) % 2}\n" for i in small.items)]))

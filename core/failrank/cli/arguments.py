@@ -58,7 +58,9 @@ def build_parser() -> argparse.ArgumentParser:
     _add_comparison(ending("compare", commands.compare, "compare selectors by simulated labeling, or by their picks"))
 
     audit = ending("audit", reporting.audit, "list the random images to label for an accuracy figure")
-    audit.add_argument("-n", type=int, help="draw this many anew (default: those still waiting, or else 100 new ones)")
+    either = audit.add_mutually_exclusive_group()
+    either.add_argument("--close", action="store_true", help="end every audit where its answers end")
+    either.add_argument("-n", type=int, help="draw this many anew (default: those still waiting, or else 100 new ones)")
     audit.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
     ending("estimate", reporting.estimate, "give the model's accuracy on the pool, with its interval")
     report = ending("report", reporting.report, "report accuracy, failure groups, slices and doubtful labels")

@@ -18,6 +18,9 @@ _GROUPS_SHOWN = 5
 
 def audit(options: Namespace) -> Result:
     project = Project.open(options.project)
+    if options.close:
+        freed = project.close_audits()
+        return Result({"freed": freed}, f"Images that no audit waits for any longer: {freed:,}. Every answer is kept.")
     items = project.audit_queue() if options.n is None else []
     if items:
         print("These were drawn before, and still need an answer. -n draws a new audit.")
@@ -25,8 +28,8 @@ def audit(options: Namespace) -> Result:
         items = project.audit(_USUAL_AUDIT if options.n is None else options.n, options.seed)
     if items:
         quoted = shlex.quote(options.project)
-        print(f"Label them in this order: in `failrank serve {quoted}`, or in a file for `failrank import`.")
-    return Result(items, "\n".join(items) or "There is nothing to draw.")
+        print(f"Label them in this order: in `failrank serve {quoted}`, or as item,label rows for `failrank import`.")
+    return Result(items, "\n".join(items) or "No image was drawn.")
 
 
 def estimate(options: Namespace) -> Result:

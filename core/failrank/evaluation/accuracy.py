@@ -18,9 +18,12 @@ class PoolAccuracy:
 
     The interval is Wilson's, carried over to strata: it holds each total of failures that the sample would not
     refute, under the variance that the sample would have if that total were true.
+
+    The `learned` items count with their earlier prediction. Where an audit's draws stand for some of them too, that
+    part of its failures is taken out again, and it is not known how large that is.
     """
 
-    def __init__(self, sample: Sample, codes: Ints, predicted: Ints) -> None:
+    def __init__(self, sample: Sample, codes: Ints, predicted: Ints, learned: Mask) -> None:
         self._sample, own = sample, codes[sample.rows]
         self._wrong, self._unknown = is_failure(own, predicted[sample.rows]).astype(np.float64), is_open(own)
         self._bad = own == BAD_IMAGE
@@ -28,9 +31,12 @@ class PoolAccuracy:
         self._judged = len(codes) - self.open - int(np.sum(codes == BAD_IMAGE))
         self.size = float(np.clip(sample.weights @ ~self._bad, self._judged, self._judged + self.open))
         self.unknown = float(sample.weights @ self._unknown)
+        twice = 1 - sample.exact[learned]
+        self.learned_since = float(twice.sum())
+        self._found_since = float(twice @ is_failure(codes[learned], predicted[learned]))
         self.labels = int(np.sum(sample.drawn & ~self._unknown))
         rates = self._stratum_rates(self._wrong, sample.drawn & ~self._unknown & ~self._bad)[0]
-        self._sampled = self._total(np.where(sample.drawn, rates, 0.5))
+        self._sampled = self._total(np.where(sample.drawn, rates, 0.5)) + self._found_since - self.learned_since / 2
         self._ends = [self._end(-1), self._end(1)]
         self.failures = self._possible(self._sampled)
         self.fewest, self.most = self._failures_between(1.0)
@@ -77,6 +83,7 @@ class PoolAccuracy:
         turning = sample.drawn * room * (1 - room + _BLIND_SPOTS)
         variance = sample.leverage @ (inflation * rates * (1 - rates))
         slope, bend = sample.leverage @ (turning * (2 * room - 1)), sample.leverage @ turning**2
+        total += self._found_since - self.learned_since * (sign < 0)
         return total, float(sample.weights @ turning), float(variance), float(slope), float(bend)
 
     def _stratum_rates(self, outcomes: Floats, counted: Mask) -> tuple[Floats, Floats]:

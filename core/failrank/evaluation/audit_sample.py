@@ -10,8 +10,9 @@ from failrank.records import UNANSWERED, Answers, Audit, Floats, Ints, Mask, is_
 
 # About an interval's width after one label, to weigh more labels against the gaps between them.
 _WIDTH_OF_ONE = 1.3
-# An audit with more gaps than this would widen the interval, and waits if another can do without it.
-_MOST_GAPS = 0.05
+# Fewer skips than this never make an audit wait, or those with the hardest images would be the ones left out.
+_MOST_SKIPS = 0.5
+_ANSWERS_TO_START = 3
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Sample:
     leverage: Floats  # what each adds to a total's variance, for a unit variance of its own; 0 if it was not drawn
     strata: Ints  # the same for like strata of different audits; -1 if it was not drawn
     chances: Floats  # of failure, as the ranker saw its stratum
+    exact: Floats  # (N,), the share of the audits that could not draw each item
 
     @property
     def drawn(self) -> Mask:
@@ -51,16 +53,37 @@ class Part:
         return np.asarray((self.audit.sizes / np.bincount(self.strata))[self.strata])
 
 
-def counted_parts(audits: Sequence[Audit], answers: Answers) -> list[Part]:
-    """Answers count in the order drawn, since those given out of turn may have been picked for what they show.
+def counted_parts(audits: Sequence[Audit], answers: Answers, hunted: Mask, learned: Mask) -> list[Part]:
+    """The audits that give the narrowest interval together, judged by their counts and gaps and never by outcomes.
 
-    Shares follow from the counts alone and never from the outcomes, which keeps every total unbiased.
+    `hunted` marks the answers that a selector asked for, and `learned` the items that the model was trained on.
     """
-    started = [(audit, *_reach(audit, answers)) for audit in audits if not audit.owed(answers).all()]
-    whole = [entry for entry in started if entry[2] <= _MOST_GAPS] or sorted(started, key=lambda entry: entry[2])[:1]
-    frames = [float(audit.sizes.sum()) for audit, _, _ in whole]
-    precisions = [n / (size * (size - n + 1e-6)) for (_, n, _), size in zip(whole, frames, strict=True)]
-    return [Part(audit, n, own / sum(precisions)) for (audit, n, _), own in zip(whole, precisions, strict=True)]
+    started = [(audit, n) for audit in audits if (n := reach(audit, answers, hunted))]
+    if not started:
+        return []
+    gaps = np.array([_unknown_share(audit, n, answers, learned) for audit, n in started])
+    counts, frames = np.array([n for _, n in started]), np.array([float(audit.sizes.sum()) for audit, _ in started])
+    precisions = counts / (frames * (frames - counts + 1e-6))
+    order = np.argsort(gaps, kind="stable")
+    joint_gaps = np.cumsum((precisions * gaps)[order]) / np.cumsum(precisions[order])
+    widths = joint_gaps + _WIDTH_OF_ONE / np.sqrt(np.cumsum(counts[order]))
+    chosen = np.sort(order[: np.argmin(widths) + 1])
+    shares = precisions / precisions[chosen].sum()
+    return [Part(started[place][0], started[place][1], float(shares[place])) for place in chosen]
+
+
+def reach(audit: Audit, answers: Answers, hunted: Mask) -> int:
+    """How many of the draws count: none, or at least one sweep.
+
+    They count in the order drawn, since answers out of turn may have been picked for what they show.
+    """
+    owed, sweep = audit.owed(answers), min(len(audit.sizes), len(audit.rows))
+    unbroken, asked = int(np.argmax(np.append(owed, True))), np.flatnonzero(~owed & ~hunted[audit.rows])
+    if len(asked) == 0 and unbroken < min(_ANSWERS_TO_START, len(owed)):
+        return 0
+    least = max(sweep, int(asked[0]) + 1 if len(asked) else 0)
+    counts = np.arange(least, max(least, unbroken, int(asked.max(initial=0)) + 1) + 1)
+    return int(counts[np.argmin(_WIDTH_OF_ONE / np.sqrt(counts) + np.cumsum(owed)[counts - 1] / counts)])
 
 
 def weighted_sample(parts: Sequence[Part], pool_size: int) -> Sample:
@@ -75,11 +98,12 @@ def weighted_sample(parts: Sequence[Part], pool_size: int) -> Sample:
         like = len(audit.sizes) * STRATA + part.strata
         entries.append((part.rows, weights, leverage, like, audit.chances[part.strata]))
     entries.append(_not_drawn(np.flatnonzero(exact), exact[exact > 0]))
-    return Sample(*(np.concatenate(column) for column in zip(*entries, strict=True)))
+    rows, weights, leverage, strata, chances = (np.concatenate(column) for column in zip(*entries, strict=True))
+    return Sample(rows, weights, leverage, strata, chances, exact)
 
 
 def census(pool_size: int) -> Sample:
-    return Sample(*_not_drawn(np.arange(pool_size), np.ones(pool_size)))
+    return Sample(*_not_drawn(np.arange(pool_size), np.ones(pool_size)), np.ones(pool_size))
 
 
 def owed_rows(audits: Sequence[Audit], answers: Answers) -> Ints:
@@ -106,11 +130,9 @@ def _not_drawn(rows: Ints, weights: Floats) -> tuple[Ints, Floats, Floats, Ints,
     return rows, weights, np.zeros(len(rows)), np.full(len(rows), -1), np.zeros(len(rows))
 
 
-def _reach(audit: Audit, answers: Answers) -> tuple[int, float]:
-    """How many draws count, at least one sweep, and the share of the pool that the audit then has no answer for."""
-    owed = audit.owed(answers)
-    counts, gaps = np.arange(1, len(owed) + 1), np.cumsum(owed)
-    widths = np.where(counts >= max(len(audit.sizes), int(owed.argmin()) + 1), _WIDTH_OF_ONE / np.sqrt(counts), np.inf)
-    best = int(np.argmin(widths + gaps / counts))
+def _unknown_share(audit: Audit, reached: int, answers: Answers, learned: Mask) -> float:
+    """The share of the pool that the audit has no outcome for."""
+    gaps, unanswered = audit.owed(answers)[:reached].mean(), is_open(answers.codes[audit.rows[:reached]]).mean()
     lost = np.sum(answers.codes[audit.outside] == UNANSWERED) + is_open(answers.codes[audit.pool_size :]).sum()
-    return best + 1, float(gaps[best] / counts[best] + lost / len(answers.codes))
+    since = learned[: audit.pool_size].sum() - learned[audit.outside].sum()
+    return float((unanswered if unanswered > _MOST_SKIPS else gaps) + (lost + since) / len(answers.codes))

@@ -2,8 +2,10 @@
 
 import math
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from failrank.records import Floats, Ints
 
 MOST_SLICES = 20
 _MOST_NUMBERS, _RANGES = 10, 4
+_NUMERIC_SHARE = 0.8
 _NO_VALUE, _TOP_FOLDER = "(no value)", "(top folder)"
 
 # The slices' names, and each item's slice.
@@ -58,15 +61,15 @@ def _by_range(numbers: Floats) -> Slicing:
 
 
 def _numbers(values: set[str]) -> dict[str, float] | None:
-    """A lone comma is a decimal one, unless every comma has three digits after it."""
-    decimal_comma = any(len(value.rpartition(",")[2].partition(".")[0]) != 3 for value in values if "," in value)
-    numbers = {}
-    for value in values - {"NA", "N/A", "NaN", "nan", "null", "NULL", "-"}:
-        try:
-            numbers[value] = float(value.replace(",", "." if decimal_comma else ""))
-        except ValueError:
-            return None
-    return numbers if all(map(math.isfinite, numbers.values())) else None
+    """If nearly all are numbers; the rest, such as "n/a", have no value. `1,234` is read as the others suggest."""
+    plain = {value: re.sub(r"[\s']", "", unicodedata.normalize("NFKC", value)) for value in values}
+    decimal_comma = any(re.fullmatch(r"[-+\d.]*,(\d\d?|\d{4,})|.*\..*,\d+|-?0,\d+", text) for text in plain.values())
+    numbers: dict[str, float] = {}
+    for value, text in plain.items():
+        with suppress(ValueError):
+            number = float(text.replace(".", "").replace(",", ".") if decimal_comma else text.replace(",", ""))
+            numbers |= {value: number} if math.isfinite(number) else {}
+    return numbers if len(numbers) >= _NUMERIC_SHARE * len(values) else None
 
 
 def _is_date(value: str) -> bool:

@@ -8,10 +8,32 @@ import numpy as np
 from failrank.errors import FailrankError
 from failrank.evaluation.accuracy import PoolAccuracy
 from failrank.evaluation.audit_design import draw_audit
-from failrank.evaluation.audit_sample import Sample, census, counted_parts, drawn_mask, owed_rows, weighted_sample
-from failrank.records import BAD_IMAGE, NONE_OF_THESE, Answers, Audit, Estimate, Floats, Ints, Mask, is_open
+from failrank.evaluation.audit_sample import (
+    Sample,
+    census,
+    counted_parts,
+    drawn_mask,
+    owed_rows,
+    reach,
+    weighted_sample,
+)
+from failrank.records import (
+    BAD_IMAGE,
+    NONE_OF_THESE,
+    SKIPPED,
+    WITH_LABEL,
+    Answers,
+    Audit,
+    Estimate,
+    Floats,
+    Ints,
+    Mask,
+    is_open,
+    is_verdict,
+)
 from failrank.store.folder import ProjectFolder
 
+_MOST_PASSED_OVER, _MOST_UNANSWERED = 0.1, 0.25
 HOW_TO_AUDIT = (
     "Labels from the queue are the hardest images, so they give no accuracy figure. That takes an audit, a random "
     "sample: label the audit images that the Label page mixes in, or those that `failrank audit` draws."
@@ -31,15 +53,43 @@ def start_audit(folder: ProjectFolder, answers: Answers, chances: Floats, predic
     return folder.audits.add(draw, seed, folder.versions.current()).rows
 
 
-class Survey:
-    """The audits under one set of answers. An image that can no longer be read counts as a bad one."""
+def close_audits(folder: ProjectFolder, answers: Answers) -> int:
+    """End every audit where its answers end. Returns how many items are no longer waited for."""
+    hunted, before = _hunted(folder, answers), len(owed_rows(folder.audits.all(), answers))
+    folder.audits.shorten(lambda audit: reach(audit, answers, hunted))
+    return before - len(owed_rows(folder.audits.all(), answers))
 
-    def __init__(self, folder: ProjectFolder, answers: Answers, usable: Mask) -> None:
-        self._folder, self.audits = folder, folder.audits.all()
-        self.codes = np.where(~usable & is_open(answers.codes), BAD_IMAGE, answers.codes)
+
+def _hunted(folder: ProjectFolder, answers: Answers) -> Mask:
+    hunted = np.zeros(len(answers.codes), dtype=bool)
+    hunted[[row for row, action in folder.audits.hunted_draws() if answers.actions[row] == action]] = True
+    return hunted
+
+
+class Survey:
+    """The audits under one set of answers. An image that can no longer be read counts as a bad one.
+
+    `version` is the model to be judged. It matters only for the labels that it was trained on.
+    """
+
+    def __init__(self, folder: ProjectFolder, answers: Answers, version: int = 0) -> None:
+        self._folder, self._version, self.audits = folder, version, folder.audits.all()
+        self.codes = np.where(~folder.usable() & is_open(answers.codes), BAD_IMAGE, answers.codes)
         self._answers = replace(answers, codes=self.codes)
-        self.parts = counted_parts(self.audits, self._answers)
+        self._learned = np.zeros(len(self.codes), dtype=bool)
+        if version:
+            self._learned = (folder.versions.array(version, "use") == WITH_LABEL) & is_verdict(self.codes) & ~self.drawn
+        self.parts = counted_parts(self.audits, self._answers, _hunted(folder, answers), self._learned)
         self.owed = owed_rows(self.audits, self._answers)
+
+    @cached_property
+    def is_representative(self) -> bool:
+        """Whether the answers can stand for their gaps too, as every figure but the pool's accuracy needs."""
+        if not (self.parts and is_open(self.codes).any()):
+            return not is_open(self.codes).any()
+        passed_over = sum(part.share * part.audit.owed(self._answers)[: part.reached].mean() for part in self.parts)
+        unanswered = sum(part.share * is_open(self.codes[part.rows]).mean() for part in self.parts)
+        return bool(passed_over <= _MOST_PASSED_OVER and unanswered <= _MOST_UNANSWERED)
 
     @cached_property
     def drawn(self) -> Mask:
@@ -63,10 +113,20 @@ class Survey:
         """How many answers to drawn items do not count yet."""
         return len(np.setdiff1d(np.flatnonzero(self.drawn & ~is_open(self.codes)), self.counted_rows))
 
-    def accuracy(self, predicted: Ints) -> PoolAccuracy | None:
-        return None if self.sample is None else PoolAccuracy(self.sample, self.codes, predicted)
+    @cached_property
+    def skipped(self) -> Ints:
+        """The counted draws that were skipped."""
+        return np.setdiff1d(self.counted_rows[self.codes[self.counted_rows] == SKIPPED], self.owed)
 
-    def estimate(self, predicted: Ints, version: int) -> Estimate:
+    @cached_property
+    def to_first_sweep(self) -> int:
+        """How many more answers until some audit has one from each stratum. Before that, the interval says little."""
+        return min((int(audit.owed(self._answers)[: len(audit.sizes)].sum()) for audit in self.audits), default=0)
+
+    def accuracy(self, predicted: Ints) -> PoolAccuracy | None:
+        return None if self.sample is None else PoolAccuracy(self.sample, self.codes, predicted, self._learned)
+
+    def estimate(self, predicted: Ints) -> Estimate:
         if (pool := self.accuracy(predicted)) is None:
             raise FailrankError(f"{self._folder.path}: has no accuracy figure yet. {self.next_step()}")
         codes = self.codes[self.counted_rows]
@@ -81,22 +141,24 @@ class Survey:
             none_of_these=int(np.sum(codes == NONE_OF_THESE)),
             bad_images=int(np.sum(codes == BAD_IMAGE)),
             unanswered=int(np.sum(is_open(codes))),
-            notes=tuple(self._notes(pool, codes, version)),
+            notes=tuple(self._notes(pool, codes)),
         )
 
     def next_step(self) -> str:
         if len(self.owed):
             return f"Label the audit's images in the order drawn; the next is {self._folder.names[self.owed[0]]}."
-        return HOW_TO_AUDIT
+        return "Answer the skipped audit images, on the Label page, or draw more." if self.parts else HOW_TO_AUDIT
 
-    def _notes(self, pool: PoolAccuracy, codes: Ints, version: int) -> list[str]:
+    def _notes(self, pool: PoolAccuracy, codes: Ints) -> list[str]:
         size, gaps = len(self.codes), int(is_open(codes).sum())
         outside, bad, notes = np.sum(codes == NONE_OF_THESE), size - pool.size, []
         either_way = "The interval holds whether the model is right or wrong on them"
-        if gaps:
+        if self.to_first_sweep and pool.open:
+            notes.append(f"The audit has only begun. Its interval narrows after {self.to_first_sweep} more answers.")
+        elif gaps:
             notes.append(
                 f"Audit images that were skipped or passed over: {gaps:,}. {either_way}, which widens it by "
-                f"{100 * pool.unknown / size:.1f} points. Answer them to narrow it."
+                f"{100 * pool.unknown / size:.1f} points."
             )
         elif pool.unknown >= 0.5:
             notes.append(
@@ -112,12 +174,17 @@ class Survey:
             )
         if self.waiting and pool.open:
             notes.append(
-                f"Audit answers that do not count yet: {self.waiting:,}. An audit counts from its first dozen "
-                "answers on, in the order drawn."
+                f"Audit answers that do not count yet: {self.waiting:,}. They will once the images drawn "
+                "with them have answers too."
             )
-        if version:
+        if version := self._version:
             notes.append(
                 f"Images that version {version} was trained on count with the prediction that they had before, since "
                 "a learned answer says nothing of the model."
+            )
+        if pool.learned_since >= 0.5:
+            notes.append(
+                f"About {pool.learned_since:,.0f} of those were labeled after the audit was drawn, which widens the "
+                f"interval by {100 * pool.learned_since / size:.1f} points. New audit images narrow it again."
             )
         return notes

@@ -101,9 +101,9 @@ def _on_audit(
 ) -> Json:
     """Each audit judges the orders that follow from the labels before it, so no selector has seen its answers."""
     answers = LabelLog(folder.database, len(folder.names)).answers()
-    survey = Survey(folder, answers, folder.usable())
-    if not (parts := survey.parts):
-        raise FailrankError(f"{folder.path}: has no audit labels to compare on. {survey.next_step()}")
+    survey = Survey(folder, answers)
+    if not ((parts := survey.parts) and survey.is_representative):
+        raise FailrankError(f"{folder.path}: has no audit labels to compare on, or too many gaps. {survey.next_step()}")
     rows = np.concatenate([part.rows for part in parts])
     wrong = is_failure(survey.codes[rows], signals.predicted[rows])
     if (failures := len(np.unique(rows[wrong]))) < _FEWEST_FAILURES:

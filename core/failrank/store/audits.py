@@ -1,4 +1,4 @@
-"""The audits that were drawn. A design never changes once it is stored."""
+"""The audits that were drawn. Once stored, an audit can only be cut short."""
 
 import json
 import sqlite3
@@ -9,8 +9,10 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from failrank.records import Audit
+from failrank.records import REVIEW, Audit
 from failrank.store.database import Database
+
+_WITH_DRAWS = "SELECT id, token FROM audits WHERE EXISTS (SELECT 1 FROM draws WHERE audit = id) ORDER BY id"
 
 
 class Audits:
@@ -21,7 +23,7 @@ class Audits:
     def all(self) -> list[Audit]:
         """Oldest first, other processes' included."""
         with self._database.reading() as connection:
-            stored = connection.execute("SELECT id, token FROM audits ORDER BY id").fetchall()
+            stored = connection.execute(_WITH_DRAWS).fetchall()
             self._read = read = {token: self._read.get(token) or _read(connection, number) for number, token in stored}
         return list(read.values())
 
@@ -46,6 +48,19 @@ class Audits:
             draws = enumerate(zip(audit.rows.tolist(), audit.strata.tolist(), strict=True))
             connection.executemany("INSERT INTO draws VALUES (?, ?, ?, ?)", [(number, n, *pair) for n, pair in draws])
         return audit
+
+    def shorten(self, length: Callable[[Audit], int]) -> None:
+        with self._database.writing() as connection:
+            for number, _ in connection.execute(_WITH_DRAWS).fetchall():
+                kept = length(_read(connection, number))
+                connection.execute("DELETE FROM draws WHERE audit = ? AND turn >= ?", [number, kept])
+                connection.execute("UPDATE audits SET token = ? WHERE id = ?", [uuid.uuid4().hex, number])
+
+    def hunted_draws(self) -> list[tuple[int, int]]:
+        """The row and action of each answer to a drawn item that a selector asked for."""
+        query = "SELECT row, action FROM draws CROSS JOIN events USING (row) WHERE selector != ?"
+        with self._database.reading() as connection:
+            return connection.execute(query, [REVIEW]).fetchall()
 
 
 def _read(connection: sqlite3.Connection, number: int) -> Audit:

@@ -23,18 +23,25 @@ def audit_stream(workspace: Workspace, wanted: bool) -> tuple[Ints, Json]:
         size = min(_DRAWN, max(int(_MOST_OF_POOL * is_open(survey.codes).sum()), _LOW_STOCK))
         workspace.audit(size, seed=0, background=True)
         survey = workspace.survey()
-    rows, predicted = survey.owed[:_HELD], workspace.signals.predicted
+    rows, skipped, predicted = survey.owed[:_HELD], survey.skipped[:_HELD], workspace.signals.predicted
     figure = None
-    if pool := survey.accuracy(predicted):
-        estimate = survey.estimate(predicted, workspace.version)
+    if (pool := survey.accuracy(predicted)) and not (pool.open and survey.to_first_sweep):
+        estimate = survey.estimate(predicted)
         needs = {reach: pool.labels_for(reach / 50) for reach in _REACHES}
         figure = {
             "accuracy": percent(estimate.accuracy),
             "interval": f"{percent(estimate.low)} to {percent(estimate.high)}" if pool.open else None,
             "about": f"95% interval, from {counted(estimate.audit_labels, 'audit label')}. "
             f"Failures not yet found: {unfound_text(vars(estimate))}.",
-            "unanswered": estimate.unanswered,
+            "waiting": survey.waiting if pool.open else 0,
             "notes": estimate.notes,
             "needs": {reach: more and max(more - survey.waiting, 1) for reach, more in needs.items()},
         }
-    return rows, {"queue": [workspace.names[row] for row in rows], "figure": figure, "reaches": _REACHES}
+    return np.concatenate([rows, skipped]), {
+        "queue": [workspace.names[row] for row in rows],
+        "skipped": [workspace.names[row] for row in skipped],
+        "skips": len(survey.skipped),
+        "figure": figure,
+        "toFirstFigure": survey.to_first_sweep,
+        "reaches": _REACHES,
+    }

@@ -54,7 +54,8 @@ def show_compare_page() -> None:
     if busy:
         return
     if result is None:
-        notice(_NEXT_STEP[mode])
+        unaudited = mode == "audit" and not workspace.survey().parts
+        notice("This needs an audit. Label some audit images on the Label page." if unaudited else _NEXT_STEP[mode])
         return
     remark(comparison_of(result))
     for note in result["notes"]:

@@ -43,33 +43,28 @@ def show_report_page() -> None:
         "Shared images": _shared,
     }
     with top:
-        report = _current_report(workspace, arriving)
+        report, stale = _current_report(workspace, arriving)
         html = report_html(workspace.folder, report) if report else None
-        if report and html:
+        if html:
             st.html(html.section("figures"))
     with st.container(horizontal=True, vertical_alignment="center"):
-        first = next(iter(views))
+        first, off = next(iter(views)), html is None
         view = st.segmented_control(
-            "View",
-            list(views),
-            default=first,
-            required=True,
-            key=_VIEW,
-            label_visibility="collapsed",
-            disabled=not html,
+            "View", list(views), default=first, required=True, key=_VIEW, label_visibility="collapsed", disabled=off
         )
         if html:
-            about = "One file with its pictures, which opens in any browser."
-            name, icon = "report.html", ":material/download:"
-            st.download_button(
-                "Download as HTML", html.document, name, "text/html", help=about, icon=icon, on_click="ignore"
-            )
+            icon = ":material/download:"
+            st.download_button("Download as HTML", html.document, "report.html", icon=icon, on_click="ignore")
+            # Always there, so that nothing moves under the pointer when a label changes.
+            title = "Update: labels changed" if stale else "Up to date"
+            if st.button(title, icon=":material/refresh:", disabled=not stale, width=230):
+                _update()
     if report and html:
         views[view or first](session, report, html)
 
 
-def _current_report(workspace: Workspace, arriving: bool) -> Json | None:
-    """The kept report. One that is out of date is made again on arrival, but stays put while it is being worked on."""
+def _current_report(workspace: Workspace, arriving: bool) -> tuple[Json | None, bool]:
+    """The kept report, and whether it is out of date. It is made again on arrival, and not while it is worked on."""
     running = workspace.is_running("report")  # First, or a job that ends in between would start again.
     report, state = kept(workspace.folder, "report"), report_state(workspace.folder, workspace.log.answers())
     stale = report is None or report["state"] != state
@@ -80,17 +75,12 @@ def _current_report(workspace: Workspace, arriving: bool) -> Json | None:
             job_panel(job, restart=lambda: workspace.start_report(state))
             if report:
                 remark("Meanwhile, this is the last report.")
-        elif stale:
-            with st.container(horizontal=True, vertical_alignment="center"):
-                remark("The project has changed since this report was made.")
-                if st.button("Update the report"):
-                    _update()
-    return report
+    return report, stale and not workspace.is_running("report")
 
 
 def _findings(session: Session, report: Json, html: ReportHtml) -> None:
     st.html(html.section("findings"))
-    if not report["estimate"]:
+    if report["next_step"]:
         st.page_link(page_path("label"), label="Go to labeling", icon=":material/arrow_forward:")
     heading("How the figures were made")
     st.html(html.section("method"))
@@ -112,11 +102,11 @@ def _groups(session: Session, report: Json, html: ReportHtml) -> None:
 
 
 def _classes(session: Session, report: Json, html: ReportHtml) -> None:
-    if report["estimate"]:
+    if report["classes"]:
         for section in ("classes", "confusion"):
             st.html(html.section(section))
     else:
-        notice("Precision, recall and the confusion matrix need audit labels too. Label some on the Label page.")
+        notice("Precision, recall and the confusion matrix need more audit labels. Give some on the Label page.")
 
 
 def _slices(session: Session, report: Json, html: ReportHtml) -> None:

@@ -97,7 +97,7 @@ def _readiness(workspace: Workspace) -> None:
     has_model, roots = folder.settings.model is not None, (folder.training_root(), folder.holdout_root())
     if not (has_model and roots[1]):
         survey = workspace.survey()
-        if audited := int(is_verdict(survey.codes[survey.counted_rows]).sum()):
+        if survey.is_representative and (audited := int(is_verdict(survey.codes[survey.counted_rows]).sum())):
             remark(f"A round is measured on your {counted(audited, 'audit label')}. More of them make its gain surer.")
         else:
             notice(words.unmeasured("model" if has_model else "head"), "warning")

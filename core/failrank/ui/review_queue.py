@@ -8,14 +8,14 @@ from failrank.formats.report.html import ReportHtml
 from failrank.records import BAD_IMAGE, NONE_OF_THESE
 from failrank.ui.describe import answer_title
 from failrank.ui.gallery import undo_button
-from failrank.ui.widgets import showing_errors
+from failrank.ui.widgets import notice, showing_errors
 from failrank.workspace import Workspace
 
 _SHOWN = 6
 
 
 def show_review_queue(workspace: Workspace, report: dict[str, Any], html: ReportHtml) -> None:
-    """A label leaves the queue once it is kept or changed, here or elsewhere."""
+    """A card that is dealt with stays in its place until the next are asked for, so a second click hits no other."""
     classes, row_of = workspace.classes, workspace.folder.row_of
     codes, reviewed = workspace.log.answers().codes, set(workspace.log.reviewed())
     waiting = [
@@ -23,31 +23,42 @@ def show_review_queue(workspace: Workspace, report: dict[str, Any], html: Report
         for entry in report["review"]
         if (row := row_of[entry["item"]]) not in reviewed and answer_title(codes[row], classes) == entry["label"]
     ]
-    st.html(html.section("about_review", len(waiting)))
-
-    def store(row: int, code: int) -> None:
-        with showing_errors():
-            workspace.log.record_review({row: code})
-
-    def store_chosen(row: int, key: str) -> None:
-        store(row, st.session_state[key])
-
-    for column, entry in zip(st.columns(_SHOWN), waiting, strict=False):
-        row = row_of[entry["item"]]
+    key = f"review-cards-{report['state']}"
+    cards = st.session_state.setdefault(key, waiting[:_SHOWN])
+    st.html(html.section("about_review", len(waiting) or len(cards)))
+    for column, entry in zip(st.columns(_SHOWN), cards, strict=False):
         with column:
             st.html(html.section("doubt", entry))
-            for title, name in (("Keep the label", entry["label"]), ("Take the suggestion", entry["suggested"])):
-                st.button(title, f"{title}-{row}", on_click=store, args=[row, classes.index(name)], width="stretch")
-            st.selectbox(
-                "Another answer",
-                [*range(len(classes)), NONE_OF_THESE, BAD_IMAGE],
-                index=None,
-                format_func=lambda code: answer_title(code, classes),
-                placeholder="Another answer",
-                label_visibility="collapsed",
-                key=f"review-{row}",
-                on_change=store_chosen,
-                args=[row, f"review-{row}"],
-            )
-    if reviewed:
-        undo_button(workspace)
+            if entry in waiting:
+                _choices(workspace, entry)
+            else:
+                notice(f"Now: {answer_title(codes[row_of[entry['item']]], classes)}", "success")
+    with st.container(horizontal=True):
+        if following := [entry for entry in waiting if entry not in cards][:_SHOWN]:
+            later = report["review"][report["review"].index(cards[-1]) + 1 :] if cards else []
+            if st.button("Next labels", type="primary"):
+                st.session_state[key] = [entry for entry in later if entry in waiting][:_SHOWN] or following
+                st.rerun()
+        if reviewed:
+            undo_button(workspace)
+
+
+def _choices(workspace: Workspace, entry: dict[str, Any]) -> None:
+    classes, row = workspace.classes, workspace.folder.row_of[entry["item"]]
+
+    def store(code: int | None = None) -> None:
+        with showing_errors():
+            workspace.log.record_review({row: st.session_state[f"review-{row}"] if code is None else code})
+
+    for title, name in (("Keep the label", entry["label"]), ("Take the suggestion", entry["suggested"])):
+        st.button(title, f"{title}-{row}", on_click=store, args=[classes.index(name)], width="stretch")
+    st.selectbox(
+        "Another answer",
+        [*range(len(classes)), NONE_OF_THESE, BAD_IMAGE],
+        index=None,
+        format_func=lambda code: answer_title(code, classes),
+        placeholder="Another answer",
+        label_visibility="collapsed",
+        key=f"review-{row}",
+        on_change=store,
+    )

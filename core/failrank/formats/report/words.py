@@ -32,6 +32,8 @@ def accuracy_text(estimate: Json) -> str:
 
 def unfound_text(estimate: Json) -> str:
     low, high = roughly(estimate["unfound_low"]), roughly(estimate["unfound_high"])
+    if estimate["unfound_high"] and estimate["unfound"] < 0.5:
+        return f"up to {high}"
     return f"about {roughly(estimate['unfound'])} ({low} to {high})" if estimate["unfound_high"] else "none"
 
 
@@ -53,9 +55,9 @@ def findings(report: Json) -> list[str]:
         named = [f"{entry['class']} ({percent(entry['recall']['value'], 0)} recognised)" for entry in weak]
         lines.append(f"The weakest class{'es are' if len(weak) > 1 else ' is'} {_joined(named, 'and')}.")
     for group in report["groups"][:1]:
-        lines.append(
-            f"The largest group of failures is {group_title(group)}: about {percent(group['share'])} of all images."
-        )
+        size = f"about {percent(group['share'])} of all images" if estimate else "a guess, until there is an audit"
+        kind = "failures" if group["found"] else "suspected failures"
+        lines.append(f"The largest group of {kind} is {group_title(group)}: {size}.")
     for slicing in report["slices"]:
         if names := [entry["name"] for entry in slicing["slices"] if is_behind(entry["accuracy"], estimate)]:
             lines.append(f"By {slicing['by']}, the model does worse than overall on {_joined(names[:_NAMED], 'and')}.")

@@ -27,10 +27,10 @@ Json = dict[str, Any]
 def build_report(folder: ProjectFolder, progress: Progress) -> Json:
     log, version = LabelLog(folder.database, len(folder.names)), folder.versions.current()
     signals, answers = load_signals(folder, progress, version), log.answers()
-    survey, predicted, settings = Survey(folder, answers, folder.usable()), signals.predicted, folder.settings
+    survey, predicted, settings = Survey(folder, answers, version), signals.predicted, folder.settings
     codes = survey.codes
-    estimate = survey.estimate(predicted, version) if survey.sample else None
-    breakdown = Breakdown(survey.sample, codes, predicted) if survey.sample else None
+    estimate = survey.estimate(predicted) if survey.sample else None
+    breakdown = Breakdown(survey.sample, codes, predicted) if survey.sample and survey.is_representative else None
     progress("Grouping the failures", 0, 0)
     ranker = FailRank(signals, Options())
     suspicion = Suspicion(ranker, codes, estimate.unfound if estimate else None)
@@ -49,7 +49,7 @@ def build_report(folder: ProjectFolder, progress: Progress) -> Json:
         "bad_images": int(np.sum(codes == BAD_IMAGE)),
         "skipped": int(np.sum(codes == SKIPPED)),
         "estimate": estimate and asdict(estimate) | {"notes": list(estimate.notes)},
-        "next_step": None if estimate else survey.next_step(),
+        "next_step": None if breakdown else survey.next_step(),
         "classes": breakdown.by_class(folder.classes) if breakdown else [],
         "confusion": breakdown.confusion(folder.classes) if breakdown else [],
         "groups": groups,

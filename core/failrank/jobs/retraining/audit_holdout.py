@@ -5,20 +5,24 @@ import numpy as np
 from failrank.jobs.auditing import Survey
 from failrank.jobs.retraining.material import Material
 from failrank.ranking.selector import Signals
-from failrank.records import Progress, is_open, is_verdict
+from failrank.records import Mask, Progress, is_open, is_verdict
 
 
-def set_audit_aside(material: Material, survey: Survey, signals: Signals, progress: Progress) -> list[str]:
-    """It becomes the holdout if the material has none. Returns notes for the round."""
+def set_audit_aside(
+    material: Material, survey: Survey, signals: Signals, learned: Mask, progress: Progress
+) -> list[str]:
+    """It becomes the holdout if the material has none, but for what the parent has `learned`. Returns notes."""
     if not survey.audits:
         return []
     material.set_aside(np.flatnonzero(survey.drawn), signals.duplicates.counts(survey.drawn) > 0, progress)
-    weights = np.zeros(len(survey.codes))
-    for part in survey.parts:
-        weights[part.rows] += part.share * part.stands_for
-    rows = np.flatnonzero((weights > 0) & is_verdict(survey.codes))
-    if material.holdout is not None or len(rows) == 0:
-        return []
-    material.measure_on(rows, survey.codes, progress, weights)
-    gaps = int(np.sum(is_open(survey.codes[survey.counted_rows])))
-    return [f"Audit images that were skipped or passed over are left out of the figures: {gaps:,}."] * bool(gaps)
+    counts = {"Labels that were not trained on, because an audit drew their images": survey.drawn & (survey.codes >= 0)}
+    if material.holdout is None and survey.is_representative:
+        weights = np.zeros(len(survey.codes))
+        for part in survey.parts:
+            weights[part.rows] += part.share * part.stands_for
+        judged, spent = (weights > 0) & is_verdict(survey.codes), signals.duplicates.counts(learned) > 0
+        material.measure_on(np.flatnonzero(judged & ~spent), survey.codes, progress, weights)
+        left_out = "Audit images left out of the figures, because"
+        counts[f"{left_out} they were skipped or passed over"] = (weights > 0) & is_open(survey.codes)
+        counts[f"{left_out} an earlier version trained on them or on near-duplicates"] = judged & spent
+    return [f"{what}: {rows.sum():,}." for what, rows in counts.items() if rows.any()]

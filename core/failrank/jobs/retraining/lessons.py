@@ -51,7 +51,8 @@ def plan_lessons(material: Material, signals: Signals, codes: Ints, training: Tr
         raise FailrankError(f"{material.train.root}: has no image that can be read and is not also in the holdout")
     if len(labeled) + len(old) + len(unlabeled) == 0:
         raise FailrankError(
-            "nothing is left to train on: every image is a bad one, in no class, in the holdout, or in an audit"
+            "nothing is left to train on: every image is a bad one, in no class, in the holdout, or in an audit "
+            "(`failrank audit --close` frees those that one still waits for)"
         )
 
     beliefs, distilled = signals.probs, unlabeled[:0]

@@ -20,7 +20,7 @@ from failrank.jobs.retraining.rounds import train_round
 from failrank.jobs.retraining.version_list import list_versions
 from failrank.models.classifier import Classifier
 from failrank.models.weights import weights_as_bytes
-from failrank.records import SKIPPED, UNANSWERED, UNUSED, Curve, Floats, Ints, Progress
+from failrank.records import SKIPPED, UNANSWERED, UNUSED, WITH_LABEL, Curve, Floats, Ints, Mask, Progress
 from failrank.store.folder import ProjectFolder
 from failrank.store.label_log import LabelLog
 from failrank.store.versions import HoldoutPredictions
@@ -45,7 +45,7 @@ def retrain(
     check_can_retrain(folder, training.mode, module)
     versions = folder.versions
     answers = LabelLog(folder.database, len(folder.names)).answers()
-    survey = Survey(folder, answers, folder.usable())
+    survey = Survey(folder, answers)
     codes = np.where((answers.codes == SKIPPED) | survey.drawn, UNANSWERED, answers.codes)
     training = training if folder.settings.model else replace(training, mode="last_layer")
     if parent is None:
@@ -59,7 +59,7 @@ def retrain(
     with Material(folder, before, progress) as material:
         guarded = material.holdout_key()
         spent = _forget_what_ancestors_saw(folder, material, parent)
-        audit_notes = set_audit_aside(material, survey, signals, progress)
+        audit_notes = set_audit_aside(material, survey, signals, _learned(folder, parent), progress)
         original = _original_scores(folder, material, parent, module, progress)
         syllabus = plan_lessons(material, signals, codes, training, progress)
         trained = train_round(material, before, syllabus, training, len(folder.classes), progress, watch)
@@ -111,6 +111,15 @@ def _forget_what_ancestors_saw(folder: ProjectFolder, material: Material, parent
             seen.append(folder.versions.seen(parent))
         parent = record["parent"]
     return material.forget_seen(seen)
+
+
+def _learned(folder: ProjectFolder, version: int) -> Mask:
+    """The items whose labels this version, or one that it descends from, was trained on."""
+    learned = np.zeros(len(folder.names), dtype=bool)
+    while version:
+        learned |= folder.versions.array(version, "use") == WITH_LABEL
+        version = folder.versions.record(version)["parent"]
+    return learned
 
 
 def _original_scores(

@@ -63,21 +63,26 @@ class AuditBar {
     this.reach.value = reaches.includes(Number(preference("audit-reach"))) ? preference("audit-reach") : USUAL_REACH;
     [this.figure, this.needs, this.gaps] = ["fr-estimate", "fr-needs", "fr-gaps"].map((className) => element("span", { className }));
     this.goal = element("span", {}, "For ", this.reach, " points: ", this.needs);
+    this.revisit = element("button", { className: "fr-button", title: "A skip widens the interval.", onclick: () => card.revisitSkips() });
     const about = "Random images, with the prediction hidden. Only they can tell how accurate the model is.";
-    this.root = box("fr-audit", element("span", { title: about }, "Audit ", this.share, " of images"), this.figure, this.goal, this.gaps);
+    const share = element("span", { title: about }, "Audit ", this.share, " of images");
+    this.root = box("fr-audit", share, this.figure, this.goal, this.revisit, this.gaps);
   }
 
-  draw(figure, share, restricted) {
+  draw({ figure, skips, toFirstFigure }, share, restricted) {
+    const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
     this.share.value = share;
     this.goal.hidden = !figure?.interval;
-    const waiting = share ? "No accuracy figure yet. It comes with the first audit images." : "No accuracy figure: that takes audit images.";
-    const known = figure && [" Accuracy ", element("b", {}, figure.accuracy), figure.interval ? ` (${figure.interval})` : ", exactly"];
-    this.figure.replaceChildren(...(known ?? [waiting]));
+    const until = !share ? "That takes audit images." : `It comes after ${toFirstFigure ? counted(toFirstFigure, "more audit label") : "some audit labels"}.`;
+    const known = figure && ["Accuracy ", element("b", {}, figure.accuracy), figure.interval ? ` (${figure.interval})` : ", exactly"];
+    this.figure.replaceChildren(...(known ?? [`No accuracy figure yet. ${until}`]));
     this.figure.title = figure ? [figure.about, ...figure.notes].join("\n") : "";
     const more = figure?.needs[this.reach.value];
-    const needed = more === 0 ? "reached" : `about ${more?.toLocaleString("en")} more audit label${more === 1 ? "" : "s"}`;
-    this.needs.textContent = more === null ? "first answer the skipped audit images" : needed;
-    const gaps = figure?.unanswered ? `Widened by ${figure.unanswered} unanswered audit image${figure.unanswered === 1 ? "" : "s"}.` : "";
-    this.gaps.textContent = restricted && share ? "The audit rests while the queue is restricted." : gaps;
+    const blocked = skips ? "not while images are skipped" : "not yet in reach";
+    this.needs.textContent = more === 0 ? "reached" : more ? `about ${counted(more, "more audit label")}` : blocked;
+    this.revisit.hidden = !skips || restricted;
+    this.revisit.textContent = `Answer ${counted(skips, "skipped audit image")}`;
+    const waiting = figure?.waiting ? `${counted(figure.waiting, "newer answer")} will count with the next few.` : "";
+    this.gaps.textContent = restricted && share ? "The audit rests while the queue is restricted." : waiting;
   }
 }

@@ -19,6 +19,7 @@ class Card {
     this.pictures = new Pictures(() => this.schedule());
     this.cards = new Map();
     this.mix = new AuditMix(project);
+    this.revisiting = []; // Skipped audit images that were asked for again.
     this.auditing = false; // Whether the image on screen is the audit's.
     this.selector = preference(`selector:${project}`) ?? "failrank";
     this.hidden = preference("hidden") === "true";
@@ -108,6 +109,8 @@ class Card {
     if (this.reply?.selector !== this.selector) return [];
     const answered = new Set(this.outbox.answers().flatMap((event) => [event.item, ...(event.group ?? [])]));
     const open = (queue) => queue.filter((item) => item !== this.current && !answered.has(item));
+    const again = open(this.revisiting).filter((item) => this.cards.has(item));
+    if (again.length) return again.map((item) => ({ ...this.cards.get(item), audit: true }));
     const audited = this.reply.restricted ? [] : open(this.reply.audit.queue);
     // With nothing but audit images wanted, a moment's wait is better than an image of the other kind.
     if (this.mix.share === 100 && !this.reply.restricted && !audited.length && this.reply.counts.unlabeled > this.reply.counts.skipped) return [];
@@ -226,6 +229,7 @@ class Card {
     const group = duplicates ? { group: duplicates.queued } : {};
     const selector = this.auditing ? null : this.offeredBy;
     this.outbox.add({ project: this.reply.projectName, item: this.current, selector, ...group, ...fields });
+    this.revisiting = this.revisiting.filter((item) => item !== this.current);
     if (!this.repeating) this.mix.count(this.auditing);
     this.advance();
     return true;
@@ -254,6 +258,11 @@ class Card {
 
   chooseSelector(name) {
     preference(`selector:${this.project}`, (this.selector = name));
+    this.advance();
+  }
+
+  revisitSkips() {
+    this.revisiting = this.reply.audit.skipped;
     this.advance();
   }
 

@@ -3,7 +3,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from app_server import answer, shown, tick_only, wait_saved, wait_until
+from app_server import IMAGE, answer, shown, tick_only, wait_saved, wait_until
 from pools import CLASSES, blind_spot_pool
 
 POOL = blind_spot_pool(120)

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from failrank.formats.report.words import percent, unfound_text
 from failrank.records import UNANSWERED, Ints, is_open
 from failrank.ui.describe import counted

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from failrank import Answer, FailrankError, Project
 from failrank.formats.classes import read_classes
-from failrank.formats.labels_csv import labels_as_csv, read_labels
+from failrank.formats.labels.table import labels_as_csv, read_labels
 from failrank.formats.names import ClassMatcher, ItemMatcher
 
 ITEMS = ["a/1.jpg", "b/1.jpg", "b/café.jpg"]

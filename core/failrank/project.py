@@ -10,12 +10,10 @@ from PIL import Image
 
 from failrank.errors import FailrankError
 from failrank.evaluation.comparison import Protocol
-from failrank.files import atomic_write, back_up
-from failrank.formats.labels_csv import is_export, labels_as_csv, read_labels
-from failrank.formats.names import ClassMatcher, ItemMatcher
 from failrank.jobs.auditing import close_audits
 from failrank.jobs.comparing import USUAL_BUDGET, USUAL_PICKS, USUAL_SELECTORS, Request
 from failrank.jobs.creation import create_project
+from failrank.jobs.label_exchange import export_labels, import_labels
 from failrank.jobs.labeled_sets import attach
 from failrank.jobs.recipe import PathLike, Recipe, is_path, user_path
 from failrank.jobs.report.building import build_report
@@ -31,15 +29,13 @@ from failrank.ranking.selector import Options
 from failrank.records import (
     ANSWER_OF_CODE,
     CODE_OF_ANSWER,
-    SKIPPED,
     UNANSWERED,
     Answer,
     Estimate,
-    Event,
     QueueEntry,
     check_whole,
-    outcome_of,
 )
+from failrank.store.label_log import LabelLog
 from failrank.store.metadata import metadata_fields
 from failrank.training.plan import Mode, Training
 from failrank.workspace import Workspace
@@ -67,6 +63,7 @@ class Project:
         labels: PathLike | None = None,
         truth: PathLike | None = None,
         metadata: PathLike | None = None,
+        weights: PathLike | None = None,
         encoder: str | None = None,
         size: int | None = None,
         mean: float | Sequence[float] | None = None,
@@ -76,7 +73,7 @@ class Project:
 
         Args:
             images: The pool's folder. Without one, items are row numbers as text.
-            model: A Hugging Face name or folder, `file.py:factory`, or a torch module.
+            model: A Hugging Face name or folder, `timm:NAME`, `torchvision:NAME`, a model file, `file.py:factory`, or a torch module.
             probs: In place of a model, its probabilities (N, C): an array, or an .npy or .npz file.
             embeddings: Context embeddings (N, D), in place of the encoder's.
             classes: Names in the model's order, or a file with one a line.
@@ -85,13 +82,28 @@ class Project:
             labels: A CSV file of labels to start from.
             truth: A CSV file of true labels, kept for simulation. No selector sees it.
             metadata: A CSV file with a row for each item, whose other columns the report slices by.
+            weights: A file of weights to load into the model.
             encoder: A Hugging Face image encoder, or "none". The default is facebook/dinov2-small.
             size: The side of the model's square input, in pixels.
             mean: Subtracted from pixels in [0, 1] before the model: one number, or three.
             std: Divides the pixels after that.
         """
         recipe = Recipe(
-            images, model, probs, embeddings, classes, train, holdout, labels, truth, encoder, size, mean, std, metadata
+            images,
+            model,
+            probs,
+            embeddings,
+            classes,
+            train,
+            holdout,
+            labels,
+            truth,
+            encoder,
+            size,
+            mean,
+            std,
+            metadata,
+            weights,
         )
         with terminal_progress() as progress:
             create_project(user_path(path), recipe, progress)
@@ -371,45 +383,16 @@ class Project:
         }
 
     def import_labels(self, file: PathLike) -> int:
-        """Store a CSV file's labels, all or nothing, as one step for `undo`. Returns how many changed."""
-        workspace = self._workspace
-        items = ItemMatcher(workspace.names, workspace.folder.image_root())
-        codes = read_labels(user_path(file), items, ClassMatcher(workspace.classes))
-        standing = workspace.log.answers().codes
-        changed = {row: code for row, code in codes.items() if code != standing[row]}
-        workspace.log.record(changed, "imported")
-        return len(changed)
+        """Store a file's labels, all or nothing, as one step for `undo`. Returns how many changed."""
+        return import_labels(self._workspace.refresh().folder, self._log, user_path(file))
 
     def export_labels(self, file: PathLike, format: str | None = None) -> int:
-        """Write every answer but skips, and return how many. The format, "csv", may come from the extension."""
-        path = user_path(file)
-        chosen = (format or path.suffix.removeprefix(".") or "csv").lower()
-        if chosen != "csv":
-            raise FailrankError(f"{path}: cannot export as {chosen!r}; the format is csv")
-        if path.resolve() == self._workspace.folder.database.path:
-            raise FailrankError(f"{path}: is the project's own database")
-        # The labels must come out at once, even if the cache is gone.
-        folder = self._workspace.folder
-        version = folder.versions.current()
-        probs = (folder.versions.arrays(version) if version else folder.home_of("probs")).get("probs")
-        predicted = None if probs is None else probs.argmax(axis=1).tolist()
-        events = [event for event in self._workspace.log.standing() if event.code != SKIPPED]
-        if path.is_file() and path.stat().st_size and not is_export(path):
-            logging.getLogger("failrank").warning("%s was not an export, so it is kept as %s", path, back_up(path))
-        with atomic_write(path) as stream:
-            stream.write(labels_as_csv(self._exported(event, predicted) for event in events))
-        return len(events)
+        """Write the answers, and return how many. The format may come from the extension."""
+        return export_labels(self._workspace.refresh().folder, self._log, user_path(file), format)
 
-    def _exported(self, event: Event, predicted: list[int] | None) -> list[str]:
-        classes, action = self._workspace.classes, event.action
-        answer = ANSWER_OF_CODE.get(event.code)
-        prediction = outcome = ""
-        if predicted is not None:
-            prediction = classes[predicted[event.row]]
-            outcome = outcome_of(event.code, predicted[event.row])
-        said = ["", answer.value] if answer else [classes[event.code], "class"]
-        origin = [event.source, event.selector or "", action.annotator, action.time]
-        return [self._workspace.names[event.row], *said, prediction, outcome, *origin]
+    @property
+    def _log(self) -> LabelLog:
+        return self._workspace.log
 
     def _row(self, item: str) -> int:
         row = self._workspace.folder.row_of.get(item)

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 from failrank.cli import commands, reporting, retraining
 from failrank.jobs.comparing import USUAL_BUDGET, USUAL_PICKS, USUAL_SELECTORS
 from failrank.jobs.demo import DEFAULT_FOLDER
+from failrank.jobs.label_exchange import FORMATS
 from failrank.jobs.retraining.simulation_request import USUAL_LABELS, USUAL_ROUNDS, USUAL_TEACHERS
 from failrank.ranking.registry import SELECTORS
 from failrank.records import DEFAULT_ENCODER
@@ -86,11 +87,11 @@ def build_parser() -> argparse.ArgumentParser:
     _add_labeled_sets(ending("attach", retraining.attach, "give the project a training set, a holdout or metadata"))
     _add_simulation(ending("simulate", retraining.simulate, "compare selectors by simulated rounds of retraining"))
 
-    importing = ending("import", commands.import_labels, "store the labels in a CSV file, all or nothing")
-    importing.add_argument("file", metavar="FILE", help="a table with the columns item and label")
+    importing = ending("import", commands.import_labels, "store the labels in a file, all or nothing")
+    importing.add_argument("file", metavar="FILE", help="a table, class folders, or another tool's export")
     export = ending("export", commands.export_labels, "write the labels to a file")
     export.add_argument("out", metavar="OUT", help="the file to write")
-    export.add_argument("--format", metavar="NAME", help="csv (default: from the extension)")
+    export.add_argument("--format", metavar="NAME", help=f"{', '.join(FORMATS)} (default: from the extension)")
     return parser
 
 
@@ -161,8 +162,13 @@ def _add_labeled_sets(parser: argparse.ArgumentParser) -> None:
 def _add_inputs(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--images", metavar="SRC", help="the folder of images to label")
     predictions = parser.add_mutually_exclusive_group(required=True)
-    predictions.add_argument("--model", metavar="SPEC", help="a Hugging Face name or folder, or file.py:factory")
+    predictions.add_argument(
+        "--model",
+        metavar="SPEC",
+        help="a Hugging Face name or folder, timm:NAME, torchvision:NAME, a model file, or file.py:factory",
+    )
     predictions.add_argument("--probs", metavar="FILE", help="the model's probabilities, as .npy or .npz")
+    parser.add_argument("--weights", metavar="FILE", help="weights to load into the model")
     parser.add_argument("--classes", metavar="FILE", help="class names in the model's order, one a line")
     parser.add_argument("--size", type=int, metavar="PX", help="the side of the model's square input")
     parser.add_argument("--mean", nargs="+", metavar="X", help="subtracted from pixels in [0, 1]: one number or three")

@@ -51,6 +51,7 @@ def init(options: Namespace) -> Result:
         "labels",
         "truth",
         "metadata",
+        "weights",
         "encoder",
         "size",
     )

@@ -4,7 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 from failrank.errors import FailrankError
-from failrank.formats.labels_csv import ITEM_HEADERS, find_item
+from failrank.formats.labels.table import ITEM_HEADERS, find_item
 from failrank.formats.names import ItemMatcher, bare
 from failrank.formats.text import Row, from_spreadsheet_text, read_table
 

@@ -10,18 +10,19 @@ import numpy as np
 from PIL import Image
 
 from failrank.errors import FailrankError
-from failrank.formats.labels_csv import has_hunted_rows
+from failrank.formats.labels.reading import has_hunted_rows
 from failrank.jobs.class_names import ClassNames
 from failrank.jobs.derived import load_signals
-from failrank.jobs.indexing import Index, index_images, load_classifier, sample_images
+from failrank.jobs.indexing import Index, index_images, sample_images
+from failrank.jobs.model_spec import model_settings, prepare_model
 from failrank.jobs.pool import Pool
-from failrank.jobs.recipe import Recipe, is_path, user_path
+from failrank.jobs.recipe import Recipe, user_path
 from failrank.jobs.truth import chosen_by_a_selector
 from failrank.records import DEFAULT_ENCODER, UNANSWERED, Progress
 from failrank.store.folder import check_can_create, new_project_folder, write_catalog
 from failrank.store.label_log import LabelLog
 from failrank.store.metadata import store_metadata
-from failrank.store.settings import ContextKind, Location, ModelSettings, Settings
+from failrank.store.settings import ContextKind, Location, Settings
 
 if TYPE_CHECKING:
     from failrank.models.classifier import Classifier
@@ -39,7 +40,7 @@ _WEAK_CONTEXT = (
 def create_project(path: Path, recipe: Recipe, progress: Progress) -> None:
     recipe.check()
     check_can_create(path)
-    model = recipe.model_settings(path) if recipe.model is not None else None
+    model = model_settings(recipe, path) if recipe.model is not None else None
     names = ClassNames(recipe)
     notes: list[str] = []
     pool = Pool(recipe, notes)
@@ -48,7 +49,7 @@ def create_project(path: Path, recipe: Recipe, progress: Progress) -> None:
     classifier = None
     if model is not None:
         progress("Loading the model", 0, 0)
-        model, classifier = _prepare_model(model, recipe, path, sample, notes)
+        model, classifier = prepare_model(model, recipe, path, sample, notes)
         classes = names.settle(classifier.name, classifier.probe(sample[:2]), classifier.classes, notes)
     elif pool.probs is not None:
         classes = names.settle(pool.probs.origin, pool.probs.values.shape[1], None, notes)
@@ -78,20 +79,6 @@ def create_project(path: Path, recipe: Recipe, progress: Progress) -> None:
     )
     _write(path, settings, classes, index, labels, truth, pool.metadata, progress)
     _log_outcome(notes, index.unreadable)
-
-
-def _prepare_model(
-    model: ModelSettings, recipe: Recipe, project: Path, sample: list[Image.Image], notes: list[str]
-) -> tuple[ModelSettings, "Classifier"]:
-    from failrank.models.loading import native_size
-
-    module = None if is_path(recipe.model) else recipe.model
-    if model.size is None and (module is not None or model.factory is not None):
-        size = native_size(sample)
-        model = replace(model, size=size)
-        if any(image.size != size for image in sample):
-            notes.append(f"No input size was given, so the model gets images at {size[0]}×{size[1]}.")
-    return model, load_classifier(model, project, module)
 
 
 def _load_encoder(

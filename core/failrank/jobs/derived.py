@@ -5,7 +5,8 @@ import logging
 import numpy as np
 
 from failrank.errors import FailrankError
-from failrank.jobs.indexing import index_images, load_classifier, sample_images
+from failrank.jobs.indexing import index_images, sample_images
+from failrank.jobs.model_spec import load_classifier
 from failrank.neighbors import CONTEXT_DIMENSIONS, POOL_NEIGHBORS, nearest_others, reduce_context
 from failrank.projection.layout import METHODS, lay_out
 from failrank.ranking.selector import Signals

@@ -13,7 +13,6 @@ from failrank.errors import FailrankError
 from failrank.files import content_digest
 from failrank.images.decode import UnreadableImage, read_image
 from failrank.records import Floats, Progress
-from failrank.store.settings import ModelSettings
 
 if TYPE_CHECKING:
     from failrank.models.classifier import Classifier
@@ -49,18 +48,6 @@ def sample_images(root: Path, names: Sequence[str]) -> list[Image.Image]:
     if not images:
         raise FailrankError(f"{root}: none of its images can be read ({failure})")
     return images
-
-
-def load_classifier(settings: ModelSettings, project: Path, module: object = None) -> "Classifier":
-    """The model that the settings name, or else `module`. Anything but a Hugging Face model needs a size."""
-    from failrank.models import factory, loading  # Imports torch.
-
-    location = settings.location.find(project) if settings.location else None
-    if location and settings.factory is not None:
-        module = factory.call_factory(location, settings.factory)
-    if module is not None and settings.size:
-        return loading.wrap_module(settings.name, module, settings.size, settings.mean, settings.std)
-    return loading.load_hub_classifier(str(location or settings.name), settings.size, settings.mean, settings.std)
 
 
 def index_images(

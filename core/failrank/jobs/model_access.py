@@ -12,7 +12,8 @@ import numpy as np
 from failrank.errors import FailrankError, cause_of
 from failrank.jobs.derived import version_probs
 from failrank.jobs.image_sets import ImageFiles
-from failrank.jobs.indexing import load_classifier, sample_images
+from failrank.jobs.indexing import sample_images
+from failrank.jobs.model_spec import load_classifier
 from failrank.records import Progress, no_progress
 from failrank.store.folder import ProjectFolder
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from failrank.errors import FailrankError
 from failrank.formats.arrays import Matrix, read_embeddings, read_probabilities
-from failrank.formats.labels_csv import read_labels
+from failrank.formats.labels.reading import read_labels
 from failrank.formats.metadata_csv import read_metadata
 from failrank.formats.names import ClassMatcher, ItemMatcher
 from failrank.images.scan import list_images

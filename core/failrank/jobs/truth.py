@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from failrank.errors import FailrankError
-from failrank.formats.labels_csv import has_hunted_rows, read_labels
+from failrank.formats.labels.reading import has_hunted_rows, read_labels
 from failrank.formats.names import ClassMatcher, ItemMatcher
 from failrank.records import UNANSWERED, Ints, Mask, is_verdict
 from failrank.store.folder import ProjectFolder

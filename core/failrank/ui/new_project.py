@@ -90,6 +90,7 @@ def _further_fields() -> dict[str, Any]:
         "train": left.text_input("Training set folder", help="One sub-folder for each class."),
         "holdout": middle.text_input("Holdout folder", help="One sub-folder for each class."),
         "truth": right.text_input("True labels file", help="A CSV file, kept for simulation only."),
+        "weights": middle.text_input("Weights file", help="Your own weights for the model, if it needs any."),
         "metadata": left.text_input("Metadata file", help="A CSV file of items, whose columns the report slices by."),
     }
 

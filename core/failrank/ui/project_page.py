@@ -1,21 +1,16 @@
 """The Project page: what the open project holds, labels in and out, and making or opening another."""
 
-import tempfile
-from functools import partial
-from pathlib import Path
-
 import streamlit as st
 
 from failrank.errors import FailrankError
 from failrank.jobs.recipe import user_path
 from failrank.project import Project
 from failrank.ui.describe import context_of, counted, model_of
-from failrank.ui.gallery import undo_button
+from failrank.ui.label_files import show_label_files
 from failrank.ui.labeled_sets import attach_form
 from failrank.ui.new_project import open_created_project, show_new_project
 from failrank.ui.outbox import collect_outbox
 from failrank.ui.session import current_session, open_project, page_path
-from failrank.ui.uploads import uploaded
 from failrank.ui.widgets import facts, heading, notice, showing_errors
 from failrank.workspace import Workspace
 
@@ -56,14 +51,7 @@ def _this_project(workspace: Workspace) -> None:
     else:
         notice("The cache was deleted. Open the Label page to compute it again; your labels are safe.", "warning")
     st.divider()
-    importing, exporting = st.columns(2, gap="large")
-    with importing, showing_errors():
-        _import(workspace)
-    with exporting:
-        st.markdown("**Export labels**")
-        st.caption("A CSV file with every answer, the model's prediction, and who gave the answer and when.")
-        export = partial(_exported, Project(workspace))
-        st.download_button("Download labels.csv", export, "labels.csv", "text/csv", icon=":material/download:")
+    show_label_files(Project(workspace), workspace)
 
 
 def _summary(workspace: Workspace) -> None:
@@ -112,25 +100,3 @@ def _moved_images(workspace: Workspace) -> None:
         if st.form_submit_button("Use this folder"):
             workspace.folder.move_image_root(user_path(folder.strip()))
             st.rerun()
-
-
-def _import(workspace: Workspace) -> None:
-    st.markdown("**Import labels**")
-    st.caption("A CSV file with the columns item and label. If any row is wrong, nothing is stored.")
-    upload = st.file_uploader("Labels", type=["csv", "tsv", "txt"], label_visibility="collapsed")
-    if st.button("Import", disabled=upload is None) and upload is not None:
-        with uploaded(upload) as file:
-            st.session_state["imported"] = Project(workspace).import_labels(file)
-        st.rerun()
-    if (count := st.session_state.pop("imported", None)) is not None:
-        notice(f"Imported {counted(count, 'new or changed label')}.", "success")
-    latest = workspace.log.latest_action()
-    if latest and latest[0].source == "imported":
-        undo_button(workspace)
-
-
-def _exported(project: Project) -> bytes:
-    with tempfile.TemporaryDirectory() as folder:
-        file = Path(folder) / "labels.csv"
-        project.export_labels(file)
-        return file.read_bytes()

@@ -113,7 +113,7 @@ def test_bad_input_gets_one_line_and_leaves_nothing(tmp_path, monkeypatch, image
 
 def test_an_interruption_while_writing_leaves_nothing(tmp_path, pool):
     def interrupt(stage, done, total):
-        assert list(tmp_path.glob("project/*/failrank.db"))
+        assert list(tmp_path.glob("project/*/*/failrank.db"))
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):

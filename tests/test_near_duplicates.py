@@ -59,7 +59,7 @@ def test_a_key_press_for_the_group_spares_labeled_items_and_is_one_undo(flooded)
         "class": "bee",
         "group": [],
     }
-    assert store_outbox([press], workspace) == (["tab:1"], None)
+    assert store_outbox([press], workspace, workspace.log) == (["tab:1"], None)
     assert project.labels() == dict.fromkeys(group, "bee") | {"601": "dog"}
     assert [event.row for event in workspace.log.recent_from_queue(8)] == [600]
     project.undo()

@@ -6,13 +6,17 @@ import time
 import pytest
 
 from failrank import FailrankError, Project
-from failrank.ui.outbox import store_outbox
+from failrank.ui import outbox as server_side
 from failrank.workspace import Workspace
 
 
 def answer(seq, item, name):
     what = {"answer": name} if name == "skip" else {"class": name}
     return {"client": "tab", "seq": seq, "item": item, "selector": "maxp", "time": 1000 * time.time() + 1, **what}
+
+
+def store_outbox(outbox, workspace):
+    return server_side.store_outbox(outbox, workspace, workspace.log)
 
 
 @pytest.fixture

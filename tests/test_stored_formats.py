@@ -16,7 +16,9 @@ def schema(project):
 
 
 def test_a_project_of_format_1_opens_whole_and_takes_an_audit(tmp_path, project):
-    old = Project.open(shutil.copytree(Path(__file__).with_name("stored") / "format-1", tmp_path / "old"))
+    old = Project.open(
+        shutil.copytree(Path(__file__).with_name("stored") / "format-1", tmp_path / "old"), annotator="user"
+    )
     assert schema(old) == schema(project)
     assert old.answers() == {
         "a/00.png": "ant",

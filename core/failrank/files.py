@@ -16,6 +16,8 @@ from failrank.errors import FailrankError, cause_of
 def content_digest(path: Path) -> str | None:
     """A hash of the file's bytes, or None if it cannot be read."""
     try:
+        if not path.is_file():  # A pipe would never end.
+            return None
         with path.open("rb") as stream:
             return hashlib.file_digest(stream, "sha256").hexdigest()[:32]
     except OSError:

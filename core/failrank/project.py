@@ -10,6 +10,7 @@ from PIL import Image
 
 from failrank.errors import FailrankError
 from failrank.evaluation.comparison import Protocol
+from failrank.formats.arrays import read_embeddings, read_probabilities
 from failrank.jobs.auditing import close_audits
 from failrank.jobs.comparing import USUAL_BUDGET, USUAL_PICKS, USUAL_SELECTORS, Request
 from failrank.jobs.creation import create_project
@@ -22,6 +23,8 @@ from failrank.jobs.retraining.model_export import export_model
 from failrank.jobs.retraining.promotion import promote, roll_back
 from failrank.jobs.retraining.simulation_request import USUAL_LABELS, USUAL_ROUNDS, USUAL_TEACHERS, Simulation
 from failrank.jobs.retraining.version_list import latest_version, list_versions
+from failrank.jobs.sync.syncing import sync_project
+from failrank.jobs.team import team_summary
 from failrank.jobs.terminal import terminal_progress
 from failrank.jobs.truth import has_truth
 from failrank.ranking.registry import SELECTORS, selector_names
@@ -37,6 +40,7 @@ from failrank.records import (
 )
 from failrank.store.label_log import LabelLog
 from failrank.store.metadata import metadata_fields
+from failrank.store.opinions import set_overlap
 from failrank.training.plan import Mode, Training
 from failrank.workspace import Workspace
 
@@ -44,8 +48,9 @@ from failrank.workspace import Workspace
 class Project:
     """A pool, a model's predictions for it, and its labels. Get one from `create` or `open`."""
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, annotator: str | None = None) -> None:
         self._workspace = workspace
+        self._annotator = workspace.log.by(annotator).annotator
         self._offered_by: dict[int, str] = {}
 
     @classmethod
@@ -72,8 +77,10 @@ class Project:
         """Make a project in the folder `path`, and return when it can rank. On an error nothing is left behind.
 
         Args:
-            images: The pool's folder. Without one, items are row numbers as text.
-            model: A Hugging Face name or folder, `timm:NAME`, `torchvision:NAME`, a model file, `file.py:factory`, or a torch module.
+            images: The pool: a folder, an archive, a manifest, or a Parquet or NumPy file. Without one,
+                items are row numbers as text.
+            model: A Hugging Face name or folder, `timm:NAME`, `torchvision:NAME`, a model file, `file.py:factory`,
+                or a torch module.
             probs: In place of a model, its probabilities (N, C): an array, or an .npy or .npz file.
             embeddings: Context embeddings (N, D), in place of the encoder's.
             classes: Names in the model's order, or a file with one a line.
@@ -110,8 +117,9 @@ class Project:
         return cls(Workspace(user_path(path), None if is_path(model) else model))
 
     @classmethod
-    def open(cls, path: PathLike) -> "Project":
-        return cls(Workspace(user_path(path)))
+    def open(cls, path: PathLike, *, annotator: str | None = None) -> "Project":
+        """Labels are stored, and undone, under the name `annotator`: by default the login name."""
+        return cls(Workspace(user_path(path)), annotator)
 
     @property
     def path(self) -> Path:
@@ -123,7 +131,8 @@ class Project:
 
     @property
     def items(self) -> list[str]:
-        return list(self._workspace.names)
+        folder = self._workspace.refresh().folder
+        return sorted(folder.row_of) if folder.settings.images else list(folder.names)
 
     @property
     def version(self) -> int:
@@ -138,7 +147,7 @@ class Project:
         `k` is TestRank's number of neighbours, and `passes` the number of dropout passes.
         """
         check_whole("n", n, 0)
-        workspace = self._workspace
+        workspace = self._workspace.refresh()
         ranking = workspace.rank(min(int(n), len(workspace.names)), selector, Options(seed, k, passes))
         self._offered_by |= dict.fromkeys(ranking.rows.tolist(), selector)
         predicted = workspace.signals.predicted
@@ -154,18 +163,18 @@ class Project:
         """
         check_whole("n", n, 0)
         check_whole("seed", seed, 0)
-        rows = self._workspace.audit(min(int(n), len(self._workspace.names)), int(seed)).tolist()
+        rows = self._workspace.refresh().audit(min(int(n), len(self._workspace.names)), int(seed)).tolist()
         for row in rows:
             self._offered_by.pop(row, None)
         return [self._workspace.names[row] for row in rows]
 
     def audit_queue(self) -> list[str]:
         """The items that audits have drawn and still wait for, in the order to answer them."""
-        return [self._workspace.names[row] for row in self._workspace.survey().owed]
+        return [self._workspace.names[row] for row in self._workspace.refresh().survey().owed]
 
     def close_audits(self) -> int:
         """End every audit where its answers end, which frees the rest for training. Returns how many were freed."""
-        return close_audits(self._workspace.folder, self._workspace.log.answers())
+        return close_audits(self._workspace.refresh().folder, self._workspace.log.answers())
 
     def estimate(self) -> Estimate:
         """The accuracy on the whole pool of the version in use. Raises FailrankError until an audit has answers."""
@@ -187,7 +196,7 @@ class Project:
     def review(self, labels: Mapping[str, str | Answer | None]) -> None:
         """As `label`, for labels that had a second look. Changed or not, they leave the report's review queue."""
         if by_row := self._codes(labels):
-            self._workspace.log.record_review(by_row)
+            self._log.record_review(by_row)
 
     def selectors(self) -> dict[str, str | None]:
         """Every selector's name, with None if this project can use it, or else the reason that it cannot."""
@@ -293,9 +302,25 @@ class Project:
         self, *, train: PathLike | None = None, holdout: PathLike | None = None, metadata: PathLike | None = None
     ) -> None:
         """Give the project a training set, a holdout or metadata columns, in place of any that it has."""
-        paths = (None if path is None else user_path(path) for path in (train, holdout, metadata))
-        for note in attach(self._workspace.refresh().folder, *paths):
+        sets = [None if path is None else user_path(path) for path in (train, holdout, metadata)]
+        with terminal_progress() as progress:
+            notes = attach(self._workspace.refresh().folder, sets[0], sets[1], sets[2], progress)
+        for note in notes:
             logging.getLogger("failrank").warning("%s", note)
+
+    def sync(self, images: PathLike | None = None, *, probs: Any = None, embeddings: Any = None) -> dict[str, Any]:
+        """Take in the images that were added, moved, changed or removed. A label follows its image's content.
+
+        Args:
+            images: Where the pool is now, if not where it was.
+            probs: For the new images, if the project was made from probabilities.
+            embeddings: Likewise.
+        """
+        given = {} if probs is None else {"probs": read_probabilities(probs)}
+        given |= {} if embeddings is None else {"embeddings": read_embeddings(embeddings)}
+        with terminal_progress() as progress:
+            source = None if images is None else user_path(images)
+            return sync_project(self.path, source, given, self._workspace.module, progress)
 
     def simulate(
         self,
@@ -327,10 +352,11 @@ class Project:
 
     def label(self, labels: Mapping[str, str | Answer | None]) -> None:
         """Store a class name or an `Answer` for each item; None removes its label. All or nothing."""
-        self._workspace.log.record(self._codes(labels), "hunted", self._offered_by)
+        codes = self._codes(labels)
+        self._log.record(codes, "hunted", self._offered_by)
 
     def _codes(self, labels: Mapping[str, str | Answer | None]) -> dict[int, int]:
-        codes: dict[object, int] = {name: code for code, name in enumerate(self._workspace.classes)}
+        codes: dict[object, int] = {name: code for code, name in enumerate(self._workspace.refresh().classes)}
         codes.update([(None, UNANSWERED), *CODE_OF_ANSWER.items()])
         if not hasattr(labels, "items"):
             raise FailrankError(f"labels: needs a dict of item to class name, not a {type(labels).__name__}")
@@ -340,8 +366,9 @@ class Project:
         return {self._row(item): codes[label] for item, label in labels.items()}
 
     def undo(self) -> list[str]:
-        """Take back the latest `label` call, key press or import. Returns its items: none if nothing is left."""
-        return [self._workspace.names[row] for row in self._workspace.log.undo()]
+        """Take back your latest `label` call, key press or import. Returns its items: none if nothing is left."""
+        names = self._workspace.refresh().names
+        return [names[row] for row in self._log.undo()]
 
     def labels(self) -> dict[str, str]:
         """The class of every item that has one."""
@@ -349,16 +376,25 @@ class Project:
 
     def answers(self) -> dict[str, str | Answer]:
         """As `labels`, with the items answered "none of these classes", "bad image" or "skip" too."""
-        names, classes = self._workspace.names, self._workspace.classes
+        names, classes = self._workspace.refresh().names, self._workspace.classes
         codes = self._workspace.log.answers().codes
         return {
             names[row]: ANSWER_OF_CODE.get(codes[row]) or classes[codes[row]]
             for row in np.flatnonzero(codes != UNANSWERED)
         }
 
+    def team(self, *, overlap: float | None = None) -> dict[str, Any]:
+        """The labelers, their agreement and their conflicts. `overlap` sets the share of images that two are given."""
+        folder = self._workspace.refresh().folder
+        if overlap is not None:
+            if not isinstance(overlap, int | float) or not 0 <= overlap <= 1:
+                raise FailrankError(f"overlap: must be a share from 0 to 1, not {overlap!r}")
+            set_overlap(folder.database, float(overlap))
+        return team_summary(folder, self._log)
+
     def image(self, item: str) -> Image.Image:
         """The upright RGB image that both the model and the labeler get."""
-        return self._workspace.image(self._row(item))
+        return self._workspace.refresh().image(self._row(item))
 
     def status(self) -> dict[str, Any]:
         """Counts and set-up, as `failrank status --json` prints them."""
@@ -367,10 +403,11 @@ class Project:
         settings, root = folder.settings, folder.image_root()
         return {
             "path": str(folder.path),
-            "items": len(workspace.names),
+            "items": len(folder.row_of),
             **counts,
             "classes": self.classes,
             "images": str(root) if root else None,
+            "source": str(folder.source()) if root else None,
             "model": settings.model.name if settings.model else None,
             "version": workspace.version,
             "train": str(train) if (train := folder.training_root()) else None,
@@ -392,7 +429,7 @@ class Project:
 
     @property
     def _log(self) -> LabelLog:
-        return self._workspace.log
+        return self._workspace.log.by(self._annotator)
 
     def _row(self, item: str) -> int:
         row = self._workspace.folder.row_of.get(item)

@@ -46,20 +46,25 @@ class Workspace:
 
     def __init__(self, path: Path, module: object = None) -> None:
         self.module = module
-        self.folder = ProjectFolder(path)
-        self.names = self.folder.names
-        self.classes = self.folder.classes
-        self.log = LabelLog(self.folder.database, len(self.names))
-        self.version = self.folder.versions.current()
         self.jobs: dict[str, Job] = {}
         self._lock = threading.RLock()
+        self._read(ProjectFolder(path))
+
+    def _read(self, folder: ProjectFolder) -> None:
+        self.folder, self.names, self.classes = folder, folder.names, folder.classes
+        self.log = LabelLog(folder.database, len(self.names))
+        self.version = folder.versions.current()
+        vars(self).pop("costly", None)
         self._signals: Signals | None = None
         self._usable: Mask = np.ones(len(self.names), dtype=bool)
         self._rankers: dict[tuple[str, Options, tuple[str, ...]], Ranker] = {}
 
     def refresh(self) -> "Workspace":
-        """Follow a promotion or a change of settings, also one that another process made."""
+        """Follow a promotion, a sync or a change of settings, also one that another process made."""
         with self._lock:
+            if self.folder.was_synced():
+                self._read(ProjectFolder(self.folder.path))
+                self.jobs = {key: job for key, job in self.jobs.items() if key == "sync" or job.status.state != "done"}
             self.folder.reload_settings()
             if (version := self.folder.versions.current()) != self.version:
                 self.version, self._signals, self._rankers = version, None, {}
@@ -164,7 +169,8 @@ class Workspace:
         return self._job(f"map-{method}", "map", restart, method=method)
 
     def rebuild_job(self, restart: bool = False) -> Job:
-        return self._job("rebuild", "rebuild", restart)
+        done = "rebuild" in self.jobs and self.jobs["rebuild"].status.state == "done"
+        return self._job("rebuild", "rebuild", restart or (done and not self.is_ready()))
 
     def signal_job(self, selector: str, options: Options, restart: bool = False) -> Job | None:
         """The job that computes what the selector still lacks, or None if it can rank."""
@@ -179,6 +185,9 @@ class Workspace:
 
     def start_comparison(self, request: Request) -> Job:
         return self._job("compare", "compare", True, **asdict(request))
+
+    def start_sync(self) -> Job:
+        return self._job("sync", "sync", True)
 
     def start_report(self, state: str) -> Job:
         return self._job("report", "report", True, state=state)

@@ -13,6 +13,7 @@ from failrank.jobs.retraining.simulation_request import USUAL_LABELS, USUAL_ROUN
 from failrank.ranking.registry import SELECTORS
 from failrank.records import DEFAULT_ENCODER
 from failrank.training.plan import MODES
+from failrank.ui.access import PASSWORD
 
 _NAMES = ", ".join(SELECTORS)
 
@@ -48,6 +49,10 @@ def build_parser() -> argparse.ArgumentParser:
     serve = command("serve", commands.serve, "open a project in the browser")
     _add_serving(serve, None, "the project's folder; without one, make or open it in the browser")
     ending("status", commands.status, "show a project's counts and set-up")
+    sync = ending("sync", commands.sync, "take in the images that were added, moved, changed or removed")
+    sync.add_argument("--images", metavar="SRC", help="where the pool is now (default: where it was)")
+    sync.add_argument("--probs", metavar="FILE", help="for the new images, if the project was made from probabilities")
+    sync.add_argument("--embeddings", metavar="FILE", help="likewise")
 
     queue = ending("queue", commands.queue, "list the unlabeled items that most deserve a label")
     queue.add_argument("-n", type=int, default=20, help="how many (default: 20)")
@@ -87,8 +92,11 @@ def build_parser() -> argparse.ArgumentParser:
     _add_labeled_sets(ending("attach", retraining.attach, "give the project a training set, a holdout or metadata"))
     _add_simulation(ending("simulate", retraining.simulate, "compare selectors by simulated rounds of retraining"))
 
+    team = ending("team", commands.team, "show who has labeled what, their agreement and their conflicts")
+    team.add_argument("--overlap", type=float, metavar="SHARE", help="set the share, from 0 to 1, that two are given")
     importing = ending("import", commands.import_labels, "store the labels in a file, all or nothing")
     importing.add_argument("file", metavar="FILE", help="a table, class folders, or another tool's export")
+    importing.add_argument("--annotator", metavar="NAME", help="whose labels they are (default: the login name)")
     export = ending("export", commands.export_labels, "write the labels to a file")
     export.add_argument("out", metavar="OUT", help="the file to write")
     export.add_argument("--format", metavar="NAME", help=f"{', '.join(FORMATS)} (default: from the extension)")
@@ -98,7 +106,9 @@ def build_parser() -> argparse.ArgumentParser:
 def _add_serving(parser: argparse.ArgumentParser, project: str | None, about_project: str) -> None:
     parser.add_argument("project", metavar="PROJECT", nargs="?", default=project, help=about_project)
     parser.add_argument("--port", type=int, metavar="N", help="default: the first free one from 8501")
-    parser.add_argument("--host", default="127.0.0.1", metavar="H", help="a loopback address (default: 127.0.0.1)")
+    parser.add_argument("--host", default="127.0.0.1", metavar="H", help="default: 127.0.0.1; any other needs sign-in")
+    parser.add_argument("--password-file", metavar="FILE", help=f"sign in with this password, or set {PASSWORD}")
+    parser.add_argument("--allow", nargs="+", metavar="EMAIL", help="sign in by OIDC: these addresses, or @domain")
     parser.add_argument("--no-browser", action="store_true", help="do not open a browser")
 
 
@@ -160,7 +170,9 @@ def _add_labeled_sets(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_inputs(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--images", metavar="SRC", help="the folder of images to label")
+    parser.add_argument(
+        "--images", metavar="SRC", help="a folder, archive, manifest, or Parquet or NumPy file of images"
+    )
     predictions = parser.add_mutually_exclusive_group(required=True)
     predictions.add_argument(
         "--model",

@@ -6,7 +6,7 @@ from codecs import BOM_UTF8
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from failrank.cli.tables import comparison_text, facts_text
+from failrank.cli.tables import aligned, comparison_text, facts_text
 from failrank.errors import FailrankError
 from failrank.files import atomic_write, back_up
 from failrank.formats.comparison_csv import main_table
@@ -15,8 +15,8 @@ from failrank.jobs.recipe import user_path
 from failrank.jobs.terminal import terminal_progress
 from failrank.project import Project
 from failrank.ranking.registry import SELECTORS
-from failrank.ui.describe import context_of, counted, model_of
-from failrank.ui.server import choose_port, run_server
+from failrank.ui.describe import agreement_rows, context_of, counted, labeler_rows, model_of, sync_of
+from failrank.ui.server import choose_port, run_server, set_sign_in
 
 _SET_ASIDE_SHOWN = 10
 
@@ -28,7 +28,7 @@ class Result:
 
 
 def demo(options: Namespace) -> None:
-    port = choose_port(options.host, options.port)
+    port = _port(options)
     with terminal_progress() as progress:
         create_demo(user_path(options.project), progress)
     run_server(Project.open(options.project).path, options.host, port, not options.no_browser)
@@ -36,7 +36,21 @@ def demo(options: Namespace) -> None:
 
 def serve(options: Namespace) -> None:
     path = Project.open(options.project).path if options.project else None
-    run_server(path, options.host, choose_port(options.host, options.port), not options.no_browser)
+    run_server(path, options.host, _port(options), not options.no_browser)
+
+
+def _port(options: Namespace) -> int:
+    set_sign_in(user_path(options.password_file) if options.password_file else None, options.allow, options.project)
+    return choose_port(options.host, options.port)
+
+
+def team(options: Namespace) -> Result:
+    summary = Project.open(options.project).team(overlap=options.overlap)
+    parts = [f"{summary['overlap']:.0%} of the images get a second opinion.", aligned(labeler_rows(summary))]
+    if summary["agreement"]:
+        conflicts = f"Conflicts to settle, under Team on the Label page: {len(summary['conflicts']):,}"
+        parts += [aligned(agreement_rows(summary)), conflicts]
+    return Result(summary, "\n\n".join(parts))
 
 
 def init(options: Namespace) -> Result:
@@ -64,11 +78,20 @@ def init(options: Namespace) -> Result:
 
 def status(options: Namespace) -> Result:
     summary = Project.open(options.project).status()
-    set_aside = [f"Set aside {name}: {reason}" for name, reason in summary["set_aside"].items()]
-    if len(set_aside) > _SET_ASIDE_SHOWN:
-        set_aside[_SET_ASIDE_SHOWN:] = [f"Set aside {len(set_aside) - _SET_ASIDE_SHOWN} more; --json lists them all."]
-    remarks = "\n".join([*summary["notes"], *set_aside])
+    remarks = "\n".join([*summary["notes"], *_set_aside_lines(summary["set_aside"])])
     return Result(summary, f"{_summary_text(summary)}\n\n{remarks}".strip())
+
+
+def sync(options: Namespace) -> Result:
+    changes = Project.open(options.project).sync(options.images, probs=options.probs, embeddings=options.embeddings)
+    return Result(changes, "\n".join([sync_of(changes), *_set_aside_lines(changes["set_aside"])]))
+
+
+def _set_aside_lines(reasons: dict[str, str]) -> list[str]:
+    lines = [f"Set aside {name}: {reason}" for name, reason in reasons.items()]
+    if len(lines) > _SET_ASIDE_SHOWN:
+        lines[_SET_ASIDE_SHOWN:] = [f"Set aside {len(lines) - _SET_ASIDE_SHOWN} more; --json lists them all."]
+    return lines
 
 
 def queue(options: Namespace) -> Result:
@@ -104,7 +127,7 @@ def compare(options: Namespace) -> Result:
 
 
 def import_labels(options: Namespace) -> Result:
-    count = Project.open(options.project).import_labels(options.file)
+    count = Project.open(options.project, annotator=options.annotator).import_labels(options.file)
     return Result({"imported": count}, f"Imported {counted(count, 'new or changed label')} from {options.file}")
 
 
@@ -116,7 +139,7 @@ def export_labels(options: Namespace) -> Result:
 def _summary_text(summary: dict[str, Any]) -> str:
     lines = {
         "Project": summary["path"],
-        "Images": summary["images"] or "none",
+        "Images": summary["source"] or "none",
         "Model": f"{model_of(summary['model'], summary['version'])}, {len(summary['classes']):,} classes",
         "Context": context_of(summary["context"], summary["encoder"]),
         "Items": f"{summary['items']:,}, with {len(summary['set_aside']):,} set aside",

@@ -59,20 +59,25 @@ def _read(source: Any, argument: str, keys: tuple[str, ...]) -> Matrix:
     return Matrix(argument, _checked(source, argument), None)
 
 
-def _load(path: Path, keys: tuple[str, ...]) -> tuple[NDArray[Any], list[str] | None, str | None]:
+def load_arrays(path: Path) -> NDArray[Any] | dict[str, NDArray[Any]]:
+    """An .npy file's one array, mapped, or an .npz file's by name."""
     try:
         with path.open("rb") as stream:
             if not stream.read(6).startswith(_NUMPY_MARKS):
                 raise FailrankError(f"{path}: not a NumPy .npy or .npz file")
-            stream.seek(0)
-            loaded = np.load(stream, allow_pickle=False)
-            if isinstance(loaded, np.ndarray):
-                return loaded, None, None
-            arrays = {name: np.asarray(array) for name, array in loaded.items()}
+        if isinstance(loaded := np.load(path, mmap_mode="r", allow_pickle=False), np.ndarray):
+            return loaded
+        with loaded:
+            return {name: np.asarray(array) for name, array in loaded.items()}
     except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        if "allow_pickle" in str(error):
+        if "allow_pickle" in str(error) or "Python objects" in str(error):
             raise FailrankError(f"{path}: holds pickled objects; save numbers, and names with dtype=str") from error
         raise FailrankError(f"{path}: cannot be read: {cause_of(error)}") from error
+
+
+def _load(path: Path, keys: tuple[str, ...]) -> tuple[NDArray[Any], list[str] | None, str | None]:
+    if isinstance(arrays := load_arrays(path), np.ndarray):
+        return arrays, None, None
     key = _matrix_key(path, arrays, keys)
     values = arrays[key]
     # Names under any other key must count too: passing them over would put the rows on the wrong images.

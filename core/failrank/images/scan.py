@@ -7,18 +7,17 @@ from contextlib import suppress
 from pathlib import Path
 
 from failrank.errors import FailrankError, cause_of
+from failrank.images.kinds import has_image_extension, head_of, is_hidden, is_image_in_disguise
 
-# HEIC is listed although it cannot be decoded, so that such files are reported and not passed over.
-_EXTENSIONS = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff"),
-    *(".avif", ".ppm", ".pgm", ".pbm", ".jp2", ".heic", ".heif"),
-)
+
+class NoImages(FailrankError):
+    """A folder that is there, but holds none."""
 
 
 def list_images(root: Path) -> list[str]:
     """Item names in sorted order: paths under `root` with forward slashes, hidden files left out."""
     if not root.is_dir():
-        raise FailrankError(f"{root}: {'not a folder' if root.exists() else 'no such folder'}")
+        raise FailrankError(f"{root}: {'not a folder' if root.exists() else 'no such folder or file'}")
     names: list[str] = []
     seen: set[Path] = set()
     pending = deque([root])
@@ -30,12 +29,14 @@ def list_images(root: Path) -> list[str]:
         prefix = "" if folder == root else f"{folder.relative_to(root).as_posix()}/"
         for entry in _visible_entries(folder):
             if _is_folder(entry):
+                if entry.name in ("inputs", "cache", "versions") and (folder / "failrank.db").is_file():
+                    continue  # A project that was made among its own images.
                 # Links wait until last, so a folder that is also linked to keeps its real name.
                 (pending.appendleft if entry.is_symlink() else pending.append)(Path(entry))
-            elif entry.name.lower().endswith(_EXTENSIONS):
+            elif has_image_extension(entry.name) or is_image_in_disguise(entry.name, head_of(Path(entry))):
                 names.append(prefix + entry.name)
     if not names:
-        raise FailrankError(f"{root}: holds no image files (JPEG, PNG, WebP, BMP, GIF, TIFF or AVIF)")
+        raise NoImages(f"{root}: holds no image files (JPEG, PNG, WebP, BMP, GIF, TIFF, HEIC or AVIF)")
     return sorted(names)
 
 
@@ -53,7 +54,7 @@ def listing_digest(root: Path) -> str:
 def _visible_entries(folder: Path) -> list[os.DirEntry[str]]:
     try:
         with os.scandir(folder) as entries:
-            visible = [entry for entry in entries if not entry.name.startswith(".")]
+            visible = [entry for entry in entries if not is_hidden(entry.name)]
     except OSError as error:
         raise FailrankError(f"{folder}: cannot be listed: {cause_of(error)}") from error
     return sorted(visible, key=lambda entry: entry.name)

@@ -75,19 +75,19 @@ class Survey:
     def __init__(self, folder: ProjectFolder, answers: Answers, version: int = 0) -> None:
         self._folder, self._version, self.audits = folder, version, folder.audits.all()
         self.codes = np.where(~folder.usable() & is_open(answers.codes), BAD_IMAGE, answers.codes)
-        self._answers = replace(answers, codes=self.codes)
+        self.answers = replace(answers, codes=self.codes)
         self._learned = np.zeros(len(self.codes), dtype=bool)
         if version:
             self._learned = (folder.versions.array(version, "use") == WITH_LABEL) & is_verdict(self.codes) & ~self.drawn
-        self.parts = counted_parts(self.audits, self._answers, _hunted(folder, answers), self._learned)
-        self.owed = owed_rows(self.audits, self._answers)
+        self.parts = counted_parts(self.audits, self.answers, _hunted(folder, answers), self._learned)
+        self.owed = owed_rows(self.audits, self.answers)
 
     @cached_property
     def is_representative(self) -> bool:
         """Whether the answers can stand for their gaps too, as every figure but the pool's accuracy needs."""
         if not (self.parts and is_open(self.codes).any()):
             return not is_open(self.codes).any()
-        passed_over = sum(part.share * part.audit.owed(self._answers)[: part.reached].mean() for part in self.parts)
+        passed_over = sum(part.share * part.audit.owed(self.answers)[: part.reached].mean() for part in self.parts)
         unanswered = sum(part.share * is_open(self.codes[part.rows]).mean() for part in self.parts)
         return bool(passed_over <= _MOST_PASSED_OVER and unanswered <= _MOST_UNANSWERED)
 
@@ -121,7 +121,7 @@ class Survey:
     @cached_property
     def to_first_sweep(self) -> int:
         """How many more answers until some audit has one from each stratum. Before that, the interval says little."""
-        return min((int(audit.owed(self._answers)[: len(audit.sizes)].sum()) for audit in self.audits), default=0)
+        return min((int(audit.owed(self.answers)[: len(audit.sizes)].sum()) for audit in self.audits), default=0)
 
     def accuracy(self, predicted: Ints) -> PoolAccuracy | None:
         return None if self.sample is None else PoolAccuracy(self.sample, self.codes, predicted, self._learned)
@@ -139,7 +139,7 @@ class Survey:
             unfound_high=pool.most - pool.found,
             audit_labels=int(np.sum(~is_open(codes))),
             none_of_these=int(np.sum(codes == NONE_OF_THESE)),
-            bad_images=int(np.sum(codes == BAD_IMAGE)),
+            bad_images=int(np.sum((codes == BAD_IMAGE) & ~self._folder.removed[self.counted_rows])),
             unanswered=int(np.sum(is_open(codes))),
             notes=tuple(self._notes(pool, codes)),
         )
@@ -150,8 +150,12 @@ class Survey:
         return "Answer the skipped audit images, on the Label page, or draw more." if self.parts else HOW_TO_AUDIT
 
     def _notes(self, pool: PoolAccuracy, codes: Ints) -> list[str]:
-        size, gaps = len(self.codes), int(is_open(codes).sum())
-        outside, bad, notes = np.sum(codes == NONE_OF_THESE), size - pool.size, []
+        size, gaps = len(self._folder.row_of), int(is_open(codes).sum())
+        outside, bad, notes = (
+            np.sum(codes == NONE_OF_THESE),
+            np.sum((self.codes == BAD_IMAGE) & ~self._folder.removed),
+            [],
+        )
         either_way = "The interval holds whether the model is right or wrong on them"
         if self.to_first_sweep and pool.open:
             notes.append(f"The audit has only begun. Its interval narrows after {self.to_first_sweep} more answers.")
@@ -162,15 +166,15 @@ class Survey:
             )
         elif pool.unknown >= 0.5:
             notes.append(
-                f"Images that an audit could not draw, and that have no label now: about {pool.unknown:,.0f}. "
+                f"Images that are newer than an audit, or have lost their label since: about {pool.unknown:,.0f}. "
                 f"{either_way}. A new audit takes them in."
             )
         if outside:
             notes.append(f"Audit images in none of the classes: {outside:,}. They count as failures.")
-        if bad >= 0.5:
+        if bad:
             notes.append(
-                f"Bad or unreadable images are left out: {np.sum(self.codes == BAD_IMAGE):,} known, and about "
-                f"{bad:,.0f} in the whole pool ({bad / size:.1%})."
+                f"Bad or unreadable images are left out: {bad:,} known, and about "
+                f"{max(size - pool.size, bad):,.0f} in the whole pool ({max(size - pool.size, bad) / size:.1%})."
             )
         if self.waiting and pool.open:
             notes.append(

@@ -12,7 +12,9 @@ from failrank.jobs.recipe import Recipe, user_path
 class ClassNames:
     """Reads its files when made, so that a mistake in them shows before a model is loaded."""
 
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, recipe: Recipe, numbered: list[str] | None) -> None:
+        """`numbered` are the classes in the order that a source's own labels number them."""
+        self._numbered = numbered
         self._origin = "classes"
         self._named: list[str] | None = None
         if isinstance(recipe.classes, str | os.PathLike):
@@ -37,6 +39,9 @@ class ClassNames:
             return self._named
         if model_names:
             return checked_classes(model_names, source)
+        if self._numbered and len(self._numbered) == count:
+            notes.append("No class names were given, so they are those that the images' own labels number.")
+            return checked_classes(self._numbered, source)
         if len(self._training_folders) == count:
             notes.append("No class names were given, so they are the training set's folders in sorted order.")
             return self._training_folders

@@ -1,4 +1,4 @@
-"""Making a project. Quick checks come first, and nothing is written until everything is computed."""
+"""Making a project. Quick checks come first, and it appears only once everything is computed."""
 
 import logging
 import uuid
@@ -13,13 +13,15 @@ from failrank.errors import FailrankError
 from failrank.formats.labels.reading import has_hunted_rows
 from failrank.jobs.class_names import ClassNames
 from failrank.jobs.derived import load_signals
+from failrank.jobs.draft_sources import DraftSources
 from failrank.jobs.indexing import Index, index_images, sample_images
 from failrank.jobs.model_spec import model_settings, prepare_model
 from failrank.jobs.pool import Pool
 from failrank.jobs.recipe import Recipe, user_path
 from failrank.jobs.truth import chosen_by_a_selector
 from failrank.records import DEFAULT_ENCODER, UNANSWERED, Progress
-from failrank.store.folder import check_can_create, new_project_folder, write_catalog
+from failrank.store.drafts import journal_beside, new_project_folder
+from failrank.store.folder import ProjectFolder, write_catalog
 from failrank.store.label_log import LabelLog
 from failrank.store.metadata import store_metadata
 from failrank.store.settings import ContextKind, Location, Settings
@@ -39,11 +41,26 @@ _WEAK_CONTEXT = (
 
 def create_project(path: Path, recipe: Recipe, progress: Progress) -> None:
     recipe.check()
-    check_can_create(path)
+    with new_project_folder(path) as draft:
+        sources = DraftSources(path, draft, recipe)
+        try:
+            notes, set_aside = _fill(draft, path, recipe, sources, progress)
+        except FailrankError as error:
+            raise FailrankError(sources.in_users_terms(str(error))) from error
+    _log_outcome(notes, set_aside)
+
+
+def _fill(
+    draft: Path, path: Path, recipe: Recipe, sources: DraftSources, progress: Progress
+) -> tuple[list[str], dict[str, str]]:
+    """Returns the notes, and the files that were set aside."""
     model = model_settings(recipe, path) if recipe.model is not None else None
-    names = ClassNames(recipe)
+    sources.open(progress)
+    names = ClassNames(
+        replace(recipe, train=sources.roots.get("train"), holdout=sources.roots.get("holdout")), sources.classes
+    )
     notes: list[str] = []
-    pool = Pool(recipe, notes)
+    pool = Pool(recipe, sources.listing, notes)
     sample = sample_images(pool.root, pool.listed) if pool.root else []
 
     classifier = None
@@ -59,26 +76,25 @@ def create_project(path: Path, recipe: Recipe, progress: Progress) -> None:
     encoder, side = _load_encoder(recipe, sample, notes, progress)
     context = _context_kind(recipe, encoder, notes)
 
-    index = _index_pool(pool, classifier, encoder, context == "model", notes, progress)
+    index = _index_pool(pool, classifier, encoder, context == "model", journal_beside(draft), notes, progress)
     if model is not None and index.probs is not None:
         model = replace(model, witness=index.probs[:_WITNESSES].max(axis=1).tolist())
-    places = [
-        Location.of(user_path(place), path) if place else None
-        for place in (recipe.images, recipe.train, recipe.holdout)
-    ]
     settings = Settings(
         id=uuid.uuid4().hex,
-        images=places[0],
+        images=sources.location("images"),
         model=model,
         context=context,
         encoder=encoder.name if encoder else None,
         encoder_side=side,
-        train=places[1],
-        holdout=places[2],
+        train=sources.location("train"),
+        holdout=sources.location("holdout"),
         notes=notes,
     )
-    _write(path, settings, classes, index, labels, truth, pool.metadata, progress)
-    _log_outcome(notes, index.unreadable)
+    source = Location.of(user_path(recipe.images), path) if recipe.images else None
+    folder = write_catalog(draft, settings, classes, index.names, index.digests, index.unreadable, source)
+    _store(folder, index, labels, truth, pool.metadata)
+    load_signals(folder, progress)
+    return notes, index.unreadable
 
 
 def _load_encoder(
@@ -113,6 +129,7 @@ def _index_pool(
     classifier: "Classifier | None",
     encoder: "Encoder | None",
     keep_features: bool,
+    journal: Path,
     notes: list[str],
     progress: Progress,
 ) -> Index:
@@ -120,8 +137,8 @@ def _index_pool(
     if pool.root is not None:
         missing = {name: reason for matrix in pool.given.values() for name, reason in matrix.missing().items()}
         names = [name for name in pool.listed if name not in missing]
-        index = index_images(pool.root, names, classifier, encoder, keep_features, progress)
-        index.unreadable |= missing
+        index = index_images(pool.root, names, classifier, encoder, keep_features, journal, progress)
+        index.unreadable |= missing | pool.set_aside
         if not index.names:
             raise FailrankError(f"{pool.root}: no image is both readable and named in the arrays")
     for kind, matrix in pool.given.items():
@@ -131,26 +148,20 @@ def _index_pool(
     return index
 
 
-def _write(
-    path: Path,
-    settings: Settings,
-    classes: list[str],
+def _store(
+    folder: ProjectFolder,
     index: Index,
     labels: dict[str, int],
     truth: dict[str, int],
     metadata: dict[str, dict[str, str]],
-    progress: Progress,
 ) -> None:
-    with new_project_folder(path) as draft:
-        folder = write_catalog(draft, settings, classes, index.names, index.digests, index.unreadable)
-        for name, array in (("probs", index.probs), ("embeddings", index.embeddings)):
-            if array is not None:
-                folder.home_of(name).put(name, array)
-        if truth:
-            folder.inputs.put("truth", np.array([truth.get(name, UNANSWERED) for name in index.names], np.int32))
-        LabelLog(folder.database, len(index.names)).record(folder.by_row(labels), "imported")
-        store_metadata(folder.database, {field: folder.by_row(values) for field, values in metadata.items()})
-        load_signals(folder, progress)
+    for name, array in (("probs", index.probs), ("embeddings", index.embeddings)):
+        if array is not None:
+            folder.home_of(name).put(name, array)
+    if truth:
+        folder.inputs.put("truth", np.array([truth.get(name, UNANSWERED) for name in index.names], np.int32))
+    LabelLog(folder.database, len(index.names)).record(folder.by_row(labels), "imported")
+    store_metadata(folder.database, {field: folder.by_row(values) for field, values in metadata.items()})
 
 
 def _log_outcome(notes: list[str], set_aside: dict[str, str]) -> None:

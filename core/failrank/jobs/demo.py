@@ -13,7 +13,8 @@ from failrank.formats.classes import read_classes
 from failrank.jobs.creation import create_project
 from failrank.jobs.recipe import Recipe
 from failrank.records import Progress
-from failrank.store.folder import check_can_create, is_project
+from failrank.store.drafts import check_can_create
+from failrank.store.folder import is_project
 
 DEFAULT_FOLDER = "failrank-demo"
 _BUNDLED = ASSETS / "demo"

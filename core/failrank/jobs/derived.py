@@ -1,6 +1,8 @@
 """A project's derived arrays: read from its cache, and computed again where they are missing."""
 
 import logging
+import shutil
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,6 +14,9 @@ from failrank.projection.layout import METHODS, lay_out
 from failrank.ranking.selector import Signals
 from failrank.records import Floats, Progress
 from failrank.store.folder import ProjectFolder
+
+if TYPE_CHECKING:
+    from failrank.models.encoder import Encoder
 
 _WITNESS_TOLERANCE = 1e-3
 _CONTEXT = f"evened{CONTEXT_DIMENSIONS}"
@@ -45,6 +50,23 @@ def context_embeddings(folder: ProjectFolder, progress: Progress) -> Floats:
     return _outputs(folder, progress)[1]
 
 
+def as_context(kind: str, values: Floats) -> Floats:
+    """Embeddings as they are, or what stands in for them where a project has only "probs"."""
+    if kind == "embeddings":
+        return values
+    logs = np.log(values + 1e-8)
+    return np.asarray(logs - logs.mean(axis=1, keepdims=True))
+
+
+def load_encoder(folder: ProjectFolder, progress: Progress) -> "Encoder | None":
+    if not (folder.settings.encoder and folder.settings.encoder_side):
+        return None
+    progress("Loading the context encoder", 0, 0)
+    from failrank.models.encoder import Encoder
+
+    return Encoder(folder.settings.encoder, folder.settings.encoder_side)
+
+
 def cached_map(folder: ProjectFolder, method: str) -> Floats | None:
     return folder.cache.get(f"{_CONTEXT}-{method}")
 
@@ -69,10 +91,7 @@ def _outputs(folder: ProjectFolder, progress: Progress) -> tuple[Floats, Floats]
             raise FailrankError(f"{folder.inputs.path(name)}: is missing or damaged; restore it from a copy")
     if missing:
         found |= _index_again(folder, missing, progress)
-    if "embeddings" in found:
-        return found["probs"], found["embeddings"]
-    logs = np.log(found["probs"] + 1e-8)
-    return found["probs"], logs - logs.mean(axis=1, keepdims=True)
+    return found["probs"], as_context(needed[-1], found[needed[-1]])
 
 
 def _index_again(folder: ProjectFolder, missing: list[str], progress: Progress) -> dict[str, Floats]:
@@ -86,12 +105,9 @@ def _index_again(folder: ProjectFolder, missing: list[str], progress: Progress) 
         classifier = load_classifier(settings.model, folder.path)
         if (count := classifier.probe(sample_images(root, folder.names)[:2])) != len(folder.classes):
             raise FailrankError(f"{classifier.name}: now gives {count} classes; the project has {len(folder.classes)}")
-    if "embeddings" in missing and settings.encoder and settings.encoder_side:
-        progress("Loading the context encoder", 0, 0)
-        from failrank.models.encoder import Encoder
-
-        encoder = Encoder(settings.encoder, settings.encoder_side)
-    index = index_images(root, folder.names, classifier, encoder, keep_features, progress)
+    if "embeddings" in missing:
+        encoder = load_encoder(folder, progress)
+    index = index_images(root, list(folder.row_of), classifier, encoder, keep_features, folder.journal, progress)
     if not index.names:
         raise FailrankError(f"{root}: none of the project's images can be read")
 
@@ -108,6 +124,7 @@ def _index_again(folder: ProjectFolder, missing: list[str], progress: Progress) 
         _note_changed_model(folder, settings.model.witness, arrays["probs"], set(index.names))
     for name, array in arrays.items():
         folder.cache.put(name, array)
+    shutil.rmtree(folder.journal, ignore_errors=True)
     return arrays
 
 

@@ -1,5 +1,6 @@
 """The training set and the holdout: folders with one sub-folder for each class."""
 
+import uuid
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,7 +10,8 @@ from failrank.errors import FailrankError
 from failrank.formats.metadata_csv import read_metadata
 from failrank.formats.names import ClassMatcher, ItemMatcher
 from failrank.images.scan import list_images
-from failrank.records import Ints
+from failrank.records import Ints, Progress, no_progress
+from failrank.sources.opening import open_labeled_set
 from failrank.store.folder import ProjectFolder
 from failrank.store.metadata import store_metadata
 
@@ -42,17 +44,37 @@ def check_apart(holdout: Path | None, train: Path | None, pool: Path | None) -> 
             raise FailrankError(f"{holdout}: a holdout must not share its folder with the {role}")
 
 
-def attach(folder: ProjectFolder, train: Path | None, holdout: Path | None, metadata: Path | None) -> list[str]:
+def attach(
+    folder: ProjectFolder,
+    train: Path | None,
+    holdout: Path | None,
+    metadata: Path | None,
+    progress: Progress = no_progress,
+) -> list[str]:
     """Give a project any of these, in place of what it has. Returns notes."""
     if train is None and holdout is None and metadata is None:
         raise FailrankError("give a training set, a holdout or a metadata file")
-    for root in filter(None, (train, holdout)):
-        read_labeled_set(root, folder.classes)
-    check_apart(holdout or folder.holdout_root(), train or folder.training_root(), folder.image_root())
+    check_apart(holdout or folder.holdout_root(), train or folder.training_root(), folder.source())
     fields, notes = read_metadata(metadata, ItemMatcher(folder.names, folder.image_root())) if metadata else ({}, [])
-    folder.set_labeled_sets(train, holdout)
+    try:
+        sets = {"train": train, "holdout": holdout}
+        folder.set_labeled_sets(*(_opened(folder, part, source, progress) for part, source in sets.items()))
+    finally:
+        for part in sets:
+            folder.remove_unused_copies(part)
     store_metadata(folder.database, fields)
     return notes
+
+
+def _opened(folder: ProjectFolder, part: str, source: Path | None, progress: Progress) -> Path | None:
+    if source is None:
+        return None
+    root = open_labeled_set(source, folder.inputs.folder / f"{part}-{uuid.uuid4().hex[:8]}", progress)[0]
+    try:
+        read_labeled_set(root, folder.classes)
+    except FailrankError as error:
+        raise FailrankError(str(error).replace(str(root), str(source))) from error
+    return root
 
 
 def _overlap(one: Path, other: Path) -> bool:

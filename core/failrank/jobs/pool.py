@@ -8,17 +8,18 @@ from failrank.formats.arrays import Matrix, read_embeddings, read_probabilities
 from failrank.formats.labels.reading import read_labels
 from failrank.formats.metadata_csv import read_metadata
 from failrank.formats.names import ClassMatcher, ItemMatcher
-from failrank.images.scan import list_images
 from failrank.jobs.recipe import PathLike, Recipe, user_path
 from failrank.records import Floats
+from failrank.sources.listing import Listing
 
 
 class Pool:
     """The items as listed, before any image is read. `given` holds the arrays "probs" and "embeddings", if any."""
 
-    def __init__(self, recipe: Recipe, notes: list[str]) -> None:
-        self.root = user_path(recipe.images) if recipe.images is not None else None
-        self.listed = list_images(self.root) if self.root else []
+    def __init__(self, recipe: Recipe, listing: Listing | None, notes: list[str]) -> None:
+        self.root = listing.root if listing else None
+        self.listed = sorted(listing.names) if listing else []
+        self.set_aside = listing.set_aside if listing else {}
         self.probs = read_probabilities(recipe.probs) if recipe.probs is not None else None
         probs, embeddings = self.probs, read_embeddings(recipe.embeddings) if recipe.embeddings is not None else None
         if self.root is None and probs is not None:
@@ -28,16 +29,21 @@ class Pool:
             probs, embeddings = replace(probs, names=None), embeddings and _in_order_of(probs, embeddings)
         self._items = ItemMatcher(self.listed, self.root.resolve() if self.root else None)
         matrices = {"probs": probs, "embeddings": embeddings}
-        self.metadata: dict[str, dict[str, str]] = {}  # By field, then item.
+        if listing and listing.has_rows and listing.names != self.listed:
+            notes += [
+                f"The rows of {matrix.origin} were taken to follow the images' names in sorted order, which is not "
+                "the source's own. If they follow that, save them in an .npz with `names`, and make the project again."
+                for matrix in filter(None, matrices.values())
+                if matrix.names is None
+            ]
+        self.metadata = dict(listing.metadata) if listing else {}  # By field, then item.
         if recipe.metadata is not None:
             fields, remarks = read_metadata(user_path(recipe.metadata), self._items)
-            self.metadata = {
+            self.metadata |= {
                 name: {self.listed[i]: text for i, text in cells.items()} for name, cells in fields.items()
             }
             notes += remarks
-        self.given = {
-            kind: _AlignedMatrix(given, self.listed, self._items) for kind, given in matrices.items() if given
-        }
+        self.given = {kind: AlignedMatrix(given, self.listed, self._items) for kind, given in matrices.items() if given}
 
     def read_answers(self, file: PathLike | None, classes: Sequence[str]) -> dict[str, int]:
         """The answer codes in a labels file, by item."""
@@ -48,14 +54,14 @@ class Pool:
 def _in_order_of(probs: Matrix, embeddings: Matrix) -> Matrix:
     """Without images, items are the rows of `probs`; names serve only to line the two files up."""
     if probs.names and embeddings.names:
-        aligned = _AlignedMatrix(embeddings, probs.names, ItemMatcher(probs.names))
+        aligned = AlignedMatrix(embeddings, probs.names, ItemMatcher(probs.names))
         if missing := aligned.missing():
             raise FailrankError(f"{embeddings.origin}: has no row for {next(iter(missing))!r}")
         embeddings = replace(embeddings, values=aligned.rows_for(probs.names))
     return replace(embeddings, names=None)
 
 
-class _AlignedMatrix:
+class AlignedMatrix:
     """Rows go by the names in the file, or else by the sorted order of `listed`, the pool's files."""
 
     def __init__(self, matrix: Matrix, listed: Sequence[str], items: ItemMatcher) -> None:

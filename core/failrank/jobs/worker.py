@@ -17,6 +17,7 @@ from failrank.jobs.background import GRACE_SECONDS
 from failrank.jobs.report.building import build_report
 from failrank.jobs.retraining import promotion
 from failrank.jobs.retraining.simulation_request import Simulation
+from failrank.jobs.sync.syncing import sync_project
 from failrank.ranking.selector import Options
 from failrank.store.folder import ProjectFolder
 from failrank.training.plan import Training
@@ -35,6 +36,9 @@ def _run(task: str, arguments: dict[str, Any], report: Callable[..., None]) -> N
         demo.create_demo(path, progress)
     elif task == "rebuild":
         derived.load_signals(ProjectFolder(path), progress)
+    elif task == "sync":
+        changes = sync_project(path, None, {}, None, progress)
+        kept.keep(ProjectFolder(path), "sync", changes)
     elif task == "map":
         derived.compute_map(ProjectFolder(path), arguments["method"], progress)
     elif task == "signals":

@@ -7,6 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from failrank.files import atomic_write
+from failrank.records import UNANSWERED, UNUSED
+
+# A sync writes these longer before it stores its new items.
+_GROWING = ("probs", "embeddings")
+# These were written before a sync's items came, and hold this for them.
+_FILLERS = {"truth": UNANSWERED, "labels": UNANSWERED, "use": UNUSED}
 
 
 class ArrayFolder:
@@ -26,6 +32,10 @@ class ArrayFolder:
             array = np.asarray(np.load(self.path(name), mmap_mode="r", allow_pickle=False))
         except (OSError, ValueError, EOFError):
             return None
+        if array.ndim and name in _GROWING:
+            array = array[: self._rows]
+        elif array.ndim == 1 and name in _FILLERS and len(array) != self._rows:
+            array = np.pad(array, (0, self._rows), constant_values=_FILLERS[name])[: self._rows]
         return array if array.shape[:1] == (self._rows,) else None
 
     def put(self, name: str, array: NDArray[Any]) -> None:

@@ -1,9 +1,11 @@
 """The SQLite file: its schema, format version and transactions."""
 
+import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 from failrank.errors import FailrankError, cause_of
 
@@ -49,9 +51,27 @@ _MIGRATIONS = (
         """CREATE TABLE metadata (
             field TEXT NOT NULL, row INTEGER NOT NULL REFERENCES items (row), value TEXT NOT NULL,
             PRIMARY KEY (field, row)) WITHOUT ROWID""",
+        """CREATE TABLE opinions (
+            action INTEGER PRIMARY KEY REFERENCES actions (id),
+            row INTEGER NOT NULL REFERENCES items (row),
+            answer TEXT NOT NULL,
+            class INTEGER REFERENCES classes (id),
+            source TEXT NOT NULL,
+            selector TEXT,
+            first_action INTEGER NOT NULL REFERENCES actions (id))""",
+        "CREATE INDEX opinions_by_row ON opinions (row)",
     ),
 )
 FORMAT_VERSION = 1 + len(_MIGRATIONS)
+
+
+def get_setting(connection: sqlite3.Connection, key: str) -> Any:
+    found = connection.execute("SELECT value FROM settings WHERE key = ?", [key]).fetchone()
+    return json.loads(found[0]) if found else None
+
+
+def put_setting(connection: sqlite3.Connection, key: str, value: object) -> None:
+    connection.execute("INSERT OR REPLACE INTO settings VALUES (?, ?)", [key, json.dumps(value)])
 
 
 class Database:
@@ -69,7 +89,7 @@ class Database:
 
     def upgrade(self) -> None:
         """Bring an older format up to date, in one transaction. A newer one is refused untouched."""
-        with self._connect("rw") as connection:
+        with self._connect("r") as connection:
             (version,) = connection.execute("PRAGMA user_version").fetchone()
         if version > FORMAT_VERSION:
             raise FailrankError(f"{self.path}: has format {version}, which needs a newer failrank")
@@ -87,7 +107,7 @@ class Database:
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
         """One consistent view of the database."""
-        with self._connect("rw") as connection:
+        with self._connect("r") as connection:
             connection.execute("BEGIN")
             self._check_identity(connection)
             yield connection
@@ -112,9 +132,36 @@ class Database:
 
     @contextmanager
     def _connect(self, mode: str) -> Iterator[sqlite3.Connection]:
-        address = f"{self.path.absolute().as_uri()}?mode={mode}"
         try:
-            with closing(sqlite3.connect(address, uri=True, timeout=_BUSY_SECONDS, isolation_level=None)) as opened:
+            with closing(self._open(mode)) as opened:
                 yield opened
         except sqlite3.Error as error:
+            if _is_out_of_room(error):
+                cause = "cannot be written, as the disk is full or failing; free some space"
+                raise FailrankError(f"{self.path}: {cause} ({cause_of(error)})") from error
             raise FailrankError(f"{self.path}: {cause_of(error)}") from error
+
+    def _open(self, mode: str) -> sqlite3.Connection:
+        """For "r", a full disk must not stop it, or the labels could not even be exported."""
+
+        def connect(options: str) -> sqlite3.Connection:
+            address = f"{self.path.absolute().as_uri()}?{options}"
+            return sqlite3.connect(address, uri=True, timeout=_BUSY_SECONDS, isolation_level=None)
+
+        if mode != "r":
+            return connect(f"mode={mode}")
+        connection = connect("mode=rw")
+        try:
+            connection.execute("PRAGMA user_version")
+        except sqlite3.Error as error:
+            connection.close()
+            if not _is_out_of_room(error):
+                raise
+            # The log's index has no room on disk. A reader that locks the others out keeps it in memory.
+            connection = connect("mode=rw")
+            connection.execute("PRAGMA locking_mode = EXCLUSIVE")
+        return connection
+
+
+def _is_out_of_room(error: sqlite3.Error) -> bool:
+    return getattr(error, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_IOERR"))

@@ -1,31 +1,33 @@
-"""A project folder: making one in a single step, and reading what it holds."""
+"""A project folder: what it holds, and the catalog that a new one starts with."""
 
 import hashlib
 import json
 import shutil
 import sqlite3
-import uuid
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import asdict, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 
-from failrank.errors import FailrankError, cause_of
+from failrank.errors import FailrankError
 from failrank.files import content_digest
-from failrank.records import Mask
+from failrank.records import Ints, Mask
 from failrank.store.arrays import ArrayFolder
 from failrank.store.audits import Audits
-from failrank.store.database import Database
+from failrank.store.database import Database, get_setting, put_setting
 from failrank.store.settings import Location, Settings
-from failrank.store.versions import PROMOTIONS, Versions
+from failrank.store.versions import Versions
 
 _INPUTS, _CACHE, _VERSIONS, _DATABASE = "inputs", "cache", "versions", "failrank.db"
 # The database goes in last: a folder is a project once it has one.
-_PARTS = (_INPUTS, _CACHE, _VERSIONS, _DATABASE)
+PARTS = (_INPUTS, _CACHE, _VERSIONS, _DATABASE)
+JOURNAL = "indexed"
+# Settings that not every project has: where its images were unpacked or listed from, and a token of its last sync.
+SOURCE, CATALOG = "source", "catalog"
+_RETIRED = "/.removed/"
 _IMAGES_COMPARED = 15
 
 Value = TypeVar("Value")
@@ -38,6 +40,11 @@ def is_project(path: Path) -> bool:
         return False
 
 
+def retired_name(row: int, name: str) -> str:
+    """For an image that has left the pool. It keeps its row and its labels, in case it comes back."""
+    return f"{_RETIRED}{row}/{name}"
+
+
 class ProjectFolder:
     def __init__(self, path: Path) -> None:
         if not is_project(path):
@@ -48,6 +55,9 @@ class ProjectFolder:
         with self.database.reading() as connection:
             self.classes: list[str] = [name for (name,) in connection.execute("SELECT name FROM classes ORDER BY id")]
             self.names: list[str] = [name for (name,) in connection.execute("SELECT name FROM items ORDER BY row")]
+            self.catalog = get_setting(connection, CATALOG)
+        self.removed: Mask = np.array([name.startswith(_RETIRED) for name in self.names])
+        self.journal = self.path / _CACHE / JOURNAL
         self.inputs = ArrayFolder(self.path / _INPUTS, len(self.names))
         self.versions = Versions(self.path / _VERSIONS, self.database, len(self.names))
         self.audits = Audits(self.database)
@@ -60,16 +70,44 @@ class ProjectFolder:
     def reload_settings(self) -> None:
         self.settings = self._read_settings()[0]
 
+    def was_synced(self) -> bool:
+        """Whether the items have changed since they were read."""
+        with self.database.reading() as connection:
+            return bool(get_setting(connection, CATALOG) != self.catalog)
+
+    def source(self) -> Path | None:
+        """What a sync reads: the image root, or the archive or table that it comes from."""
+        with self.database.reading() as connection:
+            stored = get_setting(connection, SOURCE)
+        in_place = not stored or (self.settings.images and stored == asdict(self.settings.images))
+        return self.image_root() if in_place else Location(**stored).find(self.path)
+
+    def remove_unused_copies(self, part: str) -> None:
+        """Of the "images", "train" or "holdout" that were unpacked into the project."""
+        used = [root for root in (self.image_root(), self.training_root(), self.holdout_root()) if root]
+        for copy in self.inputs.folder.glob(f"{part}-*"):
+            if copy.is_dir() and not any(root.is_relative_to(copy) for root in used):
+                shutil.rmtree(copy, ignore_errors=True)
+
+    def forget_kept_results(self) -> None:
+        """They name items."""
+        for file in self.cache.folder.glob("*.json"):
+            file.unlink(missing_ok=True)
+
     def _read_settings(self) -> tuple[Settings, str]:
         with self.database.reading() as connection:
-            rows = connection.execute("SELECT * FROM settings WHERE key != ?", [PROMOTIONS])
+            rows = connection.execute("SELECT * FROM settings")
             values = {key: json.loads(value) for key, value in rows}
-        fingerprint = values.pop("fingerprint")
-        return Settings.from_values(values), fingerprint
+        own = {field.name: values[field.name] for field in fields(Settings) if field.name in values}
+        return Settings.from_values(own), values["fingerprint"]
 
     @cached_property
     def row_of(self) -> dict[str, int]:
-        return {name: row for row, name in enumerate(self.names)}
+        return {name: row for row, name in enumerate(self.names) if not self.removed[row]}
+
+    def rows_of(self, names: Sequence[str]) -> Ints:
+        """Of those that are still items."""
+        return np.array([self.row_of[name] for name in names if name in self.row_of], dtype=np.int64)
 
     def by_row(self, values: Mapping[str, Value]) -> dict[int, Value]:
         """Names that are not items are passed over."""
@@ -86,13 +124,18 @@ class ProjectFolder:
         """Beside the project if the images there are its own, or else where they were. It may not exist."""
         if self.settings.images and not (self._image_root and self._image_root.is_dir()):
             beside, original = self.settings.images.candidates(self.path)
-            self._image_root = beside if beside == original or self._holds_images(beside) else original
+            own_copy = self.settings.images.relative.startswith(f"{_INPUTS}/")
+            self._image_root = beside if own_copy or beside == original or self._holds_images(beside) else original
         return self._image_root
 
     def move_image_root(self, root: Path) -> None:
         if not self._holds_images(root):
-            raise FailrankError(f"{root}: does not hold this project's images, such as {self.names[0]}")
+            raise FailrankError(f"{root}: does not hold this project's images, such as {next(iter(self.row_of))}")
+        in_place = self.source() == self.image_root()
         self._update_settings(replace(self.settings, images=Location.of(root, self.path)))
+        if in_place:
+            with self.database.writing() as connection:
+                put_setting(connection, SOURCE, None)
         self._image_root = None
 
     def training_root(self) -> Path | None:
@@ -122,9 +165,10 @@ class ProjectFolder:
         self.settings = settings
 
     def _holds_images(self, root: Path) -> bool:
-        step = len(self.names) // _IMAGES_COMPARED + 1
+        rows = np.flatnonzero(~self.removed)
+        query, rows = "SELECT name, digest FROM items WHERE row = ?", rows[:: len(rows) // _IMAGES_COMPARED + 1]
         with self.database.reading() as connection:
-            sample = connection.execute("SELECT name, digest FROM items WHERE row % ? = 0", [step]).fetchall()
+            sample = [connection.execute(query, [row]).fetchone() for row in rows.tolist()]
         return 2 * sum(content_digest(root / name) == digest for name, digest in sample) > len(sample)
 
     def set_aside(self) -> dict[str, str]:
@@ -133,8 +177,8 @@ class ProjectFolder:
             return dict(connection.execute("SELECT name, reason FROM set_aside ORDER BY name"))
 
     def usable(self) -> Mask:
-        """The items that are not set aside."""
-        usable = np.ones(len(self.names), dtype=bool)
+        """The items that are neither set aside nor removed."""
+        usable = ~self.removed
         usable[[self.row_of[name] for name in self.set_aside() if name in self.row_of]] = False
         return usable
 
@@ -142,7 +186,7 @@ class ProjectFolder:
         """Record which items cannot be read now. Files that never became items keep their entries."""
         with self.database.writing() as connection:
             connection.execute("DELETE FROM set_aside WHERE name IN (SELECT name FROM items)")
-            _insert_set_aside(connection, reasons)
+            insert_set_aside(connection, reasons)
 
 
 def write_catalog(
@@ -152,10 +196,12 @@ def write_catalog(
     names: Sequence[str],
     digests: Sequence[str | None],
     set_aside: dict[str, str],
+    source: Location | None,
 ) -> ProjectFolder:
     """Make the database of a new project. `digests` is empty for a pool without images."""
     values = asdict(settings)
     values["fingerprint"] = hashlib.sha256(json.dumps([values, digests]).encode()).hexdigest()[:16]
+    values[SOURCE] = source and asdict(source)
     items = [(row, name, digests[row] if digests else None) for row, name in enumerate(names)]
     database = Database(folder / _DATABASE)
     database.create()
@@ -163,51 +209,11 @@ def write_catalog(
         connection.executemany("INSERT INTO settings VALUES (?, ?)", [(k, json.dumps(v)) for k, v in values.items()])
         connection.executemany("INSERT INTO classes VALUES (?, ?)", enumerate(classes))
         connection.executemany("INSERT INTO items VALUES (?, ?, ?)", items)
-        _insert_set_aside(connection, set_aside)
+        insert_set_aside(connection, set_aside)
     return ProjectFolder(folder)
 
 
-def _insert_set_aside(connection: sqlite3.Connection, reasons: dict[str, str]) -> None:
+def insert_set_aside(connection: sqlite3.Connection, reasons: dict[str, str]) -> None:
     # A file name that is not valid Unicode is kept in escaped form.
     rows = [[text.encode(errors="backslashreplace").decode() for text in pair] for pair in reasons.items()]
     connection.executemany("INSERT OR REPLACE INTO set_aside VALUES (?, ?)", rows)
-
-
-def check_can_create(path: Path) -> None:
-    """Refuse now, not after hours of indexing, a place where a project cannot be made."""
-    with _draft_folder(path):
-        pass
-
-
-@contextmanager
-def new_project_folder(path: Path) -> Iterator[Path]:
-    """A draft folder to fill. It becomes the project at `path` only if the block ends without an error."""
-    with _draft_folder(path) as draft:
-        yield draft
-        for part in _PARTS:
-            if (draft / part).exists():
-                (draft / part).rename(path / part)
-
-
-@contextmanager
-def _draft_folder(path: Path) -> Iterator[Path]:
-    draft = path / f".draft-{uuid.uuid4().hex}"
-    made: list[Path] = []
-    try:
-        if is_project(path):
-            raise FailrankError(f"{path}: already holds a project")
-        if path.is_file():
-            raise FailrankError(f"{path}: is a file, not a folder")
-        for part in _PARTS:
-            if (path / part).exists():
-                raise FailrankError(f"{path}: already has {part!r}, a name that a project needs")
-        made = [folder for folder in (path, *path.parents) if not folder.exists()]
-        draft.mkdir(parents=True)
-        yield draft
-    except OSError as error:
-        raise FailrankError(f"{path}: cannot be written: {cause_of(error)}") from error
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
-        for folder in made:
-            with suppress(OSError):  # Fails, as it should, once the project is inside.
-                folder.rmdir()

@@ -23,9 +23,9 @@ from failrank.errors import FailrankError, cause_of
 from failrank.files import atomic_write
 from failrank.records import Floats, Ints
 from failrank.store.arrays import ArrayFolder
-from failrank.store.database import Database
+from failrank.store.database import Database, get_setting, put_setting
 
-PROMOTIONS = "promotions"
+_PROMOTIONS = "promotions"
 _RECORD, _WEIGHTS, _HOLDOUT = "round.json", "weights.safetensors", "holdout.npz"
 _SEEN = "seen.npy"
 _RECORD_KEYS = {"parent", "kind", "control", "settings", "labels", "images", "guarded", "holdout", "curve", "notes"}
@@ -47,8 +47,7 @@ class HoldoutPredictions:
 
 def promotions(connection: sqlite3.Connection) -> list[int]:
     """The last is the version in use. Rolling back returns to the one before it."""
-    found = connection.execute("SELECT value FROM settings WHERE key = ?", [PROMOTIONS]).fetchone()
-    return list(json.loads(found[0])) if found else [0]
+    return list(get_setting(connection, _PROMOTIONS) or [0])
 
 
 def _damaged(path: Path) -> FailrankError:
@@ -144,7 +143,7 @@ class Versions:
 
     def set_promotions(self, numbers: list[int]) -> None:
         with self._database.writing() as connection:
-            connection.execute("INSERT OR REPLACE INTO settings VALUES (?, ?)", [PROMOTIONS, json.dumps(numbers)])
+            put_setting(connection, _PROMOTIONS, numbers)
 
     @contextmanager
     def _draft(self) -> Iterator[Path]:

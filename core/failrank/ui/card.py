@@ -13,8 +13,10 @@ import numpy as np
 from failrank.ranking.registry import DEFAULT_SELECTOR, FAMILIES, GOALS, SELECTORS
 from failrank.ranking.selector import top_rows
 from failrank.records import Answers, Floats, Ints, is_failure, is_open, outcome_of
-from failrank.ui.audit_stream import audit_stream
+from failrank.ui.audit_figure import audit_figure
 from failrank.ui.describe import answer_title
+from failrank.ui.leases import HEARTBEAT_SECONDS
+from failrank.ui.offers import make_offer
 from failrank.ui.outbox import store_outbox
 from failrank.ui.pictures import LARGE, THUMBNAIL, picture
 from failrank.ui.session import Session
@@ -22,7 +24,10 @@ from failrank.workspace import Workspace
 
 Json = dict[str, Any]
 
-QUEUE_LENGTH = 24
+_NO_REQUEST: Json = {
+    **dict.fromkeys(["id", "selector", "showing", "tab", "wantsAudit", "wantsSkipped"]),
+    **{"browser": "", "outbox": [], "have": [], "holding": []},
+}
 _RECENT = 8
 _TOP_CLASSES = 5
 _NEIGHBORS = 4
@@ -39,20 +44,18 @@ def chosen_selector(request: Json | None) -> str:
 
 
 def reply_to(request: Json | None, session: Session, ranked_by: str) -> Json:
-    workspace, region = session.workspace, session.region.members if session.region else None
+    workspace, log = session.workspace, session.log
     project = workspace.folder.identity
-    if not request or request["project"] != project:
-        request = {"id": None, "selector": None, "outbox": [], "have": [], "showing": None}
-    acknowledged, error = store_outbox(request["outbox"], workspace)
-    ranking = workspace.rank(QUEUE_LENGTH, ranked_by, session.options, among=region, background=True)
-    audited, audit = audit_stream(workspace, bool(request.get("wantsAudit")) and region is None)
-    answers = workspace.log.answers()
-    recent = workspace.log.recent_from_queue(_RECENT)
+    request = _NO_REQUEST | (request if request and request["project"] == project else {})
+    acknowledged, error = store_outbox(request["outbox"], workspace, log)
+    offer = make_offer(session, request, ranked_by)
+    ranking, answers, recent = offer.ranking, log.answers(), log.recent_from_queue(_RECENT, request["browser"])
 
-    showing = [row] if (row := workspace.folder.row_of.get(request["showing"])) is not None else []
+    showing = workspace.folder.rows_of([request["showing"]])
     # Pictures are sent in this order, and either queue may be next.
-    queued = [row for pair in zip_longest(ranking.rows, audited) for row in pair if row is not None]
-    rows = np.array(list(dict.fromkeys([*showing, *queued, *(event.row for event in recent)])), dtype=np.int64)
+    queued = [row for pair in zip_longest(offer.queue, offer.audit) for row in pair if row is not None]
+    wanted = [*showing, *offer.skipped, *queued, *(event.row for event in recent)]
+    rows = np.array(list(dict.fromkeys(wanted)), dtype=np.int64)
     method, positions, map_status = _map(workspace)
     cards = _cards(workspace, rows, ranking.scores, answers, positions)
     have = set(request["have"])
@@ -60,16 +63,23 @@ def reply_to(request: Json | None, session: Session, ranked_by: str) -> Json:
     mapping = positions is None and workspace.map_job(method).status.active
     waits = {_SOON_MS: not complete, _WHILE_FITTING_MS: not ranking.settled, _WHILE_MAPPING_MS: mapping}
     predicted = workspace.signals.predicted
+
+    def named(chosen: list[int]) -> list[str]:
+        return [workspace.names[row] for row in chosen]
+
     return {
         "project": project,
+        "catalog": workspace.folder.catalog,
         "projectName": workspace.folder.path.name,
         "replyTo": request["id"],
         "acknowledged": acknowledged,
         "error": error,
         "selector": chosen_selector(request),
         "rankedBy": ranked_by,
-        "queue": [workspace.names[row] for row in ranking.rows],
-        "audit": audit,
+        "queue": named(offer.queue),
+        "lost": named(offer.lost),
+        "others": offer.others,
+        "audit": audit_figure(offer.survey, predicted) | {"queue": named(offer.audit), "skipped": named(offer.skipped)},
         "cards": cards,
         "recent": [
             {
@@ -82,11 +92,11 @@ def reply_to(request: Json | None, session: Session, ranked_by: str) -> Json:
             for event in recent
         ],
         "counts": workspace.counts(answers),
-        "restricted": region is not None,
+        "restricted": session.region is not None,
         "pictures": pictures,
         "setup": None if "setup" in have else _setup(session),
         "map": _map_data(workspace, method, positions, answers, have) | {"status": map_status},
-        "askAgainMs": next((wait for wait, due in waits.items() if due), None),
+        "askAgainMs": next((wait for wait, due in waits.items() if due), 1000 * HEARTBEAT_SECONDS),
     }
 
 
@@ -106,6 +116,7 @@ def _cards(workspace: Workspace, rows: Ints, scores: Floats, answers: Answers, p
     return [
         {
             "item": workspace.names[row],
+            "row": int(row),
             "score": float(scores[row]),
             "top": [[int(c), float(probs[row, c])] for c in top_rows(probs[row], every_class, _TOP_CLASSES)],
             "near": [

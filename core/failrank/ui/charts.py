@@ -8,7 +8,7 @@ import numpy as np
 import pandas  # noqa: F401 (plotly uses it if it is in sys.modules, even while another thread is importing it)
 import plotly.graph_objects as go
 
-from failrank.records import BAD_IMAGE, SKIPPED, Floats, Ints, is_failure
+from failrank.records import BAD_IMAGE, SKIPPED, Floats, Ints, Mask, is_failure
 
 # Petroff's ten-colour sequence, designed to stay distinct under colour-vision deficiency.
 PALETTE = (
@@ -86,9 +86,9 @@ def restore_view(figure: go.Figure, view: dict[str, Any] | None, outline: list[l
         figure.add_selection(type="path", path=f"M{'L'.join(f'{x},{y}' for x, y in outline)}Z")
 
 
-def map_figure(positions: Floats, colouring: Colouring) -> go.Figure:
+def map_figure(positions: Floats, colouring: Colouring, present: Mask) -> go.Figure:
     """At most MOST_DRAWN points. Each carries its row as `customdata`, and each trace its group as `meta`."""
-    drawn = np.random.default_rng(0).permutation(len(positions))
+    drawn = np.random.default_rng(0).permutation(np.flatnonzero(present))
     emphasised = np.array([group.emphasised for group in colouring.groups])[colouring.membership[drawn]]
     drawn = drawn[np.argsort(~emphasised, kind="stable")[:MOST_DRAWN]]
     scatter = go.Scatter if len(drawn) <= _MOST_WITHOUT_WEBGL else go.Scattergl

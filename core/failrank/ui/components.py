@@ -9,8 +9,9 @@ import streamlit as st
 _WEB = Path(__file__).with_name("web")
 # An inline component cannot import, so its scripts are joined into one module, in this order.
 _SCRIPTS = {
-    "card": ("dom", "outbox", "pictures", "class_search", "mini_map", "audit", "card_view", "card"),
+    "card": ("dom", "outbox", "tab", "pictures", "class_search", "mini_map", "audit", "card_view", "card"),
     "collector": ("outbox", "collector"),
+    "cookie": ("cookie",),
     "gallery": ("dom", "gallery"),
     "map_events": ("dom", "map_events"),
 }
@@ -25,9 +26,8 @@ def web_source(file: str) -> str:
 def _component(name: str) -> Any:
     script = "\n".join(web_source(f"{part}.js") for part in _SCRIPTS[name])
     # Without a shadow root, scripts outside the app can find the image being labeled.
-    return st.components.v2.component(
-        f"failrank_{name}", js=script, css=web_source(f"{name}.css"), isolate_styles=False
-    )
+    css = web_source(f"{name}.css") if (_WEB / f"{name}.css").exists() else None
+    return st.components.v2.component(f"failrank_{name}", js=script, css=css, isolate_styles=False)
 
 
 def mount(name: str, key: str, data: dict[str, Any], *states: str) -> Any:

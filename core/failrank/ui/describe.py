@@ -1,6 +1,7 @@
 """Project facts in words, for the pages and the command line."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import PurePath
 from typing import Any
 
 from failrank.records import BAD_IMAGE, NONE_OF_THESE, SKIPPED, UNANSWERED
@@ -39,7 +40,7 @@ def model_of(name: str | None, version: int) -> str:
 
 
 def context_of(kind: str, encoder: str | None) -> str:
-    return encoder or _CONTEXTS[kind]
+    return (PurePath(encoder).name if PurePath(encoder).is_absolute() else encoder) if encoder else _CONTEXTS[kind]
 
 
 def comparison_of(result: Mapping[str, Any]) -> str:
@@ -58,6 +59,32 @@ def comparison_of(result: Mapping[str, Any]) -> str:
         f"{result['failures']:,.0f} of {result['items']:,}. Where chance plays a part, figures are means of "
         f"{counted(result['seeds'], 'seed')}."
     )
+
+
+def labeler_rows(team: Mapping[str, Any]) -> list[list[str]]:
+    rows = ([each["name"], f"{each['answers']:,}", f"{each['second_opinions']:,}"] for each in team["labelers"])
+    return [["Name", "Answers", "Second opinions"], *rows]
+
+
+def agreement_rows(team: Mapping[str, Any]) -> list[list[str]]:
+    rows = [["Labelers", "Images", "Agreement", "95% interval", "Kappa"]]
+    for each in [*team["pairs"], *[{"labelers": ["All"], **team["agreement"]}] * (len(team["pairs"]) > 1)]:
+        interval, kappa = f"{each['low']:.0%} to {each['high']:.0%}", each["kappa"]
+        figures = [
+            f"{each['images']:,}",
+            f"{each['agreement']:.0%}",
+            interval,
+            "-" if kappa is None else f"{kappa:.2f}",
+        ]
+        rows.append([" and ".join(each["labelers"]), *figures])
+    return rows
+
+
+def sync_of(changes: Mapping[str, Any]) -> str:
+    counts = [f"{len(changes[kind]):,} {kind}" for kind in ("added", "moved", "changed", "removed") if changes[kind]]
+    put_by = f" Labels of removed or changed images: {changes['labels_put_by']:,}. They return if the images do."
+    summary = f"{', '.join(counts) or 'Nothing has changed'}. The pool has {counted(changes['items'], 'image')}."
+    return summary + put_by * bool(changes["labels_put_by"])
 
 
 def audit_score_rows(result: Mapping[str, Any]) -> list[list[str]]:

@@ -9,6 +9,7 @@ from failrank.records import BAD_IMAGE, NONE_OF_THESE, UNANSWERED, Ints, outcome
 from failrank.ui.components import mount
 from failrank.ui.describe import answer_title, counted
 from failrank.ui.pictures import THUMBNAIL, picture
+from failrank.ui.session import own_log
 from failrank.ui.widgets import showing_errors
 from failrank.workspace import Workspace
 
@@ -69,20 +70,22 @@ def _label_bar(workspace: Workspace, ticked: set[int], key: str) -> None:
     title = f"Apply to {counted(len(ticked), 'image')}"
     if st.button(title, type="primary", disabled=not ticked or code is None, key=f"{key}-apply") and code is not None:
         predicted = workspace.signals.predicted
-        workspace.log.record({row: int(predicted[row]) if code == _AS_PREDICTED else code for row in ticked}, "hunted")
+        own_log(workspace).record(
+            {row: int(predicted[row]) if code == _AS_PREDICTED else code for row in ticked}, "hunted"
+        )
         ticked.clear()
         st.rerun()
 
 
 def undo_button(workspace: Workspace) -> None:
-    """Undoes the action that it names, even if another was stored since the page was drawn."""
-    if (latest := workspace.log.latest_action()) is None:
+    """Undoes the labeler's own action that it names, even if another was stored since the page was drawn."""
+    if (latest := own_log(workspace).latest_action()) is None:
         return
     event, size = latest
 
     def undo() -> None:
         with showing_errors():
-            workspace.log.undo(event.action.token)
+            own_log(workspace).undo(event.action.token)
 
     title = f"Undo the last {'import' if event.source == 'imported' else 'change'} ({counted(size, 'image')})"
     st.button(title, icon=":material/undo:", on_click=undo)

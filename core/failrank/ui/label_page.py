@@ -1,4 +1,4 @@
-"""The Label page: the card, and the history beside it."""
+"""The Label page: the card, with the history and the team beside it."""
 
 import streamlit as st
 
@@ -10,6 +10,8 @@ from failrank.ui.outbox import collect_outbox
 from failrank.ui.page import ready_session
 from failrank.ui.selector_options import option_inputs
 from failrank.ui.session import Session
+from failrank.ui.sign_in import labeler, name_control
+from failrank.ui.team_view import show_team
 from failrank.ui.widgets import job_panel, notice, remark, showing_errors
 
 
@@ -22,21 +24,26 @@ def show_label_page() -> None:
         return
     with st.container(horizontal=True, vertical_alignment="center"):
         view = st.segmented_control(
-            "View", ["Queue", "History"], default="Queue", required=True, label_visibility="collapsed"
+            "View", ["Queue", "History", "Team"], default="Queue", required=True, label_visibility="collapsed"
         )
         version = f", model version {session.workspace.version}" if session.workspace.version else ""
         st.text(f"{session.workspace.folder.path.name}{version}")
         if session.region is not None and view == "Queue":
             remark(f"The queue is restricted to {session.region.title}.")
             st.button("Use the whole pool", on_click=setattr, args=(session, "region", None))
+        st.space("stretch")
         if view == "Queue":
-            st.space("stretch")
             _options(session)
+        name_control()
+        st.text(labeler())
     if view == "Queue":
         _card(session, session.workspace.version)
     else:
         collect_outbox(session.workspace)
-        show_history(session.workspace)
+        if view == "Team":
+            show_team(session)
+        else:
+            show_history(session.workspace)
 
 
 def _options(session: Session) -> None:
@@ -50,8 +57,9 @@ def _options(session: Session) -> None:
 @st.fragment
 def _card(session: Session, version: int) -> None:
     with showing_errors():
-        if session.workspace.refresh().version != version:  # Promoted elsewhere, and the page's title names it.
+        if session.workspace.refresh().version != version or not session.workspace.is_ready():  # Promoted, or synced.
             st.rerun()
+        session.follow_sync()
         key = f"card-{session.workspace.folder.identity}"
         request = state_of(key, "request")
         # Always there, so that the card keeps its place on the page and is not mounted anew.

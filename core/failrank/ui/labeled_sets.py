@@ -4,14 +4,18 @@ import streamlit as st
 
 from failrank.jobs.labeled_sets import attach
 from failrank.project import Project
+from failrank.ui.access import is_shared
 from failrank.ui.uploads import uploaded
-from failrank.ui.widgets import notice, showing_errors
+from failrank.ui.widgets import notice, remark, showing_errors
 from failrank.workspace import Workspace
 
 
 def attach_form(workspace: Workspace) -> bool:
+    if is_shared():
+        remark("The project's owner can give them, with `failrank attach`.")
+        return False
     with st.form("attach", border=False, width=720), showing_errors():
-        st.caption("Each is a folder with one sub-folder for each class. An empty field changes nothing.")
+        st.caption("Class folders, an archive of them, or a table with labels. An empty field changes nothing.")
         train, holdout = (st.text_input(title).strip() or None for title in ("Training set", "Holdout"))
         if st.form_submit_button("Use these folders"):
             Project(workspace).attach(train=train, holdout=holdout)

@@ -68,10 +68,10 @@ def _ready_selectors(session: Session) -> list[str]:
 def _figure(session: Session, key: str, method: str, positions: Floats, colouring: charts.Colouring) -> object:
     """Any change to a figure makes the browser draw it from scratch, so it is kept until its colours change."""
     colours = colouring.membership if colouring.values is None else colouring.values
-    signature = (key, hash(colours.tobytes()))
+    signature = (key, id(session.workspace.folder), hash(colours.tobytes()))
     kept, figure = st.session_state.get("map-figure", (None, None))
     if kept != signature or key not in st.session_state:
-        figure = charts.map_figure(positions, colouring)
+        figure = charts.map_figure(positions, colouring, ~session.workspace.folder.removed)
         outline = session.pick.outline if session.pick and session.pick.method == method else None
         charts.restore_view(figure, state_of(key, "view"), outline)
         st.session_state["map-figure"] = (signature, figure)
@@ -96,7 +96,7 @@ def _follow_pointer(
     if pick := mount("map_events", key, {"hover": hover}, "hover", "view", "pick").get("pick"):
         lassoed = None
         if outline := pick.get("polygon"):
-            visible = np.isin(colouring.membership, pick["groups"])
+            visible = np.isin(colouring.membership, pick["groups"]) & ~session.workspace.folder.removed
             lassoed = inside_polygon(positions, np.array(outline, dtype=np.float64)) & visible
         session.pick = MapPick(method, pick.get("row"), lassoed, outline)
         st.rerun()

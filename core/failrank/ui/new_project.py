@@ -48,7 +48,11 @@ def _form(busy: bool) -> None:
             st.markdown("**Where**")
             folder = st.text_input("New project folder", placeholder="my-project")
             fields: dict[str, Any] = {
-                "images": st.text_input("Image folder", placeholder="photos/unlabeled", help="Sub-folders count too."),
+                "images": st.text_input(
+                    "Image folder",
+                    placeholder="photos/unlabeled",
+                    help="Or an archive, a manifest, or a Parquet or NumPy file.",
+                ),
                 "classes": st.text_input(
                     "Class names file",
                     placeholder="classes.txt",

@@ -8,21 +8,22 @@ import streamlit as st
 
 from failrank.errors import FailrankError
 from failrank.records import CODE_OF_ANSWER
-from failrank.store.label_log import key_press_token
+from failrank.store.label_log import LabelLog, key_press_token
 from failrank.ui.components import mount, state_of
+from failrank.ui.session import own_log
 from failrank.ui.widgets import notice
 from failrank.workspace import Workspace
 
 _CODE_OF_WORD = {answer.value: code for answer, code in CODE_OF_ANSWER.items()}
 
 
-def store_outbox(outbox: list[dict[str, Any]], workspace: Workspace) -> tuple[list[str], str | None]:
+def store_outbox(outbox: list[dict[str, Any]], workspace: Workspace, log: LabelLog) -> tuple[list[str], str | None]:
     """The tokens of the events that are dealt with, and what went wrong, if anything."""
     acknowledged: list[str] = []
     error = None
     for event in outbox:
         try:
-            error = _store(event, workspace) or error
+            error = _store(event, workspace, log) or error
         except FailrankError as failure:
             # Later events wait too, which keeps their order.
             return acknowledged, f"Not saved yet, and kept in this browser: {failure}"
@@ -30,19 +31,22 @@ def store_outbox(outbox: list[dict[str, Any]], workspace: Workspace) -> tuple[li
     return acknowledged, error
 
 
-def _store(event: dict[str, Any], workspace: Workspace) -> str | None:
+def _store(event: dict[str, Any], workspace: Workspace, log: LabelLog) -> str | None:
     """Returns why the event was set aside, if it was."""
     if "undo" in event:
-        workspace.log.undo(event["undo"])
+        log.undo(event["undo"])
         return None
-    row = workspace.folder.row_of.get(event["item"])
+    # By row, as a sync may have given the name to another image since it was shown.
+    row = (
+        event["row"] if event.get("row") in range(len(workspace.names)) else workspace.folder.row_of.get(event["item"])
+    )
     is_class = event.get("class") in workspace.classes
     code = workspace.classes.index(event["class"]) if is_class else _CODE_OF_WORD.get(event.get("answer", ""))
     if row is None or code is None:
         return f"The answer for {event['item']} does not fit this project and was dropped."
     pressed = datetime.fromtimestamp(event["time"] / 1000, UTC)
     group = workspace.near_duplicates(row).tolist() if "group" in event else []
-    if not workspace.log.record_key_press(row, code, event["selector"], event["client"], event["seq"], pressed, group):
+    if not log.record_key_press(row, code, event["selector"], event["client"], event["seq"], pressed, group):
         return f"{event['item']} was labeled elsewhere meanwhile, and keeps that label. Correct it under History."
     return None
 
@@ -56,7 +60,7 @@ def collect_outbox(workspace: Workspace) -> None:
     handled, acknowledged = st.session_state.get("collected", (None, []))
     error = None
     if request["id"] != handled:
-        acknowledged, error = store_outbox(request["outbox"], workspace)
+        acknowledged, error = store_outbox(request["outbox"], workspace, own_log(workspace))
         st.session_state["collected"] = (request["id"], acknowledged)
     # A new value on every run makes the component look at the outbox again.
     data = {"project": project, "acknowledged": acknowledged, "failed": bool(error), "run": uuid.uuid4().hex}

@@ -8,6 +8,7 @@ import streamlit as st
 from failrank.bundle import ASSETS
 from failrank.ui.components import web_source
 from failrank.ui.session import Session, current_session, page_path
+from failrank.ui.sign_in import admit
 from failrank.ui.widgets import job_panel, showing_errors
 
 
@@ -17,6 +18,12 @@ def page(title: str) -> Iterator[None]:
     st.set_page_config(page_title=f"{title} · failrank", page_icon=logo, layout="wide")
     st.logo(logo)
     st.html(f"<style>{web_source('page.css')}</style>")
+    # Here and not in app.py, which a deep link can skip.
+    admitted = False
+    with st.container(key="gate"), showing_errors():
+        admitted = admit()
+    if not admitted:
+        st.stop()
     with showing_errors():
         yield
 
@@ -30,9 +37,10 @@ def ready_session() -> Session | None:
         st.page_link(page_path("project"), label="Go to the Project page", icon=":material/arrow_forward:")
         return None
     workspace = session.workspace.refresh()
+    session.follow_sync()
     if not workspace.is_ready():
         st.subheader("Computing the project's cache again", anchor=False)
-        st.write("The cache was deleted. Your labels are safe.")
+        st.write("The pool has grown, or the cache was deleted. Your labels are safe.")
         job_panel(workspace.rebuild_job(), restart=lambda: workspace.rebuild_job(restart=True))
         return None
     return session

@@ -3,15 +3,18 @@
 import streamlit as st
 
 from failrank.errors import FailrankError
+from failrank.jobs.kept import kept
 from failrank.jobs.recipe import user_path
 from failrank.project import Project
-from failrank.ui.describe import context_of, counted, model_of
+from failrank.ui.access import is_shared
+from failrank.ui.describe import context_of, counted, model_of, sync_of
 from failrank.ui.label_files import show_label_files
 from failrank.ui.labeled_sets import attach_form
 from failrank.ui.new_project import open_created_project, show_new_project
 from failrank.ui.outbox import collect_outbox
 from failrank.ui.session import current_session, open_project, page_path
-from failrank.ui.widgets import facts, heading, notice, showing_errors
+from failrank.ui.sign_in import labeler
+from failrank.ui.widgets import facts, heading, job_panel, notice, remark, showing_errors
 from failrank.workspace import Workspace
 
 _CLASSES_SHOWN = 20
@@ -24,6 +27,10 @@ def show_project_page() -> None:
         session = current_session()
     if session:
         collect_outbox(session.workspace)
+    if is_shared():
+        if session:
+            _this_project(session.workspace)
+        return
     titles = ["This project", "New project", "Open"] if session else ["New project", "Open"]
     # The key puts a newly opened project's own tab in front.
     *this, new, other = st.tabs(titles, key=f"tabs-{id(session)}", on_change="rerun")
@@ -44,14 +51,20 @@ def show_project_page() -> None:
 
 
 def _this_project(workspace: Workspace) -> None:
-    heading(workspace.folder.path.name)
-    _moved_images(workspace)
+    heading(workspace.refresh().folder.path.name)
+    if not is_shared():
+        _moved_images(workspace)
     if workspace.is_ready():
         _summary(workspace)
     else:
-        notice("The cache was deleted. Open the Label page to compute it again; your labels are safe.", "warning")
+        notice(
+            "The pool has grown, or the cache was deleted. Open the Label page to compute it; your labels are safe.",
+            "warning",
+        )
+    if workspace.folder.settings.images and not is_shared():
+        _sync(workspace)
     st.divider()
-    show_label_files(Project(workspace), workspace)
+    show_label_files(Project(workspace, labeler()), workspace)
 
 
 def _summary(workspace: Workspace) -> None:
@@ -67,13 +80,11 @@ def _summary(workspace: Workspace) -> None:
             st.metric(title, f"{status[key]:,}", width="content")
     classes = status["classes"]
     more = f" · and {len(classes) - _CLASSES_SHOWN:,} more" if len(classes) > _CLASSES_SHOWN else ""
+    places = {"Folder": "path", "Images": "source", "Training set": "train", "Holdout": "holdout"}
     facts(
-        {
-            "Folder": status["path"],
-            "Images": status["images"] or "none",
+        {title: status[key] or "none" for title, key in places.items() if not is_shared()}
+        | {
             "Model": model_of(status["model"], status["version"]),
-            "Training set": status["train"] or "none",
-            "Holdout": status["holdout"] or "none",
             "Metadata": " · ".join(status["metadata"]) or "none",
             "Context": context_of(status["context"], status["encoder"]),
             "Classes": " · ".join(classes[:_CLASSES_SHOWN]) + more,
@@ -84,10 +95,26 @@ def _summary(workspace: Workspace) -> None:
     if set_aside := status["set_aside"]:
         with st.expander(f"{counted(len(set_aside), 'file')} set aside", expanded=True):
             st.dataframe({"File": list(set_aside), "Reason": list(set_aside.values())}, hide_index=True)
-    with st.expander("Change the training set or the holdout"):
-        if attach_form(workspace):
-            st.rerun()
+    if not is_shared():
+        with st.expander("Change the training set or the holdout"):
+            if attach_form(workspace):
+                st.rerun()
     st.page_link(page_path("label"), label="Go to labeling", icon=":material/arrow_forward:")
+
+
+def _sync(workspace: Workspace) -> None:
+    job = workspace.jobs.get("sync")
+    with st.container(horizontal=True, vertical_alignment="center"):
+        about = "Take in the images that were added, moved, changed or removed. A label follows its image's content."
+        if st.button("Sync the images", icon=":material/sync:", help=about, disabled=workspace.is_running("sync")):
+            workspace.start_sync()
+            st.rerun()
+        if job and job.status.state == "done" and (changes := kept(workspace.folder, "sync")):
+            remark(sync_of(changes))
+    if job and job.status.state == "cancelled":
+        notice("Cancelled. The next sync goes on from here.")
+    elif job := workspace.unfinished("sync"):
+        job_panel(job)
 
 
 def _moved_images(workspace: Workspace) -> None:

@@ -9,6 +9,7 @@ from failrank.jobs.retraining.promotion import roll_back, version_to_roll_back_t
 from failrank.jobs.retraining.version_list import list_versions
 from failrank.records import UNANSWERED, is_verdict
 from failrank.ui import describe_rounds as words
+from failrank.ui.access import is_shared
 from failrank.ui.charts import STILL
 from failrank.ui.describe import counted
 from failrank.ui.labeled_sets import attach_form
@@ -30,6 +31,9 @@ def show_retrain_page() -> None:
         return
     workspace = session.workspace
     collect_outbox(workspace)
+    if is_shared():
+        notice("Retraining loads and changes the model, so it is for the project's owner, with `failrank retrain`.")
+        return
     first = st.session_state.setdefault("retrain-view", _SELECTORS if workspace.is_running("simulate") else _ROUNDS)
     view = st.segmented_control(
         "View", [_ROUNDS, _SELECTORS], default=first, required=True, label_visibility="collapsed"

@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 import streamlit as st
 
+from failrank.images.data_uris import placeholder
 from failrank.jobs.retraining.model_export import export_model, is_hub_model
 from failrank.jobs.retraining.version_list import same_holdout
 from failrank.records import no_progress
@@ -121,7 +122,8 @@ def _galleries(workspace: Workspace, record: Json) -> None:
 
     def thumbnail(name: str, digest: str) -> str:
         if on_audit or root is None:
-            return picture(workspace, folder.row_of[name], THUMBNAIL)
+            row = folder.row_of.get(name)
+            return placeholder("Moved or gone since this round") if row is None else picture(workspace, row, THUMBNAIL)
         return file_picture(root / name, digest, THUMBNAIL)
 
     was_right, is_right = predictions.before == predictions.truth, predictions.after == predictions.truth

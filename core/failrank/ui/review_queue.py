@@ -8,6 +8,7 @@ from failrank.formats.report.html import ReportHtml
 from failrank.records import BAD_IMAGE, NONE_OF_THESE
 from failrank.ui.describe import answer_title
 from failrank.ui.gallery import undo_button
+from failrank.ui.session import own_log
 from failrank.ui.widgets import notice, showing_errors
 from failrank.workspace import Workspace
 
@@ -48,7 +49,7 @@ def _choices(workspace: Workspace, entry: dict[str, Any]) -> None:
 
     def store(code: int | None = None) -> None:
         with showing_errors():
-            workspace.log.record_review({row: st.session_state[f"review-{row}"] if code is None else code})
+            own_log(workspace).record_review({row: st.session_state[f"review-{row}"] if code is None else code})
 
     for title, name in (("Keep the label", entry["label"]), ("Take the suggestion", entry["suggested"])):
         st.button(title, f"{title}-{row}", on_click=store, args=[classes.index(name)], width="stretch")

@@ -1,13 +1,17 @@
-"""Starting Streamlit on the launcher, for this machine only."""
+"""Starting Streamlit on the launcher."""
 
-import ipaddress
+import os
 import socket
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 from failrank.errors import FailrankError, cause_of
+from failrank.formats.text import read_text
+from failrank.ui import access
 
 _LAUNCHER = Path(__file__).with_name("launcher") / "launch.py"
+_OIDC_KEYS = ("redirect_uri", "cookie_secret", "client_id", "client_secret", "server_metadata_url")
 _USUAL_PORTS = range(8501, 8601)
 # .streamlit/config.toml repeats these for `streamlit run app.py`.
 OPTIONS = {
@@ -23,13 +27,37 @@ OPTIONS = {
 }
 
 
+def set_sign_in(password_file: Path | None, allowed: list[str] | None, project: str | None) -> None:
+    if password_file:
+        if not (password := read_text(password_file).strip()):
+            raise FailrankError(f"{password_file}: is empty")
+        os.environ[access.PASSWORD] = password
+    if allowed:
+        if wrong := next((entry for entry in allowed if "@" not in entry), None):
+            raise FailrankError(f"--allow {wrong}: needs an e-mail address, or @ and a domain")
+        os.environ[access.ALLOWED] = " ".join(allowed)
+    if access.is_shared() and project is None:
+        raise FailrankError("name the PROJECT to serve: those who sign in cannot open one")
+    if access.uses_oidc():
+        _check_oidc()
+
+
+def _check_oidc() -> None:
+    import streamlit as st
+
+    if find_spec("authlib") is None:
+        raise FailrankError("--allow needs Authlib; install failrank with its extra `oidc`")
+    try:
+        missing = [key for key in _OIDC_KEYS if key not in st.secrets["auth"]]
+    except Exception:  # No file, no section, or no valid TOML.
+        missing = list(_OIDC_KEYS)
+    if missing:
+        raise FailrankError(f".streamlit/secrets.toml: --allow needs a section [auth] with {', '.join(missing)}")
+
+
 def choose_port(host: str, port: int | None) -> int:
-    """A port that is free on `host`, which must be a loopback address."""
-    if not _is_loopback(host):
-        raise FailrankError(
-            f"--host {host}: the app has no sign-in and can run model code, so it listens on loopback only; "
-            "from another machine, use `ssh -L 8501:127.0.0.1:8501`"
-        )
+    """A port that is free on `host`, which needs sign-in unless it is a loopback address."""
+    access.check_host(host)
     if port is not None and not 0 < port < 2**16:
         raise FailrankError(f"--port {port}: must be from 1 to 65535")
     failure = ""
@@ -43,13 +71,6 @@ def choose_port(host: str, port: int | None) -> int:
     raise FailrankError(failure)
 
 
-def _is_loopback(host: str) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
-
-
 def run_server(project: Path | None, host: str, port: int, open_browser: bool) -> None:
     """Serve in this process until it is stopped."""
     from streamlit.web.cli import main
@@ -58,7 +79,12 @@ def run_server(project: Path | None, host: str, port: int, open_browser: bool) -
     if not open_browser:
         options["server.headless"] = "true"
     arguments = [f"--{name}={value}" for name, value in options.items()]
-    # Refusing other Host headers keeps web pages from reaching the app by DNS rebinding.
-    arguments += [f"--server.allowedHosts={name}" for name in dict.fromkeys([host, "localhost", "127.0.0.1"])]
+    if access.is_shared():
+        # Without an address to print, Streamlit would ask the internet for this machine's.
+        shown = socket.gethostname() if host in ("0.0.0.0", "::") else host
+        arguments += ["--client.showErrorDetails=none", f"--browser.serverAddress={shown}"]
+    else:
+        # Refusing other Host headers keeps web pages from reaching the app by DNS rebinding.
+        arguments += [f"--server.allowedHosts={name}" for name in dict.fromkeys([host, "localhost", "127.0.0.1"])]
     sys.stdout = sys.__stdout__
     main(["run", str(_LAUNCHER), *arguments, "--", *([str(project)] if project else [])], prog_name="streamlit")

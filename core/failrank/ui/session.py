@@ -3,6 +3,7 @@
 import os
 import sys
 import uuid
+from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,7 +14,10 @@ from failrank.bundle import APP_ROOT
 from failrank.jobs.background import Job
 from failrank.ranking.selector import Options
 from failrank.records import Mask
+from failrank.store.label_log import LabelLog
 from failrank.training.plan import Training
+from failrank.ui.leases import Leases
+from failrank.ui.sign_in import labeler
 from failrank.workspace import Workspace
 
 
@@ -25,6 +29,7 @@ class Server:
     # What a new tab opens: the command line's project, until another is opened.
     latest: Path | None = field(default_factory=lambda: Path(sys.argv[1]) if sys.argv[1:] else None)
     creation: Job | None = None
+    leases: dict[Path, Leases] = field(default_factory=lambda: defaultdict(Leases))
 
 
 @dataclass(frozen=True)
@@ -54,12 +59,29 @@ class Session:
     options: Options = field(default_factory=Options)
     training: Training = field(default_factory=Training)
 
+    @property
+    def log(self) -> LabelLog:
+        return own_log(self.workspace)
+
+    def follow_sync(self) -> None:
+        """A part of the pool that was chosen before it grew no longer fits it."""
+        size = len(self.workspace.names)
+        if self.region and len(self.region.members) != size:
+            self.region = None
+        if self.pick and self.pick.lassoed is not None and len(self.pick.lassoed) != size:
+            self.pick = None
+
 
 @st.cache_resource(show_spinner=False)
 def server() -> Server:
     # Idle BLAS threads spin, which on a small machine takes the cores that the browser needs.
     threadpool_limits(max((os.cpu_count() or 1) // 2, 1), user_api="blas")
     return Server()
+
+
+def own_log(workspace: Workspace) -> LabelLog:
+    """The log, for writing under the name of whoever is at this browser."""
+    return workspace.log.by(labeler())
 
 
 def page_path(name: str) -> Path:

@@ -1,5 +1,6 @@
 """Small pieces of page. Users' text goes through these, never through Markdown."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from html import escape
@@ -9,11 +10,16 @@ import streamlit as st
 
 from failrank.errors import FailrankError
 from failrank.jobs.background import Job, JobStatus
+from failrank.ui.access import is_shared
 
 _POLL_SECONDS = 0.7
+# The server's folders are no business of those who sign in.
+_FOLDERS = re.compile(r"(?<![^\s(])(?:[A-Za-z]:)?[/\\](?:[^\s/\\:]+[/\\])+")
 
 
 def notice(text: str, kind: Literal["info", "warning", "error", "success"] = "info") -> None:
+    if is_shared():
+        text = _FOLDERS.sub("", text)
     role = "alert" if kind == "error" else "status"
     st.html(f'<div class="fr-notice fr-notice-{kind}" role="{role}">{escape(text)}</div>')
 

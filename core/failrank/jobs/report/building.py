@@ -43,10 +43,10 @@ def build_report(folder: ProjectFolder, progress: Progress) -> Json:
         "model": settings.model.name if settings.model else None,
         "version": version,
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
-        "items": len(codes),
+        "items": len(folder.row_of),
         "labels": int(is_verdict(codes).sum()),
         "failures": int(is_failure(codes, predicted).sum()),
-        "bad_images": int(np.sum(codes == BAD_IMAGE)),
+        "bad_images": int(np.sum((codes == BAD_IMAGE) & ~folder.removed)),
         "skipped": int(np.sum(codes == SKIPPED)),
         "estimate": estimate and asdict(estimate) | {"notes": list(estimate.notes)},
         "next_step": None if breakdown else survey.next_step(),
@@ -63,7 +63,7 @@ def build_report(folder: ProjectFolder, progress: Progress) -> Json:
 def report_state(folder: ProjectFolder, answers: Answers) -> str:
     """Changes when the report would."""
     places = (folder.training_root(), folder.holdout_root())
-    inputs = (folder.versions.current(), places, stored_metadata(folder.database))
+    inputs = (folder.versions.current(), len(folder.row_of), places, stored_metadata(folder.database))
     return hashlib.sha256(answers.actions.tobytes() + ascii(inputs).encode()).hexdigest()[:16]
 
 
@@ -71,8 +71,8 @@ def _slices(
     folder: ProjectFolder, codes: Ints, predicted: Ints, suspicion: Suspicion, breakdown: Breakdown | None
 ) -> tuple[list[Json], list[str]]:
     """For each way to slice the pool, its slices; and notes on the columns that give none."""
-    rows, notes = range(len(codes)), []
-    slicings = [("Sub-folder", slices.by_folder(folder.names))]
+    rows, notes = np.flatnonzero(~folder.removed).tolist(), []
+    slicings = [("Sub-folder", slices.by_folder(list(folder.row_of)))]
     for field, values in stored_metadata(folder.database).items():
         slicings.append((field, slices.by_value([values.get(row, "") for row in rows])))
         if slicings[-1][1] is None:
@@ -84,7 +84,9 @@ def _slices(
         "suspected": suspicion.suspected,
     }
 
-    def described(names: list[str], places: Ints) -> list[Json]:
+    def described(names: list[str], present: Ints) -> list[Json]:
+        places = np.full(len(codes), -1)
+        places[rows] = present
         return [
             {
                 "name": name,

@@ -31,7 +31,7 @@ def report_html(folder: ProjectFolder, report: dict[str, Any]) -> ReportHtml:
         return encode_file(root / name, _SIDE) if root else placeholder(f"Row {name} (no image)")
 
     def place(items: list[str]) -> str:
-        return marked_map(positions, np.array([folder.row_of[item] for item in items]))
+        return marked_map(positions, folder.rows_of(items))
 
     return ReportHtml(report, picture, place)
 

@@ -14,7 +14,9 @@ def set_audit_aside(
     """It becomes the holdout if the material has none, but for what the parent has `learned`. Returns notes."""
     if not survey.audits:
         return []
-    material.set_aside(np.flatnonzero(survey.drawn), signals.duplicates.counts(survey.drawn) > 0, progress)
+    material.set_aside(
+        np.flatnonzero(survey.drawn & material.usable), signals.duplicates.counts(survey.drawn) > 0, progress
+    )
     counts = {"Labels that were not trained on, because an audit drew their images": survey.drawn & (survey.codes >= 0)}
     if material.holdout is None and survey.is_representative:
         weights = np.zeros(len(survey.codes))

@@ -58,17 +58,17 @@ def _score(folder: ProjectFolder, number: int, progress: Progress, module: objec
         files = ImageFiles(pool_root(folder), folder.names, classifier)
         probs = ModelRun(classifier, files, None, progress).probabilities()
     else:
-        probs = _head_probs(folder, number, progress)
+        probs = head_probs(folder, number, context_embeddings(folder, progress))
     earlier = version_probs(folder, parent if is_scored(folder, parent) else 0, progress)
     versions.arrays(number).put("probs", unmemorised(probs, earlier, use))
 
 
-def _head_probs(folder: ProjectFolder, number: int, progress: Progress) -> Floats:
+def head_probs(folder: ProjectFolder, number: int, context: Floats) -> Floats:
     import torch
 
     from failrank.models.weights import load_weights
 
-    embeddings = torch.from_numpy(unit_length(context_embeddings(folder, progress)))
+    embeddings = torch.from_numpy(unit_length(context))
     head = torch.nn.Linear(embeddings.shape[1], len(folder.classes)).requires_grad_(False)
     load_weights(head, folder.versions.weights(number))
     return np.asarray(head(embeddings).softmax(dim=1))

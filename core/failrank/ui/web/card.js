@@ -12,7 +12,8 @@ const OTHER_ANSWERS = {
 // The browser's half of the card. It answers keys at once from the images that it holds, and the
 // server's rankings only ever replace the images behind the one on screen.
 class Card {
-  constructor(parent, project) {
+  constructor(parent, project, catalog) {
+    this.catalog = catalog;
     this.parent = parent;
     this.project = project;
     this.outbox = new Outbox(project);
@@ -57,14 +58,19 @@ class Card {
     this.reply = reply;
     if (reply.map.pool) this.view.map.setPool(reply.map.key, reply.map.pool);
     if (reply.error) this.say(reply.error);
+    if (reply.lost.includes(this.current)) {
+      this.say("While this tab was away, its image went to another labeler.");
+      this.current = null;
+    }
+    if (this.wantsSkipped && reply.replyTo === this.lastRequest) [this.revisiting, this.wantsSkipped] = [reply.audit.skipped, false];
     this.keep(reply);
     this.schedule();
-    if (reply.replyTo === this.lastRequest) this.askAgain(reply.askAgainMs ?? (this.isWaiting() ? RESEND_MS : null));
+    if (reply.replyTo === this.lastRequest) this.askAgain(Math.min(reply.askAgainMs, this.isWaiting() ? RESEND_MS : Infinity));
     else if (reply.replyTo === null || this.requests === 0) this.send();
   }
 
   keep(reply) {
-    const items = [this.current, this.returning, ...this.outbox.answers().map((event) => event.item)];
+    const items = [this.current, this.returning, ...this.revisiting, ...this.outbox.answers().map((event) => event.item)];
     const held = items.map((item) => this.cards.get(item)).filter(Boolean);
     this.cards = new Map([...held, ...reply.cards].map((card) => [card.item, card]));
     for (const [key, uri] of Object.entries(reply.pictures)) this.pictures.add(key, uri);
@@ -75,7 +81,12 @@ class Card {
   }
 
   isWaiting() {
-    return this.outbox.events.length > 0 || (this.current === null && this.reply.queue.length > 0);
+    const expected = this.reply.replyTo === null || this.reply.queue.length > 0 || this.isSharedOut();
+    return this.outbox.events.length > 0 || (this.current === null && expected);
+  }
+
+  isSharedOut() {
+    return this.reply.others > 0 && this.reply.counts.unlabeled > 0 && this.reply.queue.length === 0;
   }
 
   send() {
@@ -88,6 +99,10 @@ class Card {
       project: this.project,
       selector: this.selector,
       outbox: this.outbox.events,
+      tab: tabName(),
+      browser: this.outbox.browser,
+      holding: [this.current, this.returning, ...this.revisiting, ...(this.reply?.queue ?? []), ...(this.reply?.audit.queue ?? [])],
+      wantsSkipped: this.wantsSkipped === true,
       wantsAudit: this.mix.isWanted(),
       showing: this.current ?? this.returning ?? this.upcoming()[0]?.item ?? null,
       have: this.view ? ["setup", this.view.map.key, ...this.pictures.keys()] : [],
@@ -102,18 +117,18 @@ class Card {
 
   askAgain(delay) {
     clearTimeout(this.timer);
-    if (delay !== null) this.timer = setTimeout(() => this.due || this.send(), delay);
+    this.timer = setTimeout(() => this.due || this.send(), delay);
   }
 
   upcoming() {
-    if (this.reply?.selector !== this.selector) return [];
+    if (this.reply?.selector !== this.selector || this.wantsSkipped) return [];
     const answered = new Set(this.outbox.answers().flatMap((event) => [event.item, ...(event.group ?? [])]));
     const open = (queue) => queue.filter((item) => item !== this.current && !answered.has(item));
     const again = open(this.revisiting).filter((item) => this.cards.has(item));
     if (again.length) return again.map((item) => ({ ...this.cards.get(item), audit: true }));
     const audited = this.reply.restricted ? [] : open(this.reply.audit.queue);
     // With nothing but audit images wanted, a moment's wait is better than an image of the other kind.
-    if (this.mix.share === 100 && !this.reply.restricted && !audited.length && this.reply.counts.unlabeled > this.reply.counts.skipped) return [];
+    if (this.mix.share === 100 && !this.reply.restricted && !audited.length && this.reply.counts.unlabeled > this.reply.counts.skipped && !this.reply.others) return [];
     const merged = this.mix.merge(open(this.reply.queue), audited, this.current === null ? null : this.auditing);
     return merged.map(({ item, audit }) => ({ ...this.cards.get(item), audit }));
   }
@@ -164,6 +179,7 @@ class Card {
   }
 
   emptyText() {
+    if (this.isSharedOut()) return "The remaining images are open in other tabs. They come here if those close.";
     if (this.isWaiting() || this.returning !== null) return "Waiting for the next image…";
     if (this.reply.restricted) return "Every image in this part of the pool has an answer. Choose “Use the whole pool” to go on.";
     return "Every image has an answer. Review them under History, or export them on the Project page.";
@@ -228,7 +244,7 @@ class Card {
     const duplicates = this.wholeGroup && !this.auditing && fields.answer !== "skip" ? this.cards.get(this.current).duplicates : null;
     const group = duplicates ? { group: duplicates.queued } : {};
     const selector = this.auditing ? null : this.offeredBy;
-    this.outbox.add({ project: this.reply.projectName, item: this.current, selector, ...group, ...fields });
+    this.outbox.add({ project: this.reply.projectName, item: this.current, row: this.cards.get(this.current).row, selector, ...group, ...fields });
     this.revisiting = this.revisiting.filter((item) => item !== this.current);
     if (!this.repeating) this.mix.count(this.auditing);
     this.advance();
@@ -262,7 +278,7 @@ class Card {
   }
 
   revisitSkips() {
-    this.revisiting = this.reply.audit.skipped;
+    this.wantsSkipped = true;
     this.advance();
   }
 
@@ -295,10 +311,11 @@ class Card {
 // Streamlit calls this for every reply.
 export default function ({ parentElement, data, setStateValue }) {
   let card = parentElement.failrankCard;
-  if (card?.project !== data.project || !card.isMounted()) {
+  // After a sync, the pictures that the card holds may be of other files.
+  if (card?.project !== data.project || card.catalog !== data.catalog || !card.isMounted()) {
     card?.listening.abort();
     card?.view?.root.remove();
-    card = parentElement.failrankCard = new Card(parentElement, data.project);
+    card = parentElement.failrankCard = new Card(parentElement, data.project, data.catalog);
   }
   card.receive(data, setStateValue);
 }

@@ -116,7 +116,7 @@ class CardView {
     this.saving.textContent = unsaved ? `${unsaved} not saved yet` : "All saved";
     this.message.textContent = message;
     this.name.textContent = this.name.title = current?.item ?? "";
-    this.drawCounts(reply.counts);
+    this.drawCounts(reply.counts, reply.others);
     this.drawStage(current, emptyText);
     this.root.classList.toggle("fr-auditing", auditing);
     this.audit.draw(reply.audit, share, reply.restricted);
@@ -128,13 +128,14 @@ class CardView {
     this.map.draw(reply.map, upcoming.map((entry) => entry.position), current?.position);
   }
 
-  drawCounts(counts) {
+  drawCounts(counts, tabs) {
     const others = counts.none_of_these + counts.bad_images;
     const figures = [
       [counts.labeled, "labeled"],
       ...(others ? [[others, others === 1 ? "other answer" : "other answers"]] : []),
       [counts.failures, counts.failures === 1 ? "failure found" : "failures found"],
       [counts.unlabeled, "left"],
+      ...(tabs ? [[tabs, tabs === 1 ? "other tab labeling" : "other tabs labeling"]] : []),
     ];
     this.update(this.counts, figures, () =>
       figures.map(([count, text]) => element("span", {}, element("b", {}, count.toLocaleString("en")), ` ${text}`)),

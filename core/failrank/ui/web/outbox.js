@@ -14,6 +14,10 @@ function preference(name, value) {
   return withStorage((storage) => (value === undefined ? storage.getItem(key) : storage.setItem(key, value)));
 }
 
+function randomName() {
+  return crypto.getRandomValues(new Uint32Array(2)).reduce((id, part) => id + part.toString(36), "");
+}
+
 function storedEvents(wanted) {
   const read = (storage) => Object.keys(storage).filter(wanted).map((key) => JSON.parse(storage.getItem(key)));
   return (withStorage(read) ?? []).filter(Boolean);
@@ -28,7 +32,9 @@ function tokenOf(event) {
 class Outbox {
   constructor(project) {
     this.prefix = `${OUTBOX_PREFIX}${project}:`;
-    this.client = crypto.getRandomValues(new Uint32Array(3)).reduce((id, part) => id + part.toString(36), "");
+    this.browser = preference("browser") ?? `${randomName()}-`;
+    preference("browser", this.browser);
+    this.client = this.browser + randomName();
     this.seq = 0;
     this.events = storedEvents((key) => key.startsWith(this.prefix)).sort((a, b) => a.time - b.time);
   }

@@ -1,0 +1,44 @@
+"""A new project's pool and labeled sets as folders."""
+
+import os
+from pathlib import Path
+
+from failrank.jobs.recipe import Recipe, user_path
+from failrank.records import Progress
+from failrank.sources.listing import Listing
+from failrank.sources.opening import open_labeled_set, open_source
+from failrank.store.settings import Location
+
+
+class DraftSources:
+    """Those that are unpacked lie in the draft until it is finished."""
+
+    def __init__(self, path: Path, draft: Path, recipe: Recipe) -> None:
+        self._path, self._draft, self._recipe = path, draft, recipe
+        self.listing: Listing | None = None
+        self.roots: dict[str, Path] = {}
+        self.classes: list[str] | None = None
+
+    def open(self, progress: Progress) -> None:
+        for part in ("train", "holdout", "images"):
+            if (given := getattr(self._recipe, part)) is None:
+                continue
+            source, scratch = user_path(given), self._draft / "inputs" / f"{part}-0"
+            if part == "images":
+                self.listing = open_source(source, scratch, progress)
+                self.roots[part], classes = self.listing.root, self.listing.classes
+            else:
+                self.roots[part], classes = open_labeled_set(source, scratch, progress)
+            self.classes = self.classes or classes
+
+    def location(self, part: str) -> Location | None:
+        if (root := self.roots.get(part)) is None:
+            return None
+        unpacked = root.is_relative_to(self._draft)
+        return Location.of(self._path / root.relative_to(self._draft) if unpacked else root, self._path)
+
+    def in_users_terms(self, message: str) -> str:
+        for part, root in self.roots.items():
+            if root.is_relative_to(self._draft):
+                message = message.replace(str(root), os.fspath(getattr(self._recipe, part)))
+        return message

@@ -1,0 +1,117 @@
+"""Computing the rows that new images need, in each of a project's arrays."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from failrank.errors import FailrankError
+from failrank.formats.arrays import Matrix
+from failrank.formats.names import ItemMatcher
+from failrank.jobs.derived import as_context, load_encoder
+from failrank.jobs.image_sets import ImageFiles
+from failrank.jobs.indexing import Index, index_images
+from failrank.jobs.measuring import ModelRun
+from failrank.jobs.model_access import load_version, pool_root, runs_model
+from failrank.jobs.pool import AlignedMatrix
+from failrank.jobs.retraining.promotion import head_probs, is_scored
+from failrank.records import Floats, Ints, Progress
+from failrank.store.arrays import ArrayFolder
+from failrank.store.folder import ProjectFolder
+
+
+def _computed(folder: ProjectFolder, module: object) -> dict[str, bool]:
+    """The arrays that the project has, each with whether it can compute more rows."""
+    context, runs = folder.settings.context, runs_model(folder, module)
+    embeddings = {"embeddings": context == "encoder" or (context == "model" and runs)}
+    return {"probs": runs} | ({} if context == "probabilities" else embeddings)
+
+
+def check_given(folder: ProjectFolder, given: Mapping[str, Matrix], module: object) -> None:
+    for kind, matrix in given.items():
+        if _computed(folder, module).get(kind, True):
+            raise FailrankError(f"{matrix.origin}: this project was not made from {kind}, and needs none")
+        if (old := folder.home_of(kind).get(kind)) is not None and old.shape[1] != matrix.values.shape[1]:
+            raise FailrankError(f"{matrix.origin}: has {matrix.values.shape[1]} columns, not {old.shape[1]}")
+
+
+class Growth:
+    """`given` holds the user's "probs" and "embeddings", for a project that cannot compute its own."""
+
+    def __init__(self, folder: ProjectFolder, given: Mapping[str, Matrix], module: object, progress: Progress) -> None:
+        self._folder, self._given, self._module, self._progress = folder, given, module, progress
+        self._computed = _computed(folder, module)
+
+    def add(self, new: Sequence[str], returned: Sequence[str], listed: Sequence[str]) -> Index:
+        """Write rows past the project's last, where no reader looks yet. Returns the new images that got one.
+
+        `returned` are items whose rows are computed again, as a cache made in their absence has only fillers for them.
+        """
+        folder, supplied = self._folder, {}
+        lacking: dict[str, str] = {}
+        for kind in (kind for kind, computed in self._computed.items() if not computed):
+            supplied[kind] = self._rows_given(kind, new, listed)
+            lacking |= {
+                name: f"has no {kind}; give them with `sync --{kind}`" for name in new if name not in supplied[kind]
+            }
+        index = self._index([*returned, *(name for name in new if name not in lacking)])
+        added = [place for place, name in enumerate(index.names) if name not in folder.row_of]
+        names = [index.names[place] for place in added]
+        rows = np.array([folder.row_of.get(name, -1) for name in index.names], dtype=np.int64)
+        rows[added] = len(folder.names) + np.arange(len(added))
+        for kind, computed in self._computed.items():
+            if computed and index.names:
+                self._write(folder.home_of(kind), kind, rows, getattr(index, kind))
+            elif names:
+                setattr(index, kind, np.stack([supplied[kind][name] for name in names]))
+                self._write(folder.home_of(kind), kind, rows[added], getattr(index, kind))
+        if names:
+            self._score_versions(names, rows[added], index)
+        digests = [index.digests[place] for place in added]
+        return Index(names, digests, index.unreadable | lacking)
+
+    def _rows_given(self, kind: str, new: Sequence[str], listed: Sequence[str]) -> dict[str, Floats]:
+        """A file without names has a row for each new image, or for every one."""
+        if (matrix := self._given.get(kind)) is None or not new:
+            return {}
+        if matrix.names is None:
+            known = sorted({*new, *(name for name in listed if name in self._folder.row_of)})
+            names = next((names for names in (new, listed, known) if len(names) == len(matrix.values)), None)
+            if names is None:
+                counts = f"{len(new):,} new images, or {len(listed):,} in all"
+                raise FailrankError(f"{matrix.origin}: has {len(matrix.values):,} rows for {counts}")
+            matrix = replace(matrix, names=list(names))
+        aligned = AlignedMatrix(matrix, listed, ItemMatcher(listed, pool_root(self._folder)))
+        missing = aligned.missing()
+        covered = [name for name in new if name not in missing]
+        return dict(zip(covered, aligned.rows_for(covered), strict=True))
+
+    def _index(self, names: list[str]) -> Index:
+        folder, context = self._folder, self._folder.settings.context
+        if not names:
+            return Index()
+        classifier = load_version(folder, 0, self._module, self._progress) if self._computed["probs"] else None
+        encoder = load_encoder(folder, self._progress) if context == "encoder" else None
+        keep_features = context == "model" and classifier is not None
+        return index_images(
+            pool_root(folder), names, classifier, encoder, keep_features, folder.journal, self._progress
+        )
+
+    def _score_versions(self, names: list[str], rows: Ints, index: Index) -> None:
+        folder = self._folder
+        for number in (number for number in folder.versions.numbers() if is_scored(folder, number)):
+            if folder.settings.model:
+                classifier = load_version(folder, number, self._module, self._progress)
+                files = ImageFiles(pool_root(folder), names, classifier)
+                probs = ModelRun(classifier, files, None, self._progress).probabilities()
+            else:
+                kind = "embeddings" if "embeddings" in self._computed else "probs"
+                probs = head_probs(folder, number, as_context(kind, getattr(index, kind)[-len(names) :]))
+            self._write(folder.versions.arrays(number), "probs", rows, probs)
+
+    def _write(self, home: ArrayFolder, kind: str, rows: Ints, values: Floats) -> None:
+        """A cache that was deleted stays so, and is computed whole afterwards."""
+        if (old := home.get(kind)) is not None:
+            grown = np.pad(old, ((0, max(int(rows.max()) + 1 - len(old), 0)), (0, 0)))
+            grown[rows] = values
+            home.put(kind, grown)

@@ -1,0 +1,52 @@
+"""Who has labeled what, how well they agree, and where they do not."""
+
+from collections import Counter, defaultdict
+from typing import Any
+
+import numpy as np
+
+from failrank.evaluation.agreement import agreement
+from failrank.records import ANSWER_OF_CODE, SKIPPED
+from failrank.store.folder import ProjectFolder
+from failrank.store.label_log import LabelLog
+from failrank.store.opinions import Pair, answer_pairs, overlap
+
+Json = dict[str, Any]
+
+
+def team_summary(folder: ProjectFolder, log: LabelLog) -> Json:
+    """Agreement is of the answers as first given. A conflict is open until its label is set again."""
+    pairs, actions = (
+        [pair for pair in answer_pairs(folder.database) if SKIPPED not in pair.codes],
+        log.answers().actions,
+    )
+    labels = Counter(event.action.annotator for event in log.standing() if event.code != SKIPPED)
+    opinions = Counter(pair.annotators[1] for pair in pairs)
+    by_couple: dict[tuple[str, ...], list[tuple[int, ...]]] = defaultdict(list)
+    for pair in pairs:
+        names, codes = zip(*sorted(zip(pair.annotators, pair.codes, strict=True)), strict=True)
+        by_couple[names].append(codes)
+    conflicts = {
+        pair.row: pair for pair in pairs if pair.codes[0] != pair.codes[1] and actions[pair.row] == pair.first_action
+    }
+    return {
+        "overlap": overlap(folder.database),
+        "labelers": [
+            {"name": name, "answers": labels[name], "second_opinions": opinions[name]}
+            for name, _ in (labels + opinions).most_common()
+        ],
+        "agreement": agreement(*np.array([pair.codes for pair in pairs]).T) if pairs else None,
+        "pairs": [
+            {"labelers": list(names), **agreement(*np.array(codes).T)} for names, codes in sorted(by_couple.items())
+        ],
+        "conflicts": [_conflict(folder, pair) for pair in conflicts.values()],
+    }
+
+
+def _conflict(folder: ProjectFolder, pair: Pair) -> Json:
+    answers = [
+        {"annotator": name, "label": folder.classes[code] if code >= 0 else None}
+        | {"answer": "class" if code >= 0 else ANSWER_OF_CODE[code].value}
+        for name, code in zip(pair.annotators, pair.codes, strict=True)
+    ]
+    return {"item": folder.names[pair.row], "answers": answers}

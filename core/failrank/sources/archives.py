@@ -1,0 +1,82 @@
+"""Images out of zip and tar archives. Nothing but the images is written, and never a link."""
+
+import io
+import lzma
+import stat
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+from failrank.errors import FailrankError, cause_of
+from failrank.images.kinds import HEAD_BYTES, has_image_extension, is_hidden, is_image_in_disguise
+from failrank.records import Progress
+from failrank.sources.listing import MOST_IMAGE_BYTES, Listing, check_room, tidy
+
+_DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, OSError)
+_ENCRYPTED, _UTF8_NAME = 0x1, 0x800
+_STAGE = "Unpacking the images"
+
+
+def unpack_zip(path: Path, listing: Listing, progress: Progress) -> None:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = [member for member in archive.infolist() if not member.is_dir()]
+            if any(member.flag_bits & _ENCRYPTED for member in members):
+                raise FailrankError(f"{path}: is encrypted; unpack it first")
+            sizes = (member.file_size for member in members if has_image_extension(member.filename))
+            check_room(path, listing.root, sum(size for size in sizes if size <= MOST_IMAGE_BYTES))
+            for done, member in enumerate(members):
+                progress(_STAGE, done, len(members))
+                name, is_link = _zip_name(member), stat.S_ISLNK(member.external_attr >> 16)
+                try:
+                    _take(listing, name, member.file_size, None if is_link else partial(archive.open, member))
+                except _DAMAGE as error:  # Unlike a tar's, a zip's other members can still be read.
+                    listing.set_aside[name] = f"damaged in the archive: {cause_of(error)}"
+    except (*_DAMAGE, NotImplementedError) as error:
+        raise FailrankError(f"{path}: cannot be read as a zip archive: {cause_of(error)}") from error
+
+
+def unpack_tar(path: Path, listing: Listing, progress: Progress) -> None:
+    try:
+        with path.open("rb") as stream, tarfile.open(fileobj=stream) as archive:
+            for member in archive:
+                progress(f"{_STAGE}, by the archive's kilobytes", stream.tell() // 1000, path.stat().st_size // 1000)
+                if member.islnk() and (original := tidy(member.linkname)) in listing.names:
+                    _take(listing, member.name, 0, partial(io.FileIO, listing.root / original))
+                elif not member.isdir():
+                    _take(
+                        listing,
+                        member.name,
+                        member.size,
+                        partial(archive.extractfile, member) if member.isfile() else None,
+                    )
+    except _DAMAGE as error:
+        raise FailrankError(f"{path}: cannot be read as a tar archive: {cause_of(error)}") from error
+
+
+def _take(listing: Listing, path: str, size: int, opener: Callable[[], IO[bytes] | None] | None) -> None:
+    name = tidy(path)
+    if any(is_hidden(part) and part != ".." for part in name.split("/")):
+        return
+    if size > MOST_IMAGE_BYTES or (content := opener() if opener else None) is None:
+        if has_image_extension(name):
+            too_large = f"larger than {MOST_IMAGE_BYTES / 1e9:g} GB"
+            listing.set_aside[name] = too_large if opener else "a link or a device, and not a file"
+        return
+    with content:
+        head = content.read(HEAD_BYTES)
+        if has_image_extension(name) or is_image_in_disguise(name, head):
+            listing.unpack(name, content, head)
+
+
+def _zip_name(member: zipfile.ZipInfo) -> str:
+    """macOS and most zip commands write UTF-8 without saying so."""
+    if not member.flag_bits & _UTF8_NAME:
+        with suppress(UnicodeError):
+            return member.filename.encode("cp437").decode()
+    return member.filename

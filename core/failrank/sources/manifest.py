@@ -1,0 +1,48 @@
+"""A table that lists image files, with whatever else is known of each."""
+
+import os
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from failrank.errors import FailrankError
+from failrank.formats.metadata_csv import columns_by_item, find_header
+from failrank.formats.names import ItemMatcher
+from failrank.formats.text import Row, from_spreadsheet_text, read_table
+from failrank.images.scan import list_images
+from failrank.sources.listing import Listing
+
+
+def read_manifest(path: Path) -> Listing:
+    """Paths are from the table's own folder. The root is that folder or, if some lie outside, the one of them all."""
+    folder, rows = path.resolve().parent, read_table(path)
+
+    @cache
+    def beside() -> tuple[list[str], ItemMatcher]:
+        names: list[str] = []
+        with suppress(FailrankError):
+            names = list_images(folder)
+        return names, ItemMatcher(names, folder)
+
+    @cache
+    def file_of(cell: str) -> Path | None:
+        for text in (cell, from_spreadsheet_text(cell).replace("\\", "/")):
+            if os.path.isfile(file := os.path.normpath(folder / text)):  # noqa: PTH113 (it never raises)
+                return Path(file)
+        found = beside()[1].find(cell)
+        return None if found is None else folder / beside()[0][found]
+
+    if file_of(rows[0].cell(0)) and not any(rows[0].cells[1:]):
+        rows.insert(0, Row(0, ["item"]))
+    position, column = find_header(path, rows, lambda cell: file_of(cell) is not None, fewest_columns=1)
+    cells = [row.cell(column) for row in rows[position + 1 :] if row.cells != rows[position].cells and row.cell(column)]
+    files = list(dict.fromkeys(file for cell in cells if (file := file_of(cell))))
+    if not files:
+        example = f", such as {cells[0]!r:.80}" if cells else ""
+        raise FailrankError(f"{path}: names no file that is there{example}; paths are from the table's own folder")
+    inside = all(file.is_relative_to(folder) for file in files)
+    root = folder if inside else Path(os.path.commonpath([file.parent for file in files]))
+    names = {file: file.relative_to(root).as_posix() for file in files}
+    metadata = columns_by_item(path, rows[position:], column, lambda cell: names.get(file_of(cell) or root))[0]
+    missing = {cell: "listed, but there is no such file" for cell in cells if file_of(cell) is None}
+    return Listing(root, list(names.values()), missing, metadata, has_rows=True)

@@ -1,0 +1,88 @@
+"""Telling what kind of source a path is, by its content, and listing its images."""
+
+import shutil
+import tarfile
+import zipfile
+from contextlib import suppress
+from pathlib import Path
+
+from failrank.errors import FailrankError
+from failrank.formats.names import bare
+from failrank.images.kinds import extension_of, head_of
+from failrank.images.scan import NoImages, list_images
+from failrank.records import Progress
+from failrank.sources import archives, embedded
+from failrank.sources.listing import Listing
+from failrank.sources.manifest import read_manifest
+from failrank.sources.pixels import unpack_array
+
+_LABEL_FIELDS = ("label", "labels", "class", "classname", "category", "target", "y", "finelabel", "truth")
+_COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ")
+
+
+def open_source(source: Path, scratch: Path, progress: Progress) -> Listing:
+    """What has to be unpacked goes into `scratch`, a folder that is not there yet, which is then the root."""
+    shards, head = [source], head_of(source)
+    if not source.is_file():
+        try:
+            return Listing(source, list_images(source))
+        except NoImages:
+            if not (shards := sorted(source.rglob("[!.]*.parquet"))):
+                raise
+            head = b"PAR1"
+    if extension_of(head):
+        raise FailrankError(f"{source}: is one image; give its folder")
+    members = _zip_members(source) if head.startswith(b"PK") else []
+    is_array = head.startswith(b"\x93NUMPY") or (members and all(name.endswith(".npy") for name in members))
+    is_zip = head.startswith(b"PK") and "xl/workbook.xml" not in members
+    is_parquet = head.startswith(b"PAR1") and embedded.image_column(shards[0])
+    if not (is_array or is_zip or is_parquet or head.startswith(_COMPRESSED) or _is_tar(source)):
+        return read_manifest(source if source.is_file() else shards[0])
+    scratch.mkdir(parents=True)
+    listing = Listing(scratch)
+    if is_parquet:
+        embedded.unpack_parquet(shards, listing, progress)
+    else:
+        (unpack_array if is_array else archives.unpack_zip if is_zip else archives.unpack_tar)(
+            source, listing, progress
+        )
+    if not listing.names:
+        cause = next((f" ({name}: {reason})" for name, reason in listing.set_aside.items()), "")
+        raise FailrankError(f"{source}: holds no image files{cause}")
+    return listing
+
+
+def open_labeled_set(source: Path, scratch: Path, progress: Progress) -> tuple[Path, list[str] | None]:
+    """A folder with one sub-folder for each class, and the classes in order if the source numbers them."""
+    listing = open_source(source, scratch / "all", progress)
+    if not listing.has_rows:
+        root = listing.root
+        # An archive usually wraps its class folders in one more.
+        while root != source and len(inner := list(root.iterdir())) == 1 and any(inner[0].glob("*/*")):
+            root = inner[0]
+        return root, None
+    fields = {bare(field): values for field, values in listing.metadata.items()}
+    if (labels := next((fields[name] for name in _LABEL_FIELDS if name in fields), None)) is None:
+        raise FailrankError(f"{source}: has no column 'label', which a training set or a holdout needs")
+    place = shutil.move if listing.root.is_relative_to(scratch) else shutil.copyfile
+    for name in (name for name in listing.names if name in labels):
+        target = scratch / "classes" / _folder_name(labels[name]) / name
+        target.parent.mkdir(parents=True, exist_ok=True)
+        place(listing.root / name, target)
+    if listing.classes is None and all(label.isdecimal() for label in labels.values()):
+        listing.classes = sorted(set(labels.values()), key=int)
+    return scratch / "classes", listing.classes
+
+
+def _folder_name(label: str) -> str:
+    return label.replace("/", "_").replace("\\", "_").replace("\0", "").lstrip(".") or "_"
+
+
+def _zip_members(path: Path) -> list[str]:
+    with suppress(zipfile.BadZipFile, OSError), zipfile.ZipFile(path) as archive:
+        return archive.namelist()
+    return []
+
+
+def _is_tar(path: Path) -> bool:
+    return path.is_file() and tarfile.is_tarfile(path)

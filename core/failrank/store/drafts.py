@@ -1,0 +1,74 @@
+"""Making a project folder: it appears whole, and an interrupted attempt leaves only the indexing that it had done."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from failrank.errors import FailrankError, cause_of
+from failrank.store.folder import JOURNAL, PARTS, is_project
+
+_WORK, _MOVING = ".unfinished", "moving"
+
+
+@contextmanager
+def alone(lock: Path, busy: str) -> Iterator[None]:
+    """The system frees the lock when its process ends, however it ends."""
+    try:
+        held = FileLock(lock, blocking=False).acquire()
+    except Timeout:
+        raise FailrankError(busy) from None
+    with held:
+        yield
+
+
+def check_can_create(path: Path) -> None:
+    if is_project(path):
+        raise FailrankError(f"{path}: already holds a project")
+    if path.is_file():
+        raise FailrankError(f"{path}: is a file, not a folder")
+    for part in PARTS:
+        if (path / part).exists() and not (path / _WORK / _MOVING).exists():
+            raise FailrankError(f"{path}: already has {part!r}, a name that a project needs")
+
+
+def journal_beside(draft: Path) -> Path:
+    return draft.with_name(JOURNAL)
+
+
+@contextmanager
+def new_project_folder(path: Path) -> Iterator[Path]:
+    """A draft folder to fill. It becomes the project at `path` only if the block ends without an error."""
+    work, draft = path / _WORK, path / _WORK / "draft"
+    try:
+        check_can_create(path)
+        made = [folder for folder in (path, *path.parents) if not folder.exists()]
+        work.mkdir(parents=True, exist_ok=True)
+        with alone(work / "lock", f"{path}: another process is making a project here"), _tidied(work, made):
+            for leftover in (draft, *(path / part for part in PARTS if (work / _MOVING).exists())):
+                shutil.rmtree(leftover, ignore_errors=True)
+            draft.mkdir()
+            yield draft
+            (work / _MOVING).touch()
+            for part in PARTS:
+                if (draft / part).exists():
+                    (draft / part).rename(path / part)
+    except OSError as error:
+        raise FailrankError(f"{error.filename or path}: {cause_of(error)}") from error
+
+
+@contextmanager
+def _tidied(work: Path, made: list[Path]) -> Iterator[None]:
+    resumable = False
+    try:
+        yield
+    except (KeyboardInterrupt, BrokenPipeError):
+        resumable = any((work / JOURNAL).glob("*.npz"))
+        raise
+    finally:
+        shutil.rmtree(work / "draft" if resumable else work, ignore_errors=True)
+        for folder in made:
+            with suppress(OSError):  # Fails, as it should, once anything is inside.
+                folder.rmdir()

@@ -1,0 +1,78 @@
+"""How actions and their events are written and read, within a transaction."""
+
+import sqlite3
+import uuid
+from collections.abc import Mapping
+from datetime import UTC, datetime
+
+from failrank.records import ANSWER_OF_CODE, SKIPPED, UNANSWERED, Action, Event, Source
+from failrank.store.versions import promotions
+
+_WORD_OF_CODE = {UNANSWERED: "cleared"} | {code: answer.value for code, answer in ANSWER_OF_CODE.items()}
+_CODE_OF_WORD = {word: code for code, word in _WORD_OF_CODE.items()}
+
+# Images that have left the pool keep their events, out of sight.
+PRESENT = "JOIN (SELECT row FROM items WHERE substr(name, 1, 1) != '/') USING (row)"
+
+
+def undone(actions: str = "actions") -> str:
+    return f"EXISTS (SELECT 1 FROM actions AS undo WHERE undo.undoes = {actions}.id)"
+
+
+def answer_code(word: str | None, class_id: int | None) -> int:
+    return _CODE_OF_WORD[word or "cleared"] if class_id is None else class_id
+
+
+def read_events(connection: sqlite3.Connection, clause: str, *parameters: object, table: str = "events") -> list[Event]:
+    """From "events", or from "opinions"."""
+    query = f"""
+        SELECT row, answer, class, source, selector, actions.id, token, annotator, time, {undone()}
+        FROM {table} AS events CROSS {PRESENT} CROSS JOIN actions ON actions.id = events.action {clause}"""
+    return [
+        Event(row, answer_code(word, cls), source, selector, Action(action, token, annotator, time, bool(is_undone)))
+        for row, word, cls, source, selector, action, token, annotator, time, is_undone in connection.execute(
+            query, parameters
+        )
+    ]
+
+
+def closing_event(connection: sqlite3.Connection, row: int) -> Event | None:
+    """The event behind the item's answer, unless the item is still open."""
+    latest = read_events(connection, f"WHERE row = ? AND NOT {undone()} ORDER BY action DESC LIMIT 1", row)
+    return next((event for event in latest if event.code not in (UNANSWERED, SKIPPED)), None)
+
+
+def add_action(
+    connection: sqlite3.Connection, annotator: str, token: str | None = None, undoes: int | None = None
+) -> int | None:
+    time = datetime.now(UTC).isoformat(timespec="milliseconds")
+    values = [token or uuid.uuid4().hex, annotator, time, promotions(connection)[-1], undoes]
+    return connection.execute("INSERT INTO actions VALUES (NULL, ?, ?, ?, ?, ?)", values).lastrowid
+
+
+def add_events(
+    connection: sqlite3.Connection,
+    action: int | None,
+    codes: Mapping[int, int],
+    source: Source,
+    offered_by: Mapping[int, str],
+) -> None:
+    def source_of(row: int) -> Source:
+        """An answer that no selector asked for is the audit's, if one drew the item."""
+        unasked = source == "hunted" and row not in offered_by
+        drawn = unasked and connection.execute("SELECT 1 FROM draws WHERE row = ?", [int(row)]).fetchone()
+        return "audited" if drawn else source
+
+    rows = [(action, int(row), *_answer(code), source_of(row), offered_by.get(row)) for row, code in codes.items()]
+    connection.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)", rows)
+
+
+def add_opinion(
+    connection: sqlite3.Connection, action: int | None, first: Event, code: int, selector: str | None
+) -> None:
+    values = [action, first.row, *_answer(code), "hunted" if selector else "audited", selector, first.action.id]
+    connection.execute("INSERT INTO opinions VALUES (?, ?, ?, ?, ?, ?, ?)", values)
+
+
+def _answer(code: int) -> tuple[str, int | None]:
+    return _WORD_OF_CODE.get(code, "class"), int(code) if code >= 0 else None

@@ -1,0 +1,89 @@
+"""Choosing what one tab is offered next: its part of the queue, of an audit, and of the second opinions."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+
+from failrank.errors import FailrankError
+from failrank.evaluation.audit_sample import owed_rows
+from failrank.jobs.auditing import Survey
+from failrank.ranking.ranker import Ranking
+from failrank.records import UNANSWERED, Ints, Mask, is_open
+from failrank.store.opinions import wanting_opinion
+from failrank.ui.session import Session, server
+
+_QUEUE_LENGTH, _AUDIT_LENGTH = 24, 8
+# Small audits, so that each is stratified by a ranker that has learned more than the last one's.
+_DRAWN, _MOST_OF_POOL = 24, 0.1
+_LOW_STOCK = 3
+_OPINIONS = 3
+
+
+@dataclass(frozen=True)
+class Offer:
+    ranking: Ranking
+    queue: list[int]
+    audit: list[int]
+    skipped: list[int]  # of the audit
+    lost: list[int]  # rows that the tab holds, but that went to another while it was silent
+    survey: Survey
+    others: int  # tabs
+
+
+def make_offer(session: Session, request: dict[str, Any], selector: str) -> Offer:
+    workspace, tab = session.workspace, request["tab"]
+    leases = server().leases[workspace.folder.path]
+    with leases.lock:
+        taken, others = leases.taken(tab)
+        free = np.ones(len(workspace.names), dtype=bool)
+        free[[key for key in taken if isinstance(key, int)]] = False
+        left = int(np.sum(is_open(workspace.log.answers().codes) & ~workspace.folder.removed))
+        # Near the end, the rest is shared out.
+        length = min(max(left // (2 * others + 2), 2), _QUEUE_LENGTH) if others else _QUEUE_LENGTH
+        among = free & session.region.members if session.region else free
+        ranking = workspace.rank(length if tab else 0, selector, session.options, among=among, background=True)
+        wanted = request["wantsAudit"] and session.region is None
+        survey, audits, audit = _audit_rows(session, taken, free, wanted, min(length, _AUDIT_LENGTH))
+        skipped = survey.skipped[free[survey.skipped]][:_AUDIT_LENGTH].tolist() if request["wantsSkipped"] else []
+        mixed = zip_longest(ranking.rows.tolist(), _second_opinions(session, among) if tab else [])
+        queue = [row for pair in mixed for row in pair if row is not None]
+        holding = workspace.folder.rows_of(request["holding"])
+        if tab:
+            leases.renew(tab, [*queue, *audit, *skipped, *audits, *holding[free[holding]].tolist()])
+    return Offer(ranking, queue, audit, skipped, holding[~free[holding]].tolist(), survey, others)
+
+
+def _audit_rows(
+    session: Session, taken: set[Hashable], free: Mask, wanted: bool, length: int
+) -> tuple[Survey, list[Hashable], list[int]]:
+    """A tab has an audit to itself, or a slow labeler's images would be gaps before a quick one's answers."""
+    workspace = session.workspace
+
+    def own(survey: Survey) -> tuple[list[Hashable], Ints]:
+        keys: list[Hashable] = []
+        rows = survey.owed[:0]
+        for audit in survey.audits if wanted else ():
+            key, owed = ("audit", audit.rows.tobytes()), owed_rows([audit], survey.answers)
+            if len(rows) < length and key not in taken and len(owed):
+                keys, rows = [*keys, key], np.append(rows, owed[~np.isin(owed, rows)])
+        return keys, rows
+
+    survey = workspace.survey()
+    keys, rows = own(survey)
+    if wanted and len(rows) < min(_LOW_STOCK, np.sum((survey.codes == UNANSWERED) & free)):
+        try:
+            size = min(_DRAWN, max(int(_MOST_OF_POOL * is_open(survey.codes).sum()), _LOW_STOCK))
+            workspace.audit(size, seed=0, background=True)
+            keys, rows = own(survey := workspace.survey())
+        except FailrankError:  # Such as a full disk, which the outbox reports.
+            pass
+    return survey, keys, rows[free[rows]][:length].tolist()
+
+
+def _second_opinions(session: Session, among: Mask) -> list[int]:
+    actions = session.log.answers().actions
+    wanting = wanting_opinion(session.workspace.folder.database, session.log.annotator)
+    return [row for row, action in wanting if row < len(among) and actions[row] == action and among[row]][:_OPINIONS]

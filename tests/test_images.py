@@ -76,13 +76,25 @@ def test_every_orientation_comes_upright(tmp_path, kind, orientation):
         (np.uint16([257 * 90, 0, 65535]), (90, 0, 255)),
         (np.float32([0.2, 0, 1]), (51, 0, 255)),
         (np.float64([51, 0, 102]), (51, 0, 102)),
-        (np.float16([0.25, np.nan, 1.25]), (51, 0, 255)),
-        (np.int16([-1000, 0, 4000]), (0, 4, 19)),
+        (np.float16([0.8, np.nan, 4]), (51, 0, 255)),
+        (np.float32([0.2, -3.4e38, 1.01]), (51, 0, 255)),
+        (np.int16([-1000, 0, 4000]), (0, 51, 255)),
+        (np.uint16([819, 0, 4095]), (51, 0, 255)),
+        (np.uint16([257 * 3, 0, 257]), (3, 0, 1)),
     ],
 )
-def test_deep_colour_is_scaled(tmp_path, values, colour):
-    tifffile.imwrite(tmp_path / "deep.tif", np.tile(values, (5, 5, 1)), photometric="rgb")
+@pytest.mark.parametrize("planes", ["contig", "separate"])
+def test_deep_colour_is_scaled(tmp_path, values, colour, planes):
+    pixels = np.moveaxis(np.tile(values, (5, 5, 1)), 2, 0 if planes == "separate" else 2)
+    tifffile.imwrite(tmp_path / "deep.tif", pixels, photometric="rgb", planarconfig=planes)
     assert read_image(tmp_path / "deep.tif").getpixel((1, 1)) == colour
+
+
+@pytest.mark.parametrize(("depth", "sense"), [(np.uint8, "minisblack"), (np.uint16, "miniswhite")])
+def test_a_turned_grey_tiff_comes_upright(tmp_path, depth, sense):
+    grey = STORED[6][..., 0] if sense == "minisblack" else (255 - STORED[6][..., 0]).astype(depth) * 257
+    tifffile.imwrite(tmp_path / "grey.tif", grey, photometric=sense, extratags=[(0x0112, "H", 1, 6, True)])
+    assert np.array_equal(np.asarray(read_image(tmp_path / "grey.tif"))[..., 0], UPRIGHT[..., 0])
 
 
 @pytest.mark.parametrize("kind", ["jpg", "png", "webp", "tif", "bmp", "gif", "avif"])

@@ -203,7 +203,7 @@ def test_a_rebuild_says_so_if_the_model_has_changed(tmp_path, images, model_file
     model_file.write_text(model_file.read_text().replace("10 *", "2 *"))
     shutil.rmtree(project.path / "cache")
     (note,) = Project.open(project.path).status()["notes"]
-    assert "model or the images changed" in note
+    assert "model changed" in note
 
 
 def test_an_open_project_follows_a_restored_backup(project):

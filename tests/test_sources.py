@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import shutil
 import tarfile
 import zipfile
@@ -64,7 +65,7 @@ def test_no_member_leaves_the_project(tmp_path, kind):
     outside = tmp_path / "outside"
     outside.mkdir()
     leaving = ["../../../../outside/up.png", f"{outside}/absolute.png", "..\\..\\back.png", "C:/drive.png"]
-    members = [*COLOURS.items(), *((name, (0, 0, 0)) for name in [*leaving, "a/1.png"])]
+    members = [*((name, (0, 0, 0)) for name in [*leaving, "a/1.png"]), *COLOURS.items()]
     if kind == "zip":
         with zipfile.ZipFile(tmp_path / "pool", "w") as archive:
             for name, colour in members:
@@ -84,7 +85,7 @@ def test_no_member_leaves_the_project(tmp_path, kind):
                 archive.addfile(member, io.BytesIO(png(colour)))
     project = create(tmp_path, tmp_path / "pool")
     assert colours(project) == COLOURS
-    assert len(project.status()["set_aside"]) == 6
+    assert len(project.status()["set_aside"]) == 5
     assert len(list(tmp_path.rglob("*.[pP][nN][gG]"))) == 3
     assert not any(path.is_symlink() for path in tmp_path.rglob("*"))
 
@@ -97,7 +98,7 @@ def test_a_name_that_passes_stays_under_the_root(tmp_path_factory, name):
 
 @pytest.mark.parametrize("style", ["relative", "absolute", "windows", "parquet"])
 def test_a_manifest_chooses_the_images_and_brings_metadata(tmp_path, folder, style):
-    write_images(folder, {"unlisted.png": (1, 1, 1)})
+    write_images(folder, {"unlisted.png" if style in ("windows", "absolute") else "masks/gone.png": (1, 1, 1)})
     paths = {"absolute": [str(folder / n) for n in COLOURS], "windows": [n.replace("/", "\\").upper() for n in COLOURS]}
     rows = list(zip([*paths.get(style, COLOURS), "gone.png"], ["x", "y", "y", "z"], strict=True))
     manifest = (tmp_path / "lists" if style == "absolute" else folder) / "manifest"
@@ -160,6 +161,8 @@ def test_labeled_sets_may_be_archives_or_tables(tmp_path, task):
     [
         ("cut.zip", "cannot be read as a zip"),
         ("cut.tar.gz", "cannot be read as a tar"),
+        ("short.tar", "cut short"),
+        ("kana.zip", "unknown encoding"),
         ("cut.parquet", "Parquet"),
         ("flat.npy", "needs one array"),
         ("texts.zip", "holds no image files"),
@@ -173,6 +176,11 @@ def test_a_bad_source_gets_one_line_and_leaves_nothing(tmp_path, folder, name, m
     parquet(tmp_path / "cut.parquet", list(COLOURS))
     for path in tmp_path.glob("cut.*"):
         path.write_bytes(path.read_bytes()[:-150])
+    with tarfile.open(shutil.make_archive(tmp_path / "short", "tar", folder)) as archive:
+        os.truncate(tmp_path / "short.tar", archive.getmembers()[-1].offset + 100)
+    with zipfile.ZipFile(tmp_path / "kana.zip", "w") as archive:
+        archive.writestr("NAME.png", png((0, 0, 0)))
+    (tmp_path / "kana.zip").write_bytes((tmp_path / "kana.zip").read_bytes().replace(b"NAME", "ソ表".encode("cp932")))
     np.save(tmp_path / "flat.npy", PROBS)
     (tmp_path / "list.csv").write_text("path\nnowhere.png\n")
     with zipfile.ZipFile(tmp_path / "texts.zip", "w") as archive:

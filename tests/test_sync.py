@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from blind_task import CLASSES, draw, predictions, save
+from blind_task import CLASSES, as_tensor, draw, predictions, save
 from failrank import FailrankError, Project
 from failrank.cli import main
 from failrank.jobs.sync.matching import match_files
@@ -69,8 +69,52 @@ def test_labels_follow_content_and_only_new_images_are_computed(tmp_path, monkey
 def test_swapped_names_swap_their_labels(images, live):
     for old, new in (("r/0.png", "x"), ("g/1.png", "r/0.png"), ("x", "g/1.png")):
         (images / old).rename(images / new)
+    shutil.rmtree(live.path / "cache")
+    for stale in (lambda: live.image("r/0.png"), lambda: Project.open(live.path).queue(1), live.retrain):
+        with pytest.raises(FailrankError, match="run `failrank sync`"):
+            stale()
     live.sync()
     assert (live.labels()["r/0.png"], live.labels()["g/1.png"]) == ("b", "g")
+    live.undo()
+    assert (predicted(live)["r/0.png"], predicted(live)["g/1.png"]) == ("g", "r")
+
+
+def test_a_copy_that_is_left_takes_the_deleted_ones_label(images, live):
+    shutil.copy(images / "r/0.png", images / "copy.png")
+    live.sync()
+    (images / "r/0.png").unlink()
+    assert (live.sync()["removed"], live.labels()["copy.png"]) == ([], "g")
+
+
+def test_an_image_that_returns_is_scored_by_a_version_made_in_its_absence(task):
+    project = task.project()
+    (task.root / "pool/101.png").rename(task.root / "away.png")
+    project.sync()
+    weights = project.retrain(steps=60)["weights"]
+    project.promote()
+    (task.root / "away.png").rename(task.root / "pool/101.png")
+    project.sync()
+    expected = task.module(weights)(as_tensor(task.pool[101:102])).softmax(dim=1)[0].tolist()
+    assert np.load(project.path / "versions/1/probs.npy")[101] == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_copied_project_goes_with_its_own_rearranged_images(tmp_path, tmp_path_factory, live):
+    copy = shutil.copytree(tmp_path, tmp_path_factory.mktemp("copy"), dirs_exist_ok=True)
+    for colour in RGB:
+        (copy / "images" / colour).rename(copy / "images" / f"new-{colour}")
+    assert len(Project.open(copy / "project").sync()["moved"]) == 12
+
+
+def test_a_manifests_columns_do_not_undo_attached_ones_and_unordered_rows_are_refused(tmp_path, images):
+    (manifest := images / "list.csv").write_text("item,site\nr/0.png,a\nr/1.png,b\n")
+    project = Project.create(tmp_path / "p", manifest, probs=np.eye(2), encoder="none")
+    (tmp_path / "better.csv").write_text("item,site\nr/0.png,x\nr/1.png,y\n")
+    project.attach(metadata=tmp_path / "better.csv")
+    project.sync()
+    assert project.report()["slices"][0]["slices"][0]["name"] == "x"
+    manifest.write_text(manifest.read_text() + "g/0.png,a\nb/0.png,a\n")
+    with pytest.raises(FailrankError, match="two orders"):
+        project.sync(probs=np.eye(2))
 
 
 def test_a_source_without_the_projects_images_is_refused(tmp_path, images, live):
@@ -99,7 +143,11 @@ def test_a_project_of_probabilities_takes_new_images_with_their_rows(tmp_path, c
         ["g", "b"],
         {"b/0.png": "b"},
     )
-    assert len(list(project.path.glob("inputs/images-*"))) == 1
+    assert [path.name[:7] for path in project.path.glob("inputs/*/")] == ["images-"]
+    only_copy = (images / "b/0.png").read_bytes()
+    (images / "b/0.png").unlink()
+    project.sync(images)
+    assert [file.read_bytes() for file in project.path.glob("inputs/**/*.png")] == [only_copy]
 
 
 def test_versions_audits_and_reports_go_on_after_a_sync(task):
@@ -127,7 +175,7 @@ def test_versions_audits_and_reports_go_on_after_a_sync(task):
 @given(*[st.dictionaries(st.sampled_from(["a/1", "a/2", "b/1", "b/2", "3"]), st.sampled_from("xyz"))] * 2)
 def test_matching_keeps_content_and_unchanged_files_and_misses_no_match(old, new):
     names, digests = list(old), list(old.values())
-    matches = match_files(names, digests, new)
+    matches = match_files(names, digests, new, [False] * len(names))
     assert all(digests[row] == new[name] for name, row in matches.items())
     assert all(names[matches[name]] == name for name, _ in old.items() & new.items())
     assert len(set(matches.values())) == sum(min(digests.count(d), list(new.values()).count(d)) for d in "xyz")

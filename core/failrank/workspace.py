@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from failrank.images.decode import read_image
+from failrank.files import content_digest
+from failrank.images.decode import UnreadableImage, read_image
 from failrank.jobs.auditing import Survey, start_audit
 from failrank.jobs.background import Job
 from failrank.jobs.comparing import Request, compare
@@ -33,6 +34,7 @@ from failrank.records import (
     is_open,
     is_verdict,
 )
+from failrank.store.catalog import item_digest
 from failrank.store.folder import ProjectFolder
 from failrank.store.label_log import LabelLog
 from failrank.training.plan import Training
@@ -157,7 +159,11 @@ class Workspace:
         ]
 
     def image(self, row: int, at_least: int | None = None) -> Image.Image:
-        return read_image(pool_root(self.folder) / self.names[row], at_least)
+        """Never another image than the row's, or a label would go to the wrong one."""
+        image = read_image(path := pool_root(self.folder) / self.names[row], at_least)
+        if content_digest(path) != item_digest(self.folder, row):
+            raise UnreadableImage(path, "the file has changed; run `failrank sync`")
+        return image
 
     def map_positions(self, method: str) -> Floats | None:
         return cached_map(self.folder, method)

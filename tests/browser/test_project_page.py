@@ -20,7 +20,7 @@ def test_from_an_empty_app_to_a_first_label(tmp_path, images, model_file, start,
     for label, text in fields.items():
         page.get_by_role("textbox", name=label, exact=True).fill(text)
     page.get_by_role("button", name="Create the project").click()
-    expect(page.get_by_role("alert")).to_have_text("*lost*: no such folder")
+    expect(page.get_by_role("alert")).to_have_text("*lost*: no such folder or file")
     assert not (tmp_path / "mine").exists()
 
     page.get_by_role("textbox", name="Image folder", exact=True).fill("images")

@@ -32,6 +32,7 @@ def test_every_fifth_image_is_a_blind_audit_and_the_share_can_be_changed(server,
     expect(page.locator(".fr-prediction .fr-button")).to_have_count(4)
     answer(page, "z")
     expect(page.locator(".fr-prediction")).to_contain_text("Audit image")
+    wait_saved(page)
 
     page.get_by_label("Audit share").select_option("100")
     expect(page.locator(".fr-estimate")).to_contain_text("more audit labels")

@@ -17,7 +17,9 @@ MAX_PIXELS = 250_000_000
 _TOO_LARGE = f"more than {MAX_PIXELS // 1_000_000} million pixels"
 # Not all that Pillow knows: some of the others start outside programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF", "JPEG2000", "PPM")
-_OVERSHOOT = 1.5
+# Resampling overshoots white a little, and some tools mark missing data with the largest float.
+_OVERSHOOT, _NO_DATA = 1.05, 1e30
+_MIN_IS_WHITE, _RGB = 0, 2  # A TIFF's photometric interpretations.
 _ORIENTATION = 0x0112
 
 # Pillow warns from its own limit and refuses from twice that. The limit here takes the place of both.
@@ -43,7 +45,9 @@ def read_image(path: Path, at_least: int | None = None) -> Image.Image:
         kind = extension_of(head_of(path))
         if kind == ".tif" and (deep := _deep_tiff(path)) is not None:
             return deep
-        with Image.open(path, formats=[_heif_format()] if kind == ".heic" else _FORMATS) as image:
+        formats = [_heif_format()] if kind == ".heic" else _FORMATS
+        # From a stream: given a path, Pillow maps a plain TIFF, and scrambles one that is turned.
+        with path.open("rb") as stream, Image.open(stream, formats=formats) as image:
             _check_size(image.width, image.height)
             if at_least:
                 image.draft(None, (at_least, at_least))
@@ -59,18 +63,24 @@ def read_image(path: Path, at_least: int | None = None) -> Image.Image:
 
 
 def value_range(values: NDArray[Any]) -> tuple[float, float]:
-    """The values for black and for white: the usual ones that hold all of these, or else their own extremes."""
-    if values.dtype in (np.uint8, np.uint16):
-        return 0.0, float(np.iinfo(values.dtype).max)
-    finite = np.isfinite(values)
-    low, high = float(values.min(initial=0, where=finite)), float(values.max(initial=0, where=finite))
-    # Resampling overshoots a little, which must not turn a whole picture black.
-    return low, max(next((level for level in (1.0, 255.0, 65535.0) if high <= _OVERSHOOT * level), high), high)
+    """The values for black and for white: a usual pair that these fit, or else their own extremes."""
+    if values.dtype == np.uint8:
+        return 0.0, 255.0
+    known = np.abs(values) < np.float32(_NO_DATA) if values.dtype.kind == "f" else np.True_
+    low, high = float(values.min(initial=0, where=known)), float(values.max(initial=0, where=known))
+    if values.dtype == np.uint16:
+        # Cameras put 8 or 12 bits into 16. Eight that were stretched to 16 are all multiples of 257.
+        fewer_bits = high < 4096 and (values % 257).any()
+        return 0.0, (255.0 if high < 256 else 4095.0) if fewer_bits else 65535.0
+    for least, white in ((0, 1.0), (16, 255.0), (4096, 65535.0)):
+        if least <= high <= _OVERSHOOT * white and low >= (1 - _OVERSHOOT) * white:
+            return 0.0, white
+    return low, max(high, low + 1e-30)
 
 
 def to_eight_bits(values: NDArray[Any], low: float, high: float) -> NDArray[np.uint8]:
     """Scale into range, where Pillow's own conversion clips to white."""
-    scaled = (np.nan_to_num(values.astype(np.float32), posinf=high, neginf=low) - low) * (255 / (high - low))
+    scaled = (np.nan_to_num(values.astype(np.float64)).clip(low, high) - low) * (255 / (high - low))
     return np.asarray(scaled.round().clip(0, 255).astype(np.uint8))
 
 
@@ -107,23 +117,32 @@ def _turned(image: Image.Image, orientation: Any) -> Image.Image:
 
 
 def _deep_tiff(path: Path) -> Image.Image | None:
-    """Float and signed samples, most of which Pillow cannot open. None for any other TIFF."""
+    """Samples of more than eight bits, many of which Pillow cannot open or misreads. None for any other TIFF."""
     import tifffile
 
     with tifffile.TiffFile(path) as file:
         page = file.pages.first
         _check_size(page.imagewidth, page.imagelength)
-        if page.dtype is None or page.dtype in (np.bool_, np.uint8, np.uint16) or page.samplesperpixel > 4:
+        if (
+            page.dtype is None
+            or page.dtype in (np.bool_, np.uint8)
+            or page.samplesperpixel > 4
+            or page.photometric > _RGB
+        ):
             return None
         try:
             values = page.asarray()
         except (ValueError, KeyError, ImportError):  # A compression that only Pillow has.
             return None
-        values = np.moveaxis(values, 0, -1) if page.axes == "SYX" else values
+        values = np.atleast_3d(np.moveaxis(values, 0, -1) if page.axes == "SYX" else values)
         orientation = page.tags.valueof(_ORIENTATION)
-    colours = values[..., : 3 if page.samplesperpixel > 2 else 1] if values.ndim == 3 else values[..., None]
-    pixels = to_eight_bits(colours, *value_range(colours))
-    return _turned(Image.fromarray(np.broadcast_to(pixels, (*pixels.shape[:2], 3))), orientation)
+    count = 3 if page.samplesperpixel > 2 else 1
+    pixels = to_eight_bits(values[..., :count], *value_range(values[..., :count]))
+    pixels = 255 - pixels if page.photometric == _MIN_IS_WHITE else pixels
+    image = Image.fromarray(np.broadcast_to(pixels, (*pixels.shape[:2], 3)))
+    if values.shape[2] > count and any(page.extrasamples):
+        image.putalpha(Image.fromarray(to_eight_bits(values[..., count], *value_range(values[..., count]))))
+    return _to_rgb(_turned(image, orientation))
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:

@@ -10,10 +10,6 @@ from failrank.errors import FailrankError, cause_of
 from failrank.images.kinds import has_image_extension, head_of, is_hidden, is_image_in_disguise
 
 
-class NoImages(FailrankError):
-    """A folder that is there, but holds none."""
-
-
 def list_images(root: Path) -> list[str]:
     """Item names in sorted order: paths under `root` with forward slashes, hidden files left out."""
     if not root.is_dir():
@@ -36,7 +32,7 @@ def list_images(root: Path) -> list[str]:
             elif has_image_extension(entry.name) or is_image_in_disguise(entry.name, head_of(Path(entry))):
                 names.append(prefix + entry.name)
     if not names:
-        raise NoImages(f"{root}: holds no image files (JPEG, PNG, WebP, BMP, GIF, TIFF, HEIC or AVIF)")
+        raise FailrankError(f"{root}: holds no image files (JPEG, PNG, WebP, BMP, GIF, TIFF, HEIC or AVIF)")
     return sorted(names)
 
 

@@ -147,7 +147,9 @@ class Survey:
     def next_step(self) -> str:
         if len(self.owed):
             return f"Label the audit's images in the order drawn; the next is {self._folder.names[self.owed[0]]}."
-        return "Answer the skipped audit images, on the Label page, or draw more." if self.parts else HOW_TO_AUDIT
+        return (
+            "Answer the skipped audit images, on the Label page, or draw more." if len(self.skipped) else HOW_TO_AUDIT
+        )
 
     def _notes(self, pool: PoolAccuracy, codes: Ints) -> list[str]:
         size, gaps = len(self._folder.row_of), int(is_open(codes).sum())

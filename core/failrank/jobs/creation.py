@@ -23,7 +23,7 @@ from failrank.records import DEFAULT_ENCODER, UNANSWERED, Progress
 from failrank.store.drafts import journal_beside, new_project_folder
 from failrank.store.folder import ProjectFolder, write_catalog
 from failrank.store.label_log import LabelLog
-from failrank.store.metadata import store_metadata
+from failrank.store.metadata import store_metadata, store_source_metadata
 from failrank.store.settings import ContextKind, Location, Settings
 
 if TYPE_CHECKING:
@@ -92,6 +92,8 @@ def _fill(
     )
     source = Location.of(user_path(recipe.images), path) if recipe.images else None
     folder = write_catalog(draft, settings, classes, index.names, index.digests, index.unreadable, source)
+    from_source = sources.listing.metadata if sources.listing else {}
+    store_source_metadata(folder.database, {field: folder.by_row(values) for field, values in from_source.items()})
     _store(folder, index, labels, truth, pool.metadata)
     load_signals(folder, progress)
     return notes, index.unreadable

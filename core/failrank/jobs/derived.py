@@ -9,6 +9,7 @@ import numpy as np
 from failrank.errors import FailrankError
 from failrank.jobs.indexing import index_images, sample_images
 from failrank.jobs.model_spec import load_classifier
+from failrank.jobs.sync.checking import check_in_sync
 from failrank.neighbors import CONTEXT_DIMENSIONS, POOL_NEIGHBORS, nearest_others, reduce_context
 from failrank.projection.layout import METHODS, lay_out
 from failrank.ranking.selector import Signals
@@ -98,6 +99,7 @@ def _index_again(folder: ProjectFolder, missing: list[str], progress: Progress) 
     settings, root = folder.settings, folder.image_root()
     if root is None or not root.is_dir():
         raise FailrankError(f"{root}: no such folder, and the project's cache has to be computed from its images")
+    check_in_sync(folder, progress)
     keep_features = "embeddings" in missing and settings.context == "model"
     classifier = encoder = None
     if settings.model and ("probs" in missing or keep_features):
@@ -132,7 +134,7 @@ def _note_changed_model(folder: ProjectFolder, witness: list[float], probs: Floa
     rows = [row for row in range(len(witness)) if folder.names[row] in readable]
     if any(abs(probs[row].max() - witness[row]) > _WITNESS_TOLERANCE for row in rows):
         note = (
-            "The model or the images changed after the project was made, and the cache was computed again since. "
+            "The model changed after the project was made, and the cache was computed again since. "
             "Predictions and failure counts follow the change; the labels are untouched."
         )
         folder.add_note(note)

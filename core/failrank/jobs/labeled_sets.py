@@ -1,5 +1,6 @@
 """The training set and the holdout: folders with one sub-folder for each class."""
 
+import shutil
 import uuid
 from collections.abc import Sequence
 from pathlib import Path
@@ -60,8 +61,8 @@ def attach(
         sets = {"train": train, "holdout": holdout}
         folder.set_labeled_sets(*(_opened(folder, part, source, progress) for part, source in sets.items()))
     finally:
-        for part in sets:
-            folder.remove_unused_copies(part)
+        for copy in (*folder.unused_copies("train"), *folder.unused_copies("holdout")):
+            shutil.rmtree(copy, ignore_errors=True)
     store_metadata(folder.database, fields)
     return notes
 

@@ -36,10 +36,10 @@ class Pool:
                 for matrix in filter(None, matrices.values())
                 if matrix.names is None
             ]
-        self.metadata = dict(listing.metadata) if listing else {}  # By field, then item.
+        self.metadata: dict[str, dict[str, str]] = {}  # By field, then item.
         if recipe.metadata is not None:
             fields, remarks = read_metadata(user_path(recipe.metadata), self._items)
-            self.metadata |= {
+            self.metadata = {
                 name: {self.listed[i]: text for i, text in cells.items()} for name, cells in fields.items()
             }
             notes += remarks

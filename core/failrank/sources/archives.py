@@ -2,6 +2,7 @@
 
 import io
 import lzma
+import re
 import stat
 import tarfile
 import zipfile
@@ -32,7 +33,7 @@ def unpack_zip(path: Path, listing: Listing, progress: Progress) -> None:
             check_room(path, listing.root, sum(size for size in sizes if size <= MOST_IMAGE_BYTES))
             for done, member in enumerate(members):
                 progress(_STAGE, done, len(members))
-                name, is_link = _zip_name(member), stat.S_ISLNK(member.external_attr >> 16)
+                name, is_link = _zip_name(path, member), stat.S_ISLNK(member.external_attr >> 16)
                 try:
                     _take(listing, name, member.file_size, None if is_link else partial(archive.open, member))
                 except _DAMAGE as error:  # Unlike a tar's, a zip's other members can still be read.
@@ -55,8 +56,12 @@ def unpack_tar(path: Path, listing: Listing, progress: Progress) -> None:
                         member.size,
                         partial(archive.extractfile, member) if member.isfile() else None,
                     )
+            # A compressed one fails by itself.
+            if archive.fileobj is stream and path.stat().st_size < archive.offset + tarfile.BLOCKSIZE:
+                raise EOFError("it is cut short")
     except _DAMAGE as error:
-        raise FailrankError(f"{path}: cannot be read as a tar archive: {cause_of(error)}") from error
+        cause = "it is damaged, or holds something else" if "successfully" in str(error) else cause_of(error)
+        raise FailrankError(f"{path}: cannot be read as a tar archive: {cause}") from error
 
 
 def _take(listing: Listing, path: str, size: int, opener: Callable[[], IO[bytes] | None] | None) -> None:
@@ -71,12 +76,17 @@ def _take(listing: Listing, path: str, size: int, opener: Callable[[], IO[bytes]
     with content:
         head = content.read(HEAD_BYTES)
         if has_image_extension(name) or is_image_in_disguise(name, head):
-            listing.unpack(name, content, head)
+            listing.unpack(name, content, head, replacing=True)  # As when an archive is unpacked, the last one counts.
 
 
-def _zip_name(member: zipfile.ZipInfo) -> str:
-    """macOS and most zip commands write UTF-8 without saying so."""
-    if not member.flag_bits & _UTF8_NAME:
-        with suppress(UnicodeError):
-            return member.filename.encode("cp437").decode()
-    return member.filename
+def _zip_name(path: Path, member: zipfile.ZipInfo) -> str:
+    """macOS and most zip commands write UTF-8 without saying so, and Windows its own code page."""
+    if member.flag_bits & _UTF8_NAME:
+        return member.filename
+    raw = member.orig_filename.encode("cp437")
+    with suppress(UnicodeError):
+        return raw.decode()
+    name = raw.decode("cp850")
+    if re.search(r"[^\x00-\x7f]\\|[^\w\x00-\x7f°]", name):
+        raise FailrankError(f"{path}: has names in an unknown encoding, such as {name!r}; unpack it first")
+    return name

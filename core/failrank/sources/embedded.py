@@ -34,14 +34,16 @@ def unpack_parquet(shards: Sequence[Path], listing: Listing, progress: Progress)
     paths = [name for shard in shards for name in _stored_paths(shard)]
     names, row = own_names(paths), 0
     listing.has_rows = True
+    splits = {shard: shard.stem.partition("-")[0] for shard in shards}
     for shard in shards:
+        split = {"split": splits[shard]} if len(set(splits.values())) > 1 else {}
         for content, values in _rows(shard, listing):
             progress("Unpacking the images", row, len(paths))
             name = names[row] if names else numbered(row, len(paths), extension_of((content or b"")[:HEAD_BYTES]) or "")
             if content is None:
                 listing.set_aside[name] = "its row holds no image bytes"
             elif listing.unpack(name, io.BytesIO(content)):
-                for field, value in values.items():
+                for field, value in (split | values).items():
                     listing.metadata.setdefault(field, {})[name] = value
             row += 1
 

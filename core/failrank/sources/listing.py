@@ -1,6 +1,7 @@
 """What a source holds, and the one way in which anything is unpacked into a project."""
 
 import errno
+import os
 import re
 import shutil
 from collections.abc import Sequence
@@ -23,15 +24,16 @@ class Listing:
     classes: list[str] | None = None  # those that a label column numbers
     has_rows: bool = False  # whether users think of it as having an order
 
-    def unpack(self, name: str, content: IO[bytes], head: bytes = b"") -> bool:
+    def unpack(self, name: str, content: IO[bytes], head: bytes = b"", replacing: bool = False) -> bool:
         """Write one image under the root, which never holds a link. False if its name gets it set aside."""
         if not is_inside(name):
             self.set_aside[name] = "its path leads out of the source"
             return False
         path = self.root / name
+        replacing = replacing and os.path.lexists(path) and name in self.names
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            with path.open("xb") as stream:
+            with path.open("wb" if replacing else "xb") as stream:
                 stream.write(head)
                 shutil.copyfileobj(content, stream)
         except OSError as error:
@@ -42,7 +44,7 @@ class Listing:
             taken = error.errno == errno.EEXIST
             self.set_aside[f"{name} (again)" if taken else name] = "its name is taken" if taken else cause_of(error)
             return False
-        self.names.append(name)
+        self.names += [] if replacing else [name]
         return True
 
 

@@ -7,10 +7,12 @@ from pathlib import Path
 
 from failrank.errors import FailrankError
 from failrank.formats.metadata_csv import columns_by_item, find_header
-from failrank.formats.names import ItemMatcher
+from failrank.formats.names import ItemMatcher, folded
 from failrank.formats.text import Row, from_spreadsheet_text, read_table
 from failrank.images.scan import list_images
-from failrank.sources.listing import Listing
+from failrank.sources.listing import Listing, tidy
+
+_ROWS_TRIED = 200
 
 
 def read_manifest(path: Path) -> Listing:
@@ -25,12 +27,23 @@ def read_manifest(path: Path) -> Listing:
         return names, ItemMatcher(names, folder)
 
     @cache
-    def file_of(cell: str) -> Path | None:
+    def as_written(cell: str) -> Path | None:
         for text in (cell, from_spreadsheet_text(cell).replace("\\", "/")):
             if os.path.isfile(file := os.path.normpath(folder / text)):  # noqa: PTH113 (it never raises)
                 return Path(file)
-        found = beside()[1].find(cell)
-        return None if found is None else folder / beside()[0][found]
+        return None
+
+    @cache
+    def any_as_written() -> bool:
+        return any(as_written(cell) for row in rows[:_ROWS_TRIED] for cell in row.cells)
+
+    @cache
+    def file_of(cell: str) -> Path | None:
+        """Where other paths hold as written, a missing file must not be taken for its namesake in another folder."""
+        if (file := as_written(cell)) or (found := beside()[1].find(cell)) is None:
+            return file
+        name = beside()[0][found]
+        return folder / name if folded(name) == folded(tidy(cell)) or not any_as_written() else None
 
     if file_of(rows[0].cell(0)) and not any(rows[0].cells[1:]):
         rows.insert(0, Row(0, ["item"]))

@@ -9,7 +9,7 @@ from pathlib import Path
 from failrank.errors import FailrankError
 from failrank.formats.names import bare
 from failrank.images.kinds import extension_of, head_of
-from failrank.images.scan import NoImages, list_images
+from failrank.images.scan import list_images
 from failrank.records import Progress
 from failrank.sources import archives, embedded
 from failrank.sources.listing import Listing
@@ -24,12 +24,9 @@ def open_source(source: Path, scratch: Path, progress: Progress) -> Listing:
     """What has to be unpacked goes into `scratch`, a folder that is not there yet, which is then the root."""
     shards, head = [source], head_of(source)
     if not source.is_file():
-        try:
+        if not (shards := _shards_in(source)):
             return Listing(source, list_images(source))
-        except NoImages:
-            if not (shards := sorted(source.rglob("[!.]*.parquet"))):
-                raise
-            head = b"PAR1"
+        head = b"PAR1"
     if extension_of(head):
         raise FailrankError(f"{source}: is one image; give its folder")
     members = _zip_members(source) if head.startswith(b"PK") else []
@@ -37,7 +34,7 @@ def open_source(source: Path, scratch: Path, progress: Progress) -> Listing:
     is_zip = head.startswith(b"PK") and "xl/workbook.xml" not in members
     is_parquet = head.startswith(b"PAR1") and embedded.image_column(shards[0])
     if not (is_array or is_zip or is_parquet or head.startswith(_COMPRESSED) or _is_tar(source)):
-        return read_manifest(source if source.is_file() else shards[0])
+        return read_manifest(source)
     scratch.mkdir(parents=True)
     listing = Listing(scratch)
     if is_parquet:
@@ -72,6 +69,12 @@ def open_labeled_set(source: Path, scratch: Path, progress: Progress) -> tuple[P
     if listing.classes is None and all(label.isdecimal() for label in labels.values()):
         listing.classes = sorted(set(labels.values()), key=int)
     return scratch / "classes", listing.classes
+
+
+def _shards_in(folder: Path) -> list[Path]:
+    """A data set's Parquet files of images: in its folder, or in `data` there."""
+    files = sorted([*folder.glob("[!.]*.parquet"), *folder.glob("data/[!.]*.parquet")])
+    return [file for file in files if head_of(file).startswith(b"PAR1") and embedded.image_column(file)]
 
 
 def _folder_name(label: str) -> str:

@@ -16,6 +16,11 @@ def item_digests(folder: ProjectFolder) -> list[str]:
         return [digest for (digest,) in connection.execute("SELECT digest FROM items ORDER BY row")]
 
 
+def item_digest(folder: ProjectFolder, row: int) -> str:
+    with folder.database.reading() as connection:
+        return str(connection.execute("SELECT digest FROM items WHERE row = ?", [int(row)]).fetchone()[0])
+
+
 def rename_items(
     folder: ProjectFolder, names: Mapping[int, str], set_aside: dict[str, str], source: Path, root: Path
 ) -> None:

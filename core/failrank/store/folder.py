@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-import shutil
+import re
 import sqlite3
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, fields, replace
@@ -82,12 +82,13 @@ class ProjectFolder:
         in_place = not stored or (self.settings.images and stored == asdict(self.settings.images))
         return self.image_root() if in_place else Location(**stored).find(self.path)
 
-    def remove_unused_copies(self, part: str) -> None:
-        """Of the "images", "train" or "holdout" that were unpacked into the project."""
+    def unused_copies(self, part: str) -> list[Path]:
+        """The folders that "images", "train" or "holdout" were once unpacked into."""
         used = [root for root in (self.image_root(), self.training_root(), self.holdout_root()) if root]
-        for copy in self.inputs.folder.glob(f"{part}-*"):
-            if copy.is_dir() and not any(root.is_relative_to(copy) for root in used):
-                shutil.rmtree(copy, ignore_errors=True)
+        copies = (
+            path for path in self.inputs.folder.glob("*") if re.fullmatch(rf"{part}-(0|[0-9a-f]{{8}})", path.name)
+        )
+        return [copy for copy in copies if not any(root.is_relative_to(copy) for root in used)]
 
     def forget_kept_results(self) -> None:
         """They name items."""

@@ -153,6 +153,16 @@ class LabelLog:
         with self._database.reading() as connection:
             return read_events(connection, "ORDER BY action DESC, row DESC LIMIT ?", limit)
 
+    def ever_labeled(self) -> list[bool]:
+        """By row, whether it has a class now, or was given one before it left the pool."""
+        labeled = self.answers().codes >= 0
+        query = f"""
+            SELECT row FROM items CROSS JOIN events USING (row) JOIN actions ON actions.id = action
+            WHERE substr(name, 1, 1) = '/' AND class IS NOT NULL AND NOT {undone()}"""
+        with self._database.reading() as connection:
+            labeled[[row for (row,) in connection.execute(query)]] = True
+        return list(labeled)
+
     def reviewed(self) -> list[int]:
         """The rows whose answer has had a second look."""
         return [event.row for event in self.standing() if event.selector == REVIEW]

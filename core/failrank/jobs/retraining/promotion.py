@@ -7,6 +7,7 @@ from failrank.jobs.derived import context_embeddings, version_probs
 from failrank.jobs.image_sets import ImageFiles
 from failrank.jobs.measuring import ModelRun
 from failrank.jobs.model_access import load_version, pool_root
+from failrank.jobs.sync.checking import check_in_sync
 from failrank.neighbors import unit_length
 from failrank.records import WITH_LABEL, Floats, Ints, Progress
 from failrank.store.folder import ProjectFolder
@@ -54,6 +55,7 @@ def _score(folder: ProjectFolder, number: int, progress: Progress, module: objec
     versions = folder.versions
     parent, use = versions.record(number)["parent"], versions.array(number, "use")
     if folder.settings.model:
+        check_in_sync(folder, progress)
         classifier = load_version(folder, number, module, progress)
         files = ImageFiles(pool_root(folder), folder.names, classifier)
         probs = ModelRun(classifier, files, None, progress).probabilities()

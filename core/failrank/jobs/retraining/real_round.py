@@ -18,6 +18,7 @@ from failrank.jobs.retraining.lessons import Syllabus, plan_lessons
 from failrank.jobs.retraining.material import Holdout, Material
 from failrank.jobs.retraining.rounds import train_round
 from failrank.jobs.retraining.version_list import list_versions
+from failrank.jobs.sync.checking import check_in_sync
 from failrank.models.classifier import Classifier
 from failrank.models.weights import weights_as_bytes
 from failrank.records import SKIPPED, UNANSWERED, UNUSED, WITH_LABEL, Curve, Floats, Ints, Mask, Progress
@@ -43,6 +44,8 @@ def retrain(
     """Returns the new version's number. A `control` has only the labels that its parent had."""
     started = time.perf_counter()
     check_can_retrain(folder, training.mode, module)
+    if folder.settings.model:
+        check_in_sync(folder, progress)
     versions = folder.versions
     answers = LabelLog(folder.database, len(folder.names)).answers()
     survey = Survey(folder, answers)

@@ -15,7 +15,7 @@ from failrank.jobs.measuring import ModelRun
 from failrank.jobs.model_access import load_version, pool_root, runs_model
 from failrank.jobs.pool import AlignedMatrix
 from failrank.jobs.retraining.promotion import head_probs, is_scored
-from failrank.records import Floats, Ints, Progress
+from failrank.records import WITH_LABEL, Floats, Progress
 from failrank.store.arrays import ArrayFolder
 from failrank.store.folder import ProjectFolder
 
@@ -54,21 +54,21 @@ class Growth:
             lacking |= {
                 name: f"has no {kind}; give them with `sync --{kind}`" for name in new if name not in supplied[kind]
             }
+        unreadable = index_images(pool_root(folder), list(lacking), None, None, False, folder.journal, self._progress)
         index = self._index([*returned, *(name for name in new if name not in lacking)])
-        added = [place for place, name in enumerate(index.names) if name not in folder.row_of]
-        names = [index.names[place] for place in added]
-        rows = np.array([folder.row_of.get(name, -1) for name in index.names], dtype=np.int64)
-        rows[added] = len(folder.names) + np.arange(len(added))
+        added = {
+            name: digest for name, digest in zip(index.names, index.digests, strict=True) if name not in folder.row_of
+        }
+        row_of = folder.row_of | {name: len(folder.names) + place for place, name in enumerate(added)}
+        rows: dict[str, Mapping[str, Floats]] = {}
         for kind, computed in self._computed.items():
             if computed and index.names:
-                self._write(folder.home_of(kind), kind, rows, getattr(index, kind))
-            elif names:
-                setattr(index, kind, np.stack([supplied[kind][name] for name in names]))
-                self._write(folder.home_of(kind), kind, rows[added], getattr(index, kind))
-        if names:
-            self._score_versions(names, rows[added], index)
-        digests = [index.digests[place] for place in added]
-        return Index(names, digests, index.unreadable | lacking)
+                rows[kind] = dict(zip(index.names, getattr(index, kind), strict=True))
+            else:
+                rows[kind] = {name: supplied[kind][name] for name in added}
+            _write(folder.home_of(kind), kind, {row_of[name]: values for name, values in rows[kind].items()})
+        self._score_versions(row_of, index.names, rows)
+        return Index(list(added), list(added.values()), index.unreadable | lacking | unreadable.unreadable)
 
     def _rows_given(self, kind: str, new: Sequence[str], listed: Sequence[str]) -> dict[str, Floats]:
         """A file without names has a row for each new image, or for every one."""
@@ -97,21 +97,26 @@ class Growth:
             pool_root(folder), names, classifier, encoder, keep_features, folder.journal, self._progress
         )
 
-    def _score_versions(self, names: list[str], rows: Ints, index: Index) -> None:
-        folder = self._folder
+    def _score_versions(self, row_of: dict[str, int], names: list[str], rows: dict[str, Mapping[str, Floats]]) -> None:
+        folder, context = self._folder, "embeddings" if "embeddings" in rows else "probs"
         for number in (number for number in folder.versions.numbers() if is_scored(folder, number)):
+            # What a version was trained on keeps its earlier prediction.
+            learned = set(np.flatnonzero(folder.versions.array(number, "use") == WITH_LABEL).tolist())
+            fresh = rows["probs" if folder.settings.model else context]
+            if not (scored := [name for name in names if name in fresh and row_of[name] not in learned]):
+                continue
             if folder.settings.model:
                 classifier = load_version(folder, number, self._module, self._progress)
-                files = ImageFiles(pool_root(folder), names, classifier)
+                files = ImageFiles(pool_root(folder), scored, classifier)
                 probs = ModelRun(classifier, files, None, self._progress).probabilities()
             else:
-                kind = "embeddings" if "embeddings" in self._computed else "probs"
-                probs = head_probs(folder, number, as_context(kind, getattr(index, kind)[-len(names) :]))
-            self._write(folder.versions.arrays(number), "probs", rows, probs)
+                probs = head_probs(folder, number, as_context(context, np.stack([fresh[name] for name in scored])))
+            _write(folder.versions.arrays(number), "probs", {row_of[n]: p for n, p in zip(scored, probs, strict=True)})
 
-    def _write(self, home: ArrayFolder, kind: str, rows: Ints, values: Floats) -> None:
-        """A cache that was deleted stays so, and is computed whole afterwards."""
-        if (old := home.get(kind)) is not None:
-            grown = np.pad(old, ((0, max(int(rows.max()) + 1 - len(old), 0)), (0, 0)))
-            grown[rows] = values
-            home.put(kind, grown)
+
+def _write(home: ArrayFolder, kind: str, rows: Mapping[int, Floats]) -> None:
+    """A cache that was deleted stays so, and is computed whole afterwards."""
+    if rows and (old := home.get(kind)) is not None:
+        grown = np.pad(old, ((0, max(max(rows) + 1 - len(old), 0)), (0, 0)))
+        grown[list(rows)] = list(rows.values())
+        home.put(kind, grown)

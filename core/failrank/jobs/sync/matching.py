@@ -4,7 +4,9 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 
-def match_files(names: Sequence[str], digests: Sequence[str], files: Mapping[str, str]) -> dict[str, int]:
+def match_files(
+    names: Sequence[str], digests: Sequence[str], files: Mapping[str, str], labeled: Sequence[bool]
+) -> dict[str, int]:
     """The row of each file that the project knows. `files` gives each name's digest, and no row is used twice.
 
     Among rows of the same content, the one of the same path comes first, then that of the same file name.
@@ -21,4 +23,9 @@ def match_files(names: Sequence[str], digests: Sequence[str], files: Mapping[str
                 matches[name] = candidates.pop()
         taken = set(matches.values())
         free = [row for row in free if row not in taken]
+    # Where one of two copies is deleted, the one that is left takes over a label that it lacks.
+    bare = {digests[row]: name for name, row in matches.items() if not labeled[row]}
+    for row in free:
+        if labeled[row] and digests[row] in bare:
+            matches[bare.pop(digests[row])] = row
     return matches

@@ -3,11 +3,13 @@
 import shutil
 import uuid
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from failrank.errors import FailrankError
 from failrank.formats.arrays import Matrix
+from failrank.images.scan import list_images
 from failrank.jobs.derived import load_signals
 from failrank.jobs.indexing import file_digests, index_images
 from failrank.jobs.labeled_sets import check_apart
@@ -21,7 +23,7 @@ from failrank.store.catalog import add_items, item_digests, rename_items
 from failrank.store.drafts import alone
 from failrank.store.folder import ProjectFolder, retired_name
 from failrank.store.label_log import LabelLog
-from failrank.store.metadata import store_metadata
+from failrank.store.metadata import store_source_metadata
 
 _WAITING = "not computed yet; run `failrank sync` again"
 
@@ -32,17 +34,48 @@ def sync_project(
     """Returns the names that were added, changed and removed, and those that moved. `source` replaces the old one."""
     folder = ProjectFolder(path)
     root = pool_root(folder)
-    source = source or folder.source() or root
+    source = source or _copy_beside(folder, progress) or folder.source() or root
     check_apart(folder.holdout_root(), None, source)
     check_given(folder, given, module)
     folder.cache.folder.mkdir(exist_ok=True)
     with alone(folder.cache.folder / "sync.lock", f"{folder.path}: another sync is running"):
+        unpacking = folder.cache.folder / "unpacking"
+        shutil.rmtree(unpacking, ignore_errors=True)
         try:
-            folder = ProjectFolder(path)
-            listing = open_source(source, folder.inputs.folder / f"images-{uuid.uuid4().hex[:8]}", progress)
-            return _sync(folder, source, listing, given, module, progress)
+            changes = _sync(
+                ProjectFolder(path), source, open_source(source, unpacking, progress), given, module, progress
+            )
         finally:
-            ProjectFolder(path).remove_unused_copies("images")
+            shutil.rmtree(unpacking, ignore_errors=True)
+        _drop_old_copies(ProjectFolder(path), progress)
+        return changes
+
+
+def _copy_beside(folder: ProjectFolder, progress: Progress) -> Path | None:
+    """A project that was copied with its images goes with the copies, also if they were rearranged since."""
+    assert folder.settings.images is not None
+    beside = folder.settings.images.candidates(folder.path)[0]
+    if beside == folder.image_root() or folder.source() != folder.image_root():
+        return None
+    with suppress(FailrankError):
+        shared = set(file_digests(beside, list_images(beside), progress).values()) & set(item_digests(folder))
+        return beside if 2 * len(shared) > len(folder.row_of) else None
+    return None
+
+
+def _drop_old_copies(folder: ProjectFolder, progress: Progress) -> None:
+    """Of an earlier archive, only files that the pool still has are deleted. The rest may be the only copy."""
+    digests = item_digests(folder)
+    present = {digests[row] for row in folder.row_of.values()}
+    for copy in folder.unused_copies("images"):
+        names = [file.relative_to(copy).as_posix() for file in copy.rglob("*") if not file.is_dir()]
+        spare = [name for name, digest in file_digests(copy, names, progress).items() if digest in present]
+        for name in spare:
+            (copy / name).unlink()
+        if len(spare) == len(names):
+            shutil.rmtree(copy, ignore_errors=True)
+        else:
+            copy.rename(copy.with_name(f"removed-{copy.name}"))
 
 
 def _sync(
@@ -55,15 +88,20 @@ def _sync(
 ) -> dict[str, Any]:
     listed, old_names, was_there = sorted(listing.names), folder.names, ~folder.removed
     files = file_digests(listing.root, listed, progress)
-    matches = match_files(old_names, item_digests(folder), files)
+    log = LabelLog(folder.database, len(old_names))
+    matches = match_files(old_names, item_digests(folder), files, log.ever_labeled())
     if not matches:
         raise FailrankError(f"{source}: holds none of this project's images; for other images, make a new project")
     names = {row: name for name, row in matches.items()}
     gone = {row: name for row, name in enumerate(old_names) if was_there[row] and row not in names}
-    labeled = LabelLog(folder.database, len(old_names)).answers().codes >= 0
+    labeled = log.answers().codes >= 0
     usable, failed_before = folder.usable(), folder.set_aside()
     returned = [name for name, row in matches.items() if not usable[row]]
     new = [name for name in listed if name not in matches]
+    new_in_source = [name for name in listing.names if name not in matches]
+    for matrix in (matrix for matrix in given.values() if matrix.names is None and listing.has_rows):
+        if new_in_source != new if len(matrix.values) == len(new) else listing.names != listed:
+            raise FailrankError(f"{matrix.origin}: its rows could follow two orders; save them in an .npz with `names`")
 
     changes = {row: name for row, name in names.items() if name != old_names[row]}
     changes |= {row: retired_name(row, name) for row, name in gone.items()}
@@ -74,7 +112,11 @@ def _sync(
         listing.set_aside | index_images(listing.root, doubtful, None, None, False, folder.journal, progress).unreadable
     )
     folder.forget_kept_results()
-    rename_items(folder, changes, waiting | set_aside, source, listing.root)
+    root = listing.root
+    if root.parent == folder.cache.folder:
+        folder.inputs.folder.mkdir(exist_ok=True)
+        root = root.rename(folder.inputs.folder / f"images-{uuid.uuid4().hex[:8]}")
+    rename_items(folder, changes, waiting | set_aside, source, root)
 
     folder = ProjectFolder(folder.path)
     index = Growth(folder, given, module, progress).add([n for n in new if n not in set_aside], returned, listed)
@@ -82,7 +124,7 @@ def _sync(
     shutil.rmtree(folder.journal, ignore_errors=True)
 
     folder = ProjectFolder(folder.path)
-    store_metadata(folder.database, {field: folder.by_row(values) for field, values in listing.metadata.items()})
+    store_source_metadata(folder.database, {field: folder.by_row(values) for field, values in listing.metadata.items()})
     load_signals(folder, progress)
     arrived = {*index.names, *(name for name, row in matches.items() if not was_there[row])}
     return {
@@ -90,7 +132,7 @@ def _sync(
         "added": sorted(arrived - set(gone.values())),
         "changed": sorted(arrived & set(gone.values())),
         "moved": {old_names[row]: name for row, name in sorted(names.items()) if row in changes and was_there[row]},
-        "removed": sorted(set(gone.values()) - arrived),
+        "removed": sorted(set(gone.values()) - set(folder.row_of)),
         "labels_put_by": int(labeled[list(gone)].sum()),
         "set_aside": folder.set_aside(),
     }

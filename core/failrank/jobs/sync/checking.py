@@ -1,0 +1,23 @@
+"""Making sure that the pool's files are still the images that its rows stand for."""
+
+import numpy as np
+
+from failrank.errors import FailrankError
+from failrank.jobs.indexing import file_digests
+from failrank.records import Progress
+from failrank.store.catalog import item_digests
+from failrank.store.folder import ProjectFolder
+
+
+def check_in_sync(folder: ProjectFolder, progress: Progress) -> None:
+    """Before the model runs on the pool. A file that is gone is set aside, so that it is computed if it returns."""
+    if (root := folder.image_root()) is None or not root.is_dir():
+        return
+    stored, names = item_digests(folder), [folder.names[row] for row in np.flatnonzero(folder.usable())]
+    found = file_digests(root, names, progress)
+    if changed := [name for name, digest in found.items() if digest != stored[folder.row_of[name]]]:
+        count = f"{len(changed):,} of its files, such as {changed[0]},"
+        raise FailrankError(f"{root}: {count} no longer hold the images that they held; run `failrank sync`")
+    if found and len(found) < len(names):
+        gone = {name: "is no longer there" for name in names if name not in found}
+        folder.replace_set_aside(folder.set_aside() | gone)

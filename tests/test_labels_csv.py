@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 from failrank import Answer, FailrankError, Project
 from failrank.formats.classes import read_classes
-from failrank.formats.labels.table import labels_as_csv, read_labels
+from failrank.formats.labels.reading import read_labels
+from failrank.formats.labels.table import labels_as_csv
 from failrank.formats.names import ClassMatcher, ItemMatcher
 
 ITEMS = ["a/1.jpg", "b/1.jpg", "b/café.jpg"]
@@ -66,7 +67,8 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, content):
         ("item,label\ntrain/photos/a/1.jpg,cat\n", "unknown or ambiguous item"),
         ("", "is empty"),
         (CLEAN.replace("cat", "c\0at"), "zero bytes"),
-        (b"PK\x03\x04", "save it as CSV"),
+        (b"PK\x03\x04", "damaged or incomplete zip"),
+        (b"\xd0\xcf\x11\xe0", "save it as CSV"),
     ],
 )
 def test_a_bad_file_is_refused_with_its_line_and_cause(tmp_path, content, message):

@@ -1,4 +1,4 @@
-"""Text files and delimited tables, as editors and spreadsheets really save them."""
+"""Text files and tables, as editors and spreadsheets really save them."""
 
 import codecs
 import csv
@@ -6,13 +6,19 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Literal
 
 from failrank.errors import FailrankError, cause_of
+from failrank.formats.cells import Row, as_spreadsheet_text, check_size, from_spreadsheet_text
+from failrank.formats.parquet import PARQUET_MARK, read_parquet
+from failrank.formats.workbook import is_workbook, read_workbook
 
-MAX_TEXT_BYTES = 500_000_000
+__all__ = ["Row", "as_csv", "container_of", "from_spreadsheet_text", "parse_table", "read_table", "read_text"]
+
+_ZIP_MARKS = (b"PK\x03\x04", b"PK\x05\x06")
+_OLD_OFFICE_MARK = b"\xd0\xcf\x11\xe0"
 _DELIMITERS = ",;\t|"
 _SNIFFED_ROWS = 200
 # UTF-32 first: its little-endian mark begins with UTF-16's.
@@ -22,27 +28,33 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
-_FORMULA_START = re.compile(r"'*[=+\-@\s]")
 
 
-@dataclass(frozen=True)
-class Row:
-    line: int
-    cells: list[str]
-
-    def cell(self, column: int | None) -> str:
-        return self.cells[column] if column is not None and column < len(self.cells) else ""
+def container_of(path: Path) -> Literal["parquet", "workbook", "zip", "text"]:
+    """What kind of file it is, by its content."""
+    try:
+        if path.exists() and not (path.is_file() or path.is_dir()):
+            return "text"  # A pipe, which can be read only once.
+        with path.open("rb") as stream:
+            mark = stream.read(5)
+    except OSError as error:
+        raise FailrankError(f"{path}: {cause_of(error)}") from error
+    if mark.startswith(_OLD_OFFICE_MARK):
+        raise FailrankError(f"{path}: is an old or encrypted workbook; save it as CSV or .xlsx, with no password")
+    if mark.startswith(_ZIP_MARKS):
+        return "workbook" if is_workbook(path) else "zip"
+    # A text may begin with the same four letters.
+    return "parquet" if mark.startswith(PARQUET_MARK) and not mark.decode("latin-1").isprintable() else "text"
 
 
 def read_text(path: Path) -> str:
     """The file's text, from UTF-8, UTF-16, UTF-32 or Windows-1252."""
     try:
-        if path.stat().st_size > MAX_TEXT_BYTES:
-            raise FailrankError(f"{path}: larger than the limit of {MAX_TEXT_BYTES // 1_000_000} MB")
+        check_size(path, path.stat().st_size)
         data = path.read_bytes()
     except OSError as error:
         raise FailrankError(f"{path}: {cause_of(error)}") from error
-    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+    if data.startswith((*_ZIP_MARKS, _OLD_OFFICE_MARK)):
         raise FailrankError(f"{path}: is a workbook or an archive; save it as CSV")
     for encoding in _likely_encodings(data):
         try:
@@ -65,8 +77,14 @@ def _likely_encodings(data: bytes) -> tuple[str, ...]:
 
 
 def read_table(path: Path) -> list[Row]:
-    """The rows that are not blank, with their cells trimmed."""
-    text = read_text(path)
+    """The rows of a CSV, Excel or Parquet file that are not blank, with their cells as trimmed text."""
+    container = container_of(path)
+    if container == "parquet":
+        return read_parquet(path)
+    return read_workbook(path) if container == "workbook" else parse_table(path, read_text(path))
+
+
+def parse_table(path: Path, text: str) -> list[Row]:
     declared = re.match(r'"?sep=(.)"?[\r\n]', text, re.IGNORECASE)
     delimiter = declared[1] if declared else max(_DELIMITERS, key=lambda candidate: _regularity(text, candidate))
     # Strict, or else one unclosed quote would swallow the rows after it.
@@ -103,12 +121,3 @@ def as_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
     content = text.getvalue()
     # Excel needs the byte order mark to read UTF-8; plain ASCII is better off without it.
     return content.encode("ascii" if content.isascii() else "utf-8-sig")
-
-
-def as_spreadsheet_text(cell: str) -> str:
-    """Put an apostrophe before text that a spreadsheet would run as a formula, or that trimming would change."""
-    return f"'{cell}" if _FORMULA_START.match(cell) else cell
-
-
-def from_spreadsheet_text(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and _FORMULA_START.match(cell) else cell

@@ -1,23 +1,31 @@
 """A project's labels in and out of files."""
 
 import logging
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
-from failrank.errors import FailrankError
+from failrank.errors import FailrankError, cause_of
 from failrank.files import atomic_write, back_up
+from failrank.formats.labels.export import Export
 from failrank.formats.labels.reading import read_labels
-from failrank.formats.labels.table import is_export, labels_as_csv
+from failrank.formats.labels.table import is_export
+from failrank.formats.labels.trees import write_folder, write_zip
+from failrank.formats.labels.writing import FORMATS, Format, choose_format
 from failrank.formats.names import ClassMatcher, ItemMatcher
 from failrank.records import ANSWER_OF_CODE, SKIPPED, Event, outcome_of
 from failrank.store.folder import ProjectFolder
 from failrank.store.label_log import LabelLog
 
-FORMATS = ("csv",)
+__all__ = ["FORMATS", "export_labels", "import_labels", "labeled_image_bytes"]
+
+# Under these names, a file in the image folder neither replaces an image nor is taken for one.
+_METADATA_EXTENSIONS = (".csv", ".jsonl", ".json", ".xlsx", ".parquet")
 
 
 def import_labels(folder: ProjectFolder, log: LabelLog, path: Path) -> int:
-    """Store a CSV file's labels, all or nothing, as one step for `undo`. Returns how many changed."""
-    items = ItemMatcher(folder.names, folder.image_root())
+    """Store the labels in a file or a folder, all or nothing, as one step for `undo`. Returns how many changed."""
+    items = ItemMatcher(folder.names, folder.image_root(), _digests(folder))
     codes = read_labels(path, items, ClassMatcher(folder.classes))
     standing = log.answers().codes
     changed = {row: code for row, code in codes.items() if code != standing[row]}
@@ -26,22 +34,90 @@ def import_labels(folder: ProjectFolder, log: LabelLog, path: Path) -> int:
 
 
 def export_labels(folder: ProjectFolder, log: LabelLog, path: Path, format: str | None = None) -> int:
-    """Write every answer but skips, and return how many. The format, "csv", may come from the extension."""
-    chosen = (format or path.suffix.removeprefix(".") or "csv").lower()
-    if chosen not in FORMATS:
-        raise FailrankError(f"{path}: cannot export as {chosen!r}; the format is csv")
-    if path.resolve() == folder.database.path:
+    """Write every answer that the format can hold, skips apart, and return how many. It may come from the name."""
+    notes: list[str] = []
+    try:
+        chosen = choose_format(path, format)
+        _check_place(folder, path, chosen)
+        export = _gather(folder, log, path, notes.append)
+        _write(export, chosen)
+    except OSError as error:
+        raise FailrankError(f"{path}: cannot be written: {cause_of(error)}") from error
+    if not chosen.all_answers:
+        classed = sum(bool(label) for _, label, *_ in export.rows)
+        if others := len(export.rows) - classed:
+            notes.append(f'This format cannot hold "none of these classes" or "bad image". Left out: {others:,}.')
+        if absent := classed - len(export.labels):
+            notes.append(f"Labels of images that are set aside were left out: {absent:,}.")
+    for note in notes:
+        logging.getLogger("failrank").warning("%s", note)
+    return len(export.rows if chosen.all_answers else export.labels)
+
+
+def labeled_image_bytes(folder: ProjectFolder, log: LabelLog) -> int:
+    """The size of the images that an export would copy."""
+    total, root = 0, folder.image_root()
+    for event in _answered(folder, log):
+        with suppress(OSError):
+            total += (root / folder.names[event.row]).stat().st_size if root and event.code >= 0 else 0
+    return total
+
+
+def _check_place(folder: ProjectFolder, path: Path, format: Format) -> None:
+    target, database, root = path.resolve(), folder.database.path, folder.image_root()
+    if target in (database.with_name(database.name + ending) for ending in ("", "-wal", "-shm")):
         raise FailrankError(f"{path}: is the project's own database")
+    # The file itself may be a link that leads out of the image folder.
+    places = (target, path.parent.resolve() / path.name) if path.is_symlink() else (target,)
+    is_metadata = path.suffix.lower() in _METADATA_EXTENSIONS and not format.files_for(path)
+    if root and not is_metadata and any(place.is_relative_to(root.resolve()) for place in places):
+        raise FailrankError(f"{path}: is in the image folder, which takes only a file such as metadata.csv")
+
+
+def _write(export: Export, format: Format) -> None:
+    path = export.path
+    files = format.files_for(path)
+    if files and (path.suffix.lower() != ".zip" or path.is_dir()):
+        write_folder(files(export), path)
+        return
+    with atomic_write(path) as stream:
+        if files:
+            write_zip(files(export), stream)
+        elif format.write:
+            format.write(export, stream)
+        # Last, so that an export that fails leaves no copy behind.
+        if path.is_file() and path.stat().st_size and not (format.name == "csv" and is_export(path)):
+            export.note(f"The earlier {path} is kept as {back_up(path)}")
+
+
+def _answered(folder: ProjectFolder, log: LabelLog) -> list[Event]:
+    return [event for event in log.standing() if event.code != SKIPPED and not _is_retired(folder.names[event.row])]
+
+
+def _is_retired(name: str) -> bool:
+    return name.startswith("/")
+
+
+def _gather(folder: ProjectFolder, log: LabelLog, path: Path, note: Callable[[str], None]) -> Export:
     # The labels must come out at once, even if the cache is gone.
     version = folder.versions.current()
     probs = (folder.versions.arrays(version) if version else folder.home_of("probs")).get("probs")
     predicted = None if probs is None else probs.argmax(axis=1).tolist()
-    events = [event for event in log.standing() if event.code != SKIPPED]
-    if path.is_file() and path.stat().st_size and not is_export(path):
-        logging.getLogger("failrank").warning("%s was not an export, so it is kept as %s", path, back_up(path))
-    with atomic_write(path) as stream:
-        stream.write(labels_as_csv(_exported(folder, event, predicted) for event in events))
-    return len(events)
+    events, usable, names = _answered(folder, log), folder.usable(), folder.names
+    return Export(
+        path=path,
+        classes=folder.classes,
+        rows=[_exported(folder, event, predicted) for event in events],
+        labels={names[event.row]: event.code for event in events if event.code >= 0 and usable[event.row]},
+        digests={name: digest for name, digest in zip(names, _digests(folder), strict=False) if not _is_retired(name)},
+        root=folder.image_root(),
+        note=note,
+    )
+
+
+def _digests(folder: ProjectFolder) -> list[str | None]:
+    with folder.database.reading() as connection:
+        return [digest for (digest,) in connection.execute("SELECT digest FROM items ORDER BY row")]
 
 
 def _exported(folder: ProjectFolder, event: Event, predicted: list[int] | None) -> list[str]:

@@ -1,5 +1,166 @@
-"""Reading a file of labels, whatever its format."""
+"""Reading a file or a folder of labels, whatever its format. The content tells which it is."""
 
-from failrank.formats.labels.table import has_hunted_rows, read_labels
+import logging
+import posixpath
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+from failrank.errors import FailrankError, cause_of
+from failrank.formats.json_records import as_rows, is_json, parse_records
+from failrank.formats.labels import cvat, fiftyone, hugging_face, label_studio
+from failrank.formats.labels.class_folders import images_among, read_class_folders
+from failrank.formats.labels.intake import Intake, short
+from failrank.formats.labels.table import HEADER_SEARCH_ROWS, any_hunted, label_columns, read_rows
+from failrank.formats.labels.trees import FolderTree, Tree, open_tree
+from failrank.formats.names import ClassMatcher, ItemMatcher
+from failrank.formats.parquet import image_column
+from failrank.formats.text import Row, container_of, parse_table, read_table, read_text
 
 __all__ = ["has_hunted_rows", "read_labels"]
+
+_TABLE_EXTENSIONS = (".csv", ".tsv", ".xlsx", ".parquet", ".json", ".jsonl")
+
+
+def read_labels(path: Path, items: ItemMatcher, classes: ClassMatcher) -> dict[int, int]:
+    """Answer codes by item position. An item without a label is passed over; anything wrong refuses them all."""
+    notes: list[str] = []
+
+    def intake_for(file: Path) -> Intake:
+        return Intake(file, items, classes, notes.append)
+
+    with _reporting(path):
+        if _is_tree(path):
+            with open_tree(path) as tree:
+                codes = _read_tree(tree, intake_for)
+        else:
+            codes = _read_file(FolderTree(path.parent), path.name, intake_for(path))
+    for note in notes:
+        logging.getLogger("failrank").warning("%s", note)
+    return codes
+
+
+def has_hunted_rows(path: Path) -> bool:
+    """Whether this is an export, or was made from one, with labels that a selector chose or stratified.
+
+    Only failrank's own tables record that.
+    """
+    with _reporting(path):
+        if not _is_tree(path):
+            return any_hunted(_rows(path))
+        with open_tree(path) as tree:
+            for name in _loose_tables(tree.names()):
+                with tree.on_disk(name) as file:
+                    if any_hunted(_rows(file)):
+                        return True
+    return False
+
+
+@contextmanager
+def _reporting(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise FailrankError(f"{path}: {cause_of(error)}") from error
+
+
+def _is_tree(path: Path) -> bool:
+    return path.is_dir() or container_of(path) == "zip"
+
+
+def _rows(path: Path) -> list[Row]:
+    if container_of(path) != "text":
+        return read_table(path)
+    if not is_json(path, text := read_text(path)):
+        return parse_table(path, text)
+    records = parse_records(path, text)
+    return as_rows(path, records) if records and not fiftyone.is_fiftyone(records) else []
+
+
+def _read_file(tree: Tree, name: str, intake: Intake) -> dict[int, int]:
+    """`intake.path` is the file on disk, and `name` its place in the tree."""
+    path, folder = intake.path, _folder_of(name)
+    container = container_of(path)
+    if container == "parquet" and (image := image_column(path)):
+        hugging_face.read_embedded(path, image, intake)
+    elif container != "text":
+        _read_table(read_table(path), tree, name, intake)
+    elif not (text := read_text(path)).strip() and name.lower().endswith(".jsonl"):
+        return {}
+    elif not is_json(path, text):
+        _read_table(parse_table(path, text), tree, name, intake)
+    elif not (records := parse_records(path, text)):
+        return {}
+    elif fiftyone.is_fiftyone(records):
+        fiftyone.read_fiftyone(records[0].fields, tree, folder, intake)
+    elif label_studio.are_tasks(records):
+        label_studio.read_tasks(records, intake)
+    else:
+        _read_table(as_rows(path, records), tree, name, intake)
+    return intake.codes()
+
+
+def _read_table(rows: list[Row], tree: Tree, name: str, intake: Intake) -> None:
+    if (header := label_studio.flat_header(rows)) is not None:
+        label_studio.read_flat(rows[header:], intake)
+    elif posixpath.basename(name).lower() in hugging_face.METADATA_FILES:
+        read_rows(rows, intake, hugging_face.metadata_finder(tree, _folder_of(name), intake.items))
+    else:
+        read_rows(rows, intake)
+
+
+def _read_tree(tree: Tree, intake_for: Callable[[Path], Intake]) -> dict[int, int]:
+    names, whole = tree.names(), intake_for(tree.path)
+
+    def called(*file_names: str) -> list[str]:
+        return [name for name in names if posixpath.basename(name).lower() in file_names]
+
+    def merge(name: str, read: Callable[[Intake], dict[int, int]]) -> None:
+        with tree.on_disk(name) as file:
+            codes = read(intake_for(file))
+        for item, code in codes.items():
+            with whole.at(f"file {short(name)}"):
+                whole.add(whole.items.name(item), item, code)
+
+    synsets = {_folder_of(name): name for name in called(cvat.CLASSES_FILE)}
+    subsets = [name for name in names if name.endswith(".txt") and synsets.get(_folder_of(name), name) != name]
+    files = called(fiftyone.LABELS_FILE) or [n for n in called(*hugging_face.METADATA_FILES) if _has_labels(tree, n)]
+    images = images_among(names, whole.items)
+    if subsets:
+        for name in subsets:
+            merge(name, partial(_read_subset, tree, synsets[_folder_of(name)]))
+    elif files := files or _loose_tables(names):
+        for name in files:
+            merge(name, partial(_read_file, tree, name))
+    elif images:
+        read_class_folders(tree, images, whole)
+    elif "mimetype" in names:
+        raise FailrankError(f"{tree.path}: is an OpenDocument file; save it as CSV or .xlsx")
+    else:
+        raise FailrankError(f"{tree.path}: holds no class folders with images, and no single file of labels")
+    return whole.codes()
+
+
+def _read_subset(tree: Tree, synsets: str, intake: Intake) -> dict[int, int]:
+    with tree.on_disk(synsets) as file:
+        listed = read_text(file)
+    cvat.read_subset(read_text(intake.path), listed, intake)
+    return intake.codes()
+
+
+def _has_labels(tree: Tree, name: str) -> bool:
+    """Class folders may have a metadata file that is about other things."""
+    with tree.on_disk(name) as file:
+        return not file.stat().st_size or any(map(label_columns, _rows(file)[:HEADER_SEARCH_ROWS]))
+
+
+def _loose_tables(names: list[str]) -> list[str]:
+    """A zipped table, or the shards of a Parquet dataset: with no other files than notes beside them."""
+    files = [name for name in names if not name.lower().endswith((".md", ".txt"))]
+    alone = len(files) == 1 and files[0].lower().endswith(_TABLE_EXTENSIONS)
+    return files if alone or all(name.lower().endswith(".parquet") for name in files) else []
+
+
+def _folder_of(name: str) -> str:
+    return name[: name.rfind("/") + 1]

@@ -1,26 +1,20 @@
-"""Labels in and out as CSV."""
+"""Labels in and out as a table with a row for each item, whatever kind of file holds it."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 from failrank.errors import FailrankError
+from failrank.formats.json_records import as_json_lines
+from failrank.formats.labels.export import EXPORT_COLUMNS, Export
+from failrank.formats.labels.intake import Intake, short
 from failrank.formats.names import ClassMatcher, ItemMatcher, bare
-from failrank.formats.text import Row, as_csv, from_spreadsheet_text, read_table
+from failrank.formats.parquet import write_parquet
+from failrank.formats.text import Row, as_csv, from_spreadsheet_text
+from failrank.formats.workbook import MAX_SHEET_ROWS, write_workbook
 from failrank.records import CODE_OF_ANSWER
-
-EXPORT_COLUMNS = (
-    "item",
-    "label",
-    "answer",
-    "predicted",
-    "outcome",
-    "source",
-    "selector",
-    "annotator",
-    "time",
-)
 
 # Headers, most telling first.
 ITEM_HEADERS = (
@@ -30,10 +24,9 @@ ITEM_HEADERS = (
 _LABEL_HEADERS = ("label", "truelabel", "trueclass", "truth", "groundtruth", "class", "classname", "category")
 # Such as imagenet_class_index or true_label_id.
 _LABEL_HEADER = re.compile(r".*(label|class|category|target)(index|idx|id|name)?")
-_NOT_A_LABEL = re.compile("pred|model|score|prob|conf|correct")
+NOT_A_LABEL = re.compile("pred|model|score|prob|conf|correct")
 _CODE_OF_WORD = {bare(answer.value): code for answer, code in CODE_OF_ANSWER.items()}
-_HEADER_SEARCH_ROWS = 30
-_PROBLEMS_SHOWN = 5
+HEADER_SEARCH_ROWS = 30
 
 
 @dataclass(frozen=True)
@@ -47,35 +40,29 @@ class _Layout:
     names_only: bool = False
 
 
-def read_labels(path: Path, items: ItemMatcher, classes: ClassMatcher) -> dict[int, int]:
-    """Answer codes by item position. A row with an empty label is passed over; any bad row refuses the file."""
-    rows = read_table(path)
-    layout = _find_layout(path, rows, items, classes)
-    codes: dict[int, int] = {}
-    first_lines: dict[int, int] = {}
-    problems = []
+def read_rows(rows: list[Row], intake: Intake, find: Callable[[str], int | None] | None = None) -> None:
+    """A row with an empty label is passed over. `find` takes the place of `find_item`."""
+    layout = _find_layout(intake.path, rows, intake.items, intake.classes)
     for row in rows[layout.first_row :]:
         if row.cells == layout.header:  # Files that were joined end to end repeat it.
             continue
-        try:
+        with intake.at(row.place):
             if layout.header and any(row.cells[len(layout.header) :]):
                 raise FailrankError("more cells than the header has; put quotes around names with commas")
-            code = _code(row, layout, classes)
+            code = _code(row, layout, intake.classes)
             # A row without its label cell at all may be one with another delimiter.
-            if code is None and len(row.cells) > layout.label:
+            if code is None and (len(row.cells) > layout.label or row.unit != "line"):
                 continue
             name = row.cell(layout.item)
-            if (item := find_item(name, items)) is None:
-                raise FailrankError(f"unknown or ambiguous item {_short(name)}")
-            if code is not None and codes.setdefault(item, code) != code:
-                raise FailrankError(f"{_short(name)} has another label on line {first_lines[item]}")
-            first_lines.setdefault(item, row.line)
-        except FailrankError as problem:
-            problems.append(f"line {row.line}: {problem}")
-    if problems:
-        more = f"; and {len(problems) - _PROBLEMS_SHOWN} more" if len(problems) > _PROBLEMS_SHOWN else ""
-        raise FailrankError(f"{path}: {'; '.join(problems[:_PROBLEMS_SHOWN])}{more}")
-    return codes
+            intake.add(name, find(name) if find else find_item(name, intake.items), code)
+
+
+def label_columns(header: Row, item: int | None = None) -> list[int]:
+    """The columns whose header says best that they hold the labels."""
+    names = {column: bare(cell) for column, cell in enumerate(header.cells) if column != item}
+    possible = {column: name for column, name in names.items() if not NOT_A_LABEL.search(name)}
+    best = next((name for name in _LABEL_HEADERS if name in possible.values()), None)
+    return [column for column, name in possible.items() if (name == best if best else _LABEL_HEADER.fullmatch(name))]
 
 
 def is_export(path: Path) -> bool:
@@ -84,10 +71,9 @@ def is_export(path: Path) -> bool:
         return ",".join(EXPORT_COLUMNS[:3]).encode() in stream.read(32)
 
 
-def has_hunted_rows(path: Path) -> bool:
-    """Whether the file is an export, or was made from one, with labels that a selector chose or stratified."""
-    rows = (set(row.cells[2:]) for row in read_table(path))
-    return any(cells & {"hunted", "audited"} and "random" not in cells for cells in rows)
+def any_hunted(rows: list[Row]) -> bool:
+    """Whether the table is an export, or was made from one, with labels that a selector chose or stratified."""
+    return any(cells & {"hunted", "audited"} and "random" not in cells for cells in (set(r.cells[2:]) for r in rows))
 
 
 def labels_as_csv(rows: Iterable[Sequence[str]]) -> bytes:
@@ -95,17 +81,36 @@ def labels_as_csv(rows: Iterable[Sequence[str]]) -> bytes:
     return as_csv(EXPORT_COLUMNS, rows)
 
 
+def write_csv(export: Export, stream: BinaryIO) -> None:
+    stream.write(labels_as_csv(export.rows))
+
+
+def write_excel(export: Export, stream: BinaryIO) -> None:
+    if len(export.rows) >= MAX_SHEET_ROWS:
+        raise FailrankError(f"{export.path}: a sheet holds at most {MAX_SHEET_ROWS:,} rows; export as CSV or Parquet")
+    write_workbook(stream, "labels", EXPORT_COLUMNS, export.rows)
+
+
+def write_parquet_table(export: Export, stream: BinaryIO) -> None:
+    write_parquet(stream, EXPORT_COLUMNS, export.rows)
+
+
+def write_json_lines(export: Export, stream: BinaryIO) -> None:
+    records = ({key: cell or None for key, cell in zip(EXPORT_COLUMNS, row, strict=True)} for row in export.rows)
+    stream.write(as_json_lines(records))
+
+
 def _code(row: Row, layout: _Layout, classes: ClassMatcher) -> int | None:
     if not (label := row.cell(layout.label)):
         word = row.cell(layout.answer)
         if word and bare(word) not in _CODE_OF_WORD:
-            raise FailrankError(f"no label, and an unknown answer {_short(word)}")
+            raise FailrankError(f"no label, and an unknown answer {short(word)}")
         return _CODE_OF_WORD.get(bare(word))
     find = classes.find if layout.names_only else classes.find_name_or_index
     for spelling in (from_spreadsheet_text(label), label):
         if (found := find(spelling)) is not None:
             return found
-    raise FailrankError(f"unknown class {_short(label)}")
+    raise FailrankError(f"unknown class {short(label)}")
 
 
 def find_item(cell: str, items: ItemMatcher) -> int | None:
@@ -114,7 +119,7 @@ def find_item(cell: str, items: ItemMatcher) -> int | None:
 
 
 def _find_layout(path: Path, rows: list[Row], items: ItemMatcher, classes: ClassMatcher) -> _Layout:
-    for position, row in enumerate(rows[:_HEADER_SEARCH_ROWS]):
+    for position, row in enumerate(rows[:HEADER_SEARCH_ROWS]):
         headers = [bare(cell) for cell in row.cells]
         item = next((headers.index(header) for header in ITEM_HEADERS if header in headers), None)
         if item is not None and sum(map(bool, headers)) > 1 and find_item(row.cell(0), items) is None:
@@ -131,15 +136,12 @@ def _find_layout(path: Path, rows: list[Row], items: ItemMatcher, classes: Class
 
 def _layout_below(path: Path, position: int, header: Row, item: int) -> _Layout:
     others = {column: bare(cell) for column, cell in enumerate(header.cells) if bare(cell) and column != item}
-    possible = {column: name for column, name in others.items() if not _NOT_A_LABEL.search(name)}
-    best = next((name for name in _LABEL_HEADERS if name in possible.values()), None)
-    named = [column for column, name in possible.items() if (name == best if best else _LABEL_HEADER.fullmatch(name))]
-    candidates = named or (list(possible) if len(others) == 1 else [])
+    named = label_columns(header, item)
+    candidates = named or [
+        column for column, name in others.items() if len(others) == 1 and not NOT_A_LABEL.search(name)
+    ]
     if len(candidates) != 1:
-        raise FailrankError(f"{path}: line {header.line}: cannot tell which column has the labels; name one 'label'")
+        where = f"{header.place}: " if header.line else ""
+        raise FailrankError(f"{path}: {where}cannot tell which column has the labels; name one 'label'")
     answer = next((column for column, name in others.items() if name == "answer"), None)
     return _Layout(position + 1, header.cells, item, candidates[0], answer, names_only=not named)
-
-
-def _short(text: str) -> str:
-    return repr(text if len(text) <= 80 else f"{text[:77]}...")

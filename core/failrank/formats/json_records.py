@@ -1,0 +1,68 @@
+"""JSON and JSON Lines, and a list of objects as a table."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from failrank.errors import FailrankError, cause_of
+from failrank.formats.cells import Row, cell_text, check_size, filled_rows, verbatim
+
+# More than the first bracket, with which a file's name or a title may begin too.
+_JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[{\]])')
+
+
+@dataclass(frozen=True)
+class Record:
+    number: int
+    unit: str  # "line" or "entry"
+    fields: dict[str, Any]
+
+
+def is_json(path: Path, text: str) -> bool:
+    return bool(_JSON_START.match(text) or (path.suffix.lower() == ".json" and text.lstrip().startswith(("[", "{"))))
+
+
+def parse_records(path: Path, text: str) -> list[Record]:
+    """The objects of a JSON list, or those that follow each other, as in JSON Lines."""
+    records = []
+    for line, value in _values(path, text):
+        entries = enumerate(value, 1) if isinstance(value, list) else [(line, value)]
+        unit = "entry" if isinstance(value, list) else "line"
+        for number, fields in entries:
+            if not isinstance(fields, dict):
+                raise FailrankError(f"{path}: {unit} {number}: needs an object with an item and its label")
+            records.append(Record(number, unit, fields))
+    return records
+
+
+def _values(path: Path, text: str) -> Iterator[tuple[int, object]]:
+    decoder, filled = json.JSONDecoder(), re.compile(r"\S")
+    line, start, end = 1, 0, 0
+    while found := filled.search(text, end):
+        line, start = line + text.count("\n", start, found.start()), found.start()
+        try:
+            value, end = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            raise FailrankError(f"{path}: line {error.lineno}: not valid JSON: {error.msg}") from error
+        except (RecursionError, ValueError) as error:
+            raise FailrankError(f"{path}: line {line}: not valid JSON: {cause_of(error)}") from error
+        yield line, value
+
+
+def as_rows(path: Path, records: list[Record]) -> list[Row]:
+    """A header of every key that occurs, then a row for each record."""
+    keys = list(dict.fromkeys(key for record in records for key in record.fields))
+    check_size(path, 0, len(keys) * len(records))
+    rows = [Row(r.number, [verbatim(cell_text(r.fields.get(key))) for key in keys], r.unit) for r in records]
+    return filled_rows(path, [Row(1, keys, records[0].unit), *rows])
+
+
+def as_json(value: object) -> bytes:
+    return json.dumps(value, ensure_ascii=False, indent=1).encode() + b"\n"
+
+
+def as_json_lines(records: Iterable[Mapping[str, object]]) -> bytes:
+    return "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records).encode()

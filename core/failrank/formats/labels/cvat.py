@@ -1,0 +1,63 @@
+"""CVAT's ImageNet format without images: `synsets.txt`, and a list of images for each subset.
+
+With images, it is class folders.
+"""
+
+import posixpath
+import re
+from collections import Counter
+
+from failrank.errors import FailrankError
+from failrank.formats.labels.export import Export, Files
+from failrank.formats.labels.intake import Intake, several_labels, short
+
+CLASSES_FILE = "synsets.txt"
+# A name with spaces is in quotes, and its extension is outside them.
+_QUOTED = re.compile(r'"([^"]*)"(\S*)((?:\s+-?\d{1,9})*)')
+_PLAIN = re.compile(r"(.+?)()((?:\s+-?\d{1,9})*)")
+_LINE_END = re.compile(r"\r\n|[\r\n]")
+_LONGEST_LINE = 5000
+
+
+def read_subset(text: str, synsets: str, intake: Intake) -> None:
+    listed = [line.strip() for line in _LINE_END.split(synsets.rstrip())]
+    for number, line in enumerate(map(str.strip, _LINE_END.split(text)), 1):
+        if not line:
+            continue
+        with intake.at(f"line {number}"):
+            if len(line) > _LONGEST_LINE or not (parts := _QUOTED.fullmatch(line) or _PLAIN.fullmatch(line)):
+                raise FailrankError(f"not an image and its class index: {short(line)}")
+            name, indexes = parts[1] + parts[2], set(map(int, parts[3].split()))
+            if len(indexes) > 1:
+                raise several_labels(len(indexes))
+            if indexes:
+                intake.add(name, _find(name, intake), intake.class_listed(indexes.pop(), listed))
+
+
+def _find(name: str, intake: Intake) -> int | None:
+    """Some versions write no extension, and others .jpg for any."""
+    items = intake.items
+    for find, text in ((items.find_elsewhere, name), (items.find_stem, name), (items.find_stem, _stem(name))):
+        if (found := find(text)) is not None:
+            return found
+    return None
+
+
+def imagenet_files(export: Export) -> Files:
+    unfit = [name for name in export.classes if _LINE_END.search(name)]
+    unfit += [item for item in export.labels if '"' in item or _LINE_END.search(item)]
+    if unfit:
+        raise FailrankError(f"{export.path}: this format cannot hold the quote or line break in {short(unfit[0])}")
+    if merged := sum(uses for uses in Counter(map(_stem, export.labels)).values() if uses > 1):
+        export.note(f"CVAT cannot tell apart images that differ only in their extension: {merged:,}.")
+    yield CLASSES_FILE, "".join(f"{name}\n" for name in export.classes).encode()
+    yield "default.txt", "".join(f"{_written(item)} {code}\n" for item, code in export.labels.items()).encode()
+
+
+def _stem(name: str) -> str:
+    return posixpath.splitext(name)[0]
+
+
+def _written(item: str) -> str:
+    stem, extension = posixpath.splitext(item)
+    return f'"{stem}"{extension}' if re.search(r"\s", item) else item

@@ -1,0 +1,80 @@
+"""FiftyOne's image classification dataset: `labels.json`, and the images in `data/`."""
+
+import io
+import posixpath
+from collections import Counter
+from functools import partial
+from pathlib import PureWindowsPath
+from typing import Any, BinaryIO
+
+from failrank.errors import FailrankError
+from failrank.formats.cells import cell_text
+from failrank.formats.json_records import Record, as_json
+from failrank.formats.labels.copies import find_copy
+from failrank.formats.labels.export import Export, Files
+from failrank.formats.labels.intake import Intake, several_labels, short
+from failrank.formats.labels.trees import Tree
+
+LABELS_FILE = "labels.json"
+
+
+def is_fiftyone(records: list[Record]) -> bool:
+    return len(records) == 1 and isinstance(records[0].fields.get("labels"), dict)
+
+
+def read_fiftyone(document: dict[str, Any], tree: Tree, folder: str, intake: Intake) -> None:
+    """The images in `data/`, if they came along, tell apart the items that FiftyOne renamed to 1 and 1-2."""
+    listed = document.get("classes") or []
+    if not isinstance(listed, list):
+        raise FailrankError(f"{intake.path}: 'classes' must be a list of names")
+    listed, data, items = list(map(cell_text, listed)), f"{folder}data/", intake.items
+    copies = {posixpath.splitext(name)[0].removeprefix(data): name for name in tree.names(data)}
+
+    def find(key: str) -> int | None:
+        if key.startswith("/") or PureWindowsPath(key).is_absolute():
+            return items.find_elsewhere(key)
+        copy = copies.get(key)
+        if copy and (found := find_copy(items, [copy.removeprefix(data)], partial(tree.digest, copy))) is not None:
+            return found
+        found = items.find_stem(key)
+        return items.find(key) if found is None else found
+
+    for number, (key, target) in enumerate(document["labels"].items(), 1):
+        with intake.at(f"entry {number}"):
+            if (code := _code(target, listed, intake)) is not None:
+                intake.add(key, find(key), code)
+
+
+def _code(target: object, listed: list[str], intake: Intake) -> int | None:
+    if isinstance(target, list):
+        if len(target) > 1:
+            raise several_labels(len(target))
+        target = target[0] if target else None
+    if isinstance(target, dict):
+        if "bounding_box" in target or "label" not in target:
+            raise FailrankError("is not a classification")
+        target = target["label"]
+    if not (text := cell_text(target)):
+        return None
+    if listed and type(target) in (int, float) and text.removeprefix("-").isdecimal():
+        return intake.class_listed(int(text), listed)
+    if (code := intake.classes.find(text) if listed else intake.classes.find_name_or_index(text)) is None:
+        raise FailrankError(f"unknown class {short(text)}")
+    return code
+
+
+def write_labels_json(export: Export, stream: BinaryIO) -> None:
+    stems = {item: posixpath.splitext(item)[0] for item in export.digests}
+    uses = Counter(stems.values())
+    # FiftyOne tells a.jpg from a.png only by an absolute path.
+    absolute = {item: str(export.root / item) for item in export.labels if export.root and uses[stems[item]] > 1}
+    if absolute:
+        export.note(f"Images that differ only in their extension are named by absolute path: {len(absolute):,}.")
+    labels = {absolute.get(item, stems[item]): code for item, code in export.labels.items()}
+    stream.write(as_json({"classes": export.classes, "labels": labels}))
+
+
+def dataset_files(export: Export) -> Files:
+    write_labels_json(export, labels := io.BytesIO())
+    yield LABELS_FILE, labels.getvalue()
+    yield from ((f"data/{item}", export.image(item)) for item in export.labels)

@@ -1,0 +1,158 @@
+"""Hugging Face datasets: an image folder's metadata file, and Parquet with the images inside."""
+
+import hashlib
+import io
+import json
+import posixpath
+from collections.abc import Callable, Iterator
+from functools import cache
+from pathlib import Path
+from typing import BinaryIO
+
+from failrank.errors import FailrankError, cause_of
+from failrank.formats.cells import Row, as_spreadsheet_text, from_spreadsheet_text
+from failrank.formats.json_records import as_json_lines
+from failrank.formats.labels.copies import find_copy
+from failrank.formats.labels.export import Export, Files
+from failrank.formats.labels.intake import Intake, short
+from failrank.formats.labels.table import NOT_A_LABEL, find_item, label_columns
+from failrank.formats.labels.trees import Tree
+from failrank.formats.names import ItemMatcher, bare, only
+from failrank.formats.parquet import class_labels, read_parquet, struct_values
+from failrank.formats.text import as_csv
+
+METADATA_FILES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
+_ROW_GROUP_BYTES = 64_000_000
+
+
+def metadata_finder(tree: Tree, folder: str, items: ItemMatcher) -> Callable[[str], int | None]:
+    """Matches the names in the metadata file that lies in `folder`. They count from there."""
+    here, root = (tree.path / folder).resolve(), items.root.resolve() if items.root else None
+    prefix = f"{here.relative_to(root).as_posix()}/" if root and root in here.parents else folder
+
+    def find(cell: str) -> int | None:
+        name = from_spreadsheet_text(cell).replace("\\", "/").removeprefix("./")
+        for path in (prefix + name, name):
+            if (found := items.find_path(path)) is not None:
+                return found
+        if (found := find_item(cell, items)) is not None:
+            return found
+        digest = tree.digest(folder + name)
+        return find_copy(items, [name], lambda: digest) if digest else None
+
+    return find
+
+
+def read_embedded(path: Path, image: str, intake: Intake) -> None:
+    """The labels of a Parquet file whose column `image` holds the images."""
+    header, *rows = read_parquet(path)
+    listed = class_labels(path)
+    column = _label_column(header, listed, intake)
+    index_of = {name: index for index, name in enumerate(listed.get(header.cells[column], []))}
+    paths = [name or "" for name in struct_values(path, image, "path")]
+    named = all(paths) and len(set(paths)) == len(paths)
+    items = intake.items
+
+    @cache
+    def digests() -> list[str | None]:
+        return [hashlib.sha256(data).hexdigest()[:32] if data else None for data in struct_values(path, image, "bytes")]
+
+    def find(position: int) -> int | None:
+        found = items.find_path(paths[position]) if named else items.find_number(position)
+        if named and found is not None:
+            return found
+        # Any file has a row of that number, so the image has to be the same.
+        digest = digests()[position]
+        if found is not None and (digest is None or items.digest(found) in (digest, None)):
+            return found
+        if (found := only(items.with_content(digest))) is not None:
+            return found
+        return items.find_elsewhere(paths[position]) if named else None
+
+    for row in rows:
+        if label := from_spreadsheet_text(row.cell(column)):
+            with intake.at(row.place):
+                if label in index_of:
+                    code = intake.class_listed(index_of[label], listed[header.cells[column]])
+                elif index_of or (code := intake.classes.find_name_or_index(label)) is None:
+                    raise FailrankError(f"unknown class {short(label)}")
+                intake.add(paths[row.line - 1] or str(row.line - 1), find(row.line - 1), code)
+
+
+def _label_column(header: Row, listed: dict[str, list[str]], intake: Intake) -> int:
+    """Of several ClassLabel columns, such as fine and coarse labels, the one that names the project's classes."""
+    known = {
+        header.cells.index(column): sum(intake.classes.find(name) is not None for name in names)
+        for column, names in listed.items()
+        if column in header.cells and not NOT_A_LABEL.search(bare(column))
+    }
+    for columns in (label_columns(header), [column for column in known if known[column] == max(known.values())]):
+        if len(columns) == 1:
+            return columns[0]
+    raise FailrankError(f"{intake.path}: cannot tell which column has the labels; name one 'label'")
+
+
+def write_metadata_csv(export: Export, stream: BinaryIO) -> None:
+    import pandas as pd
+
+    labels = [export.classes[code] for code in export.labels.values()]
+    # ./ keeps a spreadsheet from running the name, as an apostrophe would, and the path still leads to the file.
+    names = [name if as_spreadsheet_text(name) == name else f"./{name}" for name in _file_names(export)]
+    content = as_csv(["file_name", "label"], zip(names, labels, strict=True))
+    # The datasets library reads the file with pandas, which guesses types.
+    as_read = zip(labels, map(str, pd.read_csv(io.BytesIO(content))["label"]), strict=True)
+    if changed := next(((label, read) for label, read in as_read if label != read), None):
+        export.note(f"Hugging Face reads the class {changed[0]!r} in a CSV file as {changed[1]}; hf-jsonl keeps it.")
+    stream.write(content)
+
+
+def write_metadata_jsonl(export: Export, stream: BinaryIO) -> None:
+    pairs = zip(_file_names(export), export.labels.values(), strict=True)
+    stream.write(as_json_lines({"file_name": name, "label": export.classes[code]} for name, code in pairs))
+
+
+def _file_names(export: Export) -> list[str]:
+    """From the file's own folder, if that is among the images."""
+    here, root = export.path.parent.resolve(), export.root.resolve() if export.root else None
+    if root is None or root not in here.parents:
+        return list(export.labels)
+    folder = here.relative_to(root).as_posix()
+    if outside := next((item for item in export.labels if not item.startswith(f"{folder}/")), None):
+        raise FailrankError(f"{export.path}: cannot name {outside!r} from there; put it at the top of the image folder")
+    return [posixpath.relpath(item, folder) for item in export.labels]
+
+
+def image_folder_files(name: str, write: Callable[[Export, BinaryIO], None], export: Export) -> Files:
+    """The labeled images, and the metadata file `name`."""
+    write(export, metadata := io.BytesIO())
+    yield name, metadata.getvalue()
+    yield from ((item, export.image(item)) for item in export.labels)
+
+
+def write_embedded(export: Export, stream: BinaryIO) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    features = {"image": {"_type": "Image"}, "label": {"names": export.classes, "_type": "ClassLabel"}}
+    schema = pa.schema(
+        {"image": pa.struct({"bytes": pa.binary(), "path": pa.string()}), "label": pa.int64()},
+        metadata={"huggingface": json.dumps({"info": {"features": features}})},
+    )
+    with pq.ParquetWriter(stream, schema) as writer:
+        for rows in _row_groups(export):
+            writer.write_table(pa.Table.from_pylist(rows, schema))
+
+
+def _row_groups(export: Export) -> Iterator[list[dict[str, object]]]:
+    rows: list[dict[str, object]] = []
+    size = 0
+    for item, code in export.labels.items():
+        try:
+            data = export.image(item).read_bytes()
+        except OSError as error:
+            raise FailrankError(f"{export.path}: the image {item!r} cannot be read: {cause_of(error)}") from error
+        rows.append({"image": {"bytes": data, "path": item}, "label": code})
+        if (size := size + len(data)) > _ROW_GROUP_BYTES:
+            yield rows
+            rows, size = [], 0
+    yield rows

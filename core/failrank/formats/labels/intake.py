@@ -1,0 +1,64 @@
+"""Gathering the labels of one file, and what is wrong with it, place by place."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from failrank.errors import FailrankError
+from failrank.formats.names import ClassMatcher, ItemMatcher
+
+_PROBLEMS_SHOWN = 5
+
+
+class Intake:
+    def __init__(self, path: Path, items: ItemMatcher, classes: ClassMatcher, note: Callable[[str], None]) -> None:
+        self.path, self.items, self.classes, self.note = path, items, classes, note
+        self._codes: dict[int, int] = {}
+        self._first_places: dict[int, str] = {}
+        self._problems: list[str] = []
+        self._place = ""
+
+    @contextmanager
+    def at(self, place: str) -> Iterator[None]:
+        """An error in the block is recorded under this place, and reading goes on."""
+        self._place = place
+        try:
+            yield
+        except FailrankError as problem:
+            self._problems.append(f"{place}: {problem}")
+
+    def add(self, name: str, item: int | None, code: int | None) -> None:
+        """`item` is what `name` was matched to."""
+        if item is None:
+            raise FailrankError(f"unknown or ambiguous item {short(name)}")
+        if code is not None and self._codes.setdefault(item, code) != code:
+            raise FailrankError(f"{short(name)} has another label on {self._first_places[item]}")
+        self._first_places.setdefault(item, self._place)
+
+    def class_named(self, name: str) -> int:
+        if (code := self.classes.find(name)) is None:
+            raise FailrankError(f"unknown class {short(name)}")
+        return code
+
+    def class_listed(self, index: int, listed: Sequence[str]) -> int:
+        """The class at this index of the file's own list, whose order need not be the project's."""
+        if not 0 <= index < len(listed):
+            raise FailrankError(f"class index {index} is not among the file's {len(listed)} classes")
+        unnamed = self.classes.find_name_or_index(str(index)) if listed[index] == str(index) else None
+        return self.class_named(listed[index]) if unnamed is None else unnamed
+
+    def codes(self) -> dict[int, int]:
+        """Answer codes by item position, if nothing was wrong."""
+        if self._problems:
+            unshown = len(self._problems) - _PROBLEMS_SHOWN
+            more = f"; and {unshown} more" if unshown > 0 else ""
+            raise FailrankError(f"{self.path}: {'; '.join(self._problems[:_PROBLEMS_SHOWN])}{more}")
+        return self._codes
+
+
+def several_labels(count: int) -> FailrankError:
+    return FailrankError(f"has {count} labels, and an image takes one")
+
+
+def short(text: str) -> str:
+    return repr(text if len(text) <= 80 else f"{text[:77]}...")

@@ -69,14 +69,17 @@ def read_embedded(path: Path, image: str, intake: Intake) -> None:
             return found
         return items.find_elsewhere(paths[position]) if named else None
 
+    def code_of(label: str) -> int:
+        if label in index_of:
+            return intake.class_listed(index_of[label], listed[header.cells[column]])
+        if index_of or (code := intake.classes.find_name_or_index(label)) is None:
+            raise FailrankError(f"unknown class {short(label)}")
+        return code
+
     for row in rows:
         if label := from_spreadsheet_text(row.cell(column)):
             with intake.at(row.place):
-                if label in index_of:
-                    code = intake.class_listed(index_of[label], listed[header.cells[column]])
-                elif index_of or (code := intake.classes.find_name_or_index(label)) is None:
-                    raise FailrankError(f"unknown class {short(label)}")
-                intake.add(paths[row.line - 1] or str(row.line - 1), find(row.line - 1), code)
+                intake.add(paths[row.line - 1] or str(row.line - 1), find(row.line - 1), code_of(label))
 
 
 def _label_column(header: Row, listed: dict[str, list[str]], intake: Intake) -> int:

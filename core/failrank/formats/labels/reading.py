@@ -133,10 +133,10 @@ def _read_tree(tree: Tree, intake_for: Callable[[Path], Intake]) -> dict[int, in
     elif files := files or _loose_tables(names):
         for name in files:
             merge(name, partial(_read_file, tree, name))
-    elif images:
-        read_class_folders(tree, images, whole)
     elif "mimetype" in names:
         raise FailrankError(f"{tree.path}: is an OpenDocument file; save it as CSV or .xlsx")
+    elif images:
+        read_class_folders(tree, images, whole)
     else:
         raise FailrankError(f"{tree.path}: holds no class folders with images, and no single file of labels")
     return whole.codes()

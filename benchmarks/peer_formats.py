@@ -132,7 +132,9 @@ def with_datumaro(home: Path) -> Checks:
         for item in ITEMS
     ]
     for kind in ("imagenet", "imagenet_txt"):
-        dm.Dataset.from_iterable(items, categories=classes).export(str(home / kind), kind, save_media=kind == "imagenet")
+        dm.Dataset.from_iterable(items, categories=classes).export(
+            str(home / kind), kind, save_media=kind == "imagenet"
+        )
         shutil.make_archive(str(home / "theirs" / kind), "zip", home / kind)
 
 

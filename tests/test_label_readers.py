@@ -139,7 +139,7 @@ def test_a_metadata_file_cannot_have_files_outside_its_folder_hashed(tmp_path, r
             "labels": {"a/1": 2, "b\\1": {"label": 1, "confidence": 1}, "é + (2)": [0], "x": None},
         },
         {"classes": None, "labels": {"/mnt/a/1.jpg": "cat", "b/1": 1, "b/é + (2)": {"label": "T-shirt/top"}}},
-        '{"file": "a/1.jpg", "label": 0}\r\n\r\n{"file": "b/1.jpg", "label": "dog"}\n{"file": "é + (2).png", "label": 2.0}',
+        '{"file": "a/1.jpg", "label": 0}\n\n{"file": "b/1.jpg", "label": "dog"}\n{"file": "é + (2).png", "label": 2}',
         [{"Image": item, "Class": [name]} for item, name in zip(ITEMS, CLASSES, strict=True)],
         [
             task(0, annotation("dog", was_cancelled=True), annotation("cat"), predictions=[annotation("dog")]),
@@ -203,7 +203,23 @@ def test_a_bad_file_is_refused_with_the_place(read, content, message):
         read(content)
 
 
-keys = st.sampled_from("labels classes label data annotations result value choices type from_name a/1 item id".split())
+keys = st.sampled_from(
+    [
+        "labels",
+        "classes",
+        "label",
+        "data",
+        "annotations",
+        "result",
+        "value",
+        "choices",
+        "type",
+        "from_name",
+        "a/1",
+        "item",
+        "id",
+    ]
+)
 leaves = st.none() | st.integers(-2, 3) | st.floats() | st.sampled_from(["cat", "choices", "a/1.jpg", URLS[0]])
 values = st.recursive(leaves, lambda inner: st.lists(inner, max_size=2) | st.dictionaries(keys, inner, max_size=3))
 

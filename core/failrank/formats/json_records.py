@@ -22,7 +22,9 @@ class Record:
 
 
 def is_json(path: Path, text: str) -> bool:
-    return bool(_JSON_START.match(text) or (path.suffix.lower() == ".json" and text.lstrip().startswith(("[", "{"))))
+    """Under a JSON name, one with a stray line on top counts too, so that the error is about JSON."""
+    named = path.suffix.lower() in (".json", ".jsonl")
+    return bool(_JSON_START.match(text) or (named and re.search(r"^[{\[]", text[:1000], re.MULTILINE)))
 
 
 def parse_records(path: Path, text: str) -> list[Record]:

@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+VISION := .venv-vision
 
-.PHONY: setup run test lint
+.PHONY: setup run test test-vision lint
 
 setup: $(INSTALLED)
 
@@ -11,6 +12,10 @@ run: setup
 
 test: setup
 	$(BIN)/pytest $(ARGS)
+
+test-vision: $(VISION)/.installed
+	$(VISION)/bin/python -c 'import timm, torchvision'
+	$(VISION)/bin/pytest tests/vision $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .
@@ -22,4 +27,10 @@ $(INSTALLED): requirements.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "failrank needs Python 3.11 or newer: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install -r requirements.txt -e .
+	touch $@
+
+$(VISION)/.installed: requirements.txt requirements-vision.txt pyproject.toml
+	$(PYTHON) -m venv $(VISION)
+	grep -v '^torch==' requirements.txt > $(VISION)/requirements.txt
+	$(VISION)/bin/python -m pip install --no-compile -r $(VISION)/requirements.txt -r requirements-vision.txt -e '.[vision]'
 	touch $@

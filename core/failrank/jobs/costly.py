@@ -13,7 +13,7 @@ from failrank.errors import FailrankError
 from failrank.images.scan import list_images, listing_digest
 from failrank.jobs.image_sets import ImageFiles
 from failrank.jobs.measuring import ModelRun
-from failrank.jobs.model_access import load_version, no_model, no_training_set, pool_root, runs_model
+from failrank.jobs.model_access import load_version, no_model, no_training_set, not_in_model, pool_root, runs_model
 from failrank.neighbors import nearest_others
 from failrank.ranking.registry import SELECTORS, costly_needs
 from failrank.ranking.selector import CostlySignal, Options, Signals
@@ -35,9 +35,11 @@ class CostlySignals:
     def obstacle(self, selector: str, options: Options) -> str | None:
         """Why this project cannot use the selector, if it cannot."""
         for signal in costly_needs(selector):
+            if signal != "features" and (reason := not_in_model(self._folder, signal)):
+                return reason
             if signal in _FROM_TRAINING_SET and (reason := no_training_set(self._folder)):
                 return no_model(self._folder, self._module) or reason
-            needs_model = signal != "graph" and (signal != "features" or runs_model(self._folder, self._module))
+            needs_model = signal != "graph" and (signal != "features" or self._has_features())
             if (
                 needs_model
                 and (reason := no_model(self._folder, self._module))
@@ -97,9 +99,13 @@ class CostlySignals:
         if values is None and signal == "features":
             if self._folder.settings.context == "model" and self._version == 0:
                 values = self._folder.home_of("embeddings").get("embeddings")
-            if values is None and not runs_model(self._folder, self._module):
+            if values is None and not self._has_features():
                 return self._signals.context
         return values
+
+    def _has_features(self) -> bool:
+        """If not, the context stands in for them."""
+        return runs_model(self._folder, self._module) and not not_in_model(self._folder, "features")
 
     def _compute(self, signal: CostlySignal, options: Options, progress: Progress) -> NDArray[Any]:
         if signal == "graph":

@@ -3,13 +3,12 @@
 `module` is always the model itself, for as long as the process that passed it in memory has it.
 """
 
-import copy
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from failrank.errors import FailrankError, cause_of
+from failrank.errors import FailrankError
 from failrank.jobs.derived import version_probs
 from failrank.jobs.image_sets import ImageFiles
 from failrank.jobs.indexing import sample_images
@@ -21,6 +20,16 @@ if TYPE_CHECKING:
     from failrank.models.classifier import Classifier
 
 _PROBABILITY_TOLERANCE = 0.01
+_FEATURES = {
+    "dropout": "Dropout selectors",
+    "coverage": "Coverage selectors",
+    "surprise": "Surprise selectors",
+    "features": "Its own features as context",
+    "finetune": "Fine-tuning",
+    "last_layer": "Retraining the last layer",
+    "scratch": "Training from scratch",
+    "export": "Export of retrained weights",
+}
 
 
 def runs_model(folder: ProjectFolder, module: object) -> bool:
@@ -34,9 +43,21 @@ def no_model(folder: ProjectFolder, module: object) -> str | None:
         return "needs the model, and this project has only its probabilities"
     if not runs_model(folder, module):
         return "needs the model, which was passed in memory; give it as file.py:factory"
-    if model.location and not (file := model.location.find(folder.path)).exists():
-        return f"needs the model, and {file} is gone"
+    for location in (model.location, model.weights):
+        if location and not (file := location.find(folder.path)).exists():
+            return f"needs the model, and {file} is gone"
     return None if root is not None and root.is_dir() else f"needs the images, and {root} is gone"
+
+
+def not_in_model(folder: ProjectFolder, feature: str) -> str | None:
+    """Why the model cannot give this costly signal or be retrained in this mode, if it cannot."""
+    model = folder.settings.model
+    return model.lacks.get("coverage" if feature == "activity" else feature) if model else None
+
+
+def lacking_features(folder: ProjectFolder) -> dict[str, str]:
+    """Each feature that the model lacks, in words, with the reason."""
+    return {title: reason for feature, title in _FEATURES.items() if (reason := not_in_model(folder, feature))}
 
 
 def no_training_set(folder: ProjectFolder) -> str | None:
@@ -49,6 +70,8 @@ def no_retraining(folder: ProjectFolder, mode: str, module: object) -> str | Non
     """A project of arrays has no obstacle: it trains a head."""
     if folder.settings.model is None:
         return no_model(folder, module) if mode == "scratch" else None
+    if reason := not_in_model(folder, mode):
+        return reason
     if (holdout := folder.holdout_root()) and not holdout.is_dir():
         return f"needs the holdout, and {holdout} is gone"
     return no_model(folder, module) or (no_training_set(folder) if mode == "scratch" or folder.settings.train else None)
@@ -74,24 +97,12 @@ def load_version(folder: ProjectFolder, number: int, module: object, progress: P
     if number == 0:
         _check_unchanged(folder, classifier, progress)
         return classifier
+    from failrank.models.classifier import copy_of
     from failrank.models.weights import load_weights
 
     classifier = copy_of(classifier) if module is not None else classifier
     load_weights(classifier.module, folder.versions.weights(number))
     return classifier
-
-
-def copy_of(classifier: "Classifier") -> "Classifier":
-    import torch
-
-    # Weight normalisation leaves computed tensors on its layers, which `deepcopy` refuses.
-    held = (value for layer in classifier.modules() for value in vars(layer).values())
-    computed = {id(value): value.detach() for value in held if isinstance(value, torch.Tensor) and not value.is_leaf}
-    try:
-        with torch.no_grad():  # Or TorchScript's copies would hang on the originals.
-            return copy.deepcopy(classifier, computed)
-    except Exception as error:
-        raise FailrankError(f"{classifier.name}: cannot be copied for training: {cause_of(error)}") from error
 
 
 def _check_unchanged(folder: ProjectFolder, classifier: "Classifier", progress: Progress) -> None:

@@ -11,10 +11,17 @@ from PIL import Image
 
 from failrank.errors import FailrankError
 from failrank.jobs.recipe import LARGEST_INPUT_SIDE, Recipe, is_path, user_path
-from failrank.store.settings import Location, ModelSettings
+from failrank.models.file_kinds import model_file_kind
+from failrank.store.settings import Location, ModelKind, ModelSettings
 
 if TYPE_CHECKING:
+    from torch.nn import Module
+
     from failrank.models.classifier import Classifier
+    from failrank.models.input_form import InputForm
+    from failrank.models.loaded import Loaded
+
+_FILE_SUFFIXES = (".pt2", ".pt", ".pth", ".ts", ".onnx", ".safetensors", ".ckpt", ".bin")
 
 
 def model_settings(recipe: Recipe, project: Path) -> ModelSettings:
@@ -27,55 +34,112 @@ def model_settings(recipe: Recipe, project: Path) -> ModelSettings:
     if mean and max(mean) > 1:
         raise FailrankError("mean: applies to pixels in [0, 1]; divide mean and std by 255")
     if not is_path(recipe.model):
-        return ModelSettings(type(recipe.model).__name__, None, None, size, mean, std, loadable=False)
-    name, path, factory = _parse_spec(os.fspath(recipe.model))
-    return ModelSettings(name, Location.of(path, project) if path else None, factory, size, mean, std)
+        if recipe.weights is not None:
+            raise FailrankError("weights: a module that is passed in memory must hold its weights already")
+        return ModelSettings(type(recipe.model).__name__, None, None, size, mean, std, loadable=False, kind="module")
+    kind, name, path, factory = _parse_spec(os.fspath(recipe.model))
+    location, weights = Location.of(path, project) if path else None, _weights(recipe, kind, project)
+    return ModelSettings(name, location, factory, size, mean, std, kind=kind, weights=weights)
 
 
 def prepare_model(
     model: ModelSettings, recipe: Recipe, project: Path, sample: list[Image.Image], notes: list[str]
 ) -> tuple[ModelSettings, "Classifier"]:
+    """Load a new project's model, and complete its settings with what only the model can tell."""
     from failrank.models.loading import native_size
+    from failrank.training.obstacles import find_obstacles
 
-    module = None if is_path(recipe.model) else recipe.model
-    if model.size is None and (module is not None or model.factory is not None):
-        size = native_size(sample)
+    if model.kind == "hub" and _is_timm_repository(model, project):
+        model = replace(model, kind="timm")
+    loaded = _load(model, project, None if is_path(recipe.model) else recipe.model, notes)
+    if model.size is None and loaded.prepare is None:
+        size = loaded.form.size or native_size(sample)
         model = replace(model, size=size)
-        if any(image.size != size for image in sample):
+        if loaded.form.size is None and any(image.size != size for image in sample):
             notes.append(f"No input size was given, so the model gets images at {size[0]}×{size[1]}.")
-    return model, load_classifier(model, project, module)
+    classifier = loaded.classifier(model.size, model.mean, model.std)
+    classifier.probe(sample[:2])
+    lacks = find_obstacles(classifier, sample[:2])
+    if "features" in lacks and recipe.encoder == "none" and recipe.embeddings is None:
+        notes.append("The model hides its features, so its class scores stand in for them as context.")
+    return replace(model, lacks=lacks), classifier
 
 
 def load_classifier(settings: ModelSettings, project: Path, module: object = None) -> "Classifier":
-    """The model that the settings name, or else `module`. Anything but a Hugging Face model needs a size."""
-    from failrank.models import factory, loading  # Imports torch.
+    """The model that the settings name, or else `module`. One with no preprocessing of its own needs a size."""
+    return _load(settings, project, module, []).classifier(settings.size, settings.mean, settings.std)
 
+
+def _load(settings: ModelSettings, project: Path, module: object, notes: list[str]) -> "Loaded":
+    from failrank.models import loading, zoos  # Imports torch.
+    from failrank.models.loaded import Loaded
+    from failrank.models.own_weights import OwnWeights
+
+    name, kind = settings.name, settings.kind
     location = settings.location.find(project) if settings.location else None
-    if location and settings.factory is not None:
-        module = factory.call_factory(location, settings.factory)
-    if module is not None and settings.size:
-        return loading.wrap_module(settings.name, module, settings.size, settings.mean, settings.std)
-    return loading.load_hub_classifier(str(location or settings.name), settings.size, settings.mean, settings.std)
+    weights = OwnWeights(settings.weights.find(project), notes) if settings.weights else None
+    if kind == "hub":
+        return loading.load_hub(str(location or name), weights)
+    if kind == "timm":
+        source = f"local-dir:{location}" if location else name.removeprefix("timm:")
+        return zoos.load_timm(name, f"hf-hub:{source}" if "/" in source and ":" not in source else source, weights)
+    if kind == "torchvision":
+        return zoos.load_torchvision(name, name.removeprefix("torchvision:"), weights)
+    if location is None:
+        return Loaded(name, loading.checked_module(module))
+    network, form = _load_file(settings, location)
+    return Loaded(name, weights.load_into(network) if weights else network, form=form)
 
 
-def _parse_spec(spec: str) -> tuple[str, Path | None, str | None]:
-    """The model's name, its file or folder, and its factory."""
+def _load_file(settings: ModelSettings, file: Path) -> tuple["Module", "InputForm"]:
+    from failrank.models import exported, factory, onnx_file, scripted
+    from failrank.models.input_form import InputForm
+
+    if settings.factory is not None:
+        return factory.call_factory(file, settings.factory), InputForm()
+    if settings.kind == "exported":
+        return exported.load_exported(file)
+    return onnx_file.load_onnx(file) if settings.kind == "onnx" else scripted.load_scripted(file)
+
+
+def _is_timm_repository(model: ModelSettings, project: Path) -> bool:
+    if model.location is None and model.name.startswith("timm/"):
+        return True
+    from failrank.models.hub import is_timm_repository
+
+    return is_timm_repository(str(model.location.find(project)) if model.location else model.name)
+
+
+def _parse_spec(spec: str) -> tuple[ModelKind, str, Path | None, str | None]:
+    """The model's kind, its name, its file or folder, and its factory."""
     file, _, factory = spec.rpartition(":")
     if file.endswith(".py"):
         path = user_path(file)
         if not path.is_file():
             raise FailrankError(f"{file}: no such file")
-        return f"{path.name}:{factory}", path, factory
+        return "factory", f"{path.name}:{factory}", path, factory
+    if spec.startswith(("timm:", "torchvision:")):
+        return "timm" if spec.startswith("timm:") else "torchvision", spec, None, None
     path = user_path(spec)
     if spec.endswith(".py"):
         raise FailrankError(f"{spec}: name the function that builds the model, as in {path.name}:load")
     if path.is_dir():
-        return path.resolve().name, path, None
+        return "hub", path.resolve().name, path, None
     if path.is_file():
-        raise FailrankError(f"{spec}: not a supported model; load it in a function and pass file.py:factory")
-    if spec.count("/") > 1 or spec.startswith((".", "/", "~")):
+        return model_file_kind(path), path.name, path, None
+    if spec.count("/") > 1 or spec.startswith((".", "/", "~")) or path.suffix.lower() in _FILE_SUFFIXES:
         raise FailrankError(f"{spec}: no such file or folder")
-    return spec, None, None
+    return "hub", spec, None, None
+
+
+def _weights(recipe: Recipe, kind: ModelKind, project: Path) -> Location | None:
+    if recipe.weights is None:
+        return None
+    if not (path := user_path(recipe.weights)).is_file():
+        raise FailrankError(f"{path}: {'is a folder; name the file of weights' if path.is_dir() else 'no such file'}")
+    if kind == "onnx":
+        raise FailrankError(f"{path}: cannot be loaded into an ONNX model, which holds its own weights")
+    return Location.of(path, project)
 
 
 def _channels(argument: str, given: Any) -> list[float] | None:

@@ -1,1 +1,1 @@
-"""Classifiers and context encoders. Importing any module here imports torch."""
+"""Classifiers and context encoders. Only `file_kinds` and `label_signs` can be imported without torch."""

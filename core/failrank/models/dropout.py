@@ -36,7 +36,7 @@ class DropoutRunner:
     def __init__(self, classifier: Classifier, sample: torch.Tensor) -> None:
         self._classifier = classifier
         with _Survey() as survey:
-            classifier.run(classifier, sample)
+            classifier.run(classifier, next(classifier.form.batches(sample)))
         if not survey.has_dropout and survey.layers == 0:
             raise FailrankError(
                 f"{classifier.name}: shows no dropout, and no linear or convolutional layer to add it to"
@@ -45,6 +45,10 @@ class DropoutRunner:
 
     def probabilities(self, images: torch.Tensor, passes: int) -> Floats:
         """Shaped (passes, N, C). What comes before the first dropout is computed once."""
+        logits = [self._logits(batch, passes) for batch in self._classifier.form.batches(images)]
+        return torch.cat(logits, dim=1)[:, : len(images)].softmax(dim=2).numpy()
+
+    def _logits(self, images: torch.Tensor, passes: int) -> torch.Tensor:
         prefix: list[_Call] = []
         outputs = []
         for number in range(passes):
@@ -53,7 +57,7 @@ class DropoutRunner:
             except _Diverged:  # As when the first pass filled a cache inside the model.
                 prefix = []
                 outputs.append(self._run_pass(images, number, prefix))
-        return torch.stack(outputs).softmax(dim=2).numpy()
+        return torch.stack(outputs)
 
     def _run_pass(self, images: torch.Tensor, number: int, prefix: list["_Call"]) -> torch.Tensor:
         def forward(batch: torch.Tensor) -> torch.Tensor:

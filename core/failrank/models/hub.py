@@ -1,7 +1,8 @@
 """Loading Hugging Face models with their own preprocessing."""
 
+import copy
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ import transformers
 from PIL import Image
 
 from failrank.errors import FailrankError, cause_of
-from failrank.models.classifier import Prepare, per_channel
+from failrank.models.classifier import Prepare, split_normalisation
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,35 @@ def load_pretrained(name: str, auto_class: Any) -> Pretrained:
         raise FailrankError(f"{name}: cannot be loaded as a Hugging Face model: {cause_of(error)}") from error
 
 
+def is_timm_repository(name: str) -> bool:
+    """False too if it cannot be found: loading it says why."""
+    with _quiet():
+        for local_files_only in (True, False):
+            with suppress(Exception):
+                config, _ = transformers.PreTrainedConfig.get_config_dict(name, local_files_only=local_files_only)
+                if config:
+                    return "pretrained_cfg" in config and "architecture" in config
+    return False
+
+
+def with_classes(module: Any, count: int) -> Any:
+    """An untrained model of the same architecture, with this many outputs."""
+    config = copy.deepcopy(module.config)
+    config.id2label = {index: str(index) for index in range(count)}
+    config.label2id = {name: index for index, name in config.id2label.items()}
+    return type(module)(config)
+
+
+def saved_names(module: Any) -> dict[str, str]:
+    """The module's name for each weight that `save_pretrained` writes under another, older one."""
+    from transformers.core_model_loading import revert_weight_conversion
+
+    own = module.state_dict()
+    name_of = {id(value): name for name, value in own.items()}
+    saved = revert_weight_conversion(module, dict(own))
+    return {name: name_of[id(value)] for name, value in saved.items() if name not in own and id(value) in name_of}
+
+
 def save_pretrained(module: Any, source: str, folder: Path) -> None:
     """The module, with the processor of the model at `source`, which is already on this machine."""
     with _quiet():
@@ -54,13 +84,7 @@ def _load(name: str, auto_class: Any, local_files_only: bool) -> Pretrained:
         pixels: torch.Tensor = processor(image, return_tensors="pt")["pixel_values"][0]
         return pixels
 
-    # Processors spell their normalisation in many ways; what they do to black and white tells it.
-    black, white = (process(Image.new("RGB", (64, 64), shade)) for shade in ("black", "white"))
-    centre = (slice(None), black.shape[1] // 2, black.shape[2] // 2)
-    spread = 1 / (white[centre] - black[centre])
-    mean, std = (-black[centre] * spread).tolist(), spread.tolist()
-    scale, shift = per_channel(std), per_channel(mean)
-    return Pretrained(module, lambda image: process(image) * scale + shift, mean, std, sorted(report["missing_keys"]))
+    return Pretrained(module, *split_normalisation(process), sorted(report["missing_keys"]))
 
 
 @contextmanager

@@ -2,12 +2,15 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 
 from PIL import Image
 from torch import nn
 
 from failrank.errors import FailrankError
-from failrank.models.classifier import Classifier, resizing
+from failrank.models.classifier import Classifier
+from failrank.models.loaded import Loaded
+from failrank.models.own_weights import OwnWeights, some_of
 
 _USUAL_SIZE = (224, 224)
 _LARGEST_NATIVE_SIDE = 512
@@ -26,25 +29,37 @@ def wrap_module(
     mean: Sequence[float] | None,
     std: Sequence[float] | None,
 ) -> Classifier:
+    return Loaded(name, checked_module(module)).classifier(size, mean, std)
+
+
+def checked_module(module: object) -> nn.Module:
     if not isinstance(module, nn.Module):
         raise FailrankError(f"model: expected a spec or a torch module, not {type(module).__name__}")
-    return Classifier(name, module, resizing(size), mean or [0.0], std or [1.0])
+    return module
 
 
 def load_hub_classifier(
     name: str, size: tuple[int, int] | None, mean: Sequence[float] | None, std: Sequence[float] | None
 ) -> Classifier:
     """A Hugging Face classifier. `size`, `mean` and `std` override its own preprocessing."""
+    return load_hub(name, None).classifier(size, mean, std)
+
+
+def load_hub(name: str, weights: OwnWeights | None) -> Loaded:
     from transformers import AutoModelForImageClassification  # Takes seconds to import.
 
-    from failrank.models.hub import load_pretrained
+    from failrank.models.hub import load_pretrained, saved_names, with_classes
 
     model = load_pretrained(name, AutoModelForImageClassification)
-    if any("classifier" in key or "head" in key for key in model.untrained):
+    module = model.module
+    headless = any("classifier" in key or "head" in key for key in model.untrained)
+    if weights:
+        weights.rename(saved_names(module))
+        module = weights.load_into(module, partial(with_classes, module))
+    elif headless:
         raise FailrankError(f"{name}: has no trained classification head")
-    labels = [str(label) for _, label in sorted(model.module.config.id2label.items())]
-    # ImageNet has two classes named "crane", and labels are stored by name.
-    uses = Counter(labels)
-    classes = [label if uses[label] == 1 else f"{label} ({index})" for index, label in enumerate(labels)]
-    prepare = resizing(size) if size else model.prepare
-    return Classifier(name, model.module, prepare, mean or model.mean, std or model.std, classes)
+    elif missing := [key for key in model.untrained if not key.endswith("num_batches_tracked")]:
+        raise FailrankError(f"{name}: its weights lack {some_of(missing)}")
+    named = module is model.module and not headless
+    labels = [str(label) for _, label in sorted(module.config.id2label.items())] if named else None
+    return Loaded(name, module, model.prepare, model.mean, model.std, labels)

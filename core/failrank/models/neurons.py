@@ -20,9 +20,12 @@ def neuron_outputs(classifier: Classifier, images: torch.Tensor) -> list[Floats]
 
     A channel is one neuron, averaged over its positions or tokens.
     """
-    with _Recorder(len(images)) as recorder:
-        logits = classifier.run(classifier, images)
-    return [layer.numpy() for layer in (*recorder.layers, logits.softmax(dim=1))]
+    parts = []
+    for batch in classifier.form.batches(images):
+        with _Recorder(len(batch)) as recorder:
+            logits = classifier.run(classifier, batch)
+        parts.append([*recorder.layers, logits.softmax(dim=1)])
+    return [torch.cat(layer)[: len(images)].numpy() for layer in zip(*parts, strict=True)]
 
 
 class _Recorder(TorchFunctionMode):
@@ -35,7 +38,7 @@ class _Recorder(TorchFunctionMode):
 
     def __torch_function__(self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = function(*args, **(kwargs or {}))
-        name = getattr(function, "__name__", "").rstrip("_")
+        name = getattr(function, "__name__", "").partition(".")[0].rstrip("_")  # An exported one is "relu_.default".
         if name == "linear" or name.startswith("conv"):
             self._channels_last = name == "linear"
         elif name in _ACTIVATIONS and result.ndim > 1 and len(result) == self._batch:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 # Where the context embeddings come from.
 ContextKind = Literal["given", "encoder", "model", "probabilities"]
+ModelKind = Literal["hub", "timm", "torchvision", "factory", "module", "exported", "torchscript", "onnx"]
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Location:
 @dataclass(frozen=True)
 class ModelSettings:
     name: str  # a Hugging Face name, or what to call the model in messages
-    location: Location | None  # the Python file or the model's folder
+    location: Location | None  # the Python file, or the model's file or folder
     factory: str | None
     size: tuple[int, int] | None
     mean: list[float] | None
@@ -46,6 +47,10 @@ class ModelSettings:
     loadable: bool = True  # False for a module that was passed in memory
     # The first items' top probabilities, to notice later that the weights have changed.
     witness: list[float] = field(default_factory=list)
+    kind: ModelKind = "hub"
+    weights: Location | None = None
+    # What the model cannot do, by costly signal or retraining mode, with the reason.
+    lacks: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -66,7 +71,10 @@ class Settings:
         places: dict[str, Any] = {key: _location(values[key]) for key in ("images", "train", "holdout")}
         if model := values["model"]:
             size = tuple(model["size"]) if model["size"] else None
-            model = ModelSettings(**model | {"location": _location(model["location"]), "size": size})
+            files = {key: _location(model.get(key)) for key in ("location", "weights")}
+            # For projects from before the kind was stored.
+            kind = "factory" if model["factory"] is not None else "hub" if model["loadable"] else "module"
+            model = ModelSettings(**{"kind": kind} | model | files | {"size": size})
         return cls(**values | places | {"model": model})
 
 

@@ -3,12 +3,15 @@
 import math
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
 
 import torch
 from torch import nn
 
 from failrank.errors import FailrankError
-from failrank.models.classifier import Classifier
+from failrank.models.classifier import Classifier, copy_of
+from failrank.models.exported import Program
 
 _SMALL_MODEL, _SMALL_MODEL_RATE = 300_000, 2e-3
 _SCRATCH_RATE = 3e-3
@@ -16,14 +19,25 @@ _SCRATCH_RATE = 3e-3
 _LOGIT_STEP = 0.3
 
 
+def in_full_precision(classifier: Classifier) -> Classifier:
+    """A copy to train."""
+    student = copy_of(classifier).float()
+    if student.form.dtype and student.form.dtype.is_floating_point:
+        student.form = replace(student.form, dtype=None)
+    return student
+
+
 def last_layer(classifier: Classifier, sample: torch.Tensor) -> tuple[nn.Module, bool]:
     """The last layer with weights that runs, and whether it is a linear one that gives the scores by itself."""
+    sample = next(classifier.form.batches(sample))
     calls: list[tuple[nn.Module, object]] = []
     with ExitStack() as hooks:
         for layer in classifier.module.modules():
             if isinstance(layer, nn.Linear | nn.Conv1d | nn.Conv2d):
                 hooks.enter_context(layer.register_forward_hook(lambda *call: calls.append((call[0], call[2]))))
         logits = classifier.run(classifier, sample)
+    if not calls and (scripted := _last_scripted_layer(classifier, sample)) is not None:
+        return scripted, False
     if not calls:
         raise FailrankError(f"{classifier.name}: shows no linear or convolutional layer to train; fine-tune it whole")
     layer, output = calls[-1]
@@ -31,6 +45,27 @@ def last_layer(classifier: Classifier, sample: torch.Tensor) -> tuple[nn.Module,
     if not (alone and isinstance(output, torch.Tensor) and output.shape == logits.shape):
         return layer, False
     return layer, torch.allclose(output.float().cpu().softmax(dim=1), logits.softmax(dim=1), atol=1e-5)
+
+
+def _last_scripted_layer(classifier: Classifier, sample: torch.Tensor) -> nn.Module | None:
+    """TorchScript takes no hooks, but its weights do, and the last layer's gradient is computed first."""
+    layers = [
+        layer
+        for layer in classifier.module.modules()
+        if getattr(layer, "original_name", None) in ("Linear", "Conv1d", "Conv2d") and list(layer.parameters())
+    ]
+    weights = train_only(classifier, [next(layer.parameters()) for layer in layers])
+    reached: list[nn.Module] = []
+
+    def note(layer: nn.Module, _: torch.Tensor) -> None:
+        reached.append(layer)
+
+    with ExitStack() as hooks, torch.enable_grad(), torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
+        for layer, weight in zip(layers, weights, strict=True):
+            hooks.enter_context(weight.register_hook(partial(note, layer)))  # type: ignore[no-untyped-call]
+        if (total := classifier.eval()(sample).sum()).requires_grad:
+            torch.autograd.backward(total)
+    return reached[0] if reached else None
 
 
 def trainable(classifier: Classifier, sample: torch.Tensor) -> list[nn.Parameter]:
@@ -53,11 +88,16 @@ def train_only(network: nn.Module, parameters: list[nn.Parameter]) -> list[nn.Pa
     return parameters
 
 
+def lacks_initialisers(classifier: Classifier) -> bool:
+    """A saved graph has lost the code that first set its weights."""
+    return any(isinstance(layer, torch.jit.ScriptModule | Program) for layer in classifier.modules())
+
+
 def reinitialise(classifier: Classifier) -> None:
     """Forget all that was learned, but in the weights that will not be trained."""
     module = classifier.module
-    if any(isinstance(layer, torch.jit.ScriptModule) for layer in module.modules()):
-        raise FailrankError(f"{classifier.name}: TorchScript cannot make fresh weights; fine-tune it instead")
+    if lacks_initialisers(classifier):
+        raise FailrankError(f"{classifier.name}: a model file cannot make fresh weights; fine-tune it instead")
     fixed = [(weight, weight.clone()) for weight in module.parameters() if not weight.requires_grad]
     with torch.no_grad():
         if hasattr(module, "save_pretrained"):  # A Hugging Face model sets its weights when it is built.

@@ -16,7 +16,7 @@ from failrank.store.folder import ProjectFolder
 
 def is_hub_model(folder: ProjectFolder) -> bool:
     model = folder.settings.model
-    return model is not None and model.loadable and model.factory is None
+    return model is not None and model.kind == "hub"
 
 
 def export_model(folder: ProjectFolder, number: int, out: Path, progress: Progress) -> None:

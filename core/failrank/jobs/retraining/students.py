@@ -7,9 +7,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from failrank.jobs.model_access import copy_of
 from failrank.jobs.retraining.material import Holdout, Inputs, Material
-from failrank.models.classifier import Classifier
+from failrank.models.classifier import Classifier, copy_of
 from failrank.records import Ints, Progress
 from failrank.training import layers
 from failrank.training.augment import Augmentation, tolerated
@@ -36,7 +35,7 @@ def model_student(
     training: Training,
     progress: Progress,
 ) -> Student:
-    student, from_scratch = copy_of(parent).float(), training.mode == "scratch"
+    student, from_scratch = layers.in_full_precision(parent), training.mode == "scratch"
 
     def finished() -> nn.Module:
         """In the parent's own number types, so that what is measured is what is exported."""
@@ -79,8 +78,19 @@ def _kept_features(
     material: Material, classifier: Classifier, layer: nn.Module, inputs: Inputs, rows: Ints, progress: Progress
 ) -> Inputs:
     """The layer's inputs for these sorted rows, computed once."""
+    calls: list[torch.Tensor] = []
     parts: list[torch.Tensor] = []
-    with seeded(0), layer.register_forward_pre_hook(lambda _, given: parts.append(given[0].clone())):
+
+    def gather(_: nn.Module, given: tuple[torch.Tensor, ...], __: object) -> None:
+        """A model with a fixed batch size calls the layer several times, the last time with filling."""
+        parts.append(torch.cat(calls)[: len(given[0])])
+        calls.clear()
+
+    with (
+        seeded(0),
+        layer.register_forward_pre_hook(lambda _, given: calls.append(given[0].clone())),
+        classifier.register_forward_hook(gather),
+    ):
         material.log_probs(classifier, inputs, rows, "Computing the last layer's inputs", progress)
     features = torch.cat(parts)
     return lambda wanted: features[np.searchsorted(rows, wanted)]

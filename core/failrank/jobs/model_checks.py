@@ -1,0 +1,155 @@
+"""Whether a project's model is set up as it was trained: what it sees, and what known labels say of it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from PIL import Image
+
+from failrank.errors import FailrankError
+from failrank.images.data_uris import encode
+from failrank.jobs.image_sets import ImageFiles
+from failrank.jobs.indexing import sample_images
+from failrank.jobs.kept import kept
+from failrank.jobs.labeled_sets import read_labeled_set
+from failrank.jobs.model_access import load_version, pool_root
+from failrank.models.label_signs import FEWEST_LABELS, class_order_warning, is_guessing
+from failrank.records import Floats, Ints, Progress
+from failrank.store.folder import ProjectFolder
+from failrank.store.label_log import LabelLog
+
+if TYPE_CHECKING:
+    from failrank.models.classifier import Classifier
+
+MODEL_CHECK = "model-check"
+_POOL_LABELS = "imported or audited labels"
+_PICTURES, _PICTURE_SIDE = 6, 256
+# How many labeled images to run the model on: as many as hold this many values, within bounds.
+_TRIED_VALUES, _FEWEST_TRIED, _MOST_TRIED = 3_000_000, 64, 500
+_TYPICAL_CONFIDENCE, _COLLAPSED = 0.3, 0.5
+
+
+@dataclass(frozen=True)
+class _Known:
+    root: Path
+    names: Sequence[str]
+    truth: Ints
+    evidence: str
+
+
+def model_warnings(folder: ProjectFolder, codes: Ints) -> list[str]:
+    """From the original model's stored predictions, and the latest `inspect_model`. Does not import torch."""
+    inspected = (kept(folder, MODEL_CHECK) or {}).get("warnings", [])
+    found = [warning for warning in inspected if warning not in folder.settings.notes]
+    probs = folder.home_of("probs").get("probs")
+    if probs is None or np.sum(codes >= 0) < FEWEST_LABELS:
+        return found
+    rows, audited = _fair_rows(folder, codes, probs)
+    truth, predicted = codes[rows], probs[rows].argmax(axis=1)
+    if order := class_order_warning(truth, predicted, folder.classes, _POOL_LABELS):
+        return [order, *found]
+    if not inspected and (
+        is_guessing(codes[audited], probs[audited].argmax(axis=1))
+        or (is_guessing(truth, predicted) and _has_collapsed(probs, truth))
+    ):
+        advice = "check --mean, --std and --size" if folder.settings.model else "check the order of the rows"
+        return [
+            f"Of {len(rows):,} {_POOL_LABELS}, the model gets {np.mean(truth == predicted):.0%} right, which is "
+            f"little better than guessing. Its normalisation or its classes may be wrong: {advice}."
+        ]
+    return found
+
+
+def warnings_at_creation(
+    classifier: "Classifier",
+    classes: Sequence[str],
+    pool: Path,
+    labels: Mapping[str, int],
+    labeled_sets: Sequence[Path],
+    progress: Progress,
+) -> list[str]:
+    """For a probed classifier. `labels` are the pool's, by item; the first of `labeled_sets` goes before them."""
+    if labeled_sets:
+        return _try_on(classifier, _labeled_set(labeled_sets[0], classes), classes, progress)
+    named = {name: code for name, code in labels.items() if code >= 0}
+    return _try_on(classifier, _Known(pool, list(named), np.array([*named.values()]), _POOL_LABELS), classes, progress)
+
+
+def inspect_model(folder: ProjectFolder, progress: Progress) -> dict[str, Any]:
+    """Loads the original model. The result is plain JSON, to keep under MODEL_CHECK, and names no path."""
+    classifier = load_version(folder, 0, None, progress)
+    originals = sample_images(pool_root(folder), folder.names)[:_PICTURES]
+    seen = [_as_seen(classifier, image) for image in originals]
+    known = _best_known(folder)
+    channels = 1 if classifier.grey else 3
+    return {
+        "size": list(seen[0].size),
+        "grey": classifier.grey,
+        "mean": classifier.mean.flatten()[:channels].tolist(),
+        "std": classifier.std.flatten()[:channels].tolist(),
+        "pictures": [[encode(image, _PICTURE_SIDE) for image in pair] for pair in zip(originals, seen, strict=True)],
+        "evidence": known.evidence if len(known.names) >= FEWEST_LABELS else None,
+        "warnings": _try_on(classifier, known, folder.classes, progress),
+    }
+
+
+def _fair_rows(folder: ProjectFolder, codes: Ints, probs: Floats) -> tuple[Ints, Ints]:
+    """The rows whose labels were not picked for being failures, and the audited ones among them."""
+    events = [event for event in LabelLog(folder.database, len(codes)).standing() if codes[event.row] >= 0]
+    imported, audited = (
+        np.array([event.row for event in events if event.source == source], dtype=np.int64)
+        for source in ("imported", "audited")
+    )
+    # Failures that were hunted elsewhere and imported give themselves away by the model's doubt.
+    usual = np.quantile(probs[:: len(probs) // 10_000 + 1].max(axis=1), _TYPICAL_CONFIDENCE)
+    if len(imported) and np.median(probs[imported].max(axis=1)) < usual:
+        return audited, audited
+    return np.concatenate([imported, audited]), audited
+
+
+def _has_collapsed(probs: Floats, truth: Ints) -> bool:
+    """Whether the model calls most of the pool by one name, and far more of it than the labels do."""
+    shares = np.bincount(probs[:: len(probs) // 10_000 + 1].argmax(axis=1))
+    return bool(shares.max() / shares.sum() >= max(_COLLAPSED, 1.5 * np.mean(truth == shares.argmax())))
+
+
+def _labeled_set(root: Path, classes: Sequence[str]) -> _Known:
+    return _Known(root, *read_labeled_set(root, classes), "images in class folders")
+
+
+def _best_known(folder: ProjectFolder) -> _Known:
+    if root := next((root for root in (folder.holdout_root(), folder.training_root()) if root and root.is_dir()), None):
+        return _labeled_set(root, folder.classes)
+    codes, probs = LabelLog(folder.database, len(folder.names)).answers().codes, folder.home_of("probs").get("probs")
+    rows = np.empty(0, dtype=np.int64) if probs is None else _fair_rows(folder, codes, probs)[0]
+    return _Known(pool_root(folder), [folder.names[row] for row in rows], codes[rows], _POOL_LABELS)
+
+
+def _try_on(classifier: "Classifier", known: _Known, classes: Sequence[str], progress: Progress) -> list[str]:
+    import torch
+
+    from failrank.models.normalisations import normalisation_warning, predicted_classes
+
+    if len(known.names) < FEWEST_LABELS:
+        return []
+    count = _TRIED_VALUES // classifier.prepare(Image.new("RGB", (64, 64))).numel()
+    chosen = np.random.default_rng(0).permutation(len(known.names))[: min(max(count, _FEWEST_TRIED), _MOST_TRIED)]
+    files = ImageFiles(known.root, [known.names[place] for place in chosen], classifier)
+    try:
+        batches = list(files.batches("Checking the model on known labels", progress))
+    except FailrankError:  # None can be read. Whatever needs them says so.
+        return []
+    images = torch.cat([images for _, images in batches])
+    truth = known.truth[chosen[np.concatenate([rows for rows, _ in batches])]]
+    predicted = predicted_classes(classifier, images)
+    found = [normalisation_warning(classifier, images, truth, predicted, known.evidence, progress)]
+    if known.evidence != _POOL_LABELS:  # `model_warnings` judges the order by all of those.
+        found.append(class_order_warning(truth, predicted, classes, known.evidence))
+    return list(filter(None, found))
+
+
+def _as_seen(classifier: "Classifier", image: Image.Image) -> Image.Image:
+    pixels = classifier.seen(classifier.prepare(image)[None])[0].expand(3, -1, -1)
+    return Image.fromarray((pixels * 255).round().clamp(0, 255).byte().permute(1, 2, 0).numpy())

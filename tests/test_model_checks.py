@@ -44,7 +44,7 @@ def warnings_for(tmp_path, probs, rows, source="imported"):
         ([3, 0, 4, 2, 1], "if its classes are in sorted order."),
         ([1, 2, 3, 4, 0], "with the last name first"),
         ([0, 3, 2, 1, 4], "swaps ant and cat."),
-        ([1, 2, 0, 3, 4], "calls dog ant, calls ant eel, calls eel dog"),
+        ([1, 2, 0, 3, 4], "takes dog for ant, takes ant for eel, takes eel for dog"),
         ([2, 2, 2, 2, 2], "little better than guessing"),
     ],
 )

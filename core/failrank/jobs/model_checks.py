@@ -48,7 +48,7 @@ def model_warnings(folder: ProjectFolder, codes: Ints) -> list[str]:
         return found
     rows, audited = _fair_rows(folder, codes, probs)
     truth, predicted = codes[rows], probs[rows].argmax(axis=1)
-    if order := class_order_warning(truth, predicted, folder.classes, _POOL_LABELS):
+    if order := class_order_warning(truth, predicted, folder.classes, _POOL_LABELS, len(rows) > len(audited)):
         return [order, *found]
     if not inspected and (
         is_guessing(codes[audited], probs[audited].argmax(axis=1))
@@ -146,7 +146,7 @@ def _try_on(classifier: "Classifier", known: _Known, classes: Sequence[str], pro
     predicted = predicted_classes(classifier, images)
     found = [normalisation_warning(classifier, images, truth, predicted, known.evidence, progress)]
     if known.evidence != _POOL_LABELS:  # `model_warnings` judges the order by all of those.
-        found.append(class_order_warning(truth, predicted, classes, known.evidence))
+        found.append(class_order_warning(truth, predicted, classes, known.evidence, maybe_hunted=False))
     return list(filter(None, found))
 
 

@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -30,6 +30,7 @@ class Program(nn.Module):
         self._non_persistent_buffers_set = flat._non_persistent_buffers_set
         vars(self).update({name: value for name, value in vars(flat).items() if isinstance(value, torch.Tensor)})
         graph = flat.graph
+        self._run: Callable[[nn.Module, torch.Tensor], Any]
         self._run = lambda module, images: fx.Interpreter(module, graph=graph).run(images)
 
     def forward(self, images: torch.Tensor) -> Any:
@@ -98,7 +99,7 @@ def _restore_layer(flat: fx.GraphModule, node: fx.Node) -> None:
     if {f"{name}.{key}" for key in held} != {weight.target, bias} - {None}:
         return
     layer = _empty_layer(held["weight"].shape, *rest[1:])
-    layer.weight, layer.bias = held["weight"], held.get("bias")  # type: ignore[assignment]
+    layer.weight, layer.bias = held["weight"], held.get("bias")
     flat.set_submodule(name, layer)
     node.op, node.target, node.args = "call_module", name, (images,)
 

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import sympy
+import sympy  # type: ignore[import-untyped]
 import torch
 from torch.utils._sympy import functions as torch_functions
 
@@ -23,10 +23,11 @@ _PLAIN_MEMBER = re.compile(
     r"archive_format|archive_version|byteorder|\.data/\w+|models/model\.json"
     r"|data/weights/(weight_\d+|model_weights_config\.json)|data/constants/(tensor_\d+|model_constants_config\.json)"
 )
-# Before torch 2.9, and for the sample input still, tensors were written with torch.save.
+# An earlier form of the archive has its tensors written by torch.save.
 _SAVED_TENSORS = re.compile(r"data/(weights|constants)/model\.pt")
 _OPERATOR = re.compile(
-    r"torch\.ops\.(?!aten\.(from_file|save)\.)(?!.*\.__\w+__\.__)\w+\.\w+(\.(?!__)\w+)?|torch\.sym_\w+|math\.[a-z]\w*"
+    r"torch\.ops\.(aten|prims|higher_order|quantized_decomposed|torchvision)\.(?!from_file|save)"
+    r"(_?[a-z]\w*|__i?(and|or|xor)__)(\.[A-Za-z]\w*)?|torch\.sym_\w+|math\.[a-z]\w*"
     r"|_operator\.(getitem|add|sub|mul|truediv|floordiv|mod|pow|neg|pos|eq|ne|lt|le|gt|ge|and_|or_|[lr]shift)"
 )
 _NAME = re.compile(r"[\w.\-@ ]*")
@@ -69,7 +70,7 @@ def _checked_json(path: Path, content: bytes) -> bytes:
     for key, value, holder in _fields(document):
         if (key == "use_pickle" and value) or (key == "path_name" and "_obj_" in value):
             raise _refused(path, "holds pickled objects")
-        if key in ("target", "as_operator") and not _OPERATOR.fullmatch(value):
+        if key in ("target", "as_operator") and isinstance(value, str) and not _OPERATOR.fullmatch(value):
             raise _refused(path, f"calls {value!r:.60}, which is no tensor operation")
         if key == "expr_str" and not _is_arithmetic(value):
             raise _refused(path, "holds code in place of a size")

@@ -48,7 +48,7 @@ class InputForm:
 
     def batches(self, images: torch.Tensor) -> Iterator[torch.Tensor]:
         """In sizes that the model takes. The last is filled up with copies, whose results the caller cuts off."""
-        for batch in images.split(self.most_batch) if self.most_batch else [images]:
+        for batch in torch.split(images, self.most_batch) if self.most_batch else [images]:
             lacking = self.least_batch - len(batch)
             yield torch.cat([batch, batch[-1:].expand(lacking, -1, -1, -1)]) if lacking > 0 else batch
 

@@ -20,7 +20,9 @@ _POOR, _WORKING = 0.2, 0.4
 _MOVES_NAMED = 6
 
 
-def class_order_warning(truth: Ints, predicted: Ints, classes: Sequence[str], evidence: str) -> str | None:
+def class_order_warning(
+    truth: Ints, predicted: Ints, classes: Sequence[str], evidence: str, maybe_hunted: bool = True
+) -> str | None:
     """`evidence` says in words what the labels are."""
     if len(truth) < FEWEST_LABELS:
         return None
@@ -37,7 +39,8 @@ def class_order_warning(truth: Ints, predicted: Ints, classes: Sequence[str], ev
     explains_most = np.sum(renamed == truth) >= np.sum(moved[predicted] == truth)
     if several and explains_most and is_clearly_better(truth, predicted, renamed):
         return f"{start} right, but {_share(truth, renamed)} if its classes are {words}. Check --classes."
-    if moves:
+    # In a list of failures, two look-alikes seem swapped too, but to swap them back leaves the rest wrong.
+    if moves and (not maybe_hunted or np.mean(moved[predicted] == truth) >= _CLEAR_MAJORITY):
         return f"{start} right, and it {_moves_in_words(moves, classes)}. Check the order in --classes."
     return None
 
@@ -72,7 +75,7 @@ def _moves(truth: Ints, predicted: Ints) -> dict[int, int]:
 
 def _moves_in_words(moves: dict[int, int], classes: Sequence[str]) -> str:
     phrases = [
-        f"swaps {classes[code]} and {classes[name]}" if swapped else f"calls {classes[code]} {classes[name]}"
+        f"swaps {classes[code]} and {classes[name]}" if swapped else f"takes {classes[code]} for {classes[name]}"
         for code, name in moves.items()
         if not (swapped := moves.get(name) == code) or code < name
     ]

@@ -38,7 +38,7 @@ class _Trial:
 
 
 def predicted_classes(classifier: Classifier, images: torch.Tensor) -> Ints:
-    logits = [classifier.run(classifier, batch) for batch in images.split(_BATCH)]
+    logits = [classifier.run(classifier, batch) for batch in torch.split(images, _BATCH)]
     return torch.cat(logits).argmax(dim=1).numpy()
 
 
@@ -80,7 +80,10 @@ def _trials(classifier: Classifier) -> list[_Trial]:
     others = {name: pair for name, pair in usual.items() if not all(map(_same, pair, own))}
     trials = [_Trial(name, *pair, False) for name, pair in others.items()]
     if not classifier.grey:
-        trials += [_Trial(None, *own, True), *(_Trial(name, *pair, True) for name, pair in (others | _FOR_BGR).items())]
+        trials += [
+            _Trial(None, own[0], own[1], True),
+            *(_Trial(name, mean, std, True) for name, (mean, std) in (others | _FOR_BGR).items()),
+        ]
     return trials
 
 

@@ -11,7 +11,7 @@ run: setup
 	$(BIN)/failrank demo $(ARGS)
 
 test: setup
-	$(BIN)/pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal $(ARGS)
 
 test-vision: $(VISION)/.installed
 	$(VISION)/bin/python -c 'import timm, torchvision'

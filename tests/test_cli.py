@@ -65,7 +65,7 @@ def test_plain_output(run, project):
         ("status nowhere --json", "nowhere: not a failrank project"),
         ("serve nowhere", "nowhere: not a failrank project"),
         ("import project gone.csv", "gone.csv: No such file"),
-        ("export project out.xlsx", "cannot export as 'xlsx'"),
+        ("export project out.docx", "cannot export as 'docx'"),
         ("export project project --format csv", "project: cannot be written"),
         ("serve project --host 0.0.0.0", "loopback only"),
         ("serve project --port 70000", "from 1 to 65535"),

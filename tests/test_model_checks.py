@@ -15,13 +15,14 @@ from torch import nn
 from blind_task import CLASSES, SIDE
 from failrank import Project
 from failrank.jobs.kept import keep
-from failrank.jobs.model_checks import MODEL_CHECK, inspect_model, model_warnings, warnings_at_creation
+from failrank.jobs.model_checks import MODEL_CHECK, inspect_model, inspect_new_model, model_warnings
 from failrank.models.label_signs import class_order_warning
 from failrank.models.loading import wrap_module
 from failrank.records import no_progress
 from failrank.workspace import Workspace
 from pools import write_images
 
+SAMPLE = [Image.new("RGB", (4, 4))]
 NAMES = ["dog", "ant", "eel", "cat", "bee"]
 TRUTH = np.arange(600) % 5
 
@@ -115,14 +116,15 @@ def test_the_normalisation_that_the_model_was_trained_with_is_named(tmp_path, kn
     root = write_images(tmp_path, {f"{code}-{i}.png": COLOURS[code] + i - 10 for code in range(3) for i in range(20)})
     labels = {file.name: int(file.name[0]) for file in root.iterdir()}
     classifier = wrap_module("net", Nearest(known), (4, 4), None, None)
-    found = warnings_at_creation(classifier, list("abc"), root, labels, [], no_progress)
+    found = inspect_new_model(classifier, list("abc"), root, SAMPLE, labels, None, no_progress)["warnings"]
     assert [advice in warning and "but 100%" in warning for warning in found] == [True] * bool(advice)
 
 
 def test_class_folders_expose_bgr_or_an_order(task_original):
     def check(module, classes):
         classifier, root = wrap_module("net", module, (SIDE, SIDE), None, None), task_original.root
-        return " ".join(warnings_at_creation(classifier, classes, root / "pool", {}, [root / "holdout"], no_progress))
+        found = inspect_new_model(classifier, classes, root / "pool", SAMPLE, {}, root / "holdout", no_progress)
+        return " ".join(found["warnings"])
 
     assert check(task_original.module(), CLASSES) == ""
     assert "swaps g and r" in check(task_original.module(), ["g", "r", "b"])

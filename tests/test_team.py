@@ -12,6 +12,7 @@ from failrank.cli import main
 from failrank.records import SKIPPED
 from failrank.store.opinions import wanting_opinion
 from failrank.ui import access, leases
+from failrank.ui.outbox import store_outbox
 
 
 def press(project, name, row, code):
@@ -59,6 +60,24 @@ def test_second_opinions_give_agreement_and_conflicts_and_change_no_label(projec
     assert project.team()["agreement"]["images"] == len(rows) - 2
     assert main(["team", str(project.path)]) == 0
     assert main(["team", str(project.path), "--overlap", "10"]) == 1
+
+
+def test_undoing_a_first_answer_leaves_the_second_labelers(project):
+    first, second = press(project, "first", 0, 0), press(project, "second", 0, 1)
+    first.undo()
+    assert (project.labels(), len(second.recent_from_queue(8))) == ({"0": "bee"}, 1)
+    second.undo()
+    assert project.labels() == {}
+
+
+def test_an_answer_that_waited_in_a_browser_keeps_its_labeler(monkeypatch, project):
+    workspace = project._workspace
+    event = {"client": "tab", "seq": 1, "item": "0", "class": "ant", "selector": "maxp", "time": 0, "labeler": "first"}
+    monkeypatch.setenv(access.ALLOWED, "@example.org")
+    assert store_outbox([event], workspace, workspace.log.by("second"))[0] == []
+    monkeypatch.delenv(access.ALLOWED)
+    store_outbox([event], workspace, workspace.log.by("second"))
+    assert [each["name"] for each in project.team()["labelers"]] == ["first"]
 
 
 def test_a_lease_lasts_while_it_is_renewed(monkeypatch):

@@ -16,6 +16,7 @@ from failrank.jobs.comparing import USUAL_BUDGET, USUAL_PICKS, USUAL_SELECTORS, 
 from failrank.jobs.creation import create_project
 from failrank.jobs.label_exchange import export_labels, import_labels
 from failrank.jobs.labeled_sets import attach
+from failrank.jobs.model_checks import model_warnings
 from failrank.jobs.recipe import PathLike, Recipe, is_path, user_path
 from failrank.jobs.report.building import build_report
 from failrank.jobs.report.document import write_report
@@ -417,6 +418,7 @@ class Project:
             "encoder": settings.encoder,
             "set_aside": folder.set_aside(),
             "notes": list(settings.notes),
+            "warnings": model_warnings(folder, workspace.log.answers().codes),
         }
 
     def import_labels(self, file: PathLike) -> int:

@@ -17,6 +17,7 @@ from failrank.jobs.comparing import Request, compare
 from failrank.jobs.costly import CostlySignals
 from failrank.jobs.derived import any_map, cached_map, is_cached, load_signals
 from failrank.jobs.model_access import pool_root
+from failrank.jobs.model_checks import MODEL_CHECK
 from failrank.jobs.retraining.simulation_request import Simulation
 from failrank.jobs.terminal import terminal_progress
 from failrank.ranking.ranker import Ranker, Ranking
@@ -191,6 +192,9 @@ class Workspace:
 
     def start_comparison(self, request: Request) -> Job:
         return self._job("compare", "compare", True, **asdict(request))
+
+    def start_model_check(self) -> Job:
+        return self._job(MODEL_CHECK, MODEL_CHECK, True)
 
     def start_sync(self) -> Job:
         return self._job("sync", "sync", True)

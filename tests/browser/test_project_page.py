@@ -7,6 +7,19 @@ from failrank import Project
 from failrank.bundle import APP_ROOT
 
 
+def test_the_page_shows_what_the_model_sees_and_warns_of_swapped_classes(task, start, page):
+    project = task.project(classes=["g", "r", "b"])
+    assert "swaps g and r" in project.status()["notes"][0]
+    page.goto(f"{start('serve', project.path).url}/project")
+    expect(page.get_by_text("swaps g and r")).to_have_count(1)
+    expect(page.get_by_alt_text("Model's input")).to_have_count(6)
+    (kept,) = project.path.glob("cache/model-check-*.json")
+    kept.unlink()
+    page.reload()
+    page.get_by_role("button", name="Check the model", exact=True).click()
+    expect(page.get_by_alt_text("Model's input")).to_have_count(6, timeout=90_000)
+
+
 def test_from_an_empty_app_to_a_first_label(tmp_path, images, model_file, start, page):
     (images / "**broken**.png").write_text("no image")
     page.goto(start("serve").url)

@@ -106,7 +106,11 @@ def test_a_second_opinion_makes_a_conflict_and_a_closed_tab_frees_its_images(sta
     wait_saved(first)
     second = join(url, "second")
     expect(second.locator(f".fr-next img[alt='{item}']")).to_be_visible()
+    answer(first, "z")
+    wait_saved(first)
+    assert answer(first, "1") == item
     while shown(second) != item:
+        expect(second.locator(f".fr-next img[alt='{item}']")).to_be_visible()
         answer(second, "s")
     answer(second, "2")
     wait_saved(second)
@@ -143,9 +147,12 @@ def test_a_password_guards_every_page_and_the_servers_files(tmp_path, start, sma
     answer(page, "1")
     wait_saved(page)
     assert small.team()["labelers"][0]["name"] == "remote labeler"
-    page.get_by_role("button", name="Labeler").click()
-    page.get_by_role("button", name="Sign out").click()
-    expect(page.get_by_role("button", name="Sign in")).to_be_visible()
+    other = page.context.new_page()
+    other.goto(server.url)
+    other.get_by_role("button", name="Labeler").click()
+    other.get_by_role("button", name="Sign out").click()
+    for tab in (other, page):
+        expect(tab.get_by_role("button", name="Sign in")).to_be_visible()
     wait_until(lambda: not any("ticket" in cookie["name"] for cookie in page.context.cookies()))
 
 

@@ -78,7 +78,7 @@ def init(options: Namespace) -> Result:
 
 def status(options: Namespace) -> Result:
     summary = Project.open(options.project).status()
-    remarks = "\n".join([*summary["notes"], *_set_aside_lines(summary["set_aside"])])
+    remarks = "\n".join([*summary["notes"], *summary["warnings"], *_set_aside_lines(summary["set_aside"])])
     return Result(summary, f"{_summary_text(summary)}\n\n{remarks}".strip())
 
 

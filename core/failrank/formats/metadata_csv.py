@@ -25,7 +25,7 @@ def read_metadata(path: Path, items: ItemMatcher) -> tuple[dict[str, dict[int, s
         raise FailrankError(f"{path}: has no value for any item of the project")
     notes = [
         f"Rows of {path.name} that name no item were left out: {len(unknown):,}, such as {row.cell(column)!r:.80} "
-        f"on line {row.line}."
+        f"on {row.place}."
         for row in unknown[:1]
     ]
     return fields, notes
@@ -61,16 +61,16 @@ def columns_by_item(
         raise FailrankError(f"{path}: has {len(names):,} columns; the limit is {MOST_FIELDS}")
     for name, uses in Counter(names.values()).most_common(1):
         if uses > 1:
-            raise FailrankError(f"{path}: line {header.line}: the column {name!r} appears {uses} times")
+            raise FailrankError(f"{path}: {header.place}: the column {name!r} appears {uses} times")
     found: dict[Item, Row] = {}
     unknown: list[Row] = []
     for row in (row for row in rows if row.cells != header.cells):
         if any(row.cells[len(header.cells) :]):
-            raise FailrankError(f"{path}: line {row.line}: more cells than the header has; quote values with commas")
+            raise FailrankError(f"{path}: {row.place}: more cells than the header has; quote values with commas")
         if (item := find(row.cell(item_column))) is None:
             unknown.append(row)
         elif any(found.setdefault(item, row).cell(column) != row.cell(column) for column in names):
-            raise FailrankError(f"{path}: line {row.line}: the item has other values on line {found[item].line}")
+            raise FailrankError(f"{path}: {row.place}: the item has other values on {found[item].place}")
     fields = {
         name: {item: from_spreadsheet_text(row.cell(column)) for item, row in found.items() if row.cell(column)}
         for column, name in names.items()

@@ -14,6 +14,7 @@ from failrank.images.scan import list_images, listing_digest
 from failrank.jobs.image_sets import ImageFiles
 from failrank.jobs.measuring import ModelRun
 from failrank.jobs.model_access import load_version, no_model, no_training_set, not_in_model, pool_root, runs_model
+from failrank.jobs.sync.checking import check_in_sync
 from failrank.neighbors import nearest_others
 from failrank.ranking.registry import SELECTORS, costly_needs
 from failrank.ranking.selector import CostlySignal, Options, Signals
@@ -111,6 +112,7 @@ class CostlySignals:
         if signal == "graph":
             return nearest_others(self._signals.context, options.k, progress)[0]
         folder = self._folder
+        check_in_sync(folder, progress)
         classifier = load_version(folder, self._version, self._module, progress)
         root = folder.training_root() if signal in _FROM_TRAINING_SET else None
         train = ImageFiles(root, list_images(root), classifier) if root else None

@@ -15,6 +15,8 @@ from failrank.jobs.class_names import ClassNames
 from failrank.jobs.derived import load_signals
 from failrank.jobs.draft_sources import DraftSources
 from failrank.jobs.indexing import Index, index_images, sample_images
+from failrank.jobs.kept import keep
+from failrank.jobs.model_checks import MODEL_CHECK, inspect_new_model, model_warnings
 from failrank.jobs.model_spec import model_settings, prepare_model
 from failrank.jobs.pool import Pool
 from failrank.jobs.recipe import Recipe, user_path
@@ -53,7 +55,7 @@ def create_project(path: Path, recipe: Recipe, progress: Progress) -> None:
 def _fill(
     draft: Path, path: Path, recipe: Recipe, sources: DraftSources, progress: Progress
 ) -> tuple[list[str], dict[str, str]]:
-    """Returns the notes, and the files that were set aside."""
+    """Returns the notes and warnings, and the files that were set aside."""
     model = model_settings(recipe, path) if recipe.model is not None else None
     sources.open(progress)
     names = ClassNames(
@@ -73,6 +75,12 @@ def _fill(
     labels, truth = (pool.read_answers(file, classes) for file in (recipe.labels, recipe.truth))
     if recipe.truth is not None and len(truth) < len(pool.listed) and has_hunted_rows(user_path(recipe.truth)):
         raise chosen_by_a_selector(user_path(recipe.truth))
+    inspection = None
+    if classifier and pool.root:
+        fair = {} if recipe.labels is None or has_hunted_rows(user_path(recipe.labels)) else labels
+        labeled_set = sources.roots.get("holdout") or sources.roots.get("train")
+        inspection = inspect_new_model(classifier, classes, pool.root, sample, fair, labeled_set, progress)
+        notes += inspection["warnings"]
     encoder, side = _load_encoder(recipe, sample, notes, progress)
     context = _context_kind(recipe, encoder, notes)
 
@@ -96,7 +104,10 @@ def _fill(
     store_source_metadata(folder.database, {field: folder.by_row(values) for field, values in from_source.items()})
     _store(folder, index, labels, truth, pool.metadata)
     load_signals(folder, progress)
-    return notes, index.unreadable
+    if inspection:
+        keep(folder, MODEL_CHECK, inspection)
+    codes = LabelLog(folder.database, len(folder.names)).answers().codes
+    return [*notes, *model_warnings(folder, codes)], index.unreadable
 
 
 def _load_encoder(

@@ -62,27 +62,33 @@ def model_warnings(folder: ProjectFolder, codes: Ints) -> list[str]:
     return found
 
 
-def warnings_at_creation(
+def inspect_new_model(
     classifier: "Classifier",
     classes: Sequence[str],
     pool: Path,
+    sample: Sequence[Image.Image],
     labels: Mapping[str, int],
-    labeled_sets: Sequence[Path],
+    labeled_set: Path | None,
     progress: Progress,
-) -> list[str]:
-    """For a probed classifier. `labels` are the pool's, by item; the first of `labeled_sets` goes before them."""
-    if labeled_sets:
-        return _try_on(classifier, _labeled_set(labeled_sets[0], classes), classes, progress)
+) -> dict[str, Any]:
+    """As `inspect_model`, while the project is being made. `labels` are the pool's, by item."""
     named = {name: code for name, code in labels.items() if code >= 0}
-    return _try_on(classifier, _Known(pool, list(named), np.array([*named.values()]), _POOL_LABELS), classes, progress)
+    in_pool = _Known(pool, list(named), np.array([*named.values()]), _POOL_LABELS)
+    known = _labeled_set(labeled_set, classes) if labeled_set else in_pool
+    return _inspection(classifier, classes, [image.copy() for image in sample], known, progress)
 
 
 def inspect_model(folder: ProjectFolder, progress: Progress) -> dict[str, Any]:
     """Loads the original model. The result is plain JSON, to keep under MODEL_CHECK, and names no path."""
-    classifier = load_version(folder, 0, None, progress)
-    originals = sample_images(pool_root(folder), folder.names)[:_PICTURES]
+    classifier, sample = load_version(folder, 0, None, progress), sample_images(pool_root(folder), folder.names)
+    return _inspection(classifier, folder.classes, sample, _best_known(folder), progress)
+
+
+def _inspection(
+    classifier: "Classifier", classes: Sequence[str], sample: Sequence[Image.Image], known: _Known, progress: Progress
+) -> dict[str, Any]:
+    originals = sample[:_PICTURES]
     seen = [_as_seen(classifier, image) for image in originals]
-    known = _best_known(folder)
     channels = 1 if classifier.grey else 3
     return {
         "size": list(seen[0].size),
@@ -91,7 +97,7 @@ def inspect_model(folder: ProjectFolder, progress: Progress) -> dict[str, Any]:
         "std": classifier.std.flatten()[:channels].tolist(),
         "pictures": [[encode(image, _PICTURE_SIDE) for image in pair] for pair in zip(originals, seen, strict=True)],
         "evidence": known.evidence if len(known.names) >= FEWEST_LABELS else None,
-        "warnings": _try_on(classifier, known, folder.classes, progress),
+        "warnings": _try_on(classifier, known, classes, progress),
     }
 
 

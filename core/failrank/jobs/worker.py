@@ -14,6 +14,7 @@ from typing import Any
 from failrank.errors import FailrankError
 from failrank.jobs import comparing, costly, creation, demo, derived, kept, recipe
 from failrank.jobs.background import GRACE_SECONDS
+from failrank.jobs.model_checks import MODEL_CHECK, inspect_model
 from failrank.jobs.report.building import build_report
 from failrank.jobs.retraining import promotion
 from failrank.jobs.retraining.simulation_request import Simulation
@@ -39,6 +40,8 @@ def _run(task: str, arguments: dict[str, Any], report: Callable[..., None]) -> N
     elif task == "sync":
         changes = sync_project(path, None, {}, None, progress)
         kept.keep(ProjectFolder(path), "sync", changes)
+    elif task == MODEL_CHECK:
+        kept.keep(folder := ProjectFolder(path), MODEL_CHECK, inspect_model(folder, progress))
     elif task == "map":
         derived.compute_map(ProjectFolder(path), arguments["method"], progress)
     elif task == "signals":

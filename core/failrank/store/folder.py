@@ -91,8 +91,8 @@ class ProjectFolder:
         return [copy for copy in copies if not any(root.is_relative_to(copy) for root in used)]
 
     def forget_kept_results(self) -> None:
-        """They name items."""
-        for file in self.cache.folder.glob("*.json"):
+        """Those that name items."""
+        for file in (*self.cache.folder.glob("report-*.json"), *self.cache.folder.glob("comparison-*.json")):
             file.unlink(missing_ok=True)
 
     def _read_settings(self) -> tuple[Settings, str]:

@@ -2,6 +2,7 @@
 
 import copy
 import getpass
+import sqlite3
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from itertools import takewhile
@@ -126,6 +127,7 @@ class LabelLog:
             if (target := connection.execute(query, [self.annotator, token]).fetchone()) is None:
                 return []
             add_action(connection, self.annotator, undoes=target[0])
+            _promote_opinions(connection, target[0])
             return [row for (row,) in connection.execute(_TOUCHED, target)]
 
     def latest_action(self) -> tuple[Event, int] | None:
@@ -146,7 +148,8 @@ class LabelLog:
                 for table in ("events", "opinions")
                 for event in read_events(connection, _NEWEST_IN_BROWSER, self.annotator, browser, limit, table=table)
             ]
-        return list(takewhile(_is_key_press, sorted(events, key=lambda event: -event.action.id)[:limit]))
+        by_action = {event.action.id: event for event in events}  # An opinion that became the label is in both.
+        return list(takewhile(_is_key_press, [by_action[action] for action in sorted(by_action, reverse=True)[:limit]]))
 
     def history(self, limit: int) -> list[Event]:
         """The latest events, newest first, undone ones included."""
@@ -172,6 +175,15 @@ class LabelLog:
         with self._database.reading() as connection:
             events = read_events(connection, f"WHERE NOT {undone()} ORDER BY row, action")
         return [event for event in {event.row: event for event in events}.values() if event.code != UNANSWERED]
+
+
+def _promote_opinions(connection: sqlite3.Connection, undone_action: int) -> None:
+    """Where a first answer is taken back, the second labeler's becomes the label."""
+    clause = f"WHERE first_action = ? AND answer != 'skip' AND NOT {undone()} ORDER BY action"
+    for opinion in read_events(connection, clause, undone_action, table="opinions"):
+        if closing_event(connection, opinion.row) is None:
+            offered_by = {opinion.row: opinion.selector} if opinion.selector else {}
+            add_events(connection, opinion.action.id, {opinion.row: opinion.code}, "hunted", offered_by)
 
 
 def key_press_token(client: str, seq: int) -> str:

@@ -20,7 +20,7 @@ _WANTED = f"""
         AND source != 'imported' AND answer NOT IN ('skip', 'cleared') AND selector IS NOT 'review'
         AND NOT EXISTS (
             SELECT 1 FROM opinions JOIN actions AS given ON given.id = opinions.action
-            WHERE opinions.row = events.row AND NOT {undone("given")}
+            WHERE opinions.row = events.row AND first_action = events.action AND NOT {undone("given")}
                 AND (opinions.answer != 'skip' OR given.annotator = :annotator))
     ORDER BY action"""
 

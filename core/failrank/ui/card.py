@@ -25,7 +25,7 @@ from failrank.workspace import Workspace
 Json = dict[str, Any]
 
 _NO_REQUEST: Json = {
-    **dict.fromkeys(["id", "selector", "showing", "tab", "wantsAudit", "wantsSkipped"]),
+    **dict.fromkeys(["id", "selector", "showing", "tab", "idle", "wantsAudit", "wantsSkipped"]),
     **{"browser": "", "outbox": [], "have": [], "holding": []},
 }
 _RECENT = 8
@@ -69,6 +69,7 @@ def reply_to(request: Json | None, session: Session, ranked_by: str) -> Json:
 
     return {
         "project": project,
+        "labeler": log.annotator,
         "catalog": workspace.folder.catalog,
         "projectName": workspace.folder.path.name,
         "replyTo": request["id"],

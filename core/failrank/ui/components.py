@@ -11,7 +11,7 @@ _WEB = Path(__file__).with_name("web")
 _SCRIPTS = {
     "card": ("dom", "outbox", "tab", "pictures", "class_search", "mini_map", "audit", "card_view", "card"),
     "collector": ("outbox", "collector"),
-    "cookie": ("cookie",),
+    "cookie": ("outbox", "cookie"),
     "gallery": ("dom", "gallery"),
     "map_events": ("dom", "map_events"),
 }

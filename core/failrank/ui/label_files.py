@@ -17,6 +17,7 @@ from failrank.jobs.label_exchange import labeled_image_bytes
 from failrank.project import Project
 from failrank.ui.describe import counted
 from failrank.ui.gallery import undo_button
+from failrank.ui.session import own_log
 from failrank.ui.uploads import uploaded
 from failrank.ui.widgets import notice, showing_errors
 from failrank.workspace import Workspace
@@ -76,7 +77,7 @@ def _import(project: Project, workspace: Workspace) -> None:
         notice(f"Imported {counted(imported[0], 'new or changed label')}.", "success")
         for warning in imported[1]:
             notice(warning, "warning")
-    latest = workspace.log.latest_action()
+    latest = own_log(workspace).latest_action()
     if latest and latest[0].source == "imported":
         undo_button(workspace)
 

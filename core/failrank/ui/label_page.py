@@ -3,6 +3,7 @@
 import streamlit as st
 
 from failrank.ranking.registry import DEFAULT_SELECTOR
+from failrank.ui.access import is_shared
 from failrank.ui.card import chosen_selector, reply_to
 from failrank.ui.components import mount, state_of
 from failrank.ui.history import show_history
@@ -20,7 +21,8 @@ def show_label_page() -> None:
         return
     root = session.workspace.folder.image_root()
     if root is not None and not root.is_dir():
-        notice(f"The image folder {root} is gone. Give its new place on the Project page.", "error")
+        step = "Tell the project's owner" if is_shared() else "Give its new place on the Project page"
+        notice(f"The image folder {root} is gone. {step}.", "error")
         return
     with st.container(horizontal=True, vertical_alignment="center"):
         view = st.segmented_control(

@@ -1,6 +1,5 @@
 """The Project page's view of the model: what it sees, what it lacks, and what looks wrong."""
 
-import re
 from typing import Any
 
 import streamlit as st
@@ -8,11 +7,11 @@ import streamlit as st
 from failrank.jobs.kept import kept
 from failrank.jobs.model_access import lacking_features, no_model
 from failrank.jobs.model_checks import MODEL_CHECK, model_warnings
+from failrank.ui.access import is_shared
 from failrank.ui.widgets import Tile, facts, job_panel, notice, remark, tiles
 from failrank.workspace import Workspace
 
 _COLUMNS = 6
-_FOLDERS = re.compile(r"(?<![\w.])(?:[A-Za-z]:)?[/\\](?:[^/\\:;]+[/\\])+")
 
 
 def show_model_view(workspace: Workspace) -> None:
@@ -24,7 +23,8 @@ def show_model_view(workspace: Workspace) -> None:
     st.subheader("What the model sees", anchor=False)
     if inspection := kept(folder, MODEL_CHECK):
         _inspection(inspection)
-    _check(workspace, inspection is not None)
+    if not is_shared():
+        _check(workspace, inspection is not None)
     if lacking := lacking_features(folder):
         with st.expander(f"What this model lacks ({len(lacking)})"):
             facts({feature: f"{reason[0].upper()}{reason[1:]}." for feature, reason in lacking.items()})
@@ -54,25 +54,20 @@ def _inspection(inspection: dict[str, Any]) -> None:
 
 def _check(workspace: Workspace, again: bool) -> None:
     if reason := no_model(workspace.folder, None):
-        remark(f"Checking {_without_folders(reason)}.")
+        remark(f"Checking {reason}.")
         return
     job = workspace.unfinished(MODEL_CHECK)
     if job and job.status.active:
         job_panel(job)
         return
     if job and job.status.state == "failed":
-        notice(_without_folders(job.status.error), "error")
+        notice(job.status.error, "error")
     if not again:
         remark("See a few images as the model gets them, and try other normalisations on the labels that are known.")
     if st.button("Check the model again" if again else "Check the model"):
-        workspace.start_model_check()  # type: ignore[attr-defined, unused-ignore]
+        workspace.start_model_check()
         st.rerun()
 
 
 def _numbers(values: list[float]) -> str:
     return " · ".join(f"{round(value, 6) + 0.0:.4g}" for value in values)
-
-
-def _without_folders(message: str) -> str:
-    """A remote labeler may read this."""
-    return _FOLDERS.sub("", message)

@@ -38,9 +38,12 @@ def make_offer(session: Session, request: dict[str, Any], selector: str) -> Offe
     leases = server().leases[workspace.folder.path]
     with leases.lock:
         taken, others = leases.taken(tab)
-        free = np.ones(len(workspace.names), dtype=bool)
-        free[[key for key in taken if isinstance(key, int)]] = False
-        left = int(np.sum(is_open(workspace.log.answers().codes) & ~workspace.folder.removed))
+        unlabeled = is_open(workspace.log.answers().codes)
+        # A second opinion is leased apart from the first answer, so that an undo gets its image back.
+        free = np.ones(len(unlabeled), dtype=bool)
+        leased = (key for key in taken if isinstance(key, tuple) and isinstance(key[0], int))
+        free[[row for row, was_unlabeled in leased if unlabeled[row] == was_unlabeled]] = False
+        left = int(np.sum(unlabeled & ~workspace.folder.removed))
         # Near the end, the rest is shared out.
         length = min(max(left // (2 * others + 2), 2), _QUEUE_LENGTH) if others else _QUEUE_LENGTH
         among = free & session.region.members if session.region else free
@@ -51,8 +54,9 @@ def make_offer(session: Session, request: dict[str, Any], selector: str) -> Offe
         mixed = zip_longest(ranking.rows.tolist(), _second_opinions(session, among) if tab else [])
         queue = [row for pair in mixed for row in pair if row is not None]
         holding = workspace.folder.rows_of(request["holding"])
-        if tab:
-            leases.renew(tab, [*queue, *audit, *skipped, *audits, *holding[free[holding]].tolist()])
+        if tab and not request["idle"]:
+            rows = [*queue, *audit, *skipped, *holding[free[holding]].tolist()]
+            leases.renew(tab, [*audits, *((row, bool(unlabeled[row])) for row in rows)])
     return Offer(ranking, queue, audit, skipped, holding[~free[holding]].tolist(), survey, others)
 
 

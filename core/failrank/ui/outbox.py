@@ -9,6 +9,7 @@ import streamlit as st
 from failrank.errors import FailrankError
 from failrank.records import CODE_OF_ANSWER
 from failrank.store.label_log import LabelLog, key_press_token
+from failrank.ui.access import uses_oidc
 from failrank.ui.components import mount, state_of
 from failrank.ui.session import own_log
 from failrank.ui.widgets import notice
@@ -22,8 +23,13 @@ def store_outbox(outbox: list[dict[str, Any]], workspace: Workspace, log: LabelL
     acknowledged: list[str] = []
     error = None
     for event in outbox:
+        # An answer may have waited in this browser since before someone else took it over.
+        author = event.get("labeler", log.annotator)
+        if author != log.annotator and uses_oidc():
+            error = f"Answers by {author} wait in this browser until they sign in here again."
+            continue
         try:
-            error = _store(event, workspace, log) or error
+            error = _store(event, workspace, log.by(author)) or error
         except FailrankError as failure:
             # Later events wait too, which keeps their order.
             return acknowledged, f"Not saved yet, and kept in this browser: {failure}"

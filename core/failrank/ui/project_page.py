@@ -10,6 +10,7 @@ from failrank.ui.access import is_shared
 from failrank.ui.describe import context_of, counted, model_of, sync_of
 from failrank.ui.label_files import show_label_files
 from failrank.ui.labeled_sets import attach_form
+from failrank.ui.model_view import show_model_view
 from failrank.ui.new_project import open_created_project, show_new_project
 from failrank.ui.outbox import collect_outbox
 from failrank.ui.session import current_session, open_project, page_path
@@ -65,6 +66,8 @@ def _this_project(workspace: Workspace) -> None:
         _sync(workspace)
     st.divider()
     show_label_files(Project(workspace, labeler()), workspace)
+    if workspace.is_ready():
+        show_model_view(workspace)
 
 
 def _summary(workspace: Workspace) -> None:

@@ -1,5 +1,6 @@
 """Who is at this browser: the sign-in that guards every page, and the name that labels are stored under."""
 
+import uuid
 from contextlib import suppress
 from urllib.parse import quote, unquote
 
@@ -25,9 +26,8 @@ def admit() -> bool:
         return _admit_by_oidc()
     if _NAME not in st.session_state:
         st.session_state[_NAME] = _remembered_name()
-    if _COOKIE in st.session_state:
-        with st.container(key="cookie"):
-            mount("cookie", "cookie-jar", st.session_state[_COOKIE])
+    with st.container(key="cookie"):
+        mount("cookie", "cookie-jar", st.session_state.get(_COOKIE, {"id": None}))
     if access.is_shared() and st.session_state[_NAME] is None:
         _password_form()
         return False
@@ -66,7 +66,8 @@ def _become(name: str | None = None) -> None:
     value = "" if name is None else access.ticket_for(name) if access.is_shared() else quote(name, safe="")
     seconds = access.SIGNED_IN_DAYS * 86400 if access.is_shared() else 365 * 86400
     st.session_state[_NAME] = name
-    st.session_state[_COOKIE] = {"name": _cookie_name(), "value": value, "seconds": seconds if name else 0}
+    cookie = {"name": _cookie_name(), "value": value, "seconds": seconds if name else 0}
+    st.session_state[_COOKIE] = cookie | {"id": uuid.uuid4().hex}
     st.rerun()
 
 

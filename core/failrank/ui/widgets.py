@@ -14,14 +14,16 @@ from failrank.ui.access import is_shared
 
 _POLL_SECONDS = 0.7
 # The server's folders are no business of those who sign in.
-_FOLDERS = re.compile(r"(?<![^\s(])(?:[A-Za-z]:)?[/\\](?:[^\s/\\:]+[/\\])+")
+_FOLDERS = re.compile(r"(?<![\w.])(?:[A-Za-z]:)?[/\\](?:[^/\\:;\n]+[/\\])+")
+
+
+def _discreet(text: str) -> str:
+    return _FOLDERS.sub("", text) if is_shared() else text
 
 
 def notice(text: str, kind: Literal["info", "warning", "error", "success"] = "info") -> None:
-    if is_shared():
-        text = _FOLDERS.sub("", text)
     role = "alert" if kind == "error" else "status"
-    st.html(f'<div class="fr-notice fr-notice-{kind}" role="{role}">{escape(text)}</div>')
+    st.html(f'<div class="fr-notice fr-notice-{kind}" role="{role}">{escape(_discreet(text))}</div>')
 
 
 def heading(text: str) -> None:
@@ -29,7 +31,7 @@ def heading(text: str) -> None:
 
 
 def remark(text: str) -> None:
-    st.html(f'<p class="fr-remark fr-muted">{escape(text)}</p>', width="content")
+    st.html(f'<p class="fr-remark fr-muted">{escape(_discreet(text))}</p>', width="content")
 
 
 def facts(rows: Mapping[str, str]) -> None:

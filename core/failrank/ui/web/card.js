@@ -1,6 +1,9 @@
 const RESEND_MS = 1500;
 const REQUEST_GAP_MS = 250;
+// A tab that nobody has used for this long lets the others have its images.
+const IDLE_MS = 180_000;
 const PAINT_MS = 25;
+const HELD_BY_A_TAB = 50;
 const MESSAGE_MS = 6000;
 const DOUBLE_CLICK_MS = 250;
 const OTHER_ANSWERS = {
@@ -28,6 +31,7 @@ class Card {
     this.current = null; // The item on screen, while it takes an answer.
     this.returning = null; // An undone item that must be shown next.
     this.requests = 0;
+    this.usedAt = Date.now();
     this.sentAt = -Infinity;
     this.message = "";
     this.listening = new AbortController();
@@ -59,7 +63,7 @@ class Card {
     if (reply.map.pool) this.view.map.setPool(reply.map.key, reply.map.pool);
     if (reply.error) this.say(reply.error);
     if (reply.lost.includes(this.current)) {
-      this.say("While this tab was away, its image went to another labeler.");
+      this.say("That image went to another labeler.");
       this.current = null;
     }
     if (this.wantsSkipped && reply.replyTo === this.lastRequest) [this.revisiting, this.wantsSkipped] = [reply.audit.skipped, false];
@@ -100,6 +104,7 @@ class Card {
       selector: this.selector,
       outbox: this.outbox.events,
       tab: tabName(),
+      idle: Date.now() - this.usedAt > IDLE_MS,
       browser: this.outbox.browser,
       holding: [this.current, this.returning, ...this.revisiting, ...(this.reply?.queue ?? []), ...(this.reply?.audit.queue ?? [])],
       wantsSkipped: this.wantsSkipped === true,
@@ -128,7 +133,8 @@ class Card {
     if (again.length) return again.map((item) => ({ ...this.cards.get(item), audit: true }));
     const audited = this.reply.restricted ? [] : open(this.reply.audit.queue);
     // With nothing but audit images wanted, a moment's wait is better than an image of the other kind.
-    if (this.mix.share === 100 && !this.reply.restricted && !audited.length && this.reply.counts.unlabeled > this.reply.counts.skipped && !this.reply.others) return [];
+    const toDraw = this.reply.counts.unlabeled - this.reply.counts.skipped > HELD_BY_A_TAB * this.reply.others;
+    if (this.mix.share === 100 && !this.reply.restricted && !audited.length && toDraw) return [];
     const merged = this.mix.merge(open(this.reply.queue), audited, this.current === null ? null : this.auditing);
     return merged.map(({ item, audit }) => ({ ...this.cards.get(item), audit }));
   }
@@ -244,7 +250,7 @@ class Card {
     const duplicates = this.wholeGroup && !this.auditing && fields.answer !== "skip" ? this.cards.get(this.current).duplicates : null;
     const group = duplicates ? { group: duplicates.queued } : {};
     const selector = this.auditing ? null : this.offeredBy;
-    this.outbox.add({ project: this.reply.projectName, item: this.current, row: this.cards.get(this.current).row, selector, ...group, ...fields });
+    this.outbox.add({ project: this.reply.projectName, labeler: this.reply.labeler, item: this.current, row: this.cards.get(this.current).row, selector, ...group, ...fields });
     this.revisiting = this.revisiting.filter((item) => item !== this.current);
     if (!this.repeating) this.mix.count(this.auditing);
     this.advance();
@@ -259,12 +265,13 @@ class Card {
   undo() {
     const last = this.recent()[0];
     if (!last) return this.say("Nothing more to undo here. Use History for bulk labels, corrections and imports.");
-    this.outbox.add({ project: this.reply.projectName, undo: last.token });
+    this.outbox.add({ project: this.reply.projectName, labeler: this.reply.labeler, undo: last.token });
     [this.returning, this.auditing] = [last.item, last.audit];
     this.advance();
   }
 
   advance() {
+    this.usedAt = Date.now();
     // A control that kept the focus would take the next Enter for itself.
     if (this.view.root.contains(document.activeElement)) document.activeElement.blur();
     this.current = null;

@@ -287,4 +287,5 @@ def test_files_past_the_limits_are_refused(tmp_path, read, monkeypatch):
             read(source)
     with pytest.raises(FailrankError, match="times its size"):
         read(zipped(tmp_path / "a.zip", {"cat/1.jpg": "0" * 1_000_000}))
-    assert read(embedded(tmp_path / "b.parquet", [(b"x" * 20_000, "a/1.jpg")], [0])) == {0: 1}
+    large = embedded(tmp_path / "b.parquet", [(b"x" * 20_000, "a/1.jpg")], [0])
+    assert read_labels(large, ItemMatcher(["a/1.jpg"]), ClassMatcher(["cat", "dog"])).keys() == {0}

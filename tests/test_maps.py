@@ -67,7 +67,9 @@ def test_a_concave_lasso_leaves_out_its_notch():
 def test_a_large_map_draws_a_sample_that_holds_every_label():
     size = charts.MOST_DRAWN * 2
     codes = np.where(np.arange(size) < 100, 1, -1)
-    figure = charts.map_figure(np.zeros((size, 2)), charts.by_outcome(codes, np.zeros(size, dtype=int)))
+    figure = charts.map_figure(
+        np.zeros((size, 2)), charts.by_outcome(codes, np.zeros(size, dtype=int)), np.ones(size, bool)
+    )
     drawn = {trace.name: sorted(trace.customdata) for trace in figure.data}
     assert drawn["Model wrong"] == list(range(100))
     assert len(drawn["Unlabeled"]) == charts.MOST_DRAWN - 100
@@ -75,7 +77,9 @@ def test_a_large_map_draws_a_sample_that_holds_every_label():
 
 def test_many_classes_share_the_palette_and_names_stay_text():
     predicted = np.array([*range(40), 33, 33])
-    figure = charts.map_figure(np.zeros((42, 2)), charts.by_prediction(predicted, [f"<b>{i}" for i in range(40)]))
+    figure = charts.map_figure(
+        np.zeros((42, 2)), charts.by_prediction(predicted, [f"<b>{i}" for i in range(40)]), np.ones(42, bool)
+    )
     assert [trace.name for trace in figure.data[:2]] == ["Other classes", "&lt;b&gt;33"]
     assert len({trace.marker.color for trace in figure.data}) == len(figure.data) == 9
 

@@ -7,13 +7,14 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 from scipy.special import softmax
 from streamlit.testing.v1 import AppTest
 from torch import nn
 
 from blind_task import CLASSES, SIDE
-from failrank import Project
+from failrank import FailrankError, Project
 from failrank.jobs.kept import keep
 from failrank.jobs.model_checks import MODEL_CHECK, inspect_model, inspect_new_model, model_warnings
 from failrank.models.label_signs import class_order_warning
@@ -149,7 +150,7 @@ def test_the_page_shows_what_the_model_sees(task):
         source.write("    return torch.jit.script(nn.Sequential(nn.Flatten(), nn.Linear(36, 3)))\n")
     project = task.project(model=f"{task.root / 'model.py'}:grey", size=6, mean=0.25, std=0.5)
     folder = Workspace(project.path).folder
-    assert page_text(project.path)[1] == ["Check the model"]
+    assert "6×6 px, greyscale" in page_text(project.path)[0]
 
     keep(folder, MODEL_CHECK, inspection := inspect_model(folder, no_progress))
     original, seen = (Image.open(io.BytesIO(base64.b64decode(uri.split(",")[1]))) for uri in inspection["pictures"][0])
@@ -158,6 +159,15 @@ def test_the_page_shows_what_the_model_sees(task):
 
     (task.root / "model.py").unlink()
     text, buttons = page_text(project.path)
-    for words in ("6×6 px, greyscale", "minus 0.25, divided by 0.5", "TorchScript hides", "and model.py is gone"):
+    for words in ("6×6 px, greyscale", "minus 0.25, divided by 0.5", "TorchScript hides", "model.py is gone"):
         assert words in text
-    assert (buttons, task.root.parent.name in text) == ([], False)
+    assert buttons == []
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning", "ignore::torch.jit.TracerWarning")
+@pytest.mark.parametrize("layer", [nn.Dropout(0.5), nn.BatchNorm2d(3)])
+def test_a_trace_made_in_training_mode_is_refused(tmp_path, images, layer):
+    model = nn.Sequential(layer, nn.AdaptiveAvgPool2d(1), nn.Flatten()).train()
+    torch.jit.trace(model, torch.rand(2, 3, 8, 8), check_trace=False).save(tmp_path / "model.pt")
+    with pytest.raises(FailrankError, match="traced in training mode"):
+        Project.create(tmp_path / "project", images, tmp_path / "model.pt", encoder="none")

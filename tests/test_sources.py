@@ -143,6 +143,18 @@ def test_an_array_of_images(tmp_path, form):
     assert project.image(project.items[0]).size == (6, 5)
 
 
+@pytest.mark.parametrize("kind", ["tar", "npz", "manifest"])
+def test_a_source_can_be_its_own_labels(tmp_path, folder, kind):
+    labels = {name: name[0] for name in COLOURS}
+    np.savez(tmp_path / "npz.npz", images=np.zeros((3, 5, 5)), names=list(labels), label=list(labels.values()))
+    (tmp_path / "lists").mkdir()
+    rows = "".join(f"../images/{name},{label}\n" for name, label in labels.items())
+    (tmp_path / "lists/all.csv").write_text(f"path,label\n{rows}", encoding="utf-8")
+    sources = {"tar": shutil.make_archive(tmp_path / "all", "gztar", folder), "npz": tmp_path / "npz.npz"}
+    source = sources.get(kind, tmp_path / "lists/all.csv")
+    assert create(tmp_path, source, labels=source, classes=list("abc")).labels() == labels
+
+
 def test_labeled_sets_may_be_archives_or_tables(tmp_path, task):
     train = shutil.make_archive(tmp_path / "train", "zip", task.root, "train")
     np.savez(tmp_path / "holdout.npz", images=task.holdout, labels=task.holdout_truth)

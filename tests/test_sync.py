@@ -79,6 +79,38 @@ def test_swapped_names_swap_their_labels(images, live):
     assert (predicted(live)["r/0.png"], predicted(live)["g/1.png"]) == ("g", "r")
 
 
+@pytest.mark.parametrize("kind", ["folders", "hf-parquet", "hf-jsonl", "fiftyone"])
+def test_an_export_with_images_is_matched_by_content_after_a_sync(tmp_path, kind):
+    images = write_images(tmp_path / "images", {"0.png": (9, 0, 0), "1.png": (0, 9, 0), "2.png": (0, 0, 9)})
+    project = Project.create(tmp_path / "p", images, probs=np.eye(3), classes=RGB, encoder="none")
+    project.label({"0.png": "r", "1.png": "g"})
+    project.export_labels(export := tmp_path / ("out.parquet" if "parquet" in kind else "out.zip"), kind)
+    for old, new in (("0.png", "x"), ("1.png", "0.png"), ("x", "1.png")):
+        (images / old).rename(images / new)
+    project.sync()
+    project.undo()
+    project.import_labels(export)
+    assert project.labels() == {"0.png": "g", "1.png": "r"}
+    write_images(images, {"0.png": (5, 5, 5)})
+    project.sync(probs=np.eye(3)[:1])
+    with pytest.raises(FailrankError, match=export.name):
+        project.import_labels(export)
+
+
+def test_a_removed_images_label_does_not_go_to_its_namesake_nor_an_export_over_the_source(tmp_path):
+    images = write_images(tmp_path / "images", {"1.png": (9, 0, 0), "b/1.png": (0, 9, 0)})
+    (manifest := images / "metadata.csv").write_text("file_name\n1.png\nb/1.png\n")
+    project = Project.create(tmp_path / "p", manifest, probs=np.eye(2), encoder="none")
+    project.label({"1.png": "0"})
+    with pytest.raises(FailrankError, match="is the source"):
+        project.export_labels(manifest)
+    project.export_labels(tmp_path / "out.csv")
+    (images / "1.png").unlink()
+    project.sync()
+    with pytest.raises(FailrankError, match="unknown or ambiguous item"):
+        project.import_labels(tmp_path / "out.csv")
+
+
 def test_a_copy_that_is_left_takes_the_deleted_ones_label(images, live):
     shutil.copy(images / "r/0.png", images / "copy.png")
     live.sync()

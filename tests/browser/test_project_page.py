@@ -74,7 +74,7 @@ def test_a_moved_image_folder_can_be_pointed_to(tmp_path, images, model_file, st
     page.get_by_role("link", name="Project").click()
     page.get_by_role("textbox", name="Where are the images now?").fill("moved")
     page.get_by_role("button", name="Use this folder").click()
-    expect(page.locator(".fr-facts")).to_contain_text("moved")
+    expect(page.locator(".fr-facts").first).to_contain_text("moved")
     assert Project.open(project.path).image("r/0.png").size == (16, 16)
 
 

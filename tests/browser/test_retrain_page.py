@@ -74,6 +74,7 @@ def test_on_the_demo_label_retrain_and_promote_change_the_queue(tmp_path, start,
     assert 40 <= record["labels"] < 55  # The audit's images are not among them.
     assert len({entry.item for entry in before} & {entry.item for entry in after}) < 10
     page.get_by_role("link", name="Label").click()
+    page.get_by_label("Audit share").select_option("0")
     expect(page.locator(IMAGE)).to_have_attribute("data-item", after[0].item)
     page.get_by_role("link", name="Retrain").click()
     page.get_by_role("button", name="Roll back to version 0").click()

@@ -88,6 +88,8 @@ class ItemMatcher(_Matcher):
         # Under a root, a name that begins with a slash is no file but a retired item, which nothing may match.
         super().__init__(["" if root and name.startswith("/") else name for name in names], (str, _loose_path))
         self.root = root
+        self._retired = [item for item, name in enumerate(names) if root and name.startswith("/")]
+        self._retired_paths = {_loose_path(names[item].split("/", 3)[-1]) for item in self._retired}
         self._digests = dict(enumerate(digests or ()))
         parts = _loose_path(root.as_posix()).split("/") if root else []
         self._prefixes = ["/".join(parts[start:]) + "/" for start in range(len(parts))]
@@ -96,6 +98,8 @@ class ItemMatcher(_Matcher):
         if (found := self.find_path(text)) is not None:
             return found
         path = _loose_path(text)
+        if path in self._retired_paths:  # Not its namesake in another folder.
+            return None
         if "/" not in path:
             return only(self.namesakes(path))
         prefix = next((prefix for prefix in self._prefixes if path.startswith(prefix)), None)
@@ -136,6 +140,10 @@ class ItemMatcher(_Matcher):
     def with_content(self, digest: str | None) -> list[int]:
         return self._by_digest.get(digest, []) if digest else []
 
+    def has_left(self, digest: str | None) -> bool:
+        """Whether this is the content of a retired item, and of no other."""
+        return digest in self._retired_digests and not self.with_content(digest)
+
     def name(self, item: int) -> str:
         return self._names[item]
 
@@ -147,6 +155,10 @@ class ItemMatcher(_Matcher):
     @cached_property
     def extensions(self) -> set[str]:
         return {posixpath.splitext(name)[1].lower() for name in self._names} - {""}
+
+    @cached_property
+    def _retired_digests(self) -> set[str | None]:
+        return {self._digests.get(item) for item in self._retired} - {None}
 
     @cached_property
     def _stems(self) -> "ItemMatcher":

@@ -58,6 +58,7 @@ def _fill(
     """Returns the notes and warnings, and the files that were set aside."""
     model = model_settings(recipe, path) if recipe.model is not None else None
     sources.open(progress)
+    recipe = replace(recipe, labels=sources.labels_in(recipe.labels), truth=sources.labels_in(recipe.truth))
     names = ClassNames(
         replace(recipe, train=sources.roots.get("train"), holdout=sources.roots.get("holdout")), sources.classes
     )
@@ -181,6 +182,6 @@ def _log_outcome(notes: list[str], set_aside: dict[str, str]) -> None:
     for note in notes:
         _log.warning("%s", note)
     for name, reason in list(set_aside.items())[:_SET_ASIDE_LOGGED]:
-        _log.warning("Set aside %s: %s", name, reason)
+        _log.warning("Set aside %s: %s", name.encode(errors="backslashreplace").decode(), reason)
     if len(set_aside) > _SET_ASIDE_LOGGED:
         _log.warning("Set aside %d more; `failrank status --json` lists them all.", len(set_aside) - _SET_ASIDE_LOGGED)

@@ -1,12 +1,14 @@
 """A new project's pool and labeled sets as folders."""
 
 import os
+import zipfile
 from pathlib import Path
 
-from failrank.jobs.recipe import Recipe, user_path
+from failrank.formats.text import as_csv
+from failrank.jobs.recipe import PathLike, Recipe, user_path
 from failrank.records import Progress
 from failrank.sources.listing import Listing
-from failrank.sources.opening import open_labeled_set, open_source
+from failrank.sources.opening import label_column, open_labeled_set, open_source
 from failrank.store.settings import Location
 
 
@@ -30,6 +32,26 @@ class DraftSources:
             else:
                 self.roots[part], classes = open_labeled_set(source, scratch, progress)
             self.classes = self.classes or classes
+
+    def labels_in(self, given: PathLike | None) -> PathLike | None:
+        """For the pool's own source given as its labels, where no reader of labels knows that kind: a stand-in."""
+        listing, source = self.listing, self._recipe.images
+        if (
+            given is None
+            or listing is None
+            or source is None
+            or user_path(given).resolve() != user_path(source).resolve()
+        ):
+            return given
+        if not (path := user_path(given)).is_file():
+            return given
+        if not listing.has_rows:
+            return given if zipfile.is_zipfile(path) else listing.root
+        leaves_its_folder = not listing.root.is_relative_to(self._draft) and listing.root != path.resolve().parent
+        if (labels := label_column(listing)) and (path.suffix.lower() == ".npz" or leaves_its_folder):
+            (table := self._draft / f"{path.name}.csv").write_bytes(as_csv(("item", "label"), labels.items()))
+            return table
+        return given
 
     def location(self, part: str) -> Location | None:
         if (root := self.roots.get(part)) is None:

@@ -14,6 +14,7 @@ from failrank.formats.labels.trees import write_folder, write_zip
 from failrank.formats.labels.writing import FORMATS, Format, choose_format
 from failrank.formats.names import ClassMatcher, ItemMatcher
 from failrank.records import ANSWER_OF_CODE, SKIPPED, Event, outcome_of
+from failrank.store.catalog import item_digests
 from failrank.store.folder import ProjectFolder
 from failrank.store.label_log import LabelLog
 
@@ -25,7 +26,7 @@ _METADATA_EXTENSIONS = (".csv", ".jsonl", ".json", ".xlsx", ".parquet")
 
 def import_labels(folder: ProjectFolder, log: LabelLog, path: Path) -> int:
     """Store the labels in a file or a folder, all or nothing, as one step for `undo`. Returns how many changed."""
-    items = ItemMatcher(folder.names, folder.image_root(), _digests(folder))
+    items = ItemMatcher(folder.names, folder.image_root(), item_digests(folder))
     codes = read_labels(path, items, ClassMatcher(folder.classes))
     standing = log.answers().codes
     changed = {row: code for row, code in codes.items() if code != standing[row]}
@@ -67,6 +68,8 @@ def _check_place(folder: ProjectFolder, path: Path, format: Format) -> None:
     target, database, root = path.resolve(), folder.database.path, folder.image_root()
     if target in (database.with_name(database.name + ending) for ending in ("", "-wal", "-shm")):
         raise FailrankError(f"{path}: is the project's own database")
+    if (source := folder.source()) and source.is_file() and target == source.resolve():
+        raise FailrankError(f"{path}: is the source of the project's images; choose another name")
     # The file itself may be a link that leads out of the image folder.
     places = (target, path.parent.resolve() / path.name) if path.is_symlink() else (target,)
     is_metadata = path.suffix.lower() in _METADATA_EXTENSIONS and not format.files_for(path)
@@ -109,15 +112,12 @@ def _gather(folder: ProjectFolder, log: LabelLog, path: Path, note: Callable[[st
         classes=folder.classes,
         rows=[_exported(folder, event, predicted) for event in events],
         labels={names[event.row]: event.code for event in events if event.code >= 0 and usable[event.row]},
-        digests={name: digest for name, digest in zip(names, _digests(folder), strict=False) if not _is_retired(name)},
+        digests={
+            name: digest for name, digest in zip(names, item_digests(folder), strict=False) if not _is_retired(name)
+        },
         root=folder.image_root(),
         note=note,
     )
-
-
-def _digests(folder: ProjectFolder) -> list[str | None]:
-    with folder.database.reading() as connection:
-        return [digest for (digest,) in connection.execute("SELECT digest FROM items ORDER BY row")]
 
 
 def _exported(folder: ProjectFolder, event: Event, predicted: list[int] | None) -> list[str]:

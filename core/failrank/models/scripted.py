@@ -3,12 +3,15 @@
 import warnings
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import nn
 
 from failrank.errors import FailrankError, cause_of
 from failrank.models.input_form import InputForm
+
+_TRAINING_FLAGS = {"aten::dropout": 2, "aten::feature_dropout": 2, "aten::batch_norm": 5}
 
 
 def load_scripted(path: Path) -> tuple[nn.Module, InputForm]:
@@ -19,6 +22,8 @@ def load_scripted(path: Path) -> tuple[nn.Module, InputForm]:
             example = _traced_input(path)
     except Exception as error:
         raise FailrankError(f"{path}: cannot be loaded as TorchScript: {cause_of(error)}") from error
+    if _was_traced_in_training(module):
+        raise FailrankError(f"{path}: was traced in training mode, so its answers vary; trace it after `model.eval()`")
     if example is None:
         return module, InputForm()
     form = replace(InputForm.declared(str(path), example.shape, example.dtype), fixed_size=False)
@@ -33,6 +38,18 @@ def _traced_input(path: Path) -> torch.Tensor | None:
         return torch.zeros(declared.sizes(), dtype=declared.dtype())
     except (RuntimeError, TypeError, AttributeError, IndexError):
         return None
+
+
+def _was_traced_in_training(module: Any) -> bool:
+    """Tracing makes the flag a constant, which `eval` cannot change."""
+    graph = module.inlined_graph  # Its nodes last only as long as it does.
+    return any(
+        list(node.inputs())[place].toIValue() is True
+        for kind, place in _TRAINING_FLAGS.items()
+        for node in graph.findAllNodes(kind)
+        # Without running statistics, batch norm always uses the batch's.
+        if kind != "aten::batch_norm" or not list(node.inputs())[3].node().mustBeNone()
+    )
 
 
 def _takes_more(module: nn.Module, example: torch.Tensor) -> bool:

@@ -58,8 +58,7 @@ def open_labeled_set(source: Path, scratch: Path, progress: Progress) -> tuple[P
         while root != source and len(inner := list(root.iterdir())) == 1 and any(inner[0].glob("*/*")):
             root = inner[0]
         return root, None
-    fields = {bare(field): values for field, values in listing.metadata.items()}
-    if (labels := next((fields[name] for name in _LABEL_FIELDS if name in fields), None)) is None:
+    if (labels := label_column(listing)) is None:
         raise FailrankError(f"{source}: has no column 'label', which a training set or a holdout needs")
     place = shutil.move if listing.root.is_relative_to(scratch) else shutil.copyfile
     for name in (name for name in listing.names if name in labels):
@@ -69,6 +68,11 @@ def open_labeled_set(source: Path, scratch: Path, progress: Progress) -> tuple[P
     if listing.classes is None and all(label.isdecimal() for label in labels.values()):
         listing.classes = sorted(set(labels.values()), key=int)
     return scratch / "classes", listing.classes
+
+
+def label_column(listing: Listing) -> dict[str, str] | None:
+    fields = {bare(field): values for field, values in listing.metadata.items()}
+    return next((fields[name] for name in _LABEL_FIELDS if name in fields), None)
 
 
 def _shards_in(folder: Path) -> list[Path]:

@@ -80,7 +80,8 @@ def reply_to(request: Json | None, session: Session, ranked_by: str) -> Json:
         "queue": named(offer.queue),
         "lost": named(offer.lost),
         "others": offer.others,
-        "audit": audit_figure(offer.survey, predicted) | {"queue": named(offer.audit), "skipped": named(offer.skipped)},
+        "audit": audit_figure(offer.survey, predicted)
+        | {"queue": named(offer.audit), "skipped": named(offer.skipped) if request["wantsSkipped"] else None},
         "cards": cards,
         "recent": [
             {

@@ -32,13 +32,12 @@ def metadata_finder(tree: Tree, folder: str, items: ItemMatcher) -> Callable[[st
 
     def find(cell: str) -> int | None:
         name = from_spreadsheet_text(cell).replace("\\", "/").removeprefix("./")
-        for path in (prefix + name, name):
-            if (found := items.find_path(path)) is not None:
-                return found
-        if (found := find_item(cell, items)) is not None:
-            return found
-        digest = tree.digest(folder + name)
-        return find_copy(items, [name], lambda: digest) if digest else None
+        named = (found for path in (prefix + name, name) if (found := items.find_path(path)) is not None)
+        found, digest = next(named, find_item(cell, items)), tree.digest(folder + name)
+        known = items.with_content(digest) or items.has_left(digest)
+        if digest and (found is None or (known and items.digest(found) != digest)):
+            return find_copy(items, [name], lambda: digest)
+        return found
 
     return find
 
@@ -59,15 +58,14 @@ def read_embedded(path: Path, image: str, intake: Intake) -> None:
 
     def find(position: int) -> int | None:
         found = items.find_path(paths[position]) if named else items.find_number(position)
-        if named and found is not None:
-            return found
-        # Any file has a row of that number, so the image has to be the same.
+        # Any file has a row of that number, or an image of such a name, so the image has to be the same.
         digest = digests()[position]
         if found is not None and (digest is None or items.digest(found) in (digest, None)):
             return found
         if (found := only(items.with_content(digest))) is not None:
             return found
-        return items.find_elsewhere(paths[position]) if named else None
+        found = items.find_elsewhere(paths[position]) if named else None
+        return found if found is not None and (digest is None or items.digest(found) in (digest, None)) else None
 
     def code_of(label: str) -> int:
         if label in index_of:

@@ -66,7 +66,7 @@ class Card {
       this.say("That image went to another labeler.");
       this.current = null;
     }
-    if (this.wantsSkipped && reply.replyTo === this.lastRequest) [this.revisiting, this.wantsSkipped] = [reply.audit.skipped, false];
+    if (this.wantsSkipped && reply.audit.skipped) [this.revisiting, this.wantsSkipped] = [reply.audit.skipped, false];
     this.keep(reply);
     this.schedule();
     if (reply.replyTo === this.lastRequest) this.askAgain(Math.min(reply.askAgainMs, this.isWaiting() ? RESEND_MS : Infinity));
@@ -107,7 +107,7 @@ class Card {
       idle: Date.now() - this.usedAt > IDLE_MS,
       browser: this.outbox.browser,
       holding: [this.current, this.returning, ...this.revisiting, ...(this.reply?.queue ?? []), ...(this.reply?.audit.queue ?? [])],
-      wantsSkipped: this.wantsSkipped === true,
+      wantsSkipped: this.wantsSkipped === true || this.revisiting.length > 0,
       wantsAudit: this.mix.isWanted(),
       showing: this.current ?? this.returning ?? this.upcoming()[0]?.item ?? null,
       have: this.view ? ["setup", this.view.map.key, ...this.pictures.keys()] : [],
@@ -291,7 +291,9 @@ class Card {
 
   chooseShare(share) {
     this.mix.choose(share);
+    const stays = share === (this.auditing ? 0 : 100) ? null : this.current;
     this.advance();
+    this.current = stays;
   }
 
   toggleHidden() {

@@ -8,7 +8,7 @@ from failrank.jobs.kept import kept
 from failrank.jobs.model_access import lacking_features, no_model
 from failrank.jobs.model_checks import MODEL_CHECK, model_warnings
 from failrank.ui.access import is_shared
-from failrank.ui.widgets import Tile, facts, job_panel, notice, remark, tiles
+from failrank.ui.widgets import Tile, facts, heading, job_panel, notice, remark, tiles
 from failrank.workspace import Workspace
 
 _COLUMNS = 6
@@ -20,7 +20,7 @@ def show_model_view(workspace: Workspace) -> None:
         notice(warning, "warning")
     if folder.settings.model is None:
         return
-    st.subheader("What the model sees", anchor=False)
+    heading("What the model sees")
     if inspection := kept(folder, MODEL_CHECK):
         _inspection(inspection)
     if not is_shared():

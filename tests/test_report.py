@@ -141,6 +141,10 @@ def test_numbers_go_by_quartile_however_they_are_spelled(spelling):
     assert (names[0], names[-1], len(names)) == ("1000.5 to 3000.5", "(no value)", 5)
 
 
+def test_spellings_of_one_value_share_a_slice():
+    assert slices.by_value(["Süd", "SÜD", "Su\u0308d", "Süd", "west"])[0] == ["Süd", "west"]
+
+
 def test_dates_go_by_month_and_names_that_all_differ_give_no_slices():
     days = [f"2024-{month:02}-{day:02}T10:00" for month in (1, 2) for day in range(1, 28)]
     assert slices.by_value([*days, ""])[0] == ["(no value)", "2024-01", "2024-02"]

@@ -9,6 +9,7 @@ from contextlib import suppress
 
 import numpy as np
 
+from failrank.formats.names import folded
 from failrank.records import Floats, Ints
 
 MOST_SLICES = 20
@@ -38,7 +39,11 @@ def by_value(values: Sequence[str]) -> Slicing | None:
     if len(distinct) > _MOST_NUMBERS and all(map(_is_date, distinct)):
         length = next((n for n in (10, 7) if len({value[:n] for value in distinct}) <= MOST_SLICES), 4)
         values = [value[:length] for value in values]
-    return _by_text([value or _NO_VALUE for value in values])
+    # Of spellings that differ only in case, spacing or Unicode form, the commonest stands for all.
+    counts = Counter(values).most_common()
+    usual = {folded(value): value for value, _ in reversed(counts)}
+    spelling = {value: usual[folded(value)].strip() or _NO_VALUE for value, _ in counts}
+    return _by_text([spelling[value] for value in values])
 
 
 def _by_text(values: Sequence[str]) -> Slicing | None:

@@ -19,7 +19,7 @@ def read_parquet(path: Path) -> list[Row]:
 
     Lists and bytes are left out, and never loaded.
     """
-    with _opened(path) as file:
+    with open_parquet(path) as file:
         columns = list(_plain_columns(file.schema_arrow))
         groups = [file.metadata.row_group(group) for group in range(file.num_row_groups)]
         chunks = (group.column(column) for group in groups for column in range(group.num_columns))
@@ -30,7 +30,7 @@ def read_parquet(path: Path) -> list[Row]:
 
 def class_labels(path: Path) -> dict[str, list[str]]:
     """The names behind each ClassLabel column."""
-    with _opened(path) as file:
+    with open_parquet(path) as file:
         return _class_labels(file.schema_arrow)
 
 
@@ -38,14 +38,14 @@ def image_column(path: Path) -> str | None:
     """The first column of embedded images."""
     import pyarrow as pa
 
-    with _opened(path) as file:
+    with open_parquet(path) as file:
         structs = (field for field in file.schema_arrow if pa.types.is_struct(field.type))
         return next((field.name for field in structs if {"path", "bytes"} <= {part.name for part in field.type}), None)
 
 
 def struct_values(path: Path, column: str, field: str) -> Iterator[Any]:
     """One field of a struct column, row by row, with few rows in memory."""
-    with _opened(path) as file:
+    with open_parquet(path) as file:
         for batch in file.iter_batches(_IMAGES_AT_ONCE, columns=[f"{column}.{field}"]):
             yield from (struct and struct[field] for struct in batch.column(0).to_pylist())
 
@@ -60,7 +60,7 @@ def write_parquet(stream: BinaryIO, header: Sequence[str], rows: Sequence[Sequen
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+def open_parquet(path: Path) -> Iterator[Any]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 

@@ -129,6 +129,9 @@ class Survey:
     def estimate(self, predicted: Ints) -> Estimate:
         if (pool := self.accuracy(predicted)) is None:
             raise FailrankError(f"{self._folder.path}: has no accuracy figure yet. {self.next_step()}")
+        return self.estimate_from(pool)
+
+    def estimate_from(self, pool: PoolAccuracy) -> Estimate:
         codes = self.codes[self.counted_rows]
         return Estimate(
             accuracy=pool.accuracy_at(pool.failures),
@@ -153,11 +156,8 @@ class Survey:
 
     def _notes(self, pool: PoolAccuracy, codes: Ints) -> list[str]:
         size, gaps = len(self._folder.row_of), int(is_open(codes).sum())
-        outside, bad, notes = (
-            np.sum(codes == NONE_OF_THESE),
-            np.sum((self.codes == BAD_IMAGE) & ~self._folder.removed),
-            [],
-        )
+        outside, bad = np.sum(codes == NONE_OF_THESE), np.sum((self.codes == BAD_IMAGE) & ~self._folder.removed)
+        notes = []
         either_way = "The interval holds whether the model is right or wrong on them"
         if self.to_first_sweep and pool.open:
             notes.append(f"The audit has only begun. Its interval narrows after {self.to_first_sweep} more answers.")

@@ -66,6 +66,13 @@ def file_digests(root: Path, names: Sequence[str], progress: Progress) -> dict[s
     return digests
 
 
+def unreadable_among(root: Path, names: Sequence[str], progress: Progress) -> dict[str, str]:
+    """With the reason for each. No network is needed."""
+    index = Index()
+    list(tensor_batches(root, names, [], index, _STAGE, progress))
+    return index.unreadable
+
+
 def index_images(
     root: Path,
     names: Sequence[str],

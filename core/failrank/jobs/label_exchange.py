@@ -94,11 +94,7 @@ def _write(export: Export, format: Format) -> None:
 
 
 def _answered(folder: ProjectFolder, log: LabelLog) -> list[Event]:
-    return [event for event in log.standing() if event.code != SKIPPED and not _is_retired(folder.names[event.row])]
-
-
-def _is_retired(name: str) -> bool:
-    return name.startswith("/")
+    return [event for event in log.standing() if event.code != SKIPPED]
 
 
 def _gather(folder: ProjectFolder, log: LabelLog, path: Path, note: Callable[[str], None]) -> Export:
@@ -107,14 +103,13 @@ def _gather(folder: ProjectFolder, log: LabelLog, path: Path, note: Callable[[st
     probs = (folder.versions.arrays(version) if version else folder.home_of("probs")).get("probs")
     predicted = None if probs is None else probs.argmax(axis=1).tolist()
     events, usable, names = _answered(folder, log), folder.usable(), folder.names
+    digests = item_digests(folder)
     return Export(
         path=path,
         classes=folder.classes,
         rows=[_exported(folder, event, predicted) for event in events],
         labels={names[event.row]: event.code for event in events if event.code >= 0 and usable[event.row]},
-        digests={
-            name: digest for name, digest in zip(names, item_digests(folder), strict=False) if not _is_retired(name)
-        },
+        digests={name: digests[row] for name, row in folder.row_of.items()},
         root=folder.image_root(),
         note=note,
     )

@@ -1,13 +1,12 @@
 """Images inside Parquet files, as Hugging Face data sets keep them."""
 
 import io
-import json
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from failrank.errors import FailrankError, cause_of
+from failrank.errors import FailrankError
+from failrank.formats.parquet import class_labels, open_parquet, struct_values
 from failrank.images.kinds import HEAD_BYTES, extension_of
 from failrank.records import Progress
 from failrank.sources.listing import Listing, numbered, own_names
@@ -24,7 +23,7 @@ def image_column(path: Path) -> str | None:
             return bool(kind.get_field_index("bytes") >= 0)
         return bool(pa.types.is_binary(kind) or pa.types.is_large_binary(kind))
 
-    with _opened(path) as file:
+    with open_parquet(path) as file:
         columns: list[str] = [field.name for field in file.schema_arrow if holds_bytes(field.type)]
     return next((name for name in columns if name.lower() in ("image", "img")), columns[0] if columns else None)
 
@@ -48,33 +47,21 @@ def unpack_parquet(shards: Sequence[Path], listing: Listing, progress: Progress)
             row += 1
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[Any]:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    try:
-        with path.open("rb") as stream:
-            yield pq.ParquetFile(stream)
-    except (pa.ArrowException, OSError) as error:
-        raise FailrankError(f"{path}: cannot be read as Parquet: {cause_of(error)}") from error
-
-
 def _stored_paths(path: Path) -> list[str | None]:
     if (column := image_column(path)) is None:
         raise FailrankError(f"{path}: has no column of images")
-    with _opened(path) as file:
+    with open_parquet(path) as file:
         if not any(leaf.path == f"{column}.path" for leaf in file.schema):
             return [None] * int(file.metadata.num_rows)
-        return [cell and cell["path"] for cell in file.read([f"{column}.path"]).column(0).to_pylist()]
+    return list(struct_values(path, column, "path"))
 
 
 def _rows(path: Path, listing: Listing) -> Iterator[tuple[bytes | None, dict[str, str]]]:
     import pyarrow as pa
 
     column = image_column(path)
-    with _opened(path) as file:
-        classes = _class_names(file.schema_arrow)
+    with open_parquet(path) as file:
+        classes = class_labels(path)
         listing.classes = classes.get("label") or next(iter(classes.values()), None)
         kinds = {field.name: field.type for field in file.schema_arrow}
         plain = [name for name, kind in kinds.items() if not (pa.types.is_nested(kind) or "binary" in str(kind))]
@@ -85,14 +72,3 @@ def _rows(path: Path, listing: Listing) -> Iterator[tuple[bytes | None, dict[str
                     cells[field] = names[cells[field]] if cells.get(field) in range(len(names)) else None
                 values = {field: str(value) for field, value in cells.items() if value not in (None, "")}
                 yield image["bytes"] if isinstance(image, dict) else image, values
-
-
-def _class_names(schema: Any) -> dict[str, list[str]]:
-    """Of each column that numbers its classes."""
-    with suppress(KeyError, TypeError, ValueError, AttributeError):
-        features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
-        labels = (
-            name for name, kind in features.items() if isinstance(kind, dict) and kind.get("_type") == "ClassLabel"
-        )
-        return {name: [str(each) for each in features[name]["names"]] for name in labels}
-    return {}

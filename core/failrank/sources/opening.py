@@ -8,6 +8,7 @@ from pathlib import Path
 
 from failrank.errors import FailrankError
 from failrank.formats.names import bare
+from failrank.formats.parquet import PARQUET_MARK
 from failrank.images.kinds import extension_of, head_of
 from failrank.images.scan import list_images
 from failrank.records import Progress
@@ -26,23 +27,25 @@ def open_source(source: Path, scratch: Path, progress: Progress) -> Listing:
     if not source.is_file():
         if not (shards := _shards_in(source)):
             return Listing(source, list_images(source))
-        head = b"PAR1"
+        head = PARQUET_MARK
     if extension_of(head):
         raise FailrankError(f"{source}: is one image; give its folder")
     members = _zip_members(source) if head.startswith(b"PK") else []
     is_array = head.startswith(b"\x93NUMPY") or (members and all(name.endswith(".npy") for name in members))
     is_zip = head.startswith(b"PK") and "xl/workbook.xml" not in members
-    is_parquet = head.startswith(b"PAR1") and embedded.image_column(shards[0])
+    is_parquet = head.startswith(PARQUET_MARK) and embedded.image_column(shards[0])
     if not (is_array or is_zip or is_parquet or head.startswith(_COMPRESSED) or _is_tar(source)):
         return read_manifest(source)
     scratch.mkdir(parents=True)
     listing = Listing(scratch)
     if is_parquet:
         embedded.unpack_parquet(shards, listing, progress)
+    elif is_array:
+        unpack_array(source, listing, progress)
+    elif is_zip:
+        archives.unpack_zip(source, listing, progress)
     else:
-        (unpack_array if is_array else archives.unpack_zip if is_zip else archives.unpack_tar)(
-            source, listing, progress
-        )
+        archives.unpack_tar(source, listing, progress)
     if not listing.names:
         cause = next((f" ({name}: {reason})" for name, reason in listing.set_aside.items()), "")
         raise FailrankError(f"{source}: holds no image files{cause}")
@@ -78,7 +81,7 @@ def label_column(listing: Listing) -> dict[str, str] | None:
 def _shards_in(folder: Path) -> list[Path]:
     """A data set's Parquet files of images: in its folder, or in `data` there."""
     files = sorted([*folder.glob("[!.]*.parquet"), *folder.glob("data/[!.]*.parquet")])
-    return [file for file in files if head_of(file).startswith(b"PAR1") and embedded.image_column(file)]
+    return [file for file in files if head_of(file).startswith(PARQUET_MARK) and embedded.image_column(file)]
 
 
 def _folder_name(label: str) -> str:

@@ -13,7 +13,7 @@ _REACHES = (1, 2, 3, 5, 10)
 def audit_figure(survey: Survey, predicted: Ints) -> dict[str, Any]:
     figure = None
     if (pool := survey.accuracy(predicted)) and not (pool.open and survey.to_first_sweep):
-        estimate = survey.estimate(predicted)
+        estimate = survey.estimate_from(pool)
         needs = {reach: pool.labels_for(reach / 50) for reach in _REACHES}
         figure = {
             "accuracy": percent(estimate.accuracy),

@@ -33,7 +33,6 @@ def show_report_page() -> None:
     st.html(f"<style>{stylesheet()}</style>")
     # Streamlit forgets a widget that was not drawn, so this tells a new visit from a click within the page.
     arriving = _VIEW not in st.session_state or st.session_state.pop("report-due", False)
-    top = st.container()
     views = {
         "Findings": _findings,
         "Failure groups": _groups,
@@ -42,7 +41,7 @@ def show_report_page() -> None:
         "Labels to review": lambda session, report, html: show_review_queue(session.workspace, report, html),
         "Shared images": _shared,
     }
-    with top:
+    with st.container():
         report, stale = _current_report(workspace, arriving)
         html = report_html(workspace.folder, report) if report else None
         if html:

@@ -1,5 +1,6 @@
 """Going through the labels that are worth a second look."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import streamlit as st
@@ -44,22 +45,29 @@ def show_review_queue(workspace: Workspace, report: dict[str, Any], html: Report
             undo_button(workspace)
 
 
-def _choices(workspace: Workspace, entry: dict[str, Any]) -> None:
-    classes, row = workspace.classes, workspace.folder.row_of[entry["item"]]
-
-    def store(code: int | None = None) -> None:
-        with showing_errors():
-            own_log(workspace).record_review({row: st.session_state[f"review-{row}"] if code is None else code})
-
-    for title, name in (("Keep the label", entry["label"]), ("Take the suggestion", entry["suggested"])):
-        st.button(title, f"{title}-{row}", on_click=store, args=[classes.index(name)], width="stretch")
+def review_choice(workspace: Workspace, row: int, title: str, key: str, first: Sequence[int] = ()) -> None:
+    """A list of every answer, beginning with `first`. The one that is chosen is stored as a second look."""
+    classes = workspace.classes
     st.selectbox(
-        "Another answer",
-        [*range(len(classes)), NONE_OF_THESE, BAD_IMAGE],
+        title,
+        list(dict.fromkeys([*first, *range(len(classes)), NONE_OF_THESE, BAD_IMAGE])),
         index=None,
         format_func=lambda code: answer_title(code, classes),
-        placeholder="Another answer",
+        placeholder=title,
         label_visibility="collapsed",
-        key=f"review-{row}",
-        on_change=store,
+        key=key,
+        on_change=lambda: _store(workspace, row, st.session_state[key]),
     )
+
+
+def _choices(workspace: Workspace, entry: dict[str, Any]) -> None:
+    row = workspace.folder.row_of[entry["item"]]
+    for title, name in (("Keep the label", entry["label"]), ("Take the suggestion", entry["suggested"])):
+        arguments = [workspace, row, workspace.classes.index(name)]
+        st.button(title, f"{title}-{row}", on_click=_store, args=arguments, width="stretch")
+    review_choice(workspace, row, "Another answer", f"review-{row}")
+
+
+def _store(workspace: Workspace, row: int, code: int) -> None:
+    with showing_errors():
+        own_log(workspace).record_review({row: code})

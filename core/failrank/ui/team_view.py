@@ -5,11 +5,12 @@ from typing import Any
 import streamlit as st
 
 from failrank.jobs.team import team_summary
-from failrank.records import BAD_IMAGE, CODE_OF_ANSWER, NONE_OF_THESE, Answer
+from failrank.records import CODE_OF_ANSWER, Answer
 from failrank.store.opinions import set_overlap
 from failrank.ui.describe import agreement_rows, answer_title, labeler_rows
 from failrank.ui.gallery import undo_button
 from failrank.ui.pictures import LARGE, picture
+from failrank.ui.review_queue import review_choice
 from failrank.ui.session import Session
 from failrank.ui.widgets import Tile, heading, notice, showing_errors, table, tiles
 
@@ -55,26 +56,11 @@ def _conflicts(session: Session, conflicts: list[Json]) -> None:
         notice("Every conflict is settled.", "success")
     workspace = session.workspace
     classes = workspace.classes
-
-    def settle(row: int) -> None:
-        with showing_errors():
-            session.log.record_review({row: st.session_state[f"conflict-{row}"]})
-
     for column, conflict in zip(st.columns(_SHOWN), conflicts, strict=False):
         row, answers = workspace.folder.row_of[conflict["item"]], conflict["answers"]
         codes = [classes.index(a["label"]) if a["label"] else CODE_OF_ANSWER[Answer(a["answer"])] for a in answers]
         first, second = (f"{answer_title(c, classes)} ({a['annotator']})" for c, a in zip(codes, answers, strict=True))
         with column:
             tiles([Tile(conflict["item"], picture(workspace, row, LARGE // 2), f"Label: {first}", f"Or: {second}")], 1)
-            st.selectbox(
-                "Settle as",
-                list(dict.fromkeys([*codes, *range(len(classes)), NONE_OF_THESE, BAD_IMAGE])),
-                index=None,
-                format_func=lambda code: answer_title(code, classes),
-                placeholder="Settle as",
-                label_visibility="collapsed",
-                key=f"conflict-{row}",
-                on_change=settle,
-                args=[row],
-            )
+            review_choice(workspace, row, "Settle as", f"conflict-{row}", codes)
     undo_button(workspace)

@@ -10,7 +10,7 @@ from failrank.formats.arrays import Matrix
 from failrank.formats.names import ItemMatcher
 from failrank.jobs.derived import as_context, load_encoder
 from failrank.jobs.image_sets import ImageFiles
-from failrank.jobs.indexing import Index, index_images
+from failrank.jobs.indexing import Index, index_images, unreadable_among
 from failrank.jobs.measuring import ModelRun
 from failrank.jobs.model_access import load_version, pool_root, runs_model
 from failrank.jobs.pool import AlignedMatrix
@@ -54,7 +54,7 @@ class Growth:
             lacking |= {
                 name: f"has no {kind}; give them with `sync --{kind}`" for name in new if name not in supplied[kind]
             }
-        unreadable = index_images(pool_root(folder), list(lacking), None, None, False, folder.journal, self._progress)
+        unreadable = unreadable_among(pool_root(folder), list(lacking), self._progress)
         index = self._index([*returned, *(name for name in new if name not in lacking)])
         added = {
             name: digest for name, digest in zip(index.names, index.digests, strict=True) if name not in folder.row_of
@@ -68,7 +68,7 @@ class Growth:
                 rows[kind] = {name: supplied[kind][name] for name in added}
             _write(folder.home_of(kind), kind, {row_of[name]: values for name, values in rows[kind].items()})
         self._score_versions(row_of, index.names, rows)
-        return Index(list(added), list(added.values()), index.unreadable | lacking | unreadable.unreadable)
+        return Index(list(added), list(added.values()), index.unreadable | lacking | unreadable)
 
     def _rows_given(self, kind: str, new: Sequence[str], listed: Sequence[str]) -> dict[str, Floats]:
         """A file without names has a row for each new image, or for every one."""

@@ -11,7 +11,7 @@ from failrank.errors import FailrankError
 from failrank.formats.arrays import Matrix
 from failrank.images.scan import list_images
 from failrank.jobs.derived import load_signals
-from failrank.jobs.indexing import file_digests, index_images
+from failrank.jobs.indexing import file_digests, unreadable_among
 from failrank.jobs.labeled_sets import check_apart
 from failrank.jobs.model_access import pool_root
 from failrank.jobs.sync.growing import Growth, check_given
@@ -100,7 +100,8 @@ def _sync(
     new = [name for name in listed if name not in matches]
     new_in_source = [name for name in listing.names if name not in matches]
     for matrix in (matrix for matrix in given.values() if matrix.names is None and listing.has_rows):
-        if new_in_source != new if len(matrix.values) == len(new) else listing.names != listed:
+        in_source_order = new_in_source if len(matrix.values) == len(new) else listing.names
+        if in_source_order != sorted(in_source_order):
             raise FailrankError(f"{matrix.origin}: its rows could follow two orders; save them in an .npz with `names`")
 
     changes = {row: name for row, name in names.items() if name != old_names[row]}
@@ -108,9 +109,7 @@ def _sync(
     waiting = dict.fromkeys([*returned, *new], _WAITING)
     # Files that failed before are tried without the networks, which take long to load.
     doubtful = [name for name in new if name in failed_before and failed_before[name] != _WAITING]
-    set_aside = (
-        listing.set_aside | index_images(listing.root, doubtful, None, None, False, folder.journal, progress).unreadable
-    )
+    set_aside = listing.set_aside | unreadable_among(listing.root, doubtful, progress)
     folder.forget_kept_results()
     root = listing.root
     if root.parent == folder.cache.folder:

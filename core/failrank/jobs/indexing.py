@@ -81,6 +81,7 @@ def index_images(
     keep_features: bool,
     journal_folder: Path,
     progress: Progress,
+    cluster: str | None = None,
 ) -> Index:
     """The embeddings are the encoder's, or with `keep_features` the classifier's own.
 

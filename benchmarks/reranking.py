@@ -1,39 +1,96 @@
-"""The time from one stored label to a new queue, beside building the selector anew, on real embeddings."""
+"""The time from storing one label to a new top 64, through the public API, beside three baselines."""
 
-import argparse
-import tempfile
+import sys
 import time
-from pathlib import Path
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
+from large_pools import folders, hunt, large_project
+from skactiveml.classifier import SklearnClassifier
+from skactiveml.pool import UncertaintySampling
+from sklearn.linear_model import LogisticRegression
 
 from failrank import Project
-from pools import load_pools
+from failrank.ranking.ranker import Ranker
+from failrank.ranking.selector import Options
+from failrank.ranking.testrank import TestRank
+from failrank.records import Ints
+from failrank.workspace import Workspace
 
-LABELS_BEFORE, STEPS, QUEUE = 500, 60, 64
+LABELS_BEFORE, STEPS, QUEUE = 1000, 200, 64
+MOST_PRODUCTS, LEAST_OVER_REBUILDING, LEAST_OVER_PEER = 3, 100, 5
+
+
+def median_seconds(work: Callable[[], object], repeats: int) -> float:
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return float(np.median(times))
+
+
+def steps(project: Project, truth: Ints, selector: str) -> list[float]:
+    """Refits fall among them, and are waited for."""
+    queue, times = project.queue(QUEUE, selector), []
+    for _ in range(STEPS):
+        start = time.perf_counter()
+        project.label({queue[0].item: str(truth[int(queue[0].item)])})
+        queue = project.queue(QUEUE, selector)
+        times.append(time.perf_counter() - start)
+    return times
+
+
+def product_seconds(workspace: Workspace) -> float:
+    context, weights = np.array(workspace.signals.context), np.ones((128, 10), dtype=np.float32)
+    return median_seconds(partial(np.matmul, context, weights), 15)
+
+
+def rebuilding_seconds(workspace: Workspace) -> float:
+    answers, signals = workspace.log.answers(), workspace.signals
+    TestRank.import_libraries()
+    return median_seconds(lambda: Ranker(TestRank(signals, Options())).rank(answers, QUEUE), 1)
+
+
+def peer_seconds(workspace: Workspace) -> float:
+    context, codes = np.array(workspace.signals.context), workspace.log.answers().codes
+    classifier = SklearnClassifier(LogisticRegression(max_iter=1000), classes=np.arange(10), missing_label=-1)
+    strategy = UncertaintySampling(missing_label=-1)
+    return median_seconds(lambda: strategy.query(context, codes, classifier, fit_clf=True, batch_size=QUEUE), 7)
+
+
+def row(items: int, selector: str, times: list[float], baseline: str, seconds: float) -> float:
+    """Print it, and return how many times faster than the baseline the 95th percentile is."""
+    median, slow, mean, slowest = *np.percentile(times, [50, 95]), np.mean(times), max(times)
+    cells = " | ".join(f"{1000 * value:,.0f} ms" for value in (median, slow, mean, slowest))
+    ratio = f"{slow / seconds:.2f} × its time" if "product" in baseline else f"{seconds / slow:,.0f} × faster"
+    print(f"| {items:,} | {selector} | {cells} | {baseline}: {1000 * seconds:,.0f} ms | {ratio} |", flush=True)
+    return float(seconds / slow)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the benchmark data folder")
-    pool = next(load_pools(parser.parse_args().data))
-    probs, embeddings, truth = pool.probs, pool.embeddings, pool.truth
-    print(f"{len(truth):,} items, {LABELS_BEFORE} labels in\n")
-    print("| Selector | Label to new queue, median | Slowest, with a refit | From scratch |\n|---|---|---|---|")
-    for selector in ("deepgini", "failrank", "testrank"):
-        with tempfile.TemporaryDirectory() as folder:
-            project = Project.create(folder, probs=probs, embeddings=embeddings, classes=list("0123456789"))
-            project.label({str(row): str(truth[row]) for row in range(LABELS_BEFORE)})
-            queue, times = project.queue(QUEUE, selector), []
-            for _ in range(STEPS):
-                start = time.perf_counter()
-                project.label({queue[0].item: str(truth[int(queue[0].item)])})
-                queue = project.queue(QUEUE, selector)
-                times.append(time.perf_counter() - start)
-            start = time.perf_counter()
-            Project.open(folder).queue(QUEUE, selector)
-            figures = (np.median(times), max(times), time.perf_counter() - start)
-        print(f"| {selector} | {' | '.join(f'{1000 * seconds:.0f} ms' for seconds in figures)} |", flush=True)
+    met = []
+    print("| Items | Selector | Median | p95 | Mean | Slowest, a refit | Baseline | p95 against it |\n|" + "---|" * 8)
+    with folders(__doc__) as (data, work):
+        for items in (100_000, 200_000, 1_000_000):
+            with large_project(data, work, items) as (project, truth):
+                # Half at random, as testrank needs right answers too.
+                project.label({str(row): str(truth[row]) for row in range(LABELS_BEFORE // 2)})
+                hunt(project, truth, LABELS_BEFORE // 2, 100)
+                workspace = Workspace(project.path)
+                if items == 100_000:
+                    peer = ("scikit-activeml", peer_seconds(workspace))
+                    met.append(row(items, "failrank", steps(project, truth, "failrank"), *peer) >= LEAST_OVER_PEER)
+                    continue
+                product, rebuilding = ("One product", product_seconds(workspace)), rebuilding_seconds(workspace)
+                met.append(row(items, "failrank", steps(project, truth, "failrank"), *product) >= 1 / MOST_PRODUCTS)
+                for _ in range(STEPS):
+                    project.undo()
+                times = steps(project, truth, "testrank")
+                met.append(row(items, "testrank", times, "Rebuilding", rebuilding) >= LEAST_OVER_REBUILDING)
+    if not all(met):
+        sys.exit("A target was missed.")
 
 
 if __name__ == "__main__":

@@ -1,12 +1,23 @@
 """Cosine nearest neighbours of embeddings, with faiss."""
 
-import numpy as np
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
-from failrank.records import Floats, Ints, Progress, no_progress
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from failrank.devices import faiss_gpu, is_out_of_memory
+from failrank.records import Floats, Ints, Progress, no_progress, row_chunks
 
 CONTEXT_DIMENSIONS = 128
 POOL_NEIGHBORS = 20
-_QUERY_CHUNK = 4096
+# Up to here every query meets every point.
+MOST_EXACT_PAIRS = 50_000**2
+# Both are fixed, so that the time grows with the pool and not with its square.
+CELL_SIZE, PROBES = 384, 24
+_TRAINING_POINTS_A_CELL, _TRAINING_ROUNDS = 32, 6
+_QUERY_CHUNK, _QUERY_BLOCK = 4096, 16_384
+_STAGE = "Finding neighbours"
 _PCA_SAMPLE = 50_000
 # Axes weaker than this share of the strongest are mostly noise, and are not raised further.
 _LEAST_SPREAD = 0.1
@@ -23,9 +34,15 @@ def reduce_context(embeddings: Floats) -> Floats:
 
     Each axis is divided by the root of its spread, so that a few strong ones do not decide alone who is near.
     """
-    vectors = unit_length(embeddings)
-    vectors -= vectors.mean(axis=0, dtype=np.float64)
-    sample = vectors[:: len(vectors) // _PCA_SAMPLE + 1].astype(np.float64)
+    chunks = list(row_chunks(*embeddings.shape))
+    centre = sum(unit_length(embeddings[rows]).sum(axis=0, dtype=np.float64) for rows in chunks) / len(embeddings)
+
+    def centred(rows: slice) -> Floats:
+        vectors = unit_length(embeddings[rows])
+        vectors -= centre
+        return vectors
+
+    sample = centred(slice(None, None, len(embeddings) // _PCA_SAMPLE + 1)).astype(np.float64)
     # Decomposing the smaller matrix keeps very wide embeddings of a few images cheap.
     matrix = sample if len(sample) < sample.shape[1] else sample.T @ sample
     axes = np.linalg.svd(matrix, full_matrices=False).Vh[:CONTEXT_DIMENSIONS]
@@ -33,25 +50,34 @@ def reduce_context(embeddings: Floats) -> Floats:
     axes *= np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])[:, None]
     spreads = (sample @ axes.T).std(axis=0)
     scales = np.maximum(spreads, max(_LEAST_SPREAD * spreads.max(), 1e-12)) ** -0.5
-    return unit_length(vectors @ (axes.T * scales).astype(np.float32))
+    projection, context = (axes.T * scales).astype(np.float32), np.empty((len(embeddings), len(axes)), np.float32)
+    for rows in chunks:
+        context[rows] = unit_length(centred(rows) @ projection)
+    return context
 
 
 def nearest(queries: Floats, points: Floats, k: int, progress: Progress = no_progress) -> tuple[Ints, Floats]:
-    """Each query's most similar points, best first: indices and similarities, (Q, min(k, P)) each."""
+    """Each query's most similar points, best first: indices and similarities, (Q, min(k, P)) each.
+
+    The similarities are always exact. A large search on the CPU misses some neighbours, and lists the next best.
+    """
     import faiss  # Slow to load, and most commands never search.
 
     k = min(k, len(points))
-    indices = np.empty((len(queries), k), dtype=np.int32)
-    similarities = np.empty((len(queries), k), dtype=np.float32)
-    if k == 0:
-        return indices, similarities
-    index = faiss.IndexFlatIP(points.shape[1])
-    index.add(np.ascontiguousarray(points, dtype=np.float32))
-    for start in range(0, len(queries), _QUERY_CHUNK):
-        chunk = slice(start, start + _QUERY_CHUNK)
-        similarities[chunk], indices[chunk] = index.search(np.ascontiguousarray(queries[chunk], np.float32), k)
-        progress("Finding neighbours", min(chunk.stop, len(queries)), len(queries))
-    return indices, similarities
+    if k == 0 or len(queries) == 0:
+        return np.empty((len(queries), k), dtype=np.int32), np.empty((len(queries), k), dtype=np.float32)
+    queries, points = (np.ascontiguousarray(vectors, dtype=np.float32) for vectors in (queries, points))
+    gpu = faiss_gpu(faiss.get_num_gpus()) if len(queries) > _QUERY_CHUNK else None
+    if gpu is not None:
+        try:
+            resources = faiss.StandardGpuResources()
+            return _exact(faiss.index_cpu_to_gpu(resources, gpu, _flat(points)), queries, k, progress)
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+    if len(queries) * len(points) <= MOST_EXACT_PAIRS or len(points) <= CELL_SIZE * PROBES:
+        return _exact(_flat(points), queries, k, progress)
+    return _in_nearest_cells(queries, points, k, progress)
 
 
 def nearest_others(points: Floats, k: int, progress: Progress = no_progress) -> tuple[Ints, Floats]:
@@ -62,3 +88,71 @@ def nearest_others(points: Floats, k: int, progress: Progress = no_progress) -> 
     own[~own.any(axis=1), -1:] = True
     shape = (len(points), max(indices.shape[1] - 1, 0))
     return indices[~own].reshape(shape), similarities[~own].reshape(shape)
+
+
+def _flat(points: Floats) -> Any:
+    import faiss
+
+    index = faiss.IndexFlatIP(points.shape[1])
+    index.add(points)
+    return index
+
+
+def _exact(index: Any, queries: Floats, k: int, progress: Progress = no_progress) -> tuple[Ints, Floats]:
+    indices, similarities = np.empty((len(queries), k), dtype=np.int32), np.empty((len(queries), k), dtype=np.float32)
+    for start in range(0, len(queries), _QUERY_CHUNK):
+        chunk = slice(start, start + _QUERY_CHUNK)
+        similarities[chunk], indices[chunk] = index.search(queries[chunk], k)
+        progress(_STAGE, min(chunk.stop, len(queries)), len(queries))
+    return indices, similarities
+
+
+def _in_nearest_cells(queries: Floats, points: Floats, k: int, progress: Progress) -> tuple[Ints, Floats]:
+    """An inverted file, searched cell by cell. One matrix product a cell is several times faster than IndexIVFFlat."""
+    import faiss
+
+    progress(dividing := "Dividing the pool into cells", 0, 0)
+    cells = faiss.Kmeans(
+        points.shape[1],
+        len(points) // CELL_SIZE,
+        niter=_TRAINING_ROUNDS,
+        spherical=True,
+        min_points_per_centroid=1,
+        max_points_per_centroid=_TRAINING_POINTS_A_CELL,
+    )
+    cells.train(points)
+    probed = _exact(cells.index, queries, PROBES, lambda _, *steps: progress(dividing, *steps))[0]
+    homes = probed[:, 0] if queries is points else _exact(cells.index, points, 1)[0][:, 0]
+    members = _grouped(homes, cells.k)
+
+    def search(rows: Ints) -> None:
+        block = queries[rows]
+        heap: Any = faiss.ResultHeap(len(rows), k, keep_max=True)
+        for own, visits in zip(members, _grouped(probed[rows].ravel(), cells.k), strict=True):
+            if len(own) and len(visits):
+                visitors, residents = visits // PROBES, points[own].T
+                for part in row_chunks(len(visitors), len(own)):
+                    heap.add_result_subset(visitors[part], block[visitors[part]] @ residents, own)
+        heap.finalize()
+        indices[rows], similarities[rows] = heap.I, heap.D
+
+    indices, similarities = np.empty((len(queries), k), dtype=np.int32), np.empty((len(queries), k), dtype=np.float32)
+    # Queries of one cell visit much the same others, so they go together.
+    blocks = np.array_split(np.argsort(probed[:, 0], kind="stable"), len(queries) // _QUERY_BLOCK + 1)
+    threads = ThreadPoolExecutor(faiss.omp_get_max_threads(), initializer=faiss.omp_set_num_threads, initargs=(1,))
+    with threadpool_limits(1, user_api="blas"), threads:
+        searches = threads.map(search, blocks)
+        try:
+            for done, _ in zip(np.cumsum([len(rows) for rows in blocks]).tolist(), searches, strict=True):
+                progress(_STAGE, done, len(queries))
+        finally:
+            threads.shutdown(cancel_futures=True)
+    if len(short := np.flatnonzero(indices[:, -1] < 0)):  # Their cells hold fewer than k points.
+        indices[short], similarities[short] = _exact(_flat(points), queries[short], k)
+    return indices, similarities
+
+
+def _grouped(keys: Ints, count: int) -> list[Ints]:
+    """For each of `count` keys, the places that hold it."""
+    order = np.argsort(keys.astype(np.min_scalar_type(count)), kind="stable")  # Narrow integers get a radix sort.
+    return np.split(order, np.cumsum(np.bincount(keys, minlength=count))[:-1])

@@ -1,6 +1,6 @@
 """Plain values that pass between the layers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import Enum
 from numbers import Integral
@@ -29,6 +29,7 @@ Source = Literal["hunted", "audited", "imported"]
 REVIEW = "review"
 
 DEFAULT_ENCODER = "facebook/dinov2-small"
+_CHUNK_VALUES = 2_000_000
 
 
 def no_progress(stage: str, done: int, total: int) -> None:
@@ -38,6 +39,17 @@ def no_progress(stage: str, done: int, total: int) -> None:
 def within(part: str, progress: Progress) -> Progress:
     """Reports stages as belonging to one part of a longer task."""
     return lambda stage, done, total: progress(f"{part}. {stage}", done, total)
+
+
+def row_chunks(count: int, width: int) -> Iterator[slice]:
+    """Slices of `count` rows, such that a temporary array with `width` values a row stays small."""
+    step = max(_CHUNK_VALUES // max(width, 1), 1)
+    return (slice(start, min(start + step, count)) for start in range(0, count, step))
+
+
+def by_chunks(measure: Callable[[Floats], NDArray[Any]], values: Floats) -> NDArray[Any]:
+    """A measure of each row of `values`, without temporary arrays of their whole size."""
+    return np.concatenate([measure(values[rows]) for rows in row_chunks(*values.shape)])
 
 
 def check_whole(argument: str, value: Any, least: int, most: int | None = None) -> None:

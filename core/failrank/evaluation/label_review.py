@@ -31,7 +31,7 @@ def doubted_labels(ranker: FailRank, codes: Ints, progress: Progress) -> list[Do
         # Agreeing labels leave in the same share, or the fit would trust the model too much.
         left_out = np.isin(np.arange(len(codes)), [*rows, *np.flatnonzero(codes == signals.predicted)[fold::_FOLDS]])
         others = np.where(signals.duplicates.counts(left_out) > 0, UNANSWERED, labels)
-        for row, beliefs in zip(rows.tolist(), ranker.beliefs(others)[rows], strict=True):
+        for row, beliefs in zip(rows.tolist(), ranker.beliefs(others, rows), strict=True):
             near, code = signals.neighbors[row], codes[row]
             known = others[near]
             votes = signals.probs[near[known == UNANSWERED]].sum(axis=0)

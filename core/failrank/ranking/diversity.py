@@ -5,7 +5,7 @@ from abc import abstractmethod
 import numpy as np
 
 from failrank.ranking.selector import Options, Selector, Signals, top_rows
-from failrank.records import UNANSWERED, Floats, Ints
+from failrank.records import UNANSWERED, Floats, Ints, Mask
 
 # Each pick costs a pass over the pool. Further down a queue, items follow by their score after these.
 MOST_PICKS = 1000
@@ -42,7 +42,8 @@ class _Spreading(Selector[None]):
         self._squares = np.minimum(self._squares, self._squares_to(np.flatnonzero(centres & ~self._centres)))
         self._centres = centres
 
-    def pick(self, scores: Floats, rows: Ints, n: int) -> tuple[Ints, Floats]:
+    def pick(self, scores: Floats, among: Mask, n: int) -> tuple[Ints, Floats]:
+        rows = np.flatnonzero(among)
         picks: list[int] = []
         picked_at: list[float] = []
         squares = self._squares

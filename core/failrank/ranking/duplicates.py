@@ -1,8 +1,10 @@
 """Near-duplicates: items that the context can hardly tell apart, and that the model calls the same."""
 
 import math
+from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from failrank.records import Floats, Ints, Mask
 
@@ -14,53 +16,79 @@ _SAMPLE = 600
 _RANKS = ((6, 18), (20, 60))
 # In fewer dimensions, unrelated items coincide too often.
 _FEWEST_DIMENSIONS = 8
-_CHUNK_VALUES = 4_000_000
+# An item with more near-duplicates than its listed neighbours is compared with at most twice this many others.
+_REACH = 4096
 
 
 class NearDuplicates:
     """The relation is between pairs and does not chain, so a slow pan in a video never becomes one group."""
 
-    def __init__(self, context: Floats, similarities: Floats, probs: Floats) -> None:
+    def __init__(self, context: Floats, neighbors: Ints, similarities: Floats, probs: Floats, predicted: Ints) -> None:
         possible = context.shape[1] >= _FEWEST_DIMENSIONS and len(context) > 1
         self.least_similarity = 1 - _distance_limit(context, probs) if possible else np.inf
+        self._context, self._neighbors, self._similarities = context, neighbors, similarities
+        self._predicted = predicted
         # The items that may have any. The rest of the pool costs nothing.
-        self.rows: Ints = np.flatnonzero((similarities[:, :1] >= self.least_similarity).any(axis=1))
-        self._context, self._predicted = context[self.rows], probs[self.rows].argmax(axis=1)
-        self._place = np.full(len(context), -1)
-        self._place[self.rows] = np.arange(len(self.rows))
+        self._may_have: Mask = np.asarray((similarities[:, :1] >= self.least_similarity).any(axis=1))
+        self.rows: Ints = np.flatnonzero(self._may_have)
 
     def of(self, row: int) -> Ints:
         """The item's near-duplicates, in row order."""
-        if self._place[row] < 0:
+        if not self._may_have[row]:
             return self.rows[:0]
-        group = self.rows[self._alike(self._place[[row]])[0]]
-        return np.asarray(group[group != row])
+        others, similarities = self._neighbors[row], self._similarities[row]
+        if similarities[-1] >= self.least_similarity:  # There may be more than are listed.
+            others = self._line.around(row)
+            similarities = self._context[others] @ self._context[row]
+        alike = others[similarities >= self.least_similarity]
+        return np.sort(alike[(self._predicted[alike] == self._predicted[row]) & (alike != row)]).astype(np.int64)
+
+    def of_each(self, rows: Ints) -> Ints:
+        """The near-duplicates of all the rows. One that several of them have is repeated."""
+        return np.concatenate([self.rows[:0], *map(self.of, rows[self._may_have[rows]].tolist())])
 
     def counts(self, marked: Mask) -> Ints:
         """For every item, how many of the marked ones are itself or its near-duplicates."""
-        counts = marked.astype(np.int64)
-        places = np.flatnonzero(marked[self.rows])
-        counts[self.rows] = 0
-        step = _CHUNK_VALUES // (len(self.rows) + 1) + 1
-        for start in range(0, len(places), step):
-            counts[self.rows] += self._alike(places[start : start + step]).sum(axis=0)
-        return counts
+        return np.asarray(marked + np.bincount(self.of_each(np.flatnonzero(marked)), minlength=len(marked)))
 
-    def repeats(self, scores: Floats, candidates: Mask, n: int) -> Mask:
-        """The candidates that a better one stands for, as far as that matters to the best `n`."""
-        repeats = np.zeros(len(scores), dtype=bool)
-        rows = self.rows[candidates[self.rows]]
-        for row in rows[np.argsort(-scores[rows], kind="stable")].tolist():
-            if n == 0:
+    def distinct(self, rows: Ints, n: int) -> Ints:
+        """The first `n` of `rows` that no earlier one stands for."""
+        repeats, kept, left = np.zeros(len(self._may_have), dtype=bool), ~self._may_have[rows], n
+        for place in np.flatnonzero(~kept).tolist():
+            if left == 0:
                 break
-            if not repeats[row]:
-                repeats[self.of(row)] = True
-                n -= 1
-        return repeats
+            if not repeats[rows[place]]:
+                repeats[self.of(rows[place])] = kept[place] = True
+                left -= 1
+        return rows[kept][:n]
 
-    def _alike(self, places: Ints) -> Mask:
-        near = self._context[places] @ self._context.T >= self.least_similarity
-        return np.asarray(near & (self._predicted[places, None] == self._predicted))
+    @cached_property
+    def _line(self) -> "_Line":
+        close = self._similarities >= self.least_similarity
+        starts = np.concatenate([[0], np.cumsum(close.sum(axis=1))])
+        links = sparse.csr_array((close[close], self._neighbors[close], starts), shape=(len(close), len(close)))
+        return _Line(self.rows, self._predicted, (links + links.T).tocsr())
+
+
+class _Line:
+    """The items in an order that keeps near-duplicates close: by class or, in a large class, along their links."""
+
+    def __init__(self, rows: Ints, predicted: Ints, links: sparse.csr_array) -> None:
+        from scipy.sparse import csgraph  # Slow to import, and few pools need it.
+
+        sizes = np.bincount(predicted[rows], minlength=predicted.max() + 1)
+        linked = len(sizes) + csgraph.connected_components(links, directed=False)[1]
+        self._stretch = np.where(sizes[predicted] <= _REACH, predicted, linked)
+        order = csgraph.reverse_cuthill_mckee(links, symmetric_mode=True)
+        order = order[np.isin(order, rows)]
+        self._order = order[np.argsort(self._stretch[order], kind="stable")]
+        self._stretches = self._stretch[self._order]
+        self._place = np.zeros(len(predicted), dtype=np.int64)
+        self._place[self._order] = np.arange(len(order))
+
+    def around(self, row: int) -> Ints:
+        start, stop = np.searchsorted(self._stretches, self._stretch[row] + np.arange(2))
+        return np.asarray(self._order[max(start, self._place[row] - _REACH) : min(stop, self._place[row] + _REACH + 1)])
 
 
 def _distance_limit(context: Floats, probs: Floats) -> float:

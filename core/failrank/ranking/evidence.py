@@ -1,20 +1,33 @@
 """What a pool says of each item's true class before any label exists, and how far to believe it."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy import optimize, sparse
 
-from failrank.neighbors import nearest
-from failrank.ranking.selector import Signals
+from failrank.neighbors import unit_length
+from failrank.ranking.pool_graph import PoolGraph
+from failrank.ranking.selector import Arrays, Signals
 from failrank.ranking.softmax_fit import log_softmax
-from failrank.records import Floats, Ints
+from failrank.records import Floats, Ints, row_chunks
 
+Rows = Ints | slice
+
+# It changes with anything that `gather_evidence` computes, so that a cache of the old values is not read.
+EVIDENCE = "evidence1"
 # For the item's own probabilities, their average over one hop and over three, and the class clusters.
 TRUSTING_WEIGHTS = np.array([0.5, 0.7, 0.5, 0.5], dtype=np.float32)
 # Where the context tells nothing, the model's own uncertainty is all there is.
 UNTRUSTING_WEIGHTS = np.array([1.0, 0.0, 0.0, 0.0], dtype=np.float32)
 # Probability spread evenly over the classes before a log, so that no single term can veto a class.
 SMOOTHING, CLUSTER_SMOOTHING = 0.01, 0.001
-_MOST_COPIES = 2
+# Past this many probabilities in all, an item keeps its likeliest classes, and one value for all the others.
+MOST_VALUES, CLASSES_KEPT = 20_000_000, 32
+# The linear term never shuts off: the context may look useless only because the model is.
+LEAST_TRUST = 0.3
+NEIGHBORS_SHARE = 0.4
+# A constant input, through which labels show that a class is commoner than the model thinks.
+CLASS_BIAS = 0.6
 _CLUSTER_ROUNDS = 3
 _CLUSTER_SHRINKAGE = 0.1
 # Classes are not Gaussian, so the clusters' own odds are far too sure.
@@ -24,70 +37,103 @@ _INDEPENDENT_DISSENT = 0.8
 
 
 class Evidence:
-    """`terms` holds four arrays (N, C + 1) of log probabilities; the last class stands for "none of these"."""
+    """`terms` holds log probabilities, (4, N, columns), which `columns` widens to the classes."""
 
     def __init__(self, signals: Signals) -> None:
-        self.graph = _averaging_graph(signals)
-        one_hop = self.graph @ signals.probs
-        three_hops = self.graph @ (self.graph @ one_hop)
-        self.terms = [_padded_log(term, SMOOTHING) for term in (signals.probs, one_hop, three_hops)]
-        self.terms.append(_cluster_term(signals.context, np.tensordot(TRUSTING_WEIGHTS[:3], self.terms, axes=1)))
-        self.trust = _relevance(signals, one_hop) * _independence(signals, one_hop)
+        arrays, (count, classes) = signals.keep(EVIDENCE, lambda: gather_evidence(signals)), signals.probs.shape
+        links = sparse.csr_array((arrays["weights"], arrays["linked"], arrays["starts"]), shape=(count, count))
+        self.graph = PoolGraph(links, arrays["balance"])
+        self.columns = Columns(classes, arrays.get("classes"))
+        self.terms: Floats = arrays["terms"]
+        self.inputs: Floats = arrays["inputs"]  # (N, D + 1), of the linear term
+        self.trust = float(arrays["trust"][0])
         self.weights: Floats = self.trust * TRUSTING_WEIGHTS + (1 - self.trust) * UNTRUSTING_WEIGHTS
 
 
-def _padded_log(probs: Floats, smoothing: float) -> Floats:
-    padded = np.pad(probs.astype(np.float32), ((0, 0), (0, 1)))
-    return np.asarray(np.log(padded + smoothing / padded.shape[1]))
+@dataclass(frozen=True)
+class Columns:
+    """A term has a column for each class and one for "none of these"; or else for an item's `kept` and the rest."""
+
+    classes: int
+    kept: Ints | None  # (N, CLASSES_KEPT)
+
+    def narrow_log(self, probs: Floats, rows: Rows, smoothing: float) -> Floats:
+        if self.kept is None:
+            probs = np.pad(probs, ((0, 0), (0, 1)))
+        else:
+            own = np.take_along_axis(probs, self.kept[rows], axis=1)
+            rest = np.maximum(probs.sum(axis=1) - own.sum(axis=1), 0) / (self.classes + 1 - own.shape[1])
+            probs = np.column_stack([own, rest])
+        return np.asarray(np.log(probs.astype(np.float32) + smoothing / (self.classes + 1)))
+
+    def widen(self, values: Floats, rows: Rows) -> Floats:
+        """To (rows, C + 1)."""
+        if self.kept is None:
+            return values
+        wide = np.repeat(values[:, -1:], self.classes + 1, axis=1)
+        np.put_along_axis(wide, self.kept[rows], values[:, :-1], axis=1)
+        return wide
 
 
-def _averaging_graph(signals: Signals) -> sparse.csr_array:
-    """Links both ways between each item and its neighbours, weighted by similarity cubed. Rows sum to one."""
-    neighbors, similarities = _distinct_neighbors(signals)
-    count, k = neighbors.shape
-    # The floor leaves an item that resembles nothing with a plain average.
-    weights = np.maximum(similarities, 1e-3).ravel() ** 3
-    links = sparse.csr_array((weights, neighbors.flatten(), np.arange(count + 1) * k), shape=(count, count))
-    graph = (links + links.T).tocsr()
-    # A hub is near to everything, and so says little about any one item.
-    graph.data /= k + np.bincount(neighbors.ravel(), minlength=count)[graph.indices]
-    graph.data /= np.repeat(graph.sum(axis=1), np.diff(graph.indptr))
-    return graph
+def gather_evidence(signals: Signals) -> Arrays:
+    graph, (count, classes) = PoolGraph.of(signals), signals.probs.shape
+    links, chunks = graph.links, list(row_chunks(count, classes))
+    one_hop = links @ signals.probs
+    trust = _relevance(signals, one_hop) * _independence(signals, one_hop)
+    kept = None
+    if count * classes > MOST_VALUES and classes > CLASSES_KEPT:
+        kept = np.empty((count, CLASSES_KEPT), dtype=np.min_scalar_type(classes))
+        for rows in chunks:
+            kept[rows] = np.argpartition(signals.probs[rows] + one_hop[rows], -CLASSES_KEPT)[:, -CLASSES_KEPT:]
+    columns = Columns(classes, kept)
+    terms = np.zeros((4, count, (classes if kept is None else CLASSES_KEPT) + 1), dtype=np.float32)
+    two_hops = links @ one_hop
+    for rows in chunks:
+        for term, probs in enumerate((signals.probs[rows], one_hop[rows], links[rows] @ two_hops)):
+            terms[term, rows] = columns.narrow_log(probs, rows, SMOOTHING)
+    del one_hop, two_hops
+    _fill_cluster_term(terms, signals.context, columns)
+    arrays = {"weights": links.data, "linked": links.indices, "starts": links.indptr, "balance": graph.balance}
+    arrays |= {"terms": terms, "inputs": _linear_inputs(signals.context, links, trust), "trust": np.array([trust])}
+    return arrays if kept is None else arrays | {"classes": kept}
 
 
-def _distinct_neighbors(signals: Signals) -> tuple[Ints, Floats]:
-    """Copies of an item only repeat its prediction, so one with many looks past them, at one item of each group."""
-    duplicates, (count, k) = signals.duplicates, signals.neighbors.shape
-    crowded = np.flatnonzero((signals.similarities >= duplicates.least_similarity).sum(axis=1) > _MOST_COPIES)
-    if len(crowded) == 0:
-        return signals.neighbors, signals.similarities
-    distinct = np.flatnonzero(~duplicates.repeats(signals.probs.max(axis=1), np.ones(count, dtype=bool), count))
-    if len(distinct) <= k:
-        return signals.neighbors, signals.similarities
-    neighbors, similarities = signals.neighbors.copy(), signals.similarities.copy()
-    found, closeness = nearest(signals.context[crowded], signals.context[distinct], k + 1)
-    # The nearest is the item itself, or the one that stands for it.
-    neighbors[crowded], similarities[crowded] = distinct[found[:, 1:]], closeness[:, 1:]
-    return neighbors, similarities
+def _linear_inputs(context: Floats, links: sparse.csr_array, trust: float) -> Floats:
+    # The context's axes were evened out for finding neighbours. Few labels are better spent on the strong ones.
+    chunks, (count, width) = list(row_chunks(*context.shape)), context.shape
+    centre = context.mean(axis=0, dtype=np.float64)
+    spreads = np.sqrt(sum(np.square(context[rows] - centre).sum(axis=0) for rows in chunks) / count).astype(np.float32)
+    strong, inputs = np.empty((count, width), np.float32), np.full((count, width + 1), CLASS_BIAS, np.float32)
+    for rows in chunks:
+        strong[rows] = unit_length(context[rows] * spreads)
+    for rows in chunks:
+        blend = (1 - NEIGHBORS_SHARE) * strong[rows] + NEIGHBORS_SHARE * (links[rows] @ strong)
+        inputs[rows, :-1] = max(trust, LEAST_TRUST) * blend
+    return inputs
 
 
-def _cluster_term(context: Floats, logits: Floats) -> Floats:
+def _fill_cluster_term(terms: Floats, context: Floats, columns: Columns) -> None:
     """Fit one Gaussian a class, with a shared covariance, to the beliefs so far; update them, and repeat.
 
     Unlike a neighbourhood, a class's cluster reaches into regions where the model is wrong throughout.
     """
-    scatter = (context.T @ context).astype(np.float64)
-    term = np.zeros_like(logits)
+    chunks = list(row_chunks(len(context), columns.classes + context.shape[1]))
+    scatter = sum((context[rows].T @ context[rows]).astype(np.float64) for rows in chunks)
     for _ in range(_CLUSTER_ROUNDS):
-        beliefs = np.exp(log_softmax((logits + TRUSTING_WEIGHTS[3] * term)[:, :-1]))
-        sizes = beliefs.sum(axis=0, dtype=np.float64) + 1
-        means = (beliefs.T @ context) / sizes[:, None]
+        sizes, totals = np.ones(columns.classes), np.zeros((columns.classes, context.shape[1]))
+        for rows in chunks:
+            logits = columns.widen(np.tensordot(TRUSTING_WEIGHTS, terms[:, rows], axes=1), rows)
+            beliefs = np.exp(log_softmax(logits[:, :-1]))
+            sizes += beliefs.sum(axis=0, dtype=np.float64)
+            totals += beliefs.T @ context[rows]
+        means = totals / sizes[:, None]
         covariance = (scatter - (means.T * sizes) @ means) / len(context)
         covariance += np.eye(len(covariance)) * max(_CLUSTER_SHRINKAGE * covariance.diagonal().mean(), 1e-6)
-        directions = np.linalg.solve(covariance, means.T)
-        odds = context @ directions.astype(np.float32) - (means.T * directions).sum(axis=0) / 2
-        term = _padded_log(np.exp(log_softmax(_CLUSTER_SHARPNESS * odds)), CLUSTER_SMOOTHING)
-    return term
+        directions = _CLUSTER_SHARPNESS * np.linalg.solve(covariance, means.T)
+        offsets = ((means.T * directions).sum(axis=0) / 2).astype(np.float32)
+        for rows in chunks:
+            odds = context[rows] @ directions.astype(np.float32) - offsets
+            terms[3, rows] = columns.narrow_log(np.exp(log_softmax(odds)), rows, CLUSTER_SMOOTHING)
 
 
 def _relevance(signals: Signals, one_hop: Floats) -> float:

@@ -1,15 +1,18 @@
 """TestRank's two networks: a GCN over the labeled graph, and the MLP that joins it with the model's output."""
 
+import copy
 import threading
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import nn
 from torch_geometric.nn import GCNConv
 
+from failrank.devices import is_out_of_memory, torch_device
 from failrank.ranking.labeled_graph import NO_LINK, Graph
 from failrank.records import Floats, Mask
 
@@ -20,6 +23,10 @@ MLP_EPOCHS = 100
 # Weight decay is this over the number of labels: a fixed prior, which few labels cannot overrule.
 DECAY = 3.0
 
+Network = TypeVar("Network", bound=nn.Module | None)
+Result = TypeVar("Result")
+
+_CPU = torch.device("cpu")
 _SEEDING = threading.Lock()
 warnings.filterwarnings("ignore", message="Sparse (CSR tensor support is in beta|invariant checks)")
 
@@ -44,15 +51,34 @@ class Networks:
     gcn: ContextGCN
     mlp: nn.Module | None  # Without it, the GCN's own head decides.
 
-    def failure_chance(self, graph: Graph, context: Floats, intrinsic: Floats) -> Floats:
-        with torch.no_grad():
-            contextual = self.gcn(torch.tensor(context), normalised_adjacency(graph))
-            if self.mlp is None:
-                logits = self.gcn.head(contextual)
-            else:
-                logits = self.mlp(torch.cat([contextual, torch.from_numpy(intrinsic)], dim=1))
-        chance: Floats = logits[:, 0].double().sigmoid().numpy()
-        return chance
+    def failure_chance(self, graph: Graph, context: Floats, intrinsic: Floats | None) -> Floats:
+        def run(device: torch.device) -> Floats:
+            gcn, mlp = (self.gcn, self.mlp) if device == _CPU else (_copy(self.gcn, device), _copy(self.mlp, device))
+            with torch.no_grad():
+                contextual = gcn(torch.tensor(context, device=device), normalised_adjacency(graph).to(device))
+                if mlp is None:
+                    logits = gcn.head(contextual)
+                else:
+                    logits = mlp(torch.cat([contextual, torch.as_tensor(intrinsic, device=device)], dim=1))
+            return logits[:, 0].cpu().double().sigmoid().numpy()  # type: ignore[no-any-return]
+
+        return _on_best_device(run)
+
+
+def _copy(network: Network, device: torch.device) -> Network:
+    """Threads share the networks, so they stay on the CPU."""
+    return network if network is None else copy.deepcopy(network).to(device)
+
+
+def _on_best_device(work: Callable[[torch.device], Result]) -> Result:
+    """Of the GPUs, only CUDA multiplies sparse matrices. A graph cannot be halved, so one too large takes the CPU."""
+    if (device := torch_device()).type == "cuda":
+        try:
+            return work(device)
+        except RuntimeError as error:
+            if not is_out_of_memory(error):
+                raise
+    return work(_CPU)
 
 
 def normalised_adjacency(graph: Graph) -> torch.Tensor:
@@ -78,21 +104,26 @@ def train(graph: Graph, context: Floats, intrinsic: Floats | None, labeled: Mask
         mlp = nn.Sequential(joining, nn.ReLU(), nn.Linear(WIDTH, 1))
     # The probabilities' weights start alike, so the order of the classes does not matter.
     nn.init.zeros_(joining.weight[:, WIDTH:-1])
-    features, adjacency, known = torch.tensor(context), normalised_adjacency(graph), torch.tensor(labeled)
-    _minimise(gcn, lambda: gcn.head(gcn(features, adjacency)[known]), wrong[labeled], GCN_EPOCHS)
-    if intrinsic is None:
-        return Networks(gcn, None)
-    joined = torch.cat([gcn(features, adjacency).detach(), torch.from_numpy(intrinsic)], dim=1)[known]
-    _minimise(mlp, lambda: mlp(joined), wrong[labeled], MLP_EPOCHS)
-    return Networks(gcn, mlp)
+
+    def run(device: torch.device) -> Networks:
+        graph_part, joint_part = _copy(gcn, device), _copy(mlp, device)
+        features, adjacency = torch.tensor(context, device=device), normalised_adjacency(graph).to(device)
+        known, targets = torch.tensor(labeled, device=device), torch.tensor(wrong[labeled, None], device=device).float()
+        _minimise(graph_part, lambda: graph_part.head(graph_part(features, adjacency)[known]), targets, GCN_EPOCHS)
+        if intrinsic is None:
+            return Networks(graph_part.cpu(), None)
+        joined = torch.cat([graph_part(features, adjacency).detach(), torch.tensor(intrinsic, device=device)], 1)[known]
+        _minimise(joint_part, lambda: joint_part(joined), targets, MLP_EPOCHS)
+        return Networks(graph_part.cpu(), joint_part.cpu())
+
+    return _on_best_device(run)
 
 
-def _minimise(network: nn.Module, logits: Callable[[], torch.Tensor], wrong: Mask, epochs: int) -> None:
-    targets = torch.from_numpy(wrong).float()[:, None]
+def _minimise(network: nn.Module, logits: Callable[[], torch.Tensor], targets: torch.Tensor, epochs: int) -> None:
     share = targets.mean()
     # Class weights make right and wrong count equally, however lopsided the labels.
     loss = nn.BCEWithLogitsLoss(weight=torch.where(targets > 0, 0.5 / share, 0.5 / (1 - share)))
-    optimizer = torch.optim.Adam(network.parameters(), lr=0.01, weight_decay=DECAY / len(wrong))
+    optimizer = torch.optim.Adam(network.parameters(), lr=0.01, weight_decay=DECAY / len(targets))
     for _ in range(epochs):
         optimizer.zero_grad()
         loss(logits(), targets).backward()

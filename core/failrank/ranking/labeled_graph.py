@@ -47,6 +47,13 @@ class LabeledGraph(Graph):
         for row in added.tolist():
             self._add(row)
 
+    def extend(self, context: Floats) -> None:
+        """Append unlabeled items."""
+        known, more = len(self._context), LabeledGraph(context, self.links.shape[1])
+        for name, values in vars(more).items():
+            setattr(self, name, np.concatenate([getattr(self, name), values]))
+        self._search(np.arange(known, len(self._context)))
+
     def _add(self, row: int) -> None:
         """One similarity pass: the new label replaces the weakest link of each item that it is nearer to."""
         self._labeled[row] = True
@@ -70,3 +77,21 @@ class LabeledGraph(Graph):
         self.links[rows, : best.shape[1]] = np.where(np.isinf(similarities), NO_LINK, found)
         self.similarities[rows, : best.shape[1]] = similarities
         self._weakest[rows] = self.similarities[rows].min(axis=1)
+
+
+class PartOfPool:
+    """The labeled graph of some items. With all the labeled among them, a GCN gives each what it would in the pool."""
+
+    def __init__(self, context: Floats, k: int) -> None:
+        self._context = context
+        self.rows: Ints = np.empty(0, dtype=np.int64)
+        self.graph = LabeledGraph(context[:0], k)
+
+    def cover(self, rows: Ints, labeled: Mask) -> "PartOfPool":
+        """Take in these rows and the labeled ones, and follow the labels."""
+        new = np.setdiff1d(np.concatenate([rows, np.flatnonzero(labeled)]), self.rows)
+        if len(new):
+            self.rows = np.concatenate([self.rows, new])
+            self.graph.extend(self._context[new])
+        self.graph.update(labeled[self.rows])
+        return self

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from failrank.ranking.selector import Selector, top_rows
+from failrank.ranking.selector import Selector, top_among
 from failrank.records import SKIPPED, UNANSWERED, Answers, Floats, Ints, Mask, is_verdict
 
 # A page that has just opened gives the first fit this long, so that its first image is well chosen.
 _FIRST_FIT_SECONDS = 1.0
+_WIDENING = 16
 
 
 @dataclass(frozen=True)
@@ -28,55 +29,60 @@ class Ranker:
         self._fit = selector.fit(self._fitted_on)
         self._pending: tuple[Ints, futures.Future[Any]] | None = None
         self._patience = _FIRST_FIT_SECONDS
-        self._answered: Mask = np.zeros(len(self._fitted_on), dtype=bool)
-        self._answered_duplicates: Ints = np.zeros(len(self._fitted_on), dtype=np.int64)
+        self._answered: Ints = np.empty(0, dtype=np.int64)
+        self._answered_duplicates: Ints = np.zeros(len(self._fitted_on), dtype=np.int32)
 
     def rank(self, answers: Answers, n: int, among: Mask | None = None, background: bool = False) -> Ranking:
         """The top `n` open items. With `background`, training that is due runs on a thread and is not awaited."""
-        labels = np.where(is_verdict(answers.codes), answers.codes, UNANSWERED)
-        due = self._labels_to_fit(labels, answers.actions)
+        unanswered = answers.codes == UNANSWERED
+        answered = np.flatnonzero(~unanswered)
+        labeled = answered[is_verdict(answers.codes[answered])]
+        due = _labels_of(self._rows_to_fit(labeled, answers.actions[labeled]), answers)
         if background:
             self._refit_in_background(due)
         elif not np.array_equal(due, self._fitted_on):
             self._fit, self._fitted_on = self._selector.fit(due), due
-        scores = self._selector.scores(labels, self._fit)
-        rows, scores = self._queue(scores, answers, n, np.ones(len(scores), dtype=bool) if among is None else among)
-        return Ranking(rows, scores, np.array_equal(due, self._fitted_on))
-
-    def _queue(self, scores: Floats, answers: Answers, n: int, among: Mask) -> tuple[Ints, Floats]:
-        """The selector's picks, then near-duplicates that were held back, then skips in the order skipped."""
-        unanswered = (answers.codes == UNANSWERED) & among
-        held_back = np.zeros_like(unanswered)
+        scores = self._selector.scores(_labels_of(labeled, answers), self._fit)
+        skipped = answered[answers.codes[answered] == SKIPPED]
+        if among is not None:
+            unanswered, skipped = unanswered & among, skipped[among[skipped]]
         if self._selector.folds_duplicates:
-            held_back = self._has_answered_duplicate(answers.codes != UNANSWERED)
-            held_back |= self._selector.signals.duplicates.repeats(scores, unanswered & ~held_back, n)
-        picks, scores = self._selector.pick(scores, np.flatnonzero(unanswered & ~held_back), n)
-        duplicates = top_rows(scores, np.flatnonzero(unanswered & held_back), n - len(picks))
-        skipped = np.flatnonzero((answers.codes == SKIPPED) & among)
-        skipped = skipped[np.argsort(answers.actions[skipped], kind="stable")]
-        return np.concatenate([picks, duplicates, skipped])[:n], scores
+            picks = self._folded(scores, unanswered, answered, n)
+        else:
+            picks, scores = self._selector.pick(scores, unanswered, n)
+        rows = np.concatenate([picks, skipped[np.argsort(answers.actions[skipped], kind="stable")]])[:n]
+        return Ranking(rows, scores, not background or np.array_equal(due, self._fitted_on))
 
-    def _has_answered_duplicate(self, answered: Mask) -> Mask:
-        counts = self._selector.signals.duplicates.counts
-        self._answered_duplicates += counts(answered & ~self._answered) - counts(self._answered & ~answered)
+    def _folded(self, scores: Floats, unanswered: Mask, answered: Ints, n: int) -> Ints:
+        """The best that stand for their near-duplicates, then those that they or an answered item stand for."""
+        duplicates = self._selector.signals.duplicates
+        for change, (now, before) in ((1, (answered, self._answered)), (-1, (self._answered, answered))):
+            np.add.at(self._answered_duplicates, duplicates.of_each(np.setdiff1d(now, before, True)), change)
         self._answered = answered
-        return self._answered_duplicates > 0
+        fresh, looked_at = unanswered & (self._answered_duplicates == 0), 2 * n
+        while len(picks := duplicates.distinct(best := top_among(scores, fresh, looked_at), n)) < n:
+            if len(best) < looked_at:
+                held_back = unanswered.copy()
+                held_back[picks] = False
+                return np.concatenate([picks, top_among(scores, held_back, n - len(picks))])
+            looked_at *= _WIDENING
+        return picks
 
-    def _labels_to_fit(self, labels: Ints, actions: Ints) -> Ints:
-        """The labels up to the last action that grew their number enough for a refit.
+    def _rows_to_fit(self, labeled: Ints, actions: Ints) -> Ints:
+        """Those up to the last action that grew the number of labels enough for a refit.
 
         This follows from the stored labels alone, so reopening a project or undoing gives the same queue again.
         """
         growth = self._selector.refit_growth
         if growth is None:
-            return self._fitted_on
-        ids, sizes = np.unique(actions[labels != UNANSWERED], return_counts=True)
+            return labeled[:0]
+        ids, sizes = np.unique(actions, return_counts=True)
         totals = np.cumsum(sizes)
         last_action, position = -1, 0
         while position < len(totals):
             last_action = ids[position]
-            position = int(np.searchsorted(totals, totals[position] * (1 + growth), side="right"))
-        return np.where(actions <= last_action, labels, UNANSWERED)
+            position = int(totals.searchsorted(int(totals[position] * (1 + growth)), side="right"))
+        return labeled[actions <= last_action]
 
     def _refit_in_background(self, due: Ints) -> None:
         self._adopt_finished_fit()
@@ -99,3 +105,9 @@ class Ranker:
         if self._pending is not None and self._pending[1].done():
             (labels, future), self._pending = self._pending, None
             self._fit, self._fitted_on = future.result(), labels
+
+
+def _labels_of(rows: Ints, answers: Answers) -> Ints:
+    labels = np.full(len(answers.codes), UNANSWERED, dtype=np.int32)
+    labels[rows] = answers.codes[rows]
+    return labels

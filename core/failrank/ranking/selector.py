@@ -1,7 +1,7 @@
 """What a selector is given and what it must do."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, Generic, Literal, TypeVar
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from failrank.neighbors import POOL_NEIGHBORS, nearest_others, reduce_context
 from failrank.ranking.duplicates import NearDuplicates
-from failrank.records import Floats, Ints, check_whole
+from failrank.records import Floats, Ints, Mask, by_chunks, check_whole
 
 # These are computed only once a selector asks for them. Each is one array with a row for each item.
 CostlySignal = Literal["dropout", "features", "surprise", "activity", "coverage", "graph"]
@@ -20,6 +20,17 @@ Fit = TypeVar("Fit")
 
 MOST_LINKS = 500
 MOST_PASSES = 1000
+# Above this many items, the selectors that learn score the whole pool less often.
+LARGE_POOL = 20_000
+_SAMPLE_STEP = 64
+
+Arrays = Mapping[str, NDArray[Any]]
+# Given a name and a way to compute some arrays, returns them, perhaps from an earlier run.
+Keep = Callable[[str, Callable[[], Arrays]], Arrays]
+
+
+def keep_nothing(name: str, compute: Callable[[], Arrays]) -> Arrays:
+    return compute()
 
 
 @dataclass(frozen=True)
@@ -43,20 +54,25 @@ class Signals:
     neighbors: Ints  # (N, k), each item's nearest others in context
     similarities: Floats  # (N, k)
     costly: Mapping[CostlySignal, NDArray[Any]] = field(default_factory=dict)
+    keep: Keep = field(default=keep_nothing)  # for a selector's slow work on the first four
 
     @classmethod
     def from_arrays(cls, probs: Floats, embeddings: Floats) -> "Signals":
         context = reduce_context(embeddings)
         return cls(probs, context, *nearest_others(context, POOL_NEIGHBORS))
 
+    @property
+    def is_large(self) -> bool:
+        return len(self.probs) > LARGE_POOL
+
     @cached_property
     def predicted(self) -> Ints:
-        predicted: Ints = self.probs.argmax(axis=1)
-        return predicted
+        # In parts, as NumPy would copy all of an array that is read-only.
+        return by_chunks(lambda probs: probs.argmax(axis=1), self.probs)
 
     @cached_property
     def duplicates(self) -> NearDuplicates:
-        return NearDuplicates(self.context, self.similarities, self.probs)
+        return NearDuplicates(self.context, self.neighbors, self.similarities, self.probs, self.predicted)
 
 
 class Selector(ABC, Generic[Fit]):
@@ -69,7 +85,7 @@ class Selector(ABC, Generic[Fit]):
     summary: ClassVar[str]
     needs: ClassVar[tuple[Signal, ...]]
     # `fit` runs again once the labels have grown by this share. None: there is nothing to learn.
-    refit_growth: ClassVar[float | None] = None
+    refit_growth: float | None = None
     uses_seed: ClassVar[bool] = False
     # Whether one item stands for its near-duplicates in the queue. The published methods keep their own order.
     folds_duplicates: ClassVar[bool] = False
@@ -90,9 +106,9 @@ class Selector(ABC, Generic[Fit]):
     def scores(self, labels: Ints, fit: Fit) -> Floats:
         """Scores (N,) under the current labels, quickly. `fit` may come from an earlier set of labels."""
 
-    def pick(self, scores: Floats, rows: Ints, n: int) -> tuple[Ints, Floats]:
-        """The best `n` of `rows`, and all the scores. A method whose picks affect each other revises them."""
-        return top_rows(scores, rows, n), scores
+    def pick(self, scores: Floats, among: Mask, n: int) -> tuple[Ints, Floats]:
+        """The best `n` of `among`, and all the scores. A method whose picks affect each other revises them."""
+        return top_among(scores, among, n), scores
 
 
 class FixedScores(Selector[None]):
@@ -119,3 +135,12 @@ def top_rows(scores: Floats, rows: Ints, n: int) -> Ints:
     if n < len(rows):
         rows = rows[scores[rows] >= np.partition(scores[rows], -n)[-n]]
     return rows[np.argsort(-scores[rows], kind="stable")[:n]]
+
+
+def top_among(scores: Floats, among: Mask, n: int) -> Ints:
+    """As `top_rows`, for a mask over a pool of any size."""
+    sample = scores[::_SAMPLE_STEP][among[::_SAMPLE_STEP]]
+    if 0 < n <= len(sample):
+        # The best n of all are no worse than the best n of a sample.
+        among = among & (scores >= np.partition(sample, -n)[-n])
+    return top_rows(scores, np.flatnonzero(among if n else among[:0]), n)

@@ -1,77 +1,113 @@
 """Li et al., "TestRank: Bringing Order into Unlabeled Test Instances for Deep Learning Tasks", and its variants."""
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from failrank.ranking.labeled_graph import Graph, LabeledGraph
-from failrank.ranking.selector import Options, Selector, Signal, Signals
+from failrank.ranking.labeled_graph import Graph, PartOfPool
+from failrank.ranking.selector import Options, Selector, Signal, Signals, top_among, top_rows
 from failrank.ranking.uncertainty import gini
-from failrank.records import UNANSWERED, Floats, Ints, Mask, is_failure
+from failrank.records import UNANSWERED, Floats, Ints, is_failure, row_chunks
 
 if TYPE_CHECKING:
     from failrank.ranking.gcn import Networks
 
 FEWEST_OF_EACH_OUTCOME = 5
+# Between fits a large pool scores this many of its best again, and at most so many neighbours of newer labels.
+SHORTLIST, MOST_NEIGHBORS = 1024, 2048
 # Kept small, or a few labels that are all right would drive the queue to wherever there are none.
 _UNTRAINED_PULL = 0.1
 
 
-class TestRank(Selector["Networks | None"]):
+@dataclass(frozen=True)
+class GraphFit:
+    labels: Ints  # the labels that it learned from
+    networks: "Networks | None"  # None until both outcomes are known
+    scores: Floats | None  # the whole pool under those labels, where that is too slow to repeat for each
+
+
+class TestRank(Selector[GraphFit]):
     """A GCN learns right from wrong on the labeled graph; an MLP joins it with probabilities and Gini."""
 
     name = "testrank"
     summary = "TestRank: a GCN over the nearest labeled images, joined with uncertainty"
     needs: ClassVar[tuple[Signal, ...]] = ("probabilities", "embeddings")
-    refit_growth: ClassVar[float] = 0.1
+    refit_growth = 0.1
     uses_seed = True
     _joins_probabilities = True
 
     def __init__(self, signals: Signals, options: Options) -> None:
         super().__init__(signals, options)
         self._gini = gini(signals.probs)
-        self._intrinsic = np.column_stack([signals.probs, self._gini.astype(np.float32)]).astype(np.float32)
-        self._labeled_graph = LabeledGraph(signals.context, min(options.k, len(signals.probs)))
+        self._part = self._new_part(len(self._gini))
 
     @classmethod
     def import_libraries(cls) -> None:
         import failrank.ranking.gcn  # noqa: F401
 
-    def fit(self, labels: Ints) -> "Networks | None":
+    def fit(self, labels: Ints) -> GraphFit:
+        networks = self._train(labels)
+        return GraphFit(labels, networks, self._score_pool(labels, networks) if self.signals.is_large else None)
+
+    def scores(self, labels: Ints, fit: GraphFit) -> Floats:
+        labeled = labels != UNANSWERED
+        if fit.scores is None:
+            part = self._part.cover(np.arange(len(labels)), labeled)
+            return self._score(part.rows, part.graph, labels, fit.networks)
+        if len(changed := np.flatnonzero(labels != fit.labels)) == 0:
+            return fit.scores
+        near = top_rows(fit.scores, np.unique(self.signals.neighbors[changed]), MOST_NEIGHBORS)
+        rows = np.union1d(top_among(fit.scores, ~labeled, SHORTLIST), near)
+        if len(self._part.rows) > 2 * (len(rows) + np.count_nonzero(labeled)):  # Mostly earlier shortlists.
+            self._part = self._new_part(len(labels))
+        part, scores = self._part.cover(rows, labeled), fit.scores.copy()
+        # What else the part holds depends on earlier calls, and the queue must not.
+        wanted = np.isin(part.rows, rows, kind="sort")
+        scores[part.rows[wanted]] = self._score(part.rows, part.graph, labels, fit.networks)[wanted]
+        return scores
+
+    def _new_part(self, most_labels: int) -> PartOfPool:
+        return PartOfPool(self.signals.context, max(min(self.options.k, most_labels), 1))
+
+    def _train(self, labels: Ints) -> "Networks | None":
         labeled = labels != UNANSWERED
         wrong = is_failure(labels, self.signals.predicted)
         if min(wrong.sum(), (labeled & ~wrong).sum()) < FEWEST_OF_EACH_OUTCOME:
             return None
         from failrank.ranking.gcn import train  # torch-geometric takes seconds to import.
 
-        rows, graph = self._training_graph(labeled)
-        intrinsic = self._intrinsic[rows] if self._joins_probabilities else None
-        return train(graph, self.signals.context[rows], intrinsic, labeled[rows], wrong[rows], self.options.seed)
+        rows, graph = self._training_graph(labels)
+        context = self.signals.context[rows]
+        return train(graph, context, self._intrinsic(rows), labeled[rows], wrong[rows], self.options.seed)
 
-    def scores(self, labels: Ints, fit: "Networks | None") -> Floats:
-        graph = self._graph(labels != UNANSWERED)
-        if fit is None:
-            return self._untrained_scores(graph, labels)
-        return fit.failure_chance(graph, self.signals.context, self._intrinsic)
-
-    def _graph(self, labeled: Mask) -> Graph:
-        self._labeled_graph.update(labeled)
-        return self._labeled_graph
-
-    def _training_graph(self, labeled: Mask) -> tuple[Ints, Graph]:
+    def _training_graph(self, labels: Ints) -> tuple[Ints, Graph]:
         """The labeled subgraph: no edge leaves an unlabeled item, so the rest cannot affect training."""
-        rows = np.flatnonzero(labeled)
-        subgraph = LabeledGraph(self.signals.context[rows], min(self.options.k, len(rows)))
-        subgraph.update(np.ones(len(rows), dtype=bool))
-        return rows, subgraph
+        rows = np.flatnonzero(labeled := labels != UNANSWERED)
+        return rows, self._new_part(len(rows)).cover(rows, labeled).graph
 
-    def _untrained_scores(self, graph: Graph, labels: Ints) -> Floats:
-        """Gini, pulled toward the outcomes of labeled look-alikes, until there is enough to train on."""
-        weights = np.maximum(graph.similarities, 0) ** 3 * (labels != UNANSWERED)[graph.links]
-        wrong = is_failure(labels, self.signals.predicted)[graph.links]
-        surprise = (weights * (wrong - self._gini[:, None])).sum(axis=1) / (1 + weights.sum(axis=1))
-        scores: Floats = self._gini + _UNTRAINED_PULL * surprise
+    def _score_pool(self, labels: Ints, networks: "Networks | None") -> Floats:
+        """Part by part, so that the links of the whole pool never lie in memory."""
+        labeled, scores = labels != UNANSWERED, self._gini.copy()
+        count = int(np.count_nonzero(labeled))
+        for rows in row_chunks(len(labels) if count else 0, self.options.k):
+            part = self._new_part(count).cover(np.arange(rows.start, rows.stop), labeled)
+            scores[part.rows] = self._score(part.rows, part.graph, labels, networks)
         return scores
+
+    def _score(self, rows: Ints, graph: Graph, labels: Ints, networks: "Networks | None") -> Floats:
+        if networks is not None:
+            return networks.failure_chance(graph, self.signals.context[rows], self._intrinsic(rows))
+        # Gini, pulled toward the outcomes of labeled look-alikes, until there is enough to train on.
+        weights = np.maximum(graph.similarities, 0) ** 3 * (labels[rows] != UNANSWERED)[graph.links]
+        wrong, doubt = is_failure(labels[rows], self.signals.predicted[rows])[graph.links], self._gini[rows]
+        surprise = (weights * (wrong - doubt[:, None])).sum(axis=1) / (1 + weights.sum(axis=1))
+        return np.asarray(doubt + _UNTRAINED_PULL * surprise)
+
+    def _intrinsic(self, rows: Ints) -> Floats | None:
+        if not self._joins_probabilities:
+            return None
+        return np.concatenate([self.signals.probs[rows], self._gini[rows, None]], axis=1, dtype=np.float32)
 
 
 class ContextualTestRank(TestRank):
@@ -92,8 +128,13 @@ class ExactTestRank(TestRank):
         super().__init__(signals, options)
         self._exact = Graph.of_links(signals.context, signals.costly["graph"])
 
-    def _graph(self, labeled: Mask) -> Graph:
-        return self._exact
+    def fit(self, labels: Ints) -> GraphFit:
+        networks = self._train(labels)
+        scores = None if networks is None else self._score(*self._training_graph(labels), labels, networks)
+        return GraphFit(labels, networks, scores)
 
-    def _training_graph(self, labeled: Mask) -> tuple[Ints, Graph]:
-        return np.arange(len(labeled)), self._exact
+    def scores(self, labels: Ints, fit: GraphFit) -> Floats:
+        return self._score(*self._training_graph(labels), labels, None) if fit.scores is None else fit.scores
+
+    def _training_graph(self, labels: Ints) -> tuple[Ints, Graph]:
+        return np.arange(len(labels)), self._exact

@@ -1,34 +1,32 @@
 """`failrank`, the default selector: predict each item's true class, and score its doubt of the model's."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
-from failrank.neighbors import unit_length
-from failrank.ranking.evidence import Evidence
+from failrank.ranking.evidence import Evidence, Rows
 from failrank.ranking.selector import Options, Selector, Signals
 from failrank.ranking.softmax_fit import Examples, fit_softmax, log_softmax
-from failrank.records import NONE_OF_THESE, UNANSWERED, Floats, Ints
+from failrank.records import NONE_OF_THESE, UNANSWERED, Floats, Ints, row_chunks
 
 # For the labels two hops away, and one.
 VOTE_WEIGHTS = np.array([0.0, 0.3])
 FAR_SMOOTHING, NEAR_SMOOTHING = 0.1, 0.2
-# The linear term never shuts off: the context may look useless only because the model is.
-LEAST_TRUST = 0.3
-NEIGHBORS_SHARE = 0.4
-# A constant input, through which labels show that a class is commoner than the model thinks.
-CLASS_BIAS = 0.6
 # The terms overlap, so their sum starts out too sure. The correction halves once this many labels weigh them.
 OVERLAP, CALIBRATING_LABELS = 0.6, 50
+GROWTH, GROWTH_IF_LARGE = 0.02, 0.1
 _MOST_LOG_ODDS = 200
 
 
 @dataclass(frozen=True)
 class TrueClassFit:
     labels: Ints  # the labels that it learned from
-    logits: Floats  # (N, C + 1), all but the term of the neighbours' labels
-    vote_weight: float
+    weights: Floats  # of the evidence's four terms, then of the next two
+    far_votes: sparse.csr_array  # (N, C + 1), as `_lift` gives them
+    near_votes: sparse.csr_array
+    linear: Floats  # (D + 1, C + 1)
     sureness: float  # multiplies the log odds of failure
     scores: Floats  # the whole pool under those labels
 
@@ -39,83 +37,98 @@ class FailRank(Selector[TrueClassFit]):
     name = "failrank"
     summary = "The chance that the model is wrong, from look-alike images and your labels"
     needs = ("probabilities", "embeddings")
-    refit_growth = 0.02
     folds_duplicates = True
 
     def __init__(self, signals: Signals, options: Options) -> None:
         super().__init__(signals, options)
+        self.refit_growth = GROWTH_IF_LARGE if signals.is_large else GROWTH
         self._width = signals.probs.shape[1] + 1
         self._evidence = evidence = Evidence(signals)
         self._graph = evidence.graph
-        self._round_trip = self._graph.multiply(self._graph.T).sum(axis=1)
         self._start = np.concatenate([evidence.weights, evidence.trust * VOTE_WEIGHTS])
-        # The context's axes were evened out for finding neighbours. Few labels are better spent on the strong ones.
-        context = unit_length(signals.context * signals.context.std(axis=0))
-        inputs = (1 - NEIGHBORS_SHARE) * context + NEIGHBORS_SHARE * (self._graph @ context)
-        self._inputs = np.pad(max(evidence.trust, LEAST_TRUST) * inputs, ((0, 0), (0, 1)), constant_values=CLASS_BIAS)
 
     def fit(self, labels: Ints) -> TrueClassFit:
-        labeled = labels != UNANSWERED
-        rows, marks = np.flatnonzero(labeled), self._marks(labels)
-        votes = (self._graph @ marks).toarray()
-        # A label that came back to its own item would teach the fit to copy it.
-        far_votes = np.maximum(self._graph @ votes - self._round_trip[:, None] * marks.toarray(), 0)
-        terms = [*self._evidence.terms, self._log(far_votes, FAR_SMOOTHING), self._log(votes, NEAR_SMOOTHING)]
-        # A group of near-duplicates is one example, however many of them have the label.
-        importance = 1 / np.maximum(self.signals.duplicates.counts(labeled)[rows], 1)
-        examples = Examples(np.stack([term[rows] for term in terms]), self._inputs[rows], marks.indices, importance)
-        weights, linear = fit_softmax(examples, self._start)
-
-        logits = self._inputs @ linear.astype(np.float32)
-        for weight, term in zip(weights[:-1].tolist(), terms[:-1], strict=True):
-            logits += weight * term
-        vote_weight = float(weights[-1])
-        unproven = CALIBRATING_LABELS / (CALIBRATING_LABELS + importance.sum())
-        sureness = float(self._evidence.weights.sum() ** (-OVERLAP * unproven))
-        scores = _doubt(logits + vote_weight * terms[-1], self.signals.predicted, sureness)
-        return TrueClassFit(labels, logits, vote_weight, sureness, scores)
+        fit = self._learn(labels)
+        for rows in self._chunks(len(labels)):
+            fit.scores[rows] = self._doubt(fit, rows, fit.near_votes[rows])
+        return fit
 
     def scores(self, labels: Ints, fit: TrueClassFit) -> Floats:
         """Only items that link to a label changed since the fit are scored again."""
-        touched = np.unique(self._graph[np.flatnonzero(labels != fit.labels)].indices)
-        votes = self._log((self._graph[touched] @ self._marks(labels)).toarray(), NEAR_SMOOTHING)
+        touched = np.unique(self._graph.links[np.flatnonzero(labels != fit.labels)].indices)
         scores = fit.scores.copy()
-        logits = fit.logits[touched] + fit.vote_weight * votes
-        scores[touched] = _doubt(logits, self.signals.predicted[touched], fit.sureness)
+        for rows in (touched[part] for part in self._chunks(len(touched))):
+            links = self._graph.links[rows].tocoo()
+            voting = labels[links.col] != UNANSWERED
+            votes = self._tally(links.data[voting], links.row[voting], labels[links.col[voting]], len(rows))
+            scores[rows] = self._doubt(fit, rows, self._lift(votes, NEAR_SMOOTHING))
         return scores
 
-    def beliefs(self, labels: Ints) -> Floats:
-        """Each item's distribution over the model's classes, (N, C): the soft labels that a round can learn from."""
-        fit = self.fit(labels)
-        return np.exp(log_softmax(fit.sureness * self._all_logits(fit)[:, :-1]), dtype=np.float32)
+    def beliefs(self, labels: Ints, rows: Ints | None = None) -> Floats:
+        """The distribution over the model's classes, (N, C): the soft labels that a round can learn from."""
+        fit, rows = self._learn(labels), np.arange(len(labels)) if rows is None else rows
+        beliefs = np.empty((len(rows), self._width - 1), dtype=np.float32)
+        for part in self._chunks(len(rows)):
+            logits = self._logits(fit, rows[part], fit.near_votes[rows[part]])
+            beliefs[part] = np.exp(log_softmax(fit.sureness * logits[:, :-1]))
+        return beliefs
 
     def likeliest_other(self, fit: TrueClassFit) -> tuple[Ints, Floats]:
         """Each item's true class if the model's is wrong, an index or NONE_OF_THESE, and its chance in that case."""
-        logits = self._all_logits(fit)
-        logits[np.arange(len(logits)), self.signals.predicted] = -np.inf
-        best = logits.argmax(axis=1)
-        chances = np.exp(log_softmax(fit.sureness * logits).max(axis=1))
+        best, chances = np.empty(len(fit.labels), dtype=np.int64), np.empty(len(fit.labels), dtype=np.float32)
+        for rows in self._chunks(len(best)):
+            logits = self._logits(fit, rows, fit.near_votes[rows])
+            logits[np.arange(len(logits)), self.signals.predicted[rows]] = -np.inf
+            best[rows], chances[rows] = logits.argmax(axis=1), np.exp(log_softmax(fit.sureness * logits).max(axis=1))
         return np.where(best == self._width - 1, NONE_OF_THESE, best), chances
 
-    def _all_logits(self, fit: TrueClassFit) -> Floats:
-        votes = self._log((self._graph @ self._marks(fit.labels)).toarray(), NEAR_SMOOTHING)
-        return fit.logits + fit.vote_weight * votes
+    def _learn(self, labels: Ints) -> TrueClassFit:
+        """A fit whose scores are still to be filled in."""
+        labeled, count, evidence = labels != UNANSWERED, len(labels), self._evidence
+        rows = np.flatnonzero(labeled)
+        marks = self._tally(np.ones(len(rows), dtype=np.float32), rows, labels[rows], count)
+        votes = self._graph.spread(marks)
+        # A label that came back to its own item would teach the fit to copy it.
+        echoes = self._tally(self._graph.round_trip(rows), rows, labels[rows], count)
+        far, near = self._lift(self._graph.spread(votes) - echoes, FAR_SMOOTHING), self._lift(votes, NEAR_SMOOTHING)
+        terms = [evidence.columns.widen(term[rows], rows) for term in evidence.terms]
+        terms += [far[rows].toarray(), near[rows].toarray()]
+        # A group of near-duplicates is one example, however many of them have the label.
+        importance = 1 / self.signals.duplicates.counts(labeled)[rows]
+        examples = Examples(np.stack(terms), evidence.inputs[rows], marks.indices, importance)
+        weights, linear = (values.astype(np.float32) for values in fit_softmax(examples, self._start))
+        unproven = CALIBRATING_LABELS / (CALIBRATING_LABELS + importance.sum())
+        sureness = float(evidence.weights.sum() ** (-OVERLAP * unproven))
+        return TrueClassFit(labels, weights, far, near, linear, sureness, np.empty(count))
 
-    def _marks(self, labels: Ints) -> sparse.csr_array:
-        """The labels one-hot, (N, C + 1)."""
-        labeled = labels != UNANSWERED
-        columns = np.where(labels[labeled] == NONE_OF_THESE, self._width - 1, labels[labeled])
-        starts = np.concatenate([[0], np.cumsum(labeled)])
-        return sparse.csr_array((np.ones(len(columns), np.float32), columns, starts), shape=(len(labels), self._width))
+    def _logits(self, fit: TrueClassFit, rows: Rows, near_votes: sparse.csr_array) -> Floats:
+        evidence = self._evidence
+        logits = evidence.columns.widen(np.tensordot(fit.weights[:-2], evidence.terms[:, rows], axes=1), rows)
+        if fit.linear.any():
+            logits += evidence.inputs[rows] @ fit.linear
+        for weight, votes in zip(fit.weights[-2:], (fit.far_votes[rows], near_votes), strict=True):
+            logits += (weight * votes).toarray()
+        return logits
 
-    def _log(self, votes: Floats, smoothing: float) -> Floats:
-        return np.asarray(np.log(votes + smoothing / self._width))
+    def _doubt(self, fit: TrueClassFit, rows: Rows, near_votes: sparse.csr_array) -> Floats:
+        """The chance that the true class is not the predicted one. In doubles, to tell near-certain ones apart."""
+        logits = self._logits(fit, rows, near_votes)
+        predicted = (np.arange(len(logits)), self.signals.predicted[rows])
+        own, logits[predicted] = logits[predicted], -np.inf
+        rival = logits.max(axis=1)
+        logits -= rival[:, None]
+        log_odds = rival.astype(np.float64) - own + np.log(np.exp(logits, out=logits).sum(axis=1))
+        return np.asarray(1 / (1 + np.exp(-fit.sureness * np.clip(log_odds, -_MOST_LOG_ODDS, _MOST_LOG_ODDS))))
 
+    def _chunks(self, count: int) -> Iterator[slice]:
+        return row_chunks(count, self._width + self._evidence.inputs.shape[1])
 
-def _doubt(logits: Floats, predicted: Ints, sureness: float) -> Floats:
-    """The chance that the true class is not the predicted one. In doubles, to tell near-certain ones apart."""
-    own = (np.arange(len(logits)), predicted)
-    against = np.exp(np.clip(logits - logits[own][:, None], -_MOST_LOG_ODDS, _MOST_LOG_ODDS), dtype=np.float64)
-    against[own] = 0
-    odds = against.sum(axis=1) ** sureness
-    return np.asarray(odds / (1 + odds))
+    def _tally(self, weights: Floats, rows: Ints, labels: Ints, count: int) -> sparse.csr_array:
+        """The weights summed by row and label, (count, C + 1)."""
+        columns = np.where(labels == NONE_OF_THESE, self._width - 1, labels).astype(np.int32)
+        return sparse.csr_array((weights, (rows.astype(np.int32), columns)), shape=(count, self._width))
+
+    def _lift(self, votes: sparse.csr_array, smoothing: float) -> sparse.csr_array:
+        """The log of the smoothed votes, less that of none. A softmax ignores the shift, and zeros stay zeros."""
+        lifted = np.log1p(np.maximum(votes.data, 0) * (self._width / smoothing))
+        return sparse.csr_array((lifted, votes.indices, votes.indptr), votes.shape)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import entr
 
 from failrank.ranking.selector import FixedScores, Signals
-from failrank.records import Floats
+from failrank.records import Floats, Ints, by_chunks
 
 
 def gini(probs: Floats) -> Floats:
@@ -43,7 +43,7 @@ class Margin(FixedScores):
     needs = ("probabilities",)
 
     def _measure(self, signals: Signals) -> Floats:
-        second, first = np.partition(signals.probs, -2, axis=1)[:, -2:].T
+        second, first = by_chunks(lambda probs: np.partition(probs, -2, axis=1)[:, -2:].copy(), signals.probs).T
         return 1 - np.asarray(first - second, dtype=np.float64)
 
 
@@ -53,7 +53,7 @@ class Entropy(FixedScores):
     needs = ("probabilities",)
 
     def _measure(self, signals: Signals) -> Floats:
-        return np.asarray(entr(signals.probs).sum(axis=1, dtype=np.float64))
+        return by_chunks(lambda probs: entr(probs).sum(axis=1, dtype=np.float64), signals.probs)
 
 
 class MCP(FixedScores):
@@ -69,9 +69,7 @@ class MCP(FixedScores):
     def _measure(self, signals: Signals) -> Floats:
         count, classes = signals.probs.shape
         rows, first = np.arange(count), signals.predicted
-        others = signals.probs.copy()
-        others[rows, first] = -1
-        second = others.argmax(axis=1)
+        second = by_chunks(_second_class, signals.probs)
         closeness = signals.probs[rows, second] / top_probability(signals.probs)
         boundary = first * classes + second
         order = np.lexsort((-closeness, boundary))
@@ -79,6 +77,12 @@ class MCP(FixedScores):
         rounds[order] = rows - np.searchsorted(boundary[order], boundary[order])
         scores: Floats = 1 / (rounds + 2 - closeness)
         return scores
+
+
+def _second_class(probs: Floats) -> Ints:
+    others = probs.copy()
+    others[np.arange(len(others)), others.argmax(axis=1)] = -1
+    return np.asarray(others.argmax(axis=1))
 
 
 class Random(FixedScores):

@@ -5,22 +5,15 @@ Exits with an error if the demo's first image takes over 30 s, or if a key press
 
 import argparse
 import json
-import shutil
-import socket
-import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 
-import numpy as np
-from playwright.sync_api import Browser, sync_playwright
+from browsing import IMAGE, PRESSES, chromium, press_keys, recording_page, serving, stored_keys
+from playwright.sync_api import Browser
 
-from failrank import Project
-
-PRESSES, KEYS_A_SECOND = 150, 10
 FIRST_IMAGE_TARGET = 30
 
 # The baseline: a numbered image and a button with a shortcut for each class, with no model and no ranking.
@@ -40,83 +33,39 @@ def card():
 
 card()
 """
-# Notes the image on screen at each key press, and the time until the frame that shows another.
-RECORDER = """
-const item = () => document.querySelector("img[data-item]")?.dataset.item;
-window.presses = [];
-addEventListener("keydown", (event) => presses.push({item: item(), key: event.key, at: event.timeStamp}), true);
-new MutationObserver(() => {
-  const waiting = presses.filter((press) => press.ms === undefined && item() && press.item !== item());
-  requestAnimationFrame(() => waiting.forEach((press) => (press.ms ??= performance.now() - press.at)));
-}).observe(document, {subtree: true, childList: true, attributes: true});
-"""
 
 
-@contextmanager
-def serving(command: str, folder: Path) -> Iterator[str]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    arguments = [sys.executable, "-m", *command.format(port=port).split()]
-    with subprocess.Popen(arguments, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
-        try:
-            while not is_listening(port):
-                if server.poll() is not None:
-                    sys.exit(f"{' '.join(arguments)} stopped")
-                time.sleep(0.05)
-            yield f"http://127.0.0.1:{port}"
-        finally:
-            server.kill()
-
-
-def is_listening(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
-
-
-def measure(name: str, browser: Browser, command: str, stored_keys: Callable[[Path], dict[str, str]]) -> bool:
+def measure(name: str, browser: Browser, command: str, read_keys: Callable[[Path], dict[str, str]]) -> bool:
     """Print one row of the table, and return whether it meets the targets."""
-    page = browser.new_page(viewport={"width": 1400, "height": 900})
-    page.add_init_script(RECORDER)
-    started = time.monotonic()
+    page, started = recording_page(browser), time.monotonic()
     with tempfile.TemporaryDirectory() as folder:
         (Path(folder) / "buttons.py").write_text(BUTTONS_APP)
-        with serving(command, Path(folder)) as url:
+        with serving(command, Path(folder)) as (url, _):
             page.goto(url)
-            page.wait_for_selector("img[data-item]", timeout=120_000)
+            page.wait_for_selector(IMAGE)
             first_image = time.monotonic() - started
-            page.wait_for_timeout(1000)
-            start = time.monotonic()
-            for press, key in enumerate(np.random.default_rng(0).integers(10, size=PRESSES)):
-                time.sleep(max(start + press / KEYS_A_SECOND - time.monotonic(), 0))
-                page.keyboard.press(str(key))
-            page.wait_for_timeout(3000)
-            presses, stored = page.evaluate("presses"), stored_keys(Path(folder))
+            burst = press_keys(page)
+            right = burst.right(read_keys(Path(folder)))
     page.close()
-    right = len({press["item"] for press in presses if stored.get(press.get("item")) == press["key"]})
-    median, slow = np.percentile([press["ms"] for press in presses if "ms" in press], [50, 95])
-    print(f"| {name} | {first_image:.1f} s | {right} of {PRESSES} | {median:.0f} ms | {slow:.0f} ms |", flush=True)
+    times = f"{burst.median_ms:.0f} ms | {burst.p95_ms:.0f} ms"
+    print(f"| {name} | {first_image:.1f} s | {right} of {PRESSES} | {times} |", flush=True)
     return first_image <= FIRST_IMAGE_TARGET and right == PRESSES
-
-
-def demo_keys(folder: Path) -> dict[str, str]:
-    project = Project.open(folder / "demo")
-    return {item: "1234567890"[project.classes.index(label)] for item, label in project.labels().items()}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--chromium", default=shutil.which("chromium"), help="the browser's path")
-    chromium = parser.parse_args().chromium
+    parser.add_argument("--chromium", help="the browser's path")
+    path = parser.parse_args().chromium
     print("| App | Start to first image | Presses on the right image | Key to next image, median | p95 |")
     print("|---|---|---|---|---|")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
+    with chromium(path) as browser:
         baseline = (
             "streamlit run buttons.py --server.port={port} --server.address=127.0.0.1 --server.headless=true "
             "--browser.gatherUsageStats=false --runner.postScriptGC=false"
         )
         measure("Streamlit buttons", browser, baseline, lambda folder: json.loads((folder / "labels.json").read_text()))
-        met = measure("`failrank demo`", browser, "failrank demo demo --port {port} --no-browser", demo_keys)
+        demo = "failrank demo demo --port {port} --no-browser"
+        met = measure("`failrank demo`", browser, demo, lambda folder: stored_keys(folder / "demo"))
     if not met:
         sys.exit("A target was missed.")
 

@@ -71,13 +71,13 @@ def write_pool(data: Path, work: Path, items: int, classes: int = 10) -> Path:
 
 
 @contextmanager
-def large_project(data: Path, work: Path, items: int, classes: int = 10) -> Iterator[tuple[Project, Ints]]:
+def large_project(data: Path, work: Path, items: int, classes: int = 10, images: Path | None = None) -> Iterator[tuple[Project, Ints]]:
     """A project without labels, and its truth. It stays in `work` for the next benchmark, without labels again."""
     pool = write_pool(data, work, items, classes)
-    folder, blank = pool / "project", pool / "blank.db"
+    folder, blank = pool / ("project-with-images" if images else "project"), pool / "blank.db"
     if not (folder / "failrank.db").exists():
         Project.create(
-            folder, probs=pool / "probs.npy", embeddings=pool / "embeddings.npy", classes=pool / "classes.txt"
+            folder, images, probs=pool / "probs.npy", embeddings=pool / "embeddings.npy", classes=pool / "classes.txt"
         )
     shutil.copyfile(folder / "failrank.db", blank)
     try:
@@ -91,7 +91,7 @@ def large_project(data: Path, work: Path, items: int, classes: int = 10) -> Iter
 def hunt(project: Project, truth: Ints, labels: int, batch: int, selector: str = "failrank") -> None:
     """Simulated labeling of the queue."""
     for _ in range(labels // batch):
-        project.label({entry.item: str(truth[int(entry.item)]) for entry in project.queue(batch, selector)})
+        project.label({entry.item: str(truth[int(Path(entry.item).stem)]) for entry in project.queue(batch, selector)})
 
 
 @contextmanager

@@ -15,8 +15,9 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from failrank.jobs.background import Job
 from failrank.neighbors import reduce_context, unit_length
-from failrank.projection.layout import lay_out
+from failrank.projection.layout import lay_out, place
 from failrank.projection.region import inside_polygon
+from failrank.projection.window import Window
 from failrank.ui import charts
 from failrank.workspace import Workspace
 
@@ -37,6 +38,14 @@ def test_a_map_job_keeps_classes_together(project, pool, method):
 
 def test_items_beyond_the_sample_land_in_their_clusters(pool):
     assert class_purity(lay_out(reduce_context(pool.embeddings), "tsne", most=150), pool) > 0.95
+
+
+def test_a_point_between_two_clusters_is_placed_in_one_and_on_no_other_point():
+    random = np.random.default_rng(0)
+    anchors, points = unit_length(random.normal(size=(60, 8))), unit_length(random.normal(size=(2000, 8)))
+    placed = place(points, anchors, random.random((60, 2)) + 10 * (np.arange(60)[:, None] % 2))
+    assert not ((placed > 1) & (placed < 10)).any()
+    assert len(np.unique(placed, axis=0)) == 2000
 
 
 @pytest.mark.parametrize("size", [1, 2, 19, 20])
@@ -68,17 +77,37 @@ def test_a_large_map_draws_a_sample_that_holds_every_label():
     size = charts.MOST_DRAWN * 2
     codes = np.where(np.arange(size) < 100, 1, -1)
     figure = charts.map_figure(
-        np.zeros((size, 2)), charts.by_outcome(codes, np.zeros(size, dtype=int)), np.ones(size, bool)
+        np.zeros((size, 2)), charts.by_outcome(codes, np.zeros(size, dtype=int)), np.ones(size, bool), Window()
     )
     drawn = {trace.name: sorted(trace.customdata) for trace in figure.data}
     assert drawn["Model wrong"] == list(range(100))
     assert len(drawn["Unlabeled"]) == charts.MOST_DRAWN - 100
 
 
+def test_zooming_in_keeps_the_points_in_view_and_adds_more():
+    positions, present = np.random.default_rng(0).random((50_000, 2)), np.arange(50_000) % 10 > 0
+    in_view = np.flatnonzero((abs(positions - 0.45) < 0.05).all(axis=1) & present)
+    zoomed = Window().following([0.4, 0.5], [0.5, 0.4])
+    before, after = (window.sample(positions, present, ~present, 2000) for window in (Window(), zoomed))
+    assert len(set(before)) == len(set(after)) == 2000
+    assert present[after].all()
+    assert np.isin(in_view, before).mean() < 0.1
+    assert np.isin(in_view, after).all()
+    assert np.ptp(positions[after], axis=0).min() > 0.9
+    assert zoomed.following([0.41, 0.51], [0.4, 0.5]) is zoomed
+    assert zoomed.following(None, None) == Window()
+
+
+@given(*[st.none() | st.lists(st.floats(-2, 3), min_size=2, max_size=2)] * 4)
+def test_a_window_settles_at_once_on_any_view(x, y, next_x, next_y):
+    window = Window().following(x, y).following(next_x, next_y)
+    assert window.following(next_x, next_y) == window
+
+
 def test_many_classes_share_the_palette_and_names_stay_text():
     predicted = np.array([*range(40), 33, 33])
     figure = charts.map_figure(
-        np.zeros((42, 2)), charts.by_prediction(predicted, [f"<b>{i}" for i in range(40)]), np.ones(42, bool)
+        np.zeros((42, 2)), charts.by_prediction(predicted, [f"<b>{i}" for i in range(40)]), np.ones(42, bool), Window()
     )
     assert [trace.name for trace in figure.data[:2]] == ["Other classes", "&lt;b&gt;33"]
     assert len({trace.marker.color for trace in figure.data}) == len(figure.data) == 9

@@ -26,13 +26,21 @@ def lay_out(context: Floats, method: str, progress: Progress = no_progress, most
         with warnings.catch_warnings(action="ignore"):
             positions = {"umap": _umap, "tsne": _tsne}[method](context[sample], progress)
     if len(sample) < len(context):
-        neighbors, _ = nearest(context, context[sample], _PLACING_NEIGHBORS, progress)
-        # The median stays inside one cluster where a mean would fall between two.
-        placed = np.median(positions[neighbors], axis=1)
+        placed = place(context, context[sample], positions, progress)
         placed[sample] = positions
         positions = placed
     low, span = positions.min(axis=0), np.ptp(positions, axis=0)
     return np.asarray((positions - low - span / 2) / (span.max() or 1) + 0.5, dtype=np.float32)
+
+
+def place(points: Floats, anchors: Floats, anchor_positions: Floats, progress: Progress = no_progress) -> Floats:
+    """Positions for unit vectors, among those of the anchors that they resemble most."""
+    neighbors, similarities = nearest(points, anchors, _PLACING_NEIGHBORS, progress)
+    around = anchor_positions[neighbors].astype(np.float32)
+    # Only those near the median count, or a point would fall between two clusters.
+    offsets = np.linalg.norm(around - np.median(around, axis=1, keepdims=True), axis=2)
+    weights = (offsets <= np.median(offsets, axis=1, keepdims=True)) / (_distances(similarities) + 1e-3)
+    return np.asarray(np.einsum("nk,nkd->nd", weights / weights.sum(axis=1, keepdims=True), around))
 
 
 def _principal_plane(points: Floats) -> Floats:

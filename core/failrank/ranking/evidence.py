@@ -13,8 +13,8 @@ from failrank.records import Floats, Ints, row_chunks
 
 Rows = Ints | slice
 
-# It changes with anything that `gather_evidence` computes, so that a cache of the old values is not read.
-EVIDENCE = "evidence1"
+# Raise it with any change to what `_gather` computes, so that a cache of the old values is not read.
+_REVISION = 1
 # For the item's own probabilities, their average over one hop and over three, and the class clusters.
 TRUSTING_WEIGHTS = np.array([0.5, 0.7, 0.5, 0.5], dtype=np.float32)
 # Where the context tells nothing, the model's own uncertainty is all there is.
@@ -40,7 +40,7 @@ class Evidence:
     """`terms` holds log probabilities, (4, N, columns), which `columns` widens to the classes."""
 
     def __init__(self, signals: Signals) -> None:
-        arrays, (count, classes) = signals.keep(EVIDENCE, lambda: gather_evidence(signals)), signals.probs.shape
+        arrays, (count, classes) = gather_evidence(signals), signals.probs.shape
         links = sparse.csr_array((arrays["weights"], arrays["linked"], arrays["starts"]), shape=(count, count))
         self.graph = PoolGraph(links, arrays["balance"])
         self.columns = Columns(classes, arrays.get("classes"))
@@ -75,7 +75,15 @@ class Columns:
         return wide
 
 
+def evidence_name(signals: Signals) -> str:
+    return f"evidence{_REVISION}-{signals.checksum}"
+
+
 def gather_evidence(signals: Signals) -> Arrays:
+    return signals.keep(evidence_name(signals), lambda: _gather(signals))
+
+
+def _gather(signals: Signals) -> Arrays:
     graph, (count, classes) = PoolGraph.of(signals), signals.probs.shape
     links, chunks = graph.links, list(row_chunks(count, classes))
     one_hop = links @ signals.probs

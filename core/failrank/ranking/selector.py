@@ -1,5 +1,6 @@
 """What a selector is given and what it must do."""
 
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -64,6 +65,12 @@ class Signals:
     @property
     def is_large(self) -> bool:
         return len(self.probs) > LARGE_POOL
+
+    @cached_property
+    def checksum(self) -> str:
+        """It tells these from another model's signals, or another graph's."""
+        parts = (self.probs, self.neighbors, self.similarities)
+        return "".join(f"{zlib.crc32(np.ascontiguousarray(part).data):08x}" for part in parts)
 
     @cached_property
     def predicted(self) -> Ints:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas  # noqa: F401 (plotly uses it if it is in sys.modules, even while another thread is importing it)
 import plotly.graph_objects as go
 
+from failrank.projection.window import Window
 from failrank.records import BAD_IMAGE, SKIPPED, Floats, Ints, Mask, is_failure
 
 # Petroff's ten-colour sequence, designed to stay distinct under colour-vision deficiency.
@@ -79,18 +80,18 @@ def by_score(scores: Floats) -> Colouring:
 
 
 def restore_view(figure: go.Figure, view: dict[str, Any] | None, outline: list[list[float]] | None) -> None:
-    """Carry the zoom, the tool and the lasso over from the figure that this one replaces."""
+    """Carry the zoom, the tool, the legend and the lasso over from the figure that this one replaces."""
     if view:
         figure.update_layout(xaxis_range=view["x"], yaxis_range=view["y"], dragmode=view["tool"])
+        figure.update_traces(visible="legendonly", selector=lambda trace: trace.name in view["hidden"])
     if outline:
         figure.add_selection(type="path", path=f"M{'L'.join(f'{x},{y}' for x, y in outline)}Z")
 
 
-def map_figure(positions: Floats, colouring: Colouring, present: Mask) -> go.Figure:
+def map_figure(positions: Floats, colouring: Colouring, present: Mask, window: Window) -> go.Figure:
     """At most MOST_DRAWN points. Each carries its row as `customdata`, and each trace its group as `meta`."""
-    drawn = np.random.default_rng(0).permutation(np.flatnonzero(present))
-    emphasised = np.array([group.emphasised for group in colouring.groups])[colouring.membership[drawn]]
-    drawn = drawn[np.argsort(~emphasised, kind="stable")[:MOST_DRAWN]]
+    emphasised = np.array([group.emphasised for group in colouring.groups])[colouring.membership]
+    drawn = window.sample(positions, present, emphasised, MOST_DRAWN)
     scatter = go.Scatter if len(drawn) <= _MOST_WITHOUT_WEBGL else go.Scattergl
     size = float(np.clip(320 / np.sqrt(len(drawn)), 3.5, 12))
     figure = go.Figure()

@@ -5,6 +5,7 @@ import streamlit as st
 
 from failrank.projection.layout import METHODS
 from failrank.projection.region import inside_polygon
+from failrank.projection.window import Window
 from failrank.ranking.registry import SELECTORS
 from failrank.ranking.selector import top_rows
 from failrank.records import UNANSWERED, Floats, is_open
@@ -54,7 +55,8 @@ def show_map_page() -> None:
         with st.container(key="map-chart"):
             st.plotly_chart(_figure(session, key, method, positions, colouring), config=_TOOLS)
         if len(positions) > charts.MOST_DRAWN:
-            st.caption(f"{charts.MOST_DRAWN:,} of {len(positions):,} images are drawn. A lasso selects from all.")
+            drawn = f"{charts.MOST_DRAWN:,} of {len(positions):,} images are drawn"
+            st.caption(f"{drawn}; zoom in for more. A lasso selects from all.")
         _follow_pointer(session, key, method, positions, colouring, scores)
     with side:
         _selection(session, scores)
@@ -66,16 +68,25 @@ def _ready_selectors(session: Session) -> list[str]:
 
 
 def _figure(session: Session, key: str, method: str, positions: Floats, colouring: charts.Colouring) -> object:
-    """Any change to a figure makes the browser draw it from scratch, so it is kept until its colours change."""
+    """Any change to a figure makes the browser draw it from scratch, so it is kept until its points change."""
     colours = colouring.membership if colouring.values is None else colouring.values
-    signature = (key, id(session.workspace.folder), hash(colours.tobytes()))
+    window = st.session_state["map-window"] = _window(key, positions)
+    signature = (key, id(session.workspace.folder), hash(colours.tobytes()), window)
     kept, figure = st.session_state.get("map-figure", (None, None))
     if kept != signature or key not in st.session_state:
-        figure = charts.map_figure(positions, colouring, ~session.workspace.folder.removed)
+        figure = charts.map_figure(positions, colouring, ~session.workspace.folder.removed, window)
         outline = session.pick.outline if session.pick and session.pick.method == method else None
         charts.restore_view(figure, state_of(key, "view"), outline)
         st.session_state["map-figure"] = (signature, figure)
     return figure
+
+
+def _window(key: str, positions: Floats) -> Window:
+    view = state_of(key, "view")
+    if not view or len(positions) <= charts.MOST_DRAWN:
+        return Window()
+    drawn: Window = st.session_state.get("map-window", Window())
+    return drawn.following(view["x"], view["y"])
 
 
 def _colouring(workspace: Workspace, colour: str, scores: Floats) -> charts.Colouring:
@@ -93,12 +104,15 @@ def _follow_pointer(
     """Serves the hover image, and takes clicks and lassos. Only a lasso's outline crosses the wire."""
     row = state_of(key, "hover")
     hover = None if row is None else _hover(session.workspace, row, scores)
-    if pick := mount("map_events", key, {"hover": hover}, "hover", "view", "pick").get("pick"):
+    data = {"hover": hover, "sampled": len(positions) > charts.MOST_DRAWN}
+    if pick := mount("map_events", key, data, "hover", "view", "pick").get("pick"):
         lassoed = None
         if outline := pick.get("polygon"):
             visible = np.isin(colouring.membership, pick["groups"]) & ~session.workspace.folder.removed
             lassoed = inside_polygon(positions, np.array(outline, dtype=np.float64)) & visible
         session.pick = MapPick(method, pick.get("row"), lassoed, outline)
+        st.rerun()
+    if _window(key, positions) != st.session_state["map-window"]:
         st.rerun()
 
 

@@ -1,5 +1,9 @@
 const HOVER_DELAY_MS = 30;
+// A new view may bring other points, and drawing them would cut a turn of the wheel short.
+const VIEW_DELAY_MS = 300;
 const POINTER_GAP = 16;
+
+const isHidden = (trace) => trace.visible === "legendonly";
 
 // Listens to the plotly map: shows the hovered image, and reports clicks and lasso outlines.
 class MapEvents {
@@ -24,16 +28,23 @@ class MapEvents {
     chart.on("plotly_click", ({ points }) => this.component.setTriggerValue("pick", { row: points[0].customdata }));
     chart.on("plotly_selected", (selection) => this.select(selection));
     chart.on("plotly_deselect", () => this.component.setTriggerValue("pick", { row: null }));
-    chart.on("plotly_relayout", () => this.reportView());
+    for (const name of ["relayout", "restyle", "selected"]) chart.on(`plotly_${name}`, () => this.reportViewSoon());
+    for (const name of ["relayouting", "selecting"]) chart.on(`plotly_${name}`, () => clearTimeout(this.viewTimer));
     // A figure that comes with an outline reports it as a selection too; only the pointer's count.
     this.touched = false;
     chart.addEventListener("pointerdown", () => (this.touched = true), true);
   }
 
+  reportViewSoon() {
+    clearTimeout(this.viewTimer);
+    this.viewTimer = setTimeout(() => this.reportView(), this.component.data.sampled ? VIEW_DELAY_MS : 0);
+  }
+
   reportView() {
     const { xaxis, yaxis, dragmode } = this.chart.layout;
     const [x, y] = [xaxis, yaxis].map((axis) => (axis.autorange ? null : axis.range));
-    this.component.setStateValue("view", { x, y, tool: dragmode });
+    const hidden = this.chart.data.filter(isHidden).map((trace) => trace.name);
+    this.component.setStateValue("view", { x, y, tool: dragmode, hidden });
   }
 
   select(selection) {
@@ -43,7 +54,7 @@ class MapEvents {
       ? lassoPoints.x.map((x, position) => [x, lassoPoints.y[position]])
       : [[0, 0], [1, 0], [1, 1], [0, 1]].map(([x, y]) => [range.x[x], range.y[y]]);
     // Groups switched off in the legend stay out of the region.
-    const groups = this.chart.data.filter((trace) => trace.visible !== "legendonly").map((trace) => trace.meta);
+    const groups = this.chart.data.filter((trace) => !isHidden(trace)).map((trace) => trace.meta);
     this.component.setTriggerValue("pick", { polygon, groups });
   }
 

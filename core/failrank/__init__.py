@@ -9,12 +9,19 @@ from typing import TYPE_CHECKING, Any
 from failrank.errors import FailrankError
 
 if TYPE_CHECKING:
+    from failrank.devices import use_device
     from failrank.project import Project
     from failrank.records import Answer, Estimate, QueueEntry
 
-__all__ = ["Answer", "Estimate", "FailrankError", "Project", "QueueEntry"]
+__all__ = ["Answer", "Estimate", "FailrankError", "Project", "QueueEntry", "use_device"]
 
-_HOMES = {"Answer": "records", "Estimate": "records", "Project": "project", "QueueEntry": "records"}
+_HOMES = {
+    "Answer": "records",
+    "Estimate": "records",
+    "Project": "project",
+    "QueueEntry": "records",
+    "use_device": "devices",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -17,13 +17,15 @@ from failrank.jobs.creation import create_project
 from failrank.jobs.label_exchange import export_labels, import_labels
 from failrank.jobs.labeled_sets import attach
 from failrank.jobs.model_checks import model_warnings
-from failrank.jobs.recipe import PathLike, Recipe, is_path, user_path
+from failrank.jobs.recipe import PathLike, Recipe, cluster_named, is_path, user_path
 from failrank.jobs.report.building import build_report
 from failrank.jobs.report.document import write_report
 from failrank.jobs.retraining.model_export import export_model
 from failrank.jobs.retraining.promotion import promote, roll_back
 from failrank.jobs.retraining.simulation_request import USUAL_LABELS, USUAL_ROUNDS, USUAL_TEACHERS, Simulation
 from failrank.jobs.retraining.version_list import latest_version, list_versions
+from failrank.jobs.staged.control import index_here, index_in_background, indexing_status, pause
+from failrank.jobs.staged.partial import check_complete, not_indexed_yet, waiting_names
 from failrank.jobs.sync.syncing import sync_project
 from failrank.jobs.team import team_summary
 from failrank.jobs.terminal import terminal_progress
@@ -74,6 +76,8 @@ class Project:
         size: int | None = None,
         mean: float | Sequence[float] | None = None,
         std: float | Sequence[float] | None = None,
+        background: bool = False,
+        ray: str | None = None,
     ) -> "Project":
         """Make a project in the folder `path`, and return when it can rank. On an error nothing is left behind.
 
@@ -95,6 +99,8 @@ class Project:
             size: The side of the model's square input, in pixels.
             mean: Subtracted from pixels in [0, 1] before the model: one number, or three.
             std: Divides the pixels after that.
+            background: Return once a first, random slice can be ranked, and leave a process that indexes the rest.
+            ray: The address of a Ray cluster to index on.
         """
         recipe = Recipe(
             images,
@@ -112,6 +118,8 @@ class Project:
             std,
             metadata,
             weights,
+            background,
+            ray,
         )
         with terminal_progress() as progress:
             create_project(user_path(path), recipe, progress)
@@ -139,6 +147,26 @@ class Project:
     def version(self) -> int:
         """The model version in use. 0 is the original."""
         return self._workspace.folder.versions.current()
+
+    def index(self, *, background: bool = False, ray: str | None = None) -> dict[str, Any] | None:
+        """Go on with the images that wait to be indexed. Returns `status()["indexing"]`: None once all are done.
+
+        Args:
+            background: Leave it to another process. Otherwise this does it, or waits for the one that does.
+            ray: A Ray cluster's address, or "none". By default that of the last run.
+        """
+        cluster_named(ray)
+        if background:
+            index_in_background(self._workspace.refresh().folder, ray)
+        else:
+            with terminal_progress() as progress:
+                index_here(self._workspace.refresh().folder, ray, progress)
+        return indexing_status(self._workspace.refresh().folder)
+
+    def pause_indexing(self) -> dict[str, Any] | None:
+        """Stop the indexer, whichever process it is, until `index` is called. Returns as that does."""
+        pause(self._workspace.refresh().folder)
+        return indexing_status(self._workspace.refresh().folder)
 
     def queue(
         self, n: int, selector: str = "failrank", *, seed: int = 0, k: int = 100, passes: int = 50
@@ -242,7 +270,7 @@ class Project:
         if audit and truth:
             raise FailrankError("give either the truth or audit, and not both")
         mode: Any = "audit" if audit else "replay" if with_truth else "picks"
-        return self._workspace.compare(Request(names, mode, file, protocol, Options(seed, k, passes)))
+        return self._workspace.refresh().compare(Request(names, mode, file, protocol, Options(seed, k, passes)))
 
     def retrain(
         self,
@@ -269,6 +297,7 @@ class Project:
             Training(mode, soft_labels, steps, batch, learning_rate, seed, augment),
             self._workspace.refresh(),
         )
+        check_complete(workspace.folder, "retraining")
         from failrank.jobs.retraining.real_round import retrain  # Imports torch.
 
         with terminal_progress() as progress:
@@ -309,19 +338,22 @@ class Project:
         for note in notes:
             logging.getLogger("failrank").warning("%s", note)
 
-    def sync(self, images: PathLike | None = None, *, probs: Any = None, embeddings: Any = None) -> dict[str, Any]:
+    def sync(
+        self, images: PathLike | None = None, *, probs: Any = None, embeddings: Any = None, ray: str | None = None
+    ) -> dict[str, Any]:
         """Take in the images that were added, moved, changed or removed. A label follows its image's content.
 
         Args:
             images: Where the pool is now, if not where it was.
             probs: For the new images, if the project was made from probabilities.
             embeddings: Likewise.
+            ray: The address of a Ray cluster to index on.
         """
         given = {} if probs is None else {"probs": read_probabilities(probs)}
         given |= {} if embeddings is None else {"embeddings": read_embeddings(embeddings)}
         with terminal_progress() as progress:
             source = None if images is None else user_path(images)
-            return sync_project(self.path, source, given, self._workspace.module, progress)
+            return sync_project(self.path, source, given, self._workspace.module, progress, ray)
 
     def simulate(
         self,
@@ -346,6 +378,7 @@ class Project:
         file, workspace = None if truth is None else str(user_path(truth)), self._workspace.refresh()
         training = Training(mode, soft_labels, steps, batch, learning_rate, seed, augment)
         request = Simulation(names, file, rounds, labels, seeds, training, Options(seed, k, passes))
+        check_complete(workspace.folder, "retraining")
         from failrank.jobs.retraining.learning_curves import simulate_rounds  # Imports torch.
 
         with terminal_progress() as progress:
@@ -405,6 +438,7 @@ class Project:
         return {
             "path": str(folder.path),
             "items": len(folder.row_of),
+            "indexing": indexing_status(folder),
             **counts,
             "classes": self.classes,
             "images": str(root) if root else None,
@@ -435,6 +469,8 @@ class Project:
 
     def _row(self, item: str) -> int:
         row = self._workspace.folder.row_of.get(item)
+        if row is None and item in waiting_names(self._workspace.folder):
+            raise not_indexed_yet(f"{self.path}: {item!r} is")
         if row is None:
             raise FailrankError(f"{self.path}: has no item {item!r}")
         return row

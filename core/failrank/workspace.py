@@ -15,7 +15,7 @@ from failrank.jobs.auditing import Survey, start_audit
 from failrank.jobs.background import Job
 from failrank.jobs.comparing import Request, compare
 from failrank.jobs.costly import CostlySignals
-from failrank.jobs.derived import any_map, cached_map, is_cached, load_signals
+from failrank.jobs.derived import any_map, cached_map, is_cached, load_signals, map_is_outgrown
 from failrank.jobs.model_access import pool_root
 from failrank.jobs.model_checks import MODEL_CHECK
 from failrank.jobs.retraining.simulation_request import Simulation
@@ -45,12 +45,16 @@ _OUTLYING_SHARE = 0.2
 
 
 class Workspace:
-    """`module` is the project's model, if this process was given it in memory."""
+    """`module` is the project's model, if this process was given it in memory.
 
-    def __init__(self, path: Path, module: object = None) -> None:
-        self.module = module
+    A `steady` one keeps its rows, so that they cannot change under a page that is being drawn. `latest` follows them.
+    """
+
+    def __init__(self, path: Path, module: object = None, steady: bool = False) -> None:
+        self.module, self._steady = module, steady
         self.jobs: dict[str, Job] = {}
         self._lock = threading.RLock()
+        self._latest = [self]  # In a list, which its successors share.
         self._read(ProjectFolder(path))
 
     def _read(self, folder: ProjectFolder) -> None:
@@ -63,16 +67,30 @@ class Workspace:
         self._rankers: dict[tuple[str, Options, tuple[str, ...]], Ranker] = {}
 
     def refresh(self) -> "Workspace":
-        """Follow a promotion, a sync or a change of settings, also one that another process made."""
+        """Follow a promotion, new items or a change of settings, also one that another process made."""
         with self._lock:
-            if self.folder.was_synced():
+            if not self._steady and self.folder.was_synced():
                 self._read(ProjectFolder(self.folder.path))
-                self.jobs = {key: job for key, job in self.jobs.items() if key == "sync" or job.status.state != "done"}
+                self._forget_done_jobs()
             self.folder.reload_settings()
             if (version := self.folder.versions.current()) != self.version:
                 self.version, self._signals, self._rankers = version, None, {}
                 vars(self).pop("costly", None)
         return self
+
+    def latest(self) -> "Workspace":
+        """This one or, if the items have changed, a successor with the same jobs."""
+        with self._lock:
+            while (last := self._latest[0]).folder.was_synced():
+                successor = self._latest[0] = Workspace(last.folder.path, self.module, self._steady)
+                successor.jobs, successor._lock, successor._latest = self.jobs, self._lock, self._latest
+                last._rankers = {}
+                self._forget_done_jobs()
+            return last.refresh()
+
+    def _forget_done_jobs(self) -> None:
+        for key in [key for key, job in self.jobs.items() if key != "sync" and job.status.state == "done"]:
+            del self.jobs[key]
 
     def is_ready(self) -> bool:
         """Whether ranking can start without computing a deleted cache again."""
@@ -142,6 +160,15 @@ class Workspace:
         near = likeness >= np.quantile(likeness[rows], _OUTLYING_SHARE, method="lower")
         return np.asarray(near & (uses[predicted] >= _OUTLYING_SHARE * uses.max()))
 
+    def widened(self, members: Mask) -> Mask:
+        """A part of a smaller pool, with each newer item whose nearest older one is in it, if predicted as one is."""
+        members, signals = members[: len(self.names)], self.signals
+        neighbors = signals.neighbors[len(members) :]
+        older = (neighbors >= 0) & (neighbors < len(members))
+        nearest = np.take_along_axis(np.where(older, neighbors, 0), older.argmax(axis=1)[:, None], axis=1)[:, 0]
+        usual = np.isin(signals.predicted[len(members) :], signals.predicted[: len(members)][members])
+        return np.concatenate([members, members[nearest] & older.any(axis=1) & usual])
+
     def near_duplicates(self, row: int) -> Ints:
         rows = self.signals.duplicates.of(row)
         return rows[self._usable[rows]]
@@ -167,13 +194,21 @@ class Workspace:
         return image
 
     def map_positions(self, method: str) -> Floats | None:
-        return cached_map(self.folder, method)
+        """A map that the pool has outgrown serves while a job lays it out anew."""
+        positions = cached_map(self.folder, method)
+        if positions is not None and map_is_outgrown(self.folder, method):
+            self.map_job(method)
+        return positions
 
     def any_map(self) -> tuple[str, Floats | None]:
-        return any_map(self.folder)
+        method = any_map(self.folder)[0]
+        return method, self.map_positions(method)
 
     def map_job(self, method: str, restart: bool = False) -> Job:
-        return self._job(f"map-{method}", "map", restart, method=method)
+        folder, job = self.folder, self.jobs.get(key := f"map-{method}")
+        if job and job.status.state == "done":  # The pool may have grown while it ran.
+            restart = restart or cached_map(folder, method) is None or map_is_outgrown(folder, method)
+        return self._job(key, "map", restart, method=method)
 
     def rebuild_job(self, restart: bool = False) -> Job:
         done = "rebuild" in self.jobs and self.jobs["rebuild"].status.state == "done"

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 
+from failrank.devices import use_device
 from failrank.errors import FailrankError, cause_of
 
 _INTERRUPTED = 130
@@ -18,6 +19,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         from failrank.cli.arguments import build_parser  # Slow enough to be interrupted.
 
         options = build_parser().parse_args(argv)
+        if getattr(options, "device", None):
+            use_device(options.device)
         # The user's model code may print, and standard output is for the result alone.
         with redirect_stdout(sys.stderr):
             result = options.run(options)

@@ -16,6 +16,11 @@ from failrank.training.plan import MODES
 from failrank.ui.access import PASSWORD
 
 _NAMES = ", ".join(SELECTORS)
+# These can run a model or search neighbours, if only to compute a deleted cache again.
+_COMPUTING = (
+    *("demo", "init", "index", "serve", "status", "sync", "queue", "selectors", "compare", "audit", "estimate"),
+    *("report", "retrain", "promote", "export-model", "attach", "simulate"),
+)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -35,6 +40,8 @@ def build_parser() -> argparse.ArgumentParser:
     def command(name: str, run: Callable[..., object], summary: str) -> argparse.ArgumentParser:
         subparser = subparsers.add_parser(name, help=summary, description=summary)
         subparser.set_defaults(run=run)
+        if name in _COMPUTING:
+            subparser.add_argument("--device", metavar="NAME", help="auto, cpu, cuda, cuda:N or mps (default: auto)")
         return subparser
 
     def ending(name: str, run: Callable[..., object], summary: str) -> argparse.ArgumentParser:
@@ -46,6 +53,11 @@ def build_parser() -> argparse.ArgumentParser:
     demo = command("demo", commands.demo, "make the demo project if needed, and open it")
     _add_serving(demo, DEFAULT_FOLDER, f"the demo's folder (default: {DEFAULT_FOLDER})")
     _add_inputs(ending("init", commands.init, "make a project from images and a model, or from arrays"))
+    index = ending("index", commands.index, "go on with the images that `init --background` left, or pause that")
+    how = index.add_mutually_exclusive_group()
+    how.add_argument("--background", action="store_true", help="return at once, and leave it running")
+    how.add_argument("--stop", action="store_true", help="pause it, whichever process is indexing")
+    index.add_argument("--ray", metavar="ADDRESS", help="a Ray cluster, or none (default: that of the last run)")
     serve = command("serve", commands.serve, "open a project in the browser")
     _add_serving(serve, None, "the project's folder; without one, make or open it in the browser")
     ending("status", commands.status, "show a project's counts and set-up")
@@ -53,6 +65,7 @@ def build_parser() -> argparse.ArgumentParser:
     sync.add_argument("--images", metavar="SRC", help="where the pool is now (default: where it was)")
     sync.add_argument("--probs", metavar="FILE", help="for the new images, if the project was made from probabilities")
     sync.add_argument("--embeddings", metavar="FILE", help="likewise")
+    sync.add_argument("--ray", metavar="ADDRESS", help="index on this Ray cluster")
 
     queue = ending("queue", commands.queue, "list the unlabeled items that most deserve a label")
     queue.add_argument("-n", type=int, default=20, help="how many (default: 20)")
@@ -191,3 +204,6 @@ def _add_inputs(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--labels", metavar="FILE", help="a CSV file of labels to start from")
     _add_labeled_sets(parser)
     parser.add_argument("--truth", metavar="FILE", help="a CSV file of true labels, kept for simulation only")
+    background = "return once a first part can be labeled, and index the rest in the background"
+    parser.add_argument("--background", action="store_true", help=background)
+    parser.add_argument("--ray", metavar="ADDRESS", help="index on this Ray cluster")

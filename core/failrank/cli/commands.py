@@ -12,10 +12,12 @@ from failrank.files import atomic_write, back_up
 from failrank.formats.comparison_csv import main_table
 from failrank.jobs.demo import create_demo
 from failrank.jobs.recipe import user_path
+from failrank.jobs.staged.control import resume_if_cut_off
 from failrank.jobs.terminal import terminal_progress
 from failrank.project import Project
 from failrank.ranking.registry import SELECTORS
-from failrank.ui.describe import agreement_rows, context_of, counted, labeler_rows, model_of, sync_of
+from failrank.store.folder import ProjectFolder
+from failrank.ui.describe import agreement_rows, context_of, counted, indexing_of, labeler_rows, model_of, sync_of
 from failrank.ui.server import choose_port, run_server, set_sign_in
 
 _SET_ASIDE_SHOWN = 10
@@ -35,8 +37,10 @@ def demo(options: Namespace) -> None:
 
 
 def serve(options: Namespace) -> None:
-    path = Project.open(options.project).path if options.project else None
-    run_server(path, options.host, _port(options), not options.no_browser)
+    path, port = Project.open(options.project).path if options.project else None, _port(options)
+    if path and ProjectFolder.backlog_of(path).exists():
+        resume_if_cut_off(ProjectFolder(path))
+    run_server(path, options.host, port, not options.no_browser)
 
 
 def _port(options: Namespace) -> int:
@@ -68,12 +72,29 @@ def init(options: Namespace) -> Result:
         "weights",
         "encoder",
         "size",
+        "background",
+        "ray",
     )
     arguments = {name: getattr(options, name) for name in given}
     arguments |= {name: " ".join(parts) for name in ("mean", "std") if (parts := getattr(options, name))}
     summary = Project.create(options.project, **arguments).status()
     text = f"{_summary_text(summary)}\n\nStart labeling with: failrank serve {shlex.quote(options.project)}"
     return Result(summary, text)
+
+
+def index(options: Namespace) -> Result:
+    if options.stop and (options.ray or options.device):
+        raise FailrankError("--stop takes neither --ray nor --device; give them when indexing goes on")
+    project = Project.open(options.project)
+    left = project.pause_indexing() if options.stop else project.index(background=options.background, ray=options.ray)
+    items = left["ready"] if left else len(project.items)
+    text = _indexing_text(left, options.project) if left else f"Indexing is complete: {counted(items, 'image')}."
+    return Result({"items": items, "indexing": left}, text)
+
+
+def _indexing_text(indexing: dict[str, Any], project: str) -> str:
+    step = "" if indexing["state"] == "running" else f" Go on with: failrank index {shlex.quote(project)} --background"
+    return " ".join(filter(None, [indexing_of(indexing), indexing["error"] and f"{indexing['error']}."])) + step
 
 
 def status(options: Namespace) -> Result:
@@ -83,7 +104,9 @@ def status(options: Namespace) -> Result:
 
 
 def sync(options: Namespace) -> Result:
-    changes = Project.open(options.project).sync(options.images, probs=options.probs, embeddings=options.embeddings)
+    changes = Project.open(options.project).sync(
+        options.images, probs=options.probs, embeddings=options.embeddings, ray=options.ray
+    )
     return Result(changes, "\n".join([sync_of(changes), *_set_aside_lines(changes["set_aside"])]))
 
 
@@ -148,4 +171,6 @@ def _summary_text(summary: dict[str, Any]) -> str:
         "Failures found": f"{summary['failures']:,}",
         "Unlabeled": f"{summary['unlabeled']:,}, of which {summary['skipped']:,} skipped",
     }
+    if summary["indexing"]:
+        lines["Indexing"] = _indexing_text(summary["indexing"], summary["path"])
     return facts_text(lines)

@@ -17,6 +17,7 @@ from failrank.evaluation.audit_sample import (
     reach,
     weighted_sample,
 )
+from failrank.jobs.staged.partial import check_complete, needs_whole_pool
 from failrank.records import (
     BAD_IMAGE,
     NONE_OF_THESE,
@@ -42,6 +43,7 @@ HOW_TO_AUDIT = (
 
 def start_audit(folder: ProjectFolder, answers: Answers, chances: Floats, predicted: Ints, n: int, seed: int) -> Ints:
     """Draw and store up to `n` rows."""
+    check_complete(folder, "an audit")
     frame = is_open(answers.codes) & folder.usable()
     if n == 0 or not frame.any():
         return np.empty(0, dtype=np.int64)
@@ -86,7 +88,7 @@ class Survey:
     def is_representative(self) -> bool:
         """Whether the answers can stand for their gaps too, as every figure but the pool's accuracy needs."""
         if not (self.parts and is_open(self.codes).any()):
-            return not is_open(self.codes).any()
+            return not (is_open(self.codes).any() or self._folder.waiting)
         passed_over = sum(part.share * part.audit.owed(self.answers)[: part.reached].mean() for part in self.parts)
         unanswered = sum(part.share * is_open(self.codes[part.rows]).mean() for part in self.parts)
         return bool(passed_over <= _MOST_PASSED_OVER and unanswered <= _MOST_UNANSWERED)
@@ -98,6 +100,8 @@ class Survey:
     @cached_property
     def sample(self) -> Sample | None:
         """None until some answer tells of the unlabeled pool. A pool that is labeled throughout needs no audit."""
+        if self._folder.waiting:
+            return None
         if not is_open(self.codes).any():
             return census(len(self.codes)) if (self.codes != BAD_IMAGE).any() else None
         codes = self.codes[self.counted_rows]
@@ -148,6 +152,8 @@ class Survey:
         )
 
     def next_step(self) -> str:
+        if self._folder.waiting:
+            return f"{needs_whole_pool(self._folder, 'An audit')}."
         if len(self.owed):
             return f"Label the audit's images in the order drawn; the next is {self._folder.names[self.owed[0]]}."
         return (

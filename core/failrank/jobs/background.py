@@ -16,6 +16,18 @@ from failrank.records import Curve
 # How long a cancelled worker gets to clean up.
 GRACE_SECONDS = 3.0
 _TELLING_SECONDS = 3.0
+_NICENESS = 19
+
+
+def worker_environment() -> dict[str, str]:
+    numba_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "failrank" / "numba"
+    # Threads that spin for long crawl once labeling takes a core from one of them.
+    return {"NUMBA_CACHE_DIR": str(numba_cache), "GOMP_SPINCOUNT": "5000", **os.environ}
+
+
+def yield_to_labeling() -> None:
+    if hasattr(os, "nice"):
+        os.nice(_NICENESS)
 
 
 @dataclass(frozen=True)
@@ -40,14 +52,12 @@ class Job:
         self._progress = JobStatus()
         self._cancelled = False
         self._started = self._stage_started = time.monotonic()
-        numba_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "failrank" / "numba"
         self._process = subprocess.Popen(
             # -P: a stray random.py or torch.py in the user's folder must not shadow a library.
             [sys.executable, "-P", "-m", "failrank.jobs.worker", task, json.dumps(arguments)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            # Threads that spin for long crawl once labeling takes a core from one of them.
-            env={"NUMBA_CACHE_DIR": str(numba_cache), "GOMP_SPINCOUNT": "5000", **os.environ},
+            env=worker_environment(),
         )
         self._follower = threading.Thread(target=self._follow, daemon=True)
         self._follower.start()

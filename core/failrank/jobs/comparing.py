@@ -15,6 +15,7 @@ from failrank.jobs.auditing import Survey
 from failrank.jobs.costly import CostlySignals
 from failrank.jobs.derived import load_signals
 from failrank.jobs.kept import keep, kept
+from failrank.jobs.staged.partial import partial_notes
 from failrank.jobs.truth import load_truth
 from failrank.ranking.ranker import Ranker
 from failrank.ranking.registry import selector_named
@@ -54,7 +55,7 @@ def compare(folder: ProjectFolder, request: Request, progress: Progress, module:
     run = {"replay": _replays, "audit": _on_audit, "picks": _picks}[request.mode]
     result = run(folder, request, names, signals, costly, progress)
     options = {name: int(value) for name, value in asdict(request.options).items()}
-    return options | result | {"version": version, "notes": notes + result["notes"]}
+    return options | result | {"version": version, "notes": [*partial_notes(folder), *notes, *result["notes"]]}
 
 
 def _replays(

@@ -1,27 +1,34 @@
-"""Making a project. Quick checks come first, and it appears only once everything is computed."""
+"""Making a project. Quick checks come first, and it appears only once it can rank: its pool, or a first slice."""
 
 import logging
+import os
 import uuid
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import Image
 
+from failrank.devices import VARIABLE
 from failrank.errors import FailrankError
 from failrank.formats.labels.reading import has_hunted_rows
 from failrank.jobs.class_names import ClassNames
 from failrank.jobs.derived import load_signals
 from failrank.jobs.draft_sources import DraftSources
-from failrank.jobs.indexing import Index, index_images, sample_images
+from failrank.jobs.indexing import Index, index_images, sample_images, unreadable_among
 from failrank.jobs.kept import keep
 from failrank.jobs.model_checks import MODEL_CHECK, inspect_new_model, model_warnings
 from failrank.jobs.model_spec import model_settings, prepare_model
 from failrank.jobs.pool import Pool
-from failrank.jobs.recipe import Recipe, user_path
+from failrank.jobs.recipe import Recipe, cluster_named, user_path
+from failrank.jobs.staged.control import index_in_background, owner_of
+from failrank.jobs.staged.first_slice import in_random_order, index_first_slice
 from failrank.jobs.truth import chosen_by_a_selector
-from failrank.records import DEFAULT_ENCODER, UNANSWERED, Progress
+from failrank.records import DEFAULT_ENCODER, UNANSWERED, Floats, Progress
+from failrank.store.backlog import Known, Run
+from failrank.store.catalog import open_backlog
 from failrank.store.drafts import journal_beside, new_project_folder
 from failrank.store.folder import ProjectFolder, write_catalog
 from failrank.store.label_log import LabelLog
@@ -29,7 +36,6 @@ from failrank.store.metadata import store_metadata, store_source_metadata
 from failrank.store.settings import ContextKind, Location, Settings
 
 if TYPE_CHECKING:
-    from failrank.models.classifier import Classifier
     from failrank.models.encoder import Encoder
 
 _log = logging.getLogger("failrank")
@@ -41,6 +47,16 @@ _WEAK_CONTEXT = (
 )
 
 
+@dataclass(frozen=True)
+class _Rest:
+    """What a first slice leaves. `given` holds the user's arrays, with a row for each of `order`."""
+
+    order: list[str]
+    waiting: int
+    given: dict[str, Floats]
+    rate: float
+
+
 def create_project(path: Path, recipe: Recipe, progress: Progress) -> None:
     recipe.check()
     with new_project_folder(path) as draft:
@@ -50,6 +66,8 @@ def create_project(path: Path, recipe: Recipe, progress: Progress) -> None:
         except FailrankError as error:
             raise FailrankError(sources.in_users_terms(str(error))) from error
     _log_outcome(notes, set_aside)
+    if recipe.background:
+        index_in_background(ProjectFolder(path), recipe.ray)
 
 
 def _fill(
@@ -76,16 +94,31 @@ def _fill(
     labels, truth = (pool.read_answers(file, classes) for file in (recipe.labels, recipe.truth))
     if recipe.truth is not None and len(truth) < len(pool.listed) and has_hunted_rows(user_path(recipe.truth)):
         raise chosen_by_a_selector(user_path(recipe.truth))
-    inspection = None
-    if classifier and pool.root:
-        fair = {} if recipe.labels is None or has_hunted_rows(user_path(recipe.labels)) else labels
-        labeled_set = sources.roots.get("holdout") or sources.roots.get("train")
-        inspection = inspect_new_model(classifier, classes, pool.root, sample, fair, labeled_set, progress)
-        notes += inspection["warnings"]
+    fair = classifier is not None and recipe.labels is not None and not has_hunted_rows(user_path(recipe.labels))
+
+    def inspect(on_labels: bool) -> dict[str, Any] | None:
+        if not (classifier and pool.root):
+            return None
+        labeled_set = (sources.roots.get("holdout") or sources.roots.get("train")) if on_labels else None
+        tried = labels if fair and on_labels else {}
+        found = inspect_new_model(classifier, classes, pool.root, sample, tried, labeled_set, progress)
+        notes.extend(found["warnings"])
+        return found
+
+    inspection = None if recipe.background else inspect(on_labels=True)
     encoder, side = _load_encoder(recipe, sample, notes, progress)
     context = _context_kind(recipe, encoder, notes)
 
-    index = _index_pool(pool, classifier, encoder, context == "model", journal_beside(draft), notes, progress)
+    def index_these(items: list[str], progress: Progress) -> Index:
+        assert pool.root is not None
+        # A cluster takes longer to start than the first slice may.
+        cluster = None if recipe.background else cluster_named(recipe.ray)
+        journal = journal_beside(draft)
+        return index_images(pool.root, items, classifier, encoder, context == "model", journal, progress, cluster)
+
+    index, rest = _index_pool(pool, index_these, recipe.background, notes, progress)
+    if recipe.background:
+        inspection = inspect(on_labels=rest is None)  # Or else the indexer does that.
     if model is not None and index.probs is not None:
         model = replace(model, witness=index.probs[:_WITNESSES].max(axis=1).tolist())
     settings = Settings(
@@ -105,6 +138,11 @@ def _fill(
     store_source_metadata(folder.database, {field: folder.by_row(values) for field, values in from_source.items()})
     _store(folder, index, labels, truth, pool.metadata)
     load_signals(folder, progress)
+    if rest:
+        folder.backlog.write(rest.order, Known(labels, truth, pool.metadata, from_source, fair), rest.given)
+        device, cluster = os.environ.get(VARIABLE), cluster_named(recipe.ray)
+        folder.backlog.put_run(Run(owner_of(path), device, cluster, rate=rest.rate))
+        open_backlog(folder, rest.waiting, len(rest.order), bool(labels))
     if inspection:
         keep(folder, MODEL_CHECK, inspection)
     codes = LabelLog(folder.database, len(folder.names)).answers().codes
@@ -140,26 +178,41 @@ def _context_kind(recipe: Recipe, encoder: "Encoder | None", notes: list[str]) -
 
 def _index_pool(
     pool: Pool,
-    classifier: "Classifier | None",
-    encoder: "Encoder | None",
-    keep_features: bool,
-    journal: Path,
+    index_these: Callable[[list[str], Progress], Index],
+    sliced: bool,
     notes: list[str],
     progress: Progress,
-) -> Index:
-    index = Index(names=pool.listed)
+) -> tuple[Index, _Rest | None]:
+    index, rest = Index(names=pool.listed), None
     if pool.root is not None:
-        missing = {name: reason for matrix in pool.given.values() for name, reason in matrix.missing().items()}
-        names = [name for name in pool.listed if name not in missing]
-        index = index_images(pool.root, names, classifier, encoder, keep_features, journal, progress)
-        index.unreadable |= missing | pool.set_aside
+        left_out = {name: reason for matrix in pool.given.values() for name, reason in matrix.missing().items()}
+        if sliced and any(matrix.skips_unreadable for matrix in pool.given.values()):
+            left_out = unreadable_among(pool.root, pool.listed, progress) | left_out
+        names = [name for name in pool.listed if name not in left_out]
+        if sliced:
+            index, rest = _first_slice(pool, names, index_these, progress)
+        else:
+            index = index_these(names, progress)
+        index.unreadable |= left_out | pool.set_aside
         if not index.names:
             raise FailrankError(f"{pool.root}: no image is both readable and named in the arrays")
     for kind, matrix in pool.given.items():
         setattr(index, kind, matrix.rows_for(index.names))
         if unused := matrix.unused_rows():
             notes.append(f"Rows of the {kind} that name no image in the folder were left out: {unused:,}.")
-    return index
+    return index, rest
+
+
+def _first_slice(
+    pool: Pool, names: list[str], index_these: Callable[[list[str], Progress], Index], progress: Progress
+) -> tuple[Index, _Rest | None]:
+    for matrix in pool.given.values():
+        matrix.settle(names)
+    order = in_random_order(names)
+    index, taken, rate = index_first_slice(order, index_these, progress)
+    if taken == len(order):
+        return index, None
+    return index, _Rest(order, len(order) - taken, {kind: m.rows_for(order) for kind, m in pool.given.items()}, rate)
 
 
 def _store(

@@ -13,6 +13,7 @@ from failrank.formats.labels.table import is_export
 from failrank.formats.labels.trees import write_folder, write_zip
 from failrank.formats.labels.writing import FORMATS, Format, choose_format
 from failrank.formats.names import ClassMatcher, ItemMatcher
+from failrank.jobs.staged.partial import not_indexed_yet, waiting_names
 from failrank.records import ANSWER_OF_CODE, SKIPPED, Event, outcome_of
 from failrank.store.catalog import item_digests
 from failrank.store.folder import ProjectFolder
@@ -26,8 +27,10 @@ _METADATA_EXTENSIONS = (".csv", ".jsonl", ".json", ".xlsx", ".parquet")
 
 def import_labels(folder: ProjectFolder, log: LabelLog, path: Path) -> int:
     """Store the labels in a file or a folder, all or nothing, as one step for `undo`. Returns how many changed."""
-    items = ItemMatcher(folder.names, folder.image_root(), item_digests(folder))
+    items = ItemMatcher([*folder.names, *waiting_names(folder)], folder.image_root(), item_digests(folder))
     codes = read_labels(path, items, ClassMatcher(folder.classes))
+    if early := [items.name(row) for row in codes if row >= len(folder.names)]:
+        raise not_indexed_yet(f"{path}: was not imported, as {len(early):,} of its images, such as {early[0]!r}, are")
     standing = log.answers().codes
     changed = {row: code for row, code in codes.items() if code != standing[row]}
     log.record(changed, "imported")
@@ -44,6 +47,8 @@ def export_labels(folder: ProjectFolder, log: LabelLog, path: Path, format: str 
         _write(export, chosen)
     except OSError as error:
         raise FailrankError(f"{path}: cannot be written: {cause_of(error)}") from error
+    if folder.waiting:
+        notes.append(f"Images that are not indexed yet were left out, with any labels for them: {folder.waiting:,}.")
     if not chosen.all_answers:
         classed = sum(bool(label) for _, label, *_ in export.rows)
         if others := len(export.rows) - classed:
@@ -103,13 +108,15 @@ def _gather(folder: ProjectFolder, log: LabelLog, path: Path, note: Callable[[st
     probs = (folder.versions.arrays(version) if version else folder.home_of("probs")).get("probs")
     predicted = None if probs is None else probs.argmax(axis=1).tolist()
     events, usable, names = _answered(folder, log), folder.usable(), folder.names
-    digests = item_digests(folder)
+    digests, row_of = item_digests(folder), folder.row_of
+    if folder.settings.images:  # Rows are in the order that the images arrived in.
+        events, row_of = sorted(events, key=lambda event: names[event.row]), dict(sorted(row_of.items()))
     return Export(
         path=path,
         classes=folder.classes,
         rows=[_exported(folder, event, predicted) for event in events],
         labels={names[event.row]: event.code for event in events if event.code >= 0 and usable[event.row]},
-        digests={name: digests[row] for name, row in folder.row_of.items()},
+        digests={name: digests[row] for name, row in row_of.items()},
         root=folder.image_root(),
         note=note,
     )

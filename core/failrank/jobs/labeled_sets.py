@@ -11,6 +11,7 @@ from failrank.errors import FailrankError
 from failrank.formats.metadata_csv import read_metadata
 from failrank.formats.names import ClassMatcher, ItemMatcher
 from failrank.images.scan import list_images
+from failrank.jobs.staged.partial import check_complete
 from failrank.records import Ints, Progress, no_progress
 from failrank.sources.opening import open_labeled_set
 from failrank.store.folder import ProjectFolder
@@ -55,6 +56,8 @@ def attach(
     """Give a project any of these, in place of what it has. Returns notes."""
     if train is None and holdout is None and metadata is None:
         raise FailrankError("give a training set, a holdout or a metadata file")
+    if metadata:
+        check_complete(folder, "adding metadata")
     check_apart(holdout or folder.holdout_root(), train or folder.training_root(), folder.source())
     fields, notes = read_metadata(metadata, ItemMatcher(folder.names, folder.image_root())) if metadata else ({}, [])
     try:

@@ -81,16 +81,25 @@ class AlignedMatrix:
             return {}
         return {name: f"has no row in {self._matrix.origin}" for name in self._listed if name not in self._row_of}
 
+    @property
+    def skips_unreadable(self) -> bool:
+        """Whether no row can be told until it is known which files are readable."""
+        return self._row_of is None
+
     def unused_rows(self) -> int:
         return 0 if self._row_of is None else len(self._matrix.values) - len(self._row_of)
 
+    def settle(self, readable: Sequence[str]) -> dict[str, int]:
+        """The row of each item. The user's own pipeline may have left out the unreadable files too."""
+        if self._row_of is None:
+            if len(self._matrix.values) != len(readable):
+                raise self._wrong_count(len(readable))
+            self._row_of = {name: row for row, name in enumerate(readable)}
+        return self._row_of
+
     def rows_for(self, readable: Sequence[str]) -> Floats:
-        if self._row_of is not None:
-            return self._matrix.values[[self._row_of[name] for name in readable]]
-        # The user's own pipeline may have left out the unreadable files too.
-        if len(self._matrix.values) != len(readable):
-            raise self._wrong_count(len(readable))
-        return self._matrix.values
+        row_of = self.settle(readable)
+        return self._matrix.values[[row_of[name] for name in readable]]
 
     def _match(self, names: list[str], items: ItemMatcher) -> dict[str, int]:
         row_of: dict[str, int] = {}

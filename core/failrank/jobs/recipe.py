@@ -32,8 +32,15 @@ class Recipe:
     std: float | Sequence[float] | None = None
     metadata: PathLike | None = None
     weights: PathLike | None = None
+    background: bool = False
+    ray: str | None = None
 
     def check(self) -> None:
+        if self.background and self.model is not None and not is_path(self.model):
+            raise FailrankError(
+                "background: a module that is passed in memory cannot go to another process; give it as file.py:factory"
+            )
+        cluster_named(self.ray)
         if (self.model is None) == (self.probs is None):
             raise FailrankError("give either a model or its probabilities (probs), and not both")
         if self.model is not None and self.images is None:
@@ -46,6 +53,13 @@ class Recipe:
             raise FailrankError("an encoder needs a folder of images to run on")
         folders = (self.holdout, self.train, self.images)
         check_apart(*(None if folder is None else user_path(folder) for folder in folders))
+
+
+def cluster_named(ray: object) -> str | None:
+    """The address of a Ray cluster, or None for this machine."""
+    if ray is not None and not (isinstance(ray, str) and ray.strip()):
+        raise FailrankError(f"ray: must be a cluster's address, or none, not {ray!r:.60}")
+    return None if ray in (None, "none") else str(ray)
 
 
 def is_path(value: object) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 from failrank.errors import FailrankError
 from failrank.formats.labels.reading import has_hunted_rows, read_labels
 from failrank.formats.names import ClassMatcher, ItemMatcher
+from failrank.jobs.staged.partial import waiting_names
 from failrank.records import UNANSWERED, Ints, Mask, is_verdict
 from failrank.store.folder import ProjectFolder
 from failrank.store.label_log import LabelLog
@@ -30,7 +31,9 @@ def load_truth(folder: ProjectFolder, file: Path | None, usable: Mask) -> Truth:
     """From the file, or else as given when the project was made."""
     codes = np.full(len(folder.names), UNANSWERED, dtype=np.int32)
     if file is not None:
-        given = read_labels(file, ItemMatcher(folder.names, folder.image_root()), ClassMatcher(folder.classes))
+        items = ItemMatcher([*folder.names, *waiting_names(folder)], folder.image_root())
+        given = read_labels(file, items, ClassMatcher(folder.classes))
+        given = {row: code for row, code in given.items() if row < len(codes)}
         codes[list(given)] = list(given.values())
     elif (stored := folder.inputs.get("truth")) is not None:
         codes[:] = stored

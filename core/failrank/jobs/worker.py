@@ -13,17 +13,16 @@ from typing import Any
 
 from failrank.errors import FailrankError
 from failrank.jobs import comparing, costly, creation, demo, derived, kept, recipe
-from failrank.jobs.background import GRACE_SECONDS
+from failrank.jobs.background import GRACE_SECONDS, yield_to_labeling
 from failrank.jobs.model_checks import MODEL_CHECK, inspect_model
 from failrank.jobs.report.building import build_report
 from failrank.jobs.retraining import promotion
 from failrank.jobs.retraining.simulation_request import Simulation
+from failrank.jobs.staged.partial import check_complete
 from failrank.jobs.sync.syncing import sync_project
 from failrank.ranking.selector import Options
 from failrank.store.folder import ProjectFolder
 from failrank.training.plan import Training
-
-_NICENESS = 19
 
 
 def _run(task: str, arguments: dict[str, Any], report: Callable[..., None]) -> None:
@@ -56,6 +55,7 @@ def _run(task: str, arguments: dict[str, Any], report: Callable[..., None]) -> N
         folder = ProjectFolder(path)
         kept.keep(folder, "report", {"state": arguments["state"], **build_report(folder, progress)})
     elif task == "round":
+        check_complete(ProjectFolder(path), "retraining")
         progress("Loading PyTorch", 0, 0)
         from failrank.jobs.retraining.real_round import retrain
 
@@ -66,7 +66,7 @@ def _run(task: str, arguments: dict[str, Any], report: Callable[..., None]) -> N
     elif task == "simulate":
         from failrank.jobs.retraining.learning_curves import simulate_rounds
 
-        folder = ProjectFolder(path)
+        check_complete(folder := ProjectFolder(path), "retraining")
         comparing.keep_comparison(folder, simulate_rounds(folder, Simulation.from_values(arguments), progress))
     else:
         raise FailrankError(f"unknown task {task!r}")
@@ -85,8 +85,7 @@ def main() -> int:
     os.dup2(2, 1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    if hasattr(os, "nice"):
-        os.nice(_NICENESS)  # Labeling comes first.
+    yield_to_labeling()
 
     def report(**fields: object) -> None:
         print(json.dumps(fields), file=reports)

@@ -1,5 +1,7 @@
 """A folder of arrays: memory-mapped, written atomically, never pickled."""
 
+from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,7 @@ from numpy.typing import NDArray
 from failrank.files import atomic_write
 from failrank.records import UNANSWERED, UNUSED
 
-# A sync writes these longer before it stores its new items.
+# These are written longer before the new items are stored.
 _GROWING = ("probs", "embeddings")
 # These were written before a sync's items came, and hold this for them.
 _FILLERS = {"truth": UNANSWERED, "labels": UNANSWERED, "use": UNUSED}
@@ -28,16 +30,46 @@ class ArrayFolder:
 
     def get(self, name: str) -> NDArray[Any] | None:
         """The array, read-only, or None if it is missing or damaged."""
-        try:
-            array = np.asarray(np.load(self.path(name), mmap_mode="r", allow_pickle=False))
-        except (OSError, ValueError, EOFError):
+        if (array := _mapped(self.path(name))) is None:
             return None
-        if array.ndim and name in _GROWING:
+        if name in _GROWING:
             array = array[: self._rows]
         elif array.ndim == 1 and name in _FILLERS and len(array) != self._rows:
             array = np.pad(array, (0, self._rows), constant_values=_FILLERS[name])[: self._rows]
         return array if array.shape[:1] == (self._rows,) else None
 
+    def leading_rows(self, name: str) -> NDArray[Any] | None:
+        """Of an array that may have fewer rows than the pool, or more."""
+        return None if (array := _mapped(self.path(name))) is None else array[: self._rows]
+
+    def append(self, name: str, rows: NDArray[Any]) -> bool:
+        """Write rows past the last, where no reader looks yet. False if there is no array to add to."""
+        if (old := self.get(name)) is None:
+            return False
+        header = np.lib.format.header_data_from_array_1_0(old := np.ascontiguousarray(old))
+        with atomic_write(self.path(name)) as stream:
+            np.lib.format.write_array_header_1_0(stream, header | {"shape": (len(old) + len(rows), *old.shape[1:])})
+            for part in (old, np.ascontiguousarray(rows, old.dtype).reshape(len(rows), *old.shape[1:])):
+                stream.write(part.data)
+        return True
+
+    def drop_shorter(self, spared: Collection[str]) -> None:
+        """Delete the arrays, under any key, that were made for fewer rows."""
+        for file in set(self.folder.glob("*.npy")) - set(map(self.path, spared)):
+            array = _mapped(file)
+            if array is not None and len(array) < self._rows:
+                del array
+                with suppress(OSError):  # Windows keeps a file that is mapped.
+                    file.unlink()
+
     def put(self, name: str, array: NDArray[Any]) -> None:
         with atomic_write(self.path(name)) as stream:
             np.save(stream, array, allow_pickle=False)
+
+
+def _mapped(path: Path) -> NDArray[Any] | None:
+    try:
+        array = np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
+    except (OSError, ValueError, EOFError):
+        return None
+    return array if array.ndim else None

@@ -16,8 +16,8 @@ _WITH_DRAWS = "SELECT id, token FROM audits WHERE EXISTS (SELECT 1 FROM draws WH
 
 
 class Audits:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, item_count: int) -> None:
+        self._database, self._item_count = database, item_count
         self._read: dict[str, Audit] = {}
 
     def all(self) -> list[Audit]:
@@ -25,7 +25,7 @@ class Audits:
         with self._database.reading() as connection:
             stored = connection.execute(_WITH_DRAWS).fetchall()
             self._read = read = {token: self._read.get(token) or _read(connection, number) for number, token in stored}
-        return list(read.values())
+        return [audit for audit in read.values() if audit.pool_size <= self._item_count]  # The pool may have grown.
 
     def add(self, draw: Callable[[int], Audit], seed: int, version: int) -> Audit:
         """`draw` is given the audit's number under the write lock, so that no two audits share their chance."""
@@ -58,9 +58,9 @@ class Audits:
 
     def hunted_draws(self) -> list[tuple[int, int]]:
         """The row and action of each answer to a drawn item that a selector asked for."""
-        query = "SELECT row, action FROM draws CROSS JOIN events USING (row) WHERE selector != ?"
+        query = "SELECT row, action FROM draws CROSS JOIN events USING (row) WHERE selector != ? AND row < ?"
         with self._database.reading() as connection:
-            return connection.execute(query, [REVIEW]).fetchall()
+            return connection.execute(query, [REVIEW, self._item_count]).fetchall()
 
 
 def _read(connection: sqlite3.Connection, number: int) -> Audit:

@@ -1,5 +1,6 @@
 """A project folder: what it holds, and the catalog that a new one starts with."""
 
+import copy
 import hashlib
 import json
 import re
@@ -17,6 +18,7 @@ from failrank.files import content_digest
 from failrank.records import Ints, Mask
 from failrank.store.arrays import ArrayFolder
 from failrank.store.audits import Audits
+from failrank.store.backlog import Backlog
 from failrank.store.database import Database, get_setting, put_setting
 from failrank.store.settings import Location, Settings
 from failrank.store.versions import Versions
@@ -25,8 +27,10 @@ _INPUTS, _CACHE, _VERSIONS, _DATABASE = "inputs", "cache", "versions", "failrank
 # The database goes in last: a folder is a project once it has one.
 PARTS = (_INPUTS, _CACHE, _VERSIONS, _DATABASE)
 JOURNAL = "indexed"
-# Settings that not every project has: where its images were unpacked or listed from, and a token of its last sync.
+# Settings that not every project has: where its images were unpacked or listed from, and a token of its items.
 SOURCE, CATALOG = "source", "catalog"
+# A token of the last sync that renamed items; and while some wait to be indexed, "waiting" of "total".
+NAMING, BACKLOG = "naming", "backlog"
 _RETIRED = "/.removed/"
 _IMAGES_COMPARED = 15
 
@@ -55,17 +59,44 @@ class ProjectFolder:
         with self.database.reading() as connection:
             self.classes: list[str] = [name for (name,) in connection.execute("SELECT name FROM classes ORDER BY id")]
             self.names: list[str] = [name for (name,) in connection.execute("SELECT name FROM items ORDER BY row")]
-            self.catalog = get_setting(connection, CATALOG)
-        self.removed: Mask = np.array([name.startswith(_RETIRED) for name in self.names])
+            self.catalog, self.naming = get_setting(connection, CATALOG), get_setting(connection, NAMING)
+            self.waiting: int = (get_setting(connection, BACKLOG) or {}).get("waiting", 0)
         self.journal = self.path / _CACHE / JOURNAL
-        self.inputs = ArrayFolder(self.path / _INPUTS, len(self.names))
-        self.versions = Versions(self.path / _VERSIONS, self.database, len(self.names))
-        self.audits = Audits(self.database)
-        self.settings, fingerprint = self._read_settings()
-        self.cache = ArrayFolder(self.path / _CACHE, len(self.names), key=fingerprint)
+        self.backlog = self.backlog_of(self.path)
+        self.settings, self._fingerprint = self._read_settings()
+        self._size_parts()
         # Unlike the id, this tells a copy from its original.
         self.identity = f"{self.settings.id}-{hashlib.sha256(bytes(self.path)).hexdigest()[:8]}"
         self._image_root: Path | None = None
+
+    def _size_parts(self) -> None:
+        rows = len(self.names)
+        self.removed: Mask = np.array([name.startswith(_RETIRED) for name in self.names])
+        self.inputs = ArrayFolder(self.path / _INPUTS, rows)
+        self.versions = Versions(self.path / _VERSIONS, self.database, rows)
+        self.audits = Audits(self.database, rows)
+        self.cache = ArrayFolder(self.path / _CACHE, rows, key=self._fingerprint)
+        # For arrays that change throughout when the pool grows, so that the new ones can lie beside those in use.
+        self.sized_cache = ArrayFolder(self.path / _CACHE, rows, key=f"{rows}-{self._fingerprint}")
+
+    def grown_by(self, names: Sequence[str]) -> "ProjectFolder":
+        """As it will be once these items are added, to write their arrays first."""
+        grown = copy.copy(self)
+        grown.names = [*self.names, *names]
+        vars(grown).pop("row_of", None)
+        grown._size_parts()
+        return grown
+
+    @staticmethod
+    def backlog_of(path: Path) -> Backlog:
+        return Backlog(path / _INPUTS / BACKLOG)
+
+    def indexing_counts(self) -> tuple[int, int, int] | None:
+        """As they stand now: the items, the images that wait, and all that were listed. None if none waits."""
+        with self.database.reading() as connection:
+            (last,) = connection.execute("SELECT max(row) FROM items").fetchone()
+            backlog = get_setting(connection, BACKLOG)
+        return (last + 1, backlog["waiting"], backlog["total"]) if backlog else None
 
     def reload_settings(self) -> None:
         self.settings = self._read_settings()[0]
@@ -88,7 +119,7 @@ class ProjectFolder:
         copies = (
             path for path in self.inputs.folder.glob("*") if re.fullmatch(rf"{part}-(0|[0-9a-f]{{8}})", path.name)
         )
-        return [copy for copy in copies if not any(root.is_relative_to(copy) for root in used)]
+        return [path for path in copies if not any(root.is_relative_to(path) for root in used)]
 
     def forget_kept_results(self) -> None:
         """Those that name items."""
@@ -126,11 +157,11 @@ class ProjectFolder:
         if self.settings.images and not (self._image_root and self._image_root.is_dir()):
             beside, original = self.settings.images.candidates(self.path)
             own_copy = self.settings.images.relative.startswith(f"{_INPUTS}/")
-            self._image_root = beside if own_copy or beside == original or self._holds_images(beside) else original
+            self._image_root = beside if own_copy or beside == original or self.holds_images(beside) else original
         return self._image_root
 
     def move_image_root(self, root: Path) -> None:
-        if not self._holds_images(root):
+        if not self.holds_images(root):
             raise FailrankError(f"{root}: does not hold this project's images, such as {next(iter(self.row_of))}")
         in_place = self.source() == self.image_root()
         self._update_settings(replace(self.settings, images=Location.of(root, self.path)))
@@ -165,7 +196,7 @@ class ProjectFolder:
             connection.executemany("UPDATE settings SET value = ? WHERE key = ?", changes)
         self.settings = settings
 
-    def _holds_images(self, root: Path) -> bool:
+    def holds_images(self, root: Path) -> bool:
         rows = np.flatnonzero(~self.removed)
         query, rows = "SELECT name, digest FROM items WHERE row = ?", rows[:: len(rows) // _IMAGES_COMPARED + 1]
         with self.database.reading() as connection:

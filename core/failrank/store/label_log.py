@@ -49,7 +49,7 @@ class LabelLog:
 
     def __init__(self, database: Database, item_count: int) -> None:
         self.annotator = login_name()
-        self._database = database
+        self._database, self._item_count = database, item_count
         # The id and token of the last action read, and the answers up to it. In a list, which `by` shares.
         self._start = (0, "", Answers.none(item_count))
         self._known = [self._start]
@@ -133,7 +133,7 @@ class LabelLog:
     def latest_action(self) -> tuple[Event, int] | None:
         """One event of this labeler's latest change to the labels, and how many it has."""
         with self._database.reading() as connection:
-            for event in read_events(connection, f"{_OWN} ORDER BY action DESC LIMIT 1", self.annotator):
+            for event in self._events(connection, f"{_OWN} ORDER BY action DESC LIMIT 1", self.annotator):
                 return event, len(connection.execute(_TOUCHED, [event.action.id]).fetchall())
         return None
 
@@ -146,7 +146,7 @@ class LabelLog:
             events = [
                 event
                 for table in ("events", "opinions")
-                for event in read_events(connection, _NEWEST_IN_BROWSER, self.annotator, browser, limit, table=table)
+                for event in self._events(connection, _NEWEST_IN_BROWSER, self.annotator, browser, limit, table=table)
             ]
         by_action = {event.action.id: event for event in events}  # An opinion that became the label is in both.
         return list(takewhile(_is_key_press, [by_action[action] for action in sorted(by_action, reverse=True)[:limit]]))
@@ -154,7 +154,7 @@ class LabelLog:
     def history(self, limit: int) -> list[Event]:
         """The latest events, newest first, undone ones included."""
         with self._database.reading() as connection:
-            return read_events(connection, "ORDER BY action DESC, row DESC LIMIT ?", limit)
+            return self._events(connection, "ORDER BY action DESC, row DESC LIMIT ?", limit)
 
     def ever_labeled(self) -> list[bool]:
         """By row, whether it has a class now, or was given one before it left the pool."""
@@ -173,8 +173,16 @@ class LabelLog:
     def standing(self) -> list[Event]:
         """The event behind each item's answer, in row order."""
         with self._database.reading() as connection:
-            events = read_events(connection, f"WHERE NOT {undone()} ORDER BY row, action")
+            events = self._events(connection, f"WHERE NOT {undone()} ORDER BY row, action")
         return [event for event in {event.row: event for event in events}.values() if event.code != UNANSWERED]
+
+    def _events(
+        self, connection: sqlite3.Connection, clause: str, *values: object, table: str = "events"
+    ) -> list[Event]:
+        """Without those of rows that were added since this log was opened."""
+        return [
+            event for event in read_events(connection, clause, *values, table=table) if event.row < self._item_count
+        ]
 
 
 def _promote_opinions(connection: sqlite3.Connection, undone_action: int) -> None:

@@ -1,6 +1,7 @@
 """What a user knows of the items besides their class, such as the camera or the day: text, by field and row."""
 
 import hashlib
+import sqlite3
 from collections.abc import Mapping
 
 from failrank.store.database import Database, get_setting, put_setting
@@ -23,9 +24,7 @@ def metadata_fields(database: Database) -> list[str]:
 
 def store_source_metadata(database: Database, fields: Mapping[str, Mapping[int, str]]) -> None:
     """Only the fields that have changed in the source, since a user may have attached better ones."""
-    digests = {
-        name: hashlib.sha256(ascii(sorted(cells.items())).encode()).hexdigest() for name, cells in fields.items()
-    }
+    digests = _digests(fields)
     with database.reading() as connection:
         known = get_setting(connection, _FROM_SOURCE) or {}
     store_metadata(database, {name: cells for name, cells in fields.items() if digests[name] != known.get(name)})
@@ -38,4 +37,17 @@ def store_metadata(database: Database, fields: Mapping[str, Mapping[int, str]]) 
     with database.writing() as connection:
         for field, values in fields.items():
             connection.execute("DELETE FROM metadata WHERE field = ?", [field])
-            connection.executemany("INSERT INTO metadata VALUES (?, ?, ?)", [(field, *cell) for cell in values.items()])
+            add_cells(connection, field, values)
+
+
+def add_cells(connection: sqlite3.Connection, field: str, values: Mapping[int, str]) -> None:
+    connection.executemany("INSERT INTO metadata VALUES (?, ?, ?)", [(field, *cell) for cell in values.items()])
+
+
+def note_source_metadata(connection: sqlite3.Connection, fields: Mapping[str, Mapping[int, str]]) -> None:
+    """As what the source holds, for a later sync to compare with."""
+    put_setting(connection, _FROM_SOURCE, _digests(fields))
+
+
+def _digests(fields: Mapping[str, Mapping[int, str]]) -> dict[str, str]:
+    return {name: hashlib.sha256(ascii(sorted(cells.items())).encode()).hexdigest() for name, cells in fields.items()}

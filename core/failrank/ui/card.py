@@ -19,7 +19,7 @@ from failrank.ui.leases import HEARTBEAT_SECONDS
 from failrank.ui.offers import make_offer
 from failrank.ui.outbox import store_outbox
 from failrank.ui.pictures import LARGE, THUMBNAIL, picture
-from failrank.ui.session import Session
+from failrank.ui.session import Session, layout_mark
 from failrank.workspace import Workspace
 
 Json = dict[str, Any]
@@ -70,7 +70,8 @@ def reply_to(request: Json | None, session: Session, ranked_by: str) -> Json:
     return {
         "project": project,
         "labeler": log.annotator,
-        "catalog": workspace.folder.catalog,
+        "naming": workspace.folder.naming,
+        "indexing": workspace.folder.waiting > 0,
         "projectName": workspace.folder.path.name,
         "replyTo": request["id"],
         "acknowledged": acknowledged,
@@ -193,7 +194,7 @@ def _map_data(workspace: Workspace, method: str, positions: Floats | None, answe
         return chosen.astype(np.float64).round(3).tolist()
 
     failures = np.flatnonzero(is_failure(answers.codes, workspace.signals.predicted))
-    key = f"map:{method}"
+    key = f"map:{method}:{len(positions)}:{layout_mark(positions)}"
     return {
         "key": key,
         "pool": None if key in have else points(positions[:: len(positions) // (_MAP_POINTS + 1) + 1]),

@@ -55,7 +55,9 @@ def show_compare_page() -> None:
         return
     if result is None:
         unaudited = mode == "audit" and not workspace.survey().parts
-        notice("This needs an audit. Label some audit images on the Label page." if unaudited else _NEXT_STEP[mode])
+        when = " once indexing is complete" if workspace.folder.waiting else ""
+        step = f"This needs an audit. Label some audit images on the Label page{when}."
+        notice(step if unaudited else _NEXT_STEP[mode])
         return
     remark(comparison_of(result))
     for note in result["notes"]:

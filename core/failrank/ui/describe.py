@@ -22,6 +22,7 @@ FIGURES = {
     "confusions": ("Confusions", 0, "Distinct (true, predicted) pairs among the failures found"),
     "seconds": ("Seconds", 2, "The time of one replay, without computing a costly signal"),
 }
+_INDEXING_STATES = {"running": "", "paused": "Paused: ", "interrupted": "Cut off: ", "failed": "Failed: "}
 _CONTEXTS = {
     "given": "embeddings given with the project",
     "model": "the model's own features",
@@ -85,6 +86,19 @@ def sync_of(changes: Mapping[str, Any]) -> str:
     put_by = f" Labels of removed or changed images: {changes['labels_put_by']:,}. They return if the images do."
     summary = f"{', '.join(counts) or 'Nothing has changed'}. The pool has {counted(changes['items'], 'image')}."
     return summary + put_by * bool(changes["labels_put_by"])
+
+
+def indexing_of(indexing: Mapping[str, Any]) -> str:
+    left = indexing["seconds_left"]
+    time = "" if left is None else f", about {duration(max(left, 1))} left"
+    counts = f"{indexing['done']:,} of {indexing['total']:,} images indexed{time}"
+    return f"{_INDEXING_STATES[indexing['state']]}{counts}. {indexing['ready']:,} can be labeled now."
+
+
+def duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
 
 
 def audit_score_rows(result: Mapping[str, Any]) -> list[list[str]]:

@@ -7,6 +7,7 @@ from failrank.ui.access import is_shared
 from failrank.ui.card import chosen_selector, reply_to
 from failrank.ui.components import mount, state_of
 from failrank.ui.history import show_history
+from failrank.ui.indexing_view import indexing_line
 from failrank.ui.outbox import collect_outbox
 from failrank.ui.page import ready_session
 from failrank.ui.selector_options import option_inputs
@@ -31,9 +32,11 @@ def show_label_page() -> None:
         version = f", model version {session.workspace.version}" if session.workspace.version else ""
         st.text(f"{session.workspace.folder.path.name}{version}")
         if session.region is not None and view == "Queue":
-            remark(f"The queue is restricted to {session.region.title}.")
+            newer = " and newer ones like them" if session.region.newer or session.workspace.folder.waiting else ""
+            remark(f"The queue is restricted to {session.region.title}{newer}.")
             st.button("Use the whole pool", on_click=setattr, args=(session, "region", None))
         st.space("stretch")
+        indexing_line(session.workspace.folder)
         if view == "Queue":
             _options(session)
         name_control()
@@ -59,9 +62,8 @@ def _options(session: Session) -> None:
 @st.fragment
 def _card(session: Session, version: int) -> None:
     with showing_errors():
-        if session.workspace.refresh().version != version or not session.workspace.is_ready():  # Promoted, or synced.
+        if session.follow_pool().version != version or not session.workspace.is_ready():  # Promoted, or cache lost.
             st.rerun()
-        session.follow_sync()
         key = f"card-{session.workspace.folder.identity}"
         request = state_of(key, "request")
         # Always there, so that the card keeps its place on the page and is not mounted anew.

@@ -82,7 +82,7 @@ def _form(busy: bool) -> None:
         if not folder.strip():
             raise FailrankError("Give a folder for the new project.")
         given = {name: value.strip() if isinstance(value, str) else value for name, value in fields.items()}
-        _start("create", folder.strip(), **{name: value for name, value in given.items() if value})
+        _start("create", folder.strip(), background=True, **{name: value for name, value in given.items() if value})
 
 
 def _further_fields() -> dict[str, Any]:

@@ -42,13 +42,13 @@ def make_offer(session: Session, request: dict[str, Any], selector: str) -> Offe
         # A second opinion is leased apart from the first answer, so that an undo gets its image back.
         free = np.ones(len(unlabeled), dtype=bool)
         leased = (key for key in taken if isinstance(key, tuple) and isinstance(key[0], int))
-        free[[row for row, was_unlabeled in leased if unlabeled[row] == was_unlabeled]] = False
+        free[[row for row, was_unlabeled in leased if row < len(free) and unlabeled[row] == was_unlabeled]] = False
         left = int(np.sum(unlabeled & ~workspace.folder.removed))
         # Near the end, the rest is shared out.
         length = min(max(left // (2 * others + 2), 2), _QUEUE_LENGTH) if others else _QUEUE_LENGTH
         among = free & session.region.members if session.region else free
         ranking = workspace.rank(length if tab else 0, selector, session.options, among=among, background=True)
-        wanted = request["wantsAudit"] and session.region is None
+        wanted = request["wantsAudit"] and session.region is None and not workspace.folder.waiting
         survey, audits, audit = _audit_rows(session, taken, free, wanted, min(length, _AUDIT_LENGTH))
         skipped = survey.skipped[free[survey.skipped]][:_AUDIT_LENGTH].tolist() if request["wantsSkipped"] else []
         mixed = zip_longest(ranking.rows.tolist(), _second_opinions(session, among) if tab else [])

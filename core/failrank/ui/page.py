@@ -36,11 +36,10 @@ def ready_session() -> Session | None:
         st.write("Make one from your images and your classifier, or try the demo.")
         st.page_link(page_path("project"), label="Go to the Project page", icon=":material/arrow_forward:")
         return None
-    workspace = session.workspace.refresh()
-    session.follow_sync()
+    workspace = session.follow_pool()
     if not workspace.is_ready():
         st.subheader("Computing the project's cache again", anchor=False)
-        st.write("The pool has grown, or the cache was deleted. Your labels are safe.")
+        st.write("It was deleted, or is from an earlier release. Your labels are safe.")
         job_panel(workspace.rebuild_job(), restart=lambda: workspace.rebuild_job(restart=True))
         return None
     return session

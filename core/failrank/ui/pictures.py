@@ -16,7 +16,9 @@ THUMBNAIL = 160
 def picture(workspace: Workspace, row: int, side: int) -> str:
     """The image within `side` pixels, or a card that says why there is none."""
     try:
-        return _encoded(workspace, int(row), side)
+        if not (slot := _slot(workspace.folder.identity, int(row), side)):
+            slot.append(encode(workspace.image(row, at_least=side), side))
+        return slot[0]
     except UnreadableImage as error:
         return placeholder(f"Cannot be read: {error.reason}")
     except FailrankError:
@@ -31,5 +33,6 @@ def file_picture(path: Path, digest: str, side: int) -> str:
 
 
 @lru_cache(maxsize=1024)
-def _encoded(workspace: Workspace, row: int, side: int) -> str:
-    return encode(workspace.image(row, at_least=side), side)
+def _slot(project: str, row: int, side: int) -> list[str]:
+    """Where a picture is kept. A workspace as the key would keep every earlier state of a growing pool alive."""
+    return []

@@ -8,6 +8,7 @@ from failrank.jobs.recipe import user_path
 from failrank.project import Project
 from failrank.ui.access import is_shared
 from failrank.ui.describe import context_of, counted, model_of, sync_of
+from failrank.ui.indexing_view import indexing_panel
 from failrank.ui.label_files import show_label_files
 from failrank.ui.labeled_sets import attach_form
 from failrank.ui.model_view import show_model_view
@@ -26,6 +27,8 @@ def show_project_page() -> None:
     with st.container(), showing_errors():
         open_created_project()
         session = current_session()
+        if session:
+            session.follow_pool()
     if session:
         collect_outbox(session.workspace)
     if is_shared():
@@ -52,14 +55,16 @@ def show_project_page() -> None:
 
 
 def _this_project(workspace: Workspace) -> None:
-    heading(workspace.refresh().folder.path.name)
+    heading(workspace.folder.path.name)
     if not is_shared():
         _moved_images(workspace)
+    with st.container():
+        indexing_panel(workspace.folder)
     if workspace.is_ready():
         _summary(workspace)
     else:
         notice(
-            "The pool has grown, or the cache was deleted. Open the Label page to compute it; your labels are safe.",
+            "The cache is missing. Open the Label page to compute it; your labels are safe.",
             "warning",
         )
     if workspace.folder.settings.images and not is_shared():
@@ -109,7 +114,8 @@ def _sync(workspace: Workspace) -> None:
     job = workspace.jobs.get("sync")
     with st.container(horizontal=True, vertical_alignment="center"):
         about = "Take in the images that were added, moved, changed or removed. A label follows its image's content."
-        if st.button("Sync the images", icon=":material/sync:", help=about, disabled=workspace.is_running("sync")):
+        busy = workspace.is_running("sync") or workspace.folder.waiting > 0
+        if st.button("Sync the images", icon=":material/sync:", help=about, disabled=busy):
             workspace.start_sync()
             st.rerun()
         if job and job.status.state == "done" and (changes := kept(workspace.folder, "sync")):

@@ -12,6 +12,7 @@ from failrank.ui import describe_rounds as words
 from failrank.ui.access import is_shared
 from failrank.ui.charts import STILL
 from failrank.ui.describe import counted
+from failrank.ui.indexing_view import indexing_panel
 from failrank.ui.labeled_sets import attach_form
 from failrank.ui.outbox import collect_outbox
 from failrank.ui.page import ready_session
@@ -33,6 +34,10 @@ def show_retrain_page() -> None:
     collect_outbox(workspace)
     if is_shared():
         notice("Retraining loads and changes the model, so it is for the project's owner, with `failrank retrain`.")
+        return
+    if workspace.folder.waiting:
+        notice("Retraining needs the whole pool, so it waits until indexing is complete. You can label meanwhile.")
+        indexing_panel(workspace.folder)
         return
     first = st.session_state.setdefault("retrain-view", _SELECTORS if workspace.is_running("simulate") else _ROUNDS)
     view = st.segmented_control(

@@ -3,17 +3,21 @@
 import os
 import sys
 import uuid
+import zlib
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import numpy as np
 import streamlit as st
 from threadpoolctl import threadpool_limits
 
 from failrank.bundle import APP_ROOT
 from failrank.jobs.background import Job
+from failrank.jobs.derived import cached_map
+from failrank.jobs.staged.control import resume_if_cut_off
 from failrank.ranking.selector import Options
-from failrank.records import Mask
+from failrank.records import Floats, Mask
 from failrank.store.label_log import LabelLog
 from failrank.training.plan import Training
 from failrank.ui.leases import Leases
@@ -41,6 +45,7 @@ class MapPick:
     lassoed: Mask | None = None
     outline: list[list[float]] | None = None
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    layout: str | None = None
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,7 @@ class Region:
 
     members: Mask
     title: str
+    newer: int = 0  # images that joined it as the pool grew
 
 
 @dataclass
@@ -63,13 +69,27 @@ class Session:
     def log(self) -> LabelLog:
         return own_log(self.workspace)
 
-    def follow_sync(self) -> None:
-        """A part of the pool that was chosen before it grew no longer fits it."""
-        size = len(self.workspace.names)
-        if self.region and len(self.region.members) != size:
-            self.region = None
-        if self.pick and self.pick.lassoed is not None and len(self.pick.lassoed) != size:
-            self.pick = None
+    def follow_pool(self) -> Workspace:
+        """Take up the pool as it is now. Only here do its rows change for this session."""
+        workspace = self.workspace = self.workspace.latest()
+        size = len(workspace.names)
+        if self.region and len(self.region.members) != size and workspace.is_ready():
+            members = workspace.widened(self.region.members)
+            newer = int(members.sum() - self.region.members.sum())
+            self.region = replace(self.region, members=members, newer=self.region.newer + newer)
+        if self.pick and self.pick.lassoed is not None:
+            # No new image joins what may be ticked for a bulk label, and an outline fits only the layout under it.
+            positions = cached_map(workspace.folder, self.pick.method)
+            layout = None if positions is None else layout_mark(positions)
+            outline = self.pick.outline if self.pick.layout in (None, layout) else None
+            lassoed = np.pad(self.pick.lassoed, (0, size))[:size]
+            self.pick = replace(self.pick, lassoed=lassoed, outline=outline, layout=layout)
+        return workspace
+
+
+def layout_mark(positions: Floats) -> str:
+    """It changes when the map is laid out anew, and not when rows are added."""
+    return f"{zlib.crc32(positions[:2].tobytes()):x}"
 
 
 @st.cache_resource(show_spinner=False)
@@ -97,11 +117,13 @@ def current_session() -> Session | None:
 
 
 def open_project(path: Path) -> Session:
-    workspace = Workspace(path)
+    workspace = Workspace(path, steady=True)
     known = server().workspaces.get(workspace.folder.path)
     # The folder may have been deleted and made anew since it was last open.
     if known and known.folder.settings.id == workspace.folder.settings.id:
-        workspace = known
+        workspace = known.latest()
+    else:
+        resume_if_cut_off(workspace.folder)
     server().workspaces[workspace.folder.path] = workspace
     server().latest = workspace.folder.path
     st.session_state["session"] = session = Session(workspace)

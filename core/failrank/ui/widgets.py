@@ -11,6 +11,7 @@ import streamlit as st
 from failrank.errors import FailrankError
 from failrank.jobs.background import Job, JobStatus
 from failrank.ui.access import is_shared
+from failrank.ui.describe import duration
 
 _POLL_SECONDS = 0.7
 # The server's folders are no business of those who sign in.
@@ -105,12 +106,8 @@ def _job_progress(job: Job, beneath: Callable[[JobStatus], None] | None) -> None
     text = "Cancelling" if cancelling else status.stage
     steps = f": {status.done:,} of {status.total:,}" if status.total and not cancelling else "…"
     seconds_left = job.seconds_left
-    left = f", {_duration(seconds_left)} left in this stage" if seconds_left and not cancelling else ""
-    st.progress(status.done / status.total if status.total else 0.0, f"{text}{steps} ({_duration(job.seconds)}{left})")
+    left = f", {duration(seconds_left)} left in this stage" if seconds_left and not cancelling else ""
+    st.progress(status.done / status.total if status.total else 0.0, f"{text}{steps} ({duration(job.seconds)}{left})")
     st.button("Cancel", on_click=job.cancel, disabled=cancelling, key=f"cancel-{id(job)}")
     if beneath:
         beneath(status)
-
-
-def _duration(seconds: float) -> str:
-    return f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} min"

@@ -14,6 +14,7 @@ from failrank.jobs.auditing import Survey
 from failrank.jobs.derived import load_signals
 from failrank.jobs.report.groups import Suspicion, describe_groups
 from failrank.jobs.report.overlap import shared_images
+from failrank.jobs.staged.partial import partial_notes
 from failrank.ranking.selector import Options
 from failrank.ranking.true_class import FailRank
 from failrank.records import BAD_IMAGE, SKIPPED, Answers, Ints, Progress, is_failure, is_verdict
@@ -56,14 +57,14 @@ def build_report(folder: ProjectFolder, progress: Progress) -> Json:
         "slices": sliced,
         "review": review,
         "shared": shared,
-        "notes": notes,
+        "notes": [*partial_notes(folder), *notes],
     }
 
 
 def report_state(folder: ProjectFolder, answers: Answers) -> str:
     """Changes when the report would."""
     places = (folder.training_root(), folder.holdout_root())
-    inputs = (folder.versions.current(), len(folder.row_of), places, stored_metadata(folder.database))
+    inputs = (folder.versions.current(), len(folder.row_of), folder.waiting, places, stored_metadata(folder.database))
     return hashlib.sha256(answers.actions.tobytes() + ascii(inputs).encode()).hexdigest()[:16]
 
 

@@ -38,7 +38,15 @@ def check_given(folder: ProjectFolder, given: Mapping[str, Matrix], module: obje
 class Growth:
     """`given` holds the user's "probs" and "embeddings", for a project that cannot compute its own."""
 
-    def __init__(self, folder: ProjectFolder, given: Mapping[str, Matrix], module: object, progress: Progress) -> None:
+    def __init__(
+        self,
+        folder: ProjectFolder,
+        given: Mapping[str, Matrix],
+        module: object,
+        progress: Progress,
+        cluster: str | None,
+    ) -> None:
+        self._cluster = cluster
         self._folder, self._given, self._module, self._progress = folder, given, module, progress
         self._computed = _computed(folder, module)
 
@@ -94,7 +102,7 @@ class Growth:
         encoder = load_encoder(folder, self._progress) if context == "encoder" else None
         keep_features = context == "model" and classifier is not None
         return index_images(
-            pool_root(folder), names, classifier, encoder, keep_features, folder.journal, self._progress
+            pool_root(folder), names, classifier, encoder, keep_features, folder.journal, self._progress, self._cluster
         )
 
     def _score_versions(self, row_of: dict[str, int], names: list[str], rows: dict[str, Mapping[str, Floats]]) -> None:

@@ -10,16 +10,19 @@ from typing import Any
 from failrank.errors import FailrankError
 from failrank.formats.arrays import Matrix
 from failrank.images.scan import list_images
-from failrank.jobs.derived import load_signals
+from failrank.jobs.derived import drop_outgrown, load_signals, prepare_growth
 from failrank.jobs.indexing import file_digests, unreadable_among
 from failrank.jobs.labeled_sets import check_apart
 from failrank.jobs.model_access import pool_root
+from failrank.jobs.recipe import cluster_named
+from failrank.jobs.staged.control import try_indexing
+from failrank.jobs.staged.partial import check_complete
 from failrank.jobs.sync.growing import Growth, check_given
 from failrank.jobs.sync.matching import match_files
 from failrank.records import Progress
 from failrank.sources.listing import Listing
 from failrank.sources.opening import open_source
-from failrank.store.catalog import add_items, item_digests, rename_items
+from failrank.store.catalog import add_items, forget_backlog, item_digests, rename_items
 from failrank.store.drafts import alone
 from failrank.store.folder import ProjectFolder, retired_name
 from failrank.store.label_log import LabelLog
@@ -29,26 +32,49 @@ _WAITING = "not computed yet; run `failrank sync` again"
 
 
 def sync_project(
-    path: Path, source: Path | None, given: Mapping[str, Matrix], module: object, progress: Progress
+    path: Path,
+    source: Path | None,
+    given: Mapping[str, Matrix],
+    module: object,
+    progress: Progress,
+    ray: str | None = None,
 ) -> dict[str, Any]:
     """Returns the names that were added, changed and removed, and those that moved. `source` replaces the old one."""
-    folder = ProjectFolder(path)
+    folder, cluster = ProjectFolder(path), cluster_named(ray)
+    check_given(folder, given, module)
+    if folder.waiting:
+        folder = _without_backlog(folder, source, ray, progress)
+    folder.backlog.delete()  # An indexer may have been killed just before it did.
     root = pool_root(folder)
     source = source or _copy_beside(folder, progress) or folder.source() or root
     check_apart(folder.holdout_root(), None, source)
-    check_given(folder, given, module)
     folder.cache.folder.mkdir(exist_ok=True)
     with alone(folder.cache.folder / "sync.lock", f"{folder.path}: another sync is running"):
         unpacking = folder.cache.folder / "unpacking"
         shutil.rmtree(unpacking, ignore_errors=True)
         try:
-            changes = _sync(
-                ProjectFolder(path), source, open_source(source, unpacking, progress), given, module, progress
-            )
+            listing = open_source(source, unpacking, progress)
+            changes = _sync(ProjectFolder(path), source, listing, given, module, progress, cluster)
         finally:
             shutil.rmtree(unpacking, ignore_errors=True)
         _drop_old_copies(ProjectFolder(path), progress)
         return changes
+
+
+def _without_backlog(folder: ProjectFolder, source: Path | None, ray: str | None, progress: Progress) -> ProjectFolder:
+    """The images that wait are indexed first, since their labels and arrays go by the names that they had."""
+    busy = FailrankError(f"{folder.path}: is being indexed; sync once that is done, which `failrank index` waits for")
+    if folder.backlog.is_claimed():
+        raise busy
+    if source is not None and not folder.holds_images(pool_root(folder)) and folder.holds_images(source):
+        folder.move_image_root(source)
+    if not folder.backlog.path.exists():
+        forget_backlog(folder)
+    folder.backlog.set_paused(False)
+    if not try_indexing(folder.path, ray, progress):
+        raise busy
+    check_complete(folder := ProjectFolder(folder.path), "a sync")
+    return folder
 
 
 def _copy_beside(folder: ProjectFolder, progress: Progress) -> Path | None:
@@ -85,6 +111,7 @@ def _sync(
     given: Mapping[str, Matrix],
     module: object,
     progress: Progress,
+    cluster: str | None,
 ) -> dict[str, Any]:
     listed, old_names, was_there = sorted(listing.names), folder.names, ~folder.removed
     files = file_digests(listing.root, listed, progress)
@@ -118,13 +145,16 @@ def _sync(
     rename_items(folder, changes, waiting | set_aside, source, root)
 
     folder = ProjectFolder(folder.path)
-    index = Growth(folder, given, module, progress).add([n for n in new if n not in set_aside], returned, listed)
+    growth = Growth(folder, given, module, progress, cluster)
+    index = growth.add([name for name in new if name not in set_aside], returned, listed)
+    prepare_growth(folder, index.names, progress)
     add_items(folder, index.names, [digest or "" for digest in index.digests], set_aside | index.unreadable)
     shutil.rmtree(folder.journal, ignore_errors=True)
 
     folder = ProjectFolder(folder.path)
     store_source_metadata(folder.database, {field: folder.by_row(values) for field, values in listing.metadata.items()})
     load_signals(folder, progress)
+    drop_outgrown(folder)
     arrived = {*index.names, *(name for name, row in matches.items() if not was_there[row])}
     return {
         "items": int((~folder.removed).sum()),

@@ -1,6 +1,7 @@
 const AUDIT_SHARES = [0, 10, 20, 33, 50, 100];
 const USUAL_SHARE = 20;
 const USUAL_REACH = 3;
+const AUDIT_LATER = "Audit images begin once indexing is complete, so that they speak for the whole pool.";
 
 // Decides which turns go to the audit: each answer earns its share of one.
 class AuditMix {
@@ -69,13 +70,13 @@ class AuditBar {
     this.root = box("fr-audit", share, this.figure, this.goal, this.revisit, this.gaps);
   }
 
-  draw({ figure, skips, toFirstFigure }, share, restricted) {
+  draw({ figure, skips, toFirstFigure }, share, restricted, indexing) {
     const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
     this.share.value = share;
     this.goal.hidden = !figure?.interval;
     const until = !share ? "That takes audit images." : `It comes after ${toFirstFigure ? counted(toFirstFigure, "more audit label") : "some audit labels"}.`;
     const known = figure && ["Accuracy ", element("b", {}, figure.accuracy), figure.interval ? ` (${figure.interval})` : ", exactly"];
-    this.figure.replaceChildren(...(known ?? [`No accuracy figure yet. ${until}`]));
+    this.figure.replaceChildren(...(known ?? [`No accuracy figure yet. ${indexing ? AUDIT_LATER : until}`]));
     this.figure.title = figure ? [figure.about, ...figure.notes].join("\n") : "";
     const more = figure?.needs[this.reach.value];
     const blocked = skips ? "not while images are skipped" : "not yet in reach";
@@ -83,6 +84,6 @@ class AuditBar {
     this.revisit.hidden = !skips || restricted;
     this.revisit.textContent = `Answer ${counted(skips, "skipped audit image")}`;
     const waiting = figure?.waiting ? `${counted(figure.waiting, "newer answer")} will count with the next few.` : "";
-    this.gaps.textContent = restricted && share ? "The audit rests while the queue is restricted." : waiting;
+    this.gaps.textContent = restricted && share && !indexing ? "The audit rests while the queue is restricted." : waiting;
   }
 }

@@ -15,8 +15,8 @@ const OTHER_ANSWERS = {
 // The browser's half of the card. It answers keys at once from the images that it holds, and the
 // server's rankings only ever replace the images behind the one on screen.
 class Card {
-  constructor(parent, project, catalog) {
-    this.catalog = catalog;
+  constructor(parent, project, naming) {
+    this.naming = naming;
     this.parent = parent;
     this.project = project;
     this.outbox = new Outbox(project);
@@ -134,7 +134,7 @@ class Card {
     const audited = this.reply.restricted ? [] : open(this.reply.audit.queue);
     // With nothing but audit images wanted, a moment's wait is better than an image of the other kind.
     const toDraw = this.reply.counts.unlabeled - this.reply.counts.skipped > HELD_BY_A_TAB * this.reply.others;
-    if (this.mix.share === 100 && !this.reply.restricted && !audited.length && toDraw) return [];
+    if (this.mix.share === 100 && !this.reply.restricted && !this.reply.indexing && !audited.length && toDraw) return [];
     const merged = this.mix.merge(open(this.reply.queue), audited, this.current === null ? null : this.auditing);
     return merged.map(({ item, audit }) => ({ ...this.cards.get(item), audit }));
   }
@@ -188,6 +188,7 @@ class Card {
     if (this.isSharedOut()) return "The remaining images are open in other tabs. They come here if those close.";
     if (this.isWaiting() || this.returning !== null) return "Waiting for the next image…";
     if (this.reply.restricted) return "Every image in this part of the pool has an answer. Choose “Use the whole pool” to go on.";
+    if (this.reply.indexing) return "Every image that is indexed has an answer. More come here as indexing goes on.";
     return "Every image has an answer. Review them under History, or export them on the Project page.";
   }
 
@@ -320,11 +321,11 @@ class Card {
 // Streamlit calls this for every reply.
 export default function ({ parentElement, data, setStateValue }) {
   let card = parentElement.failrankCard;
-  // After a sync, the pictures that the card holds may be of other files.
-  if (card?.project !== data.project || card.catalog !== data.catalog || !card.isMounted()) {
+  // After a sync that renamed items, the pictures that the card holds may be of other files.
+  if (card?.project !== data.project || card.naming !== data.naming || !card.isMounted()) {
     card?.listening.abort();
     card?.view?.root.remove();
-    card = parentElement.failrankCard = new Card(parentElement, data.project, data.catalog);
+    card = parentElement.failrankCard = new Card(parentElement, data.project, data.naming);
   }
   card.receive(data, setStateValue);
 }

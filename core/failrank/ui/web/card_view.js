@@ -119,7 +119,7 @@ class CardView {
     this.drawCounts(reply.counts, reply.others);
     this.drawStage(current, emptyText);
     this.root.classList.toggle("fr-auditing", auditing);
-    this.audit.draw(reply.audit, share, reply.restricted);
+    this.audit.draw(reply.audit, share, reply.restricted, reply.indexing);
     this.drawPrediction(current, hidden, auditing);
     this.drawWhy(current, hidden || auditing, auditing ? null : reply.rankedBy);
     this.drawDuplicates(auditing ? null : current?.duplicates, wholeGroup);

@@ -1,0 +1,171 @@
+"""Indexing the backlog. Each stage joins the pool in one transaction, once all that ranking needs is on disk."""
+
+import shutil
+import time
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from failrank.errors import FailrankError
+from failrank.jobs.derived import drop_outgrown, load_encoder, load_signals, output_names, prepare_growth
+from failrank.jobs.indexing import Index, index_images, sample_images
+from failrank.jobs.kept import keep
+from failrank.jobs.model_access import load_version, pool_root
+from failrank.jobs.model_checks import MODEL_CHECK, inspect_new_model
+from failrank.records import UNANSWERED, Progress
+from failrank.store.backlog import Run
+from failrank.store.catalog import add_stage
+from failrank.store.folder import ProjectFolder
+
+if TYPE_CHECKING:
+    from failrank.models.classifier import Classifier
+    from failrank.models.encoder import Encoder
+
+# The pool at most triples in a stage, so all the graphs together cost about 1.5 times the last.
+_GROWTH = 2
+# A stage lasts this long at most, or else so many times as long as it takes to join the pool.
+_WAIT_SECONDS, _WAIT_PER_ADDING = 45.0, 15
+_FEWEST = 32
+_REPORT_SECONDS, _TELLING_SECONDS = 1.0, 3.0
+_LABELS_LEFT_OUT = (
+    "Some files with a given label were gone or unreadable when indexing reached them. "
+    "Once they are back, run `failrank sync` and import their labels."
+)
+
+
+class Paused(BaseException):
+    """Like KeyboardInterrupt, it must pass through the handlers of other errors."""
+
+
+def stage_size(ready: int, waiting: int, run: Run) -> int:
+    in_time = int(run.rate * max(_WAIT_SECONDS, _WAIT_PER_ADDING * run.adding_seconds))
+    size = max(min(_GROWTH * ready, in_time), _FEWEST)
+    return waiting if waiting < 1.5 * size else size
+
+
+class Indexer:
+    """Its caller holds the backlog's lock."""
+
+    def __init__(self, folder: ProjectFolder, run: Run, progress: Progress) -> None:
+        self._folder, self.run, self._progress = folder, run, progress
+        self._names, self._known = folder.backlog.names(), folder.backlog.known()
+        # Apart from the folder's own, which computing a lost cache again deletes.
+        self._journal = folder.journal.with_name(f"{folder.journal.name}-stage")
+        self._reported = 0.0
+
+    def finish(self) -> None:
+        self._update()
+        self._check_root()
+        self._check_model()
+        while self._folder.waiting:
+            start, folder = self._position, self._folder
+            # A stage that was cut off keeps its end, so that all of its journal is used.
+            if self.run.stage_end <= start:
+                self._update(stage_end=start + stage_size(len(folder.names), folder.waiting, self.run))
+            index = self._index(start, self.run.stage_end)
+            self._check_root()
+            before = time.monotonic()
+            self._add(index, start, self.run.stage_end)
+            self._update(adding_seconds=time.monotonic() - before)
+        self._folder.backlog.delete()
+        load_signals(self._folder, self._progress)  # Only if the cache was deleted meanwhile.
+
+    @property
+    def _position(self) -> int:
+        return len(self._names) - self._folder.waiting
+
+    @cached_property
+    def _classifier(self) -> "Classifier | None":
+        return load_version(self._folder, 0, None, self._report) if self._folder.settings.model else None
+
+    @cached_property
+    def _encoder(self) -> "Encoder | None":
+        return load_encoder(self._folder, self._report)
+
+    def _check_root(self) -> None:
+        """Or a drive that is not mounted would get every image set aside."""
+        root = pool_root(self._folder)
+        if not self._folder.holds_images(root):
+            next_step = "put them back, or give their new folder with `failrank sync --images`"
+            raise FailrankError(f"{root}: no longer holds this project's images; {next_step}")
+
+    def _check_model(self) -> None:
+        """On known labels, which can take longer than the first slice."""
+        folder = self._folder
+        if self.run.model_checked or self._classifier is None:
+            return
+        root, labels = pool_root(folder), self._known.labels if self._known.fair_labels else {}
+        sets = (found for found in (folder.holdout_root(), folder.training_root()) if found and found.is_dir())
+        sample = sample_images(root, folder.names)
+        found = inspect_new_model(
+            self._classifier, folder.classes, root, sample, labels, next(sets, None), self._report
+        )
+        keep(folder, MODEL_CHECK, found)
+        for warning in found["warnings"]:
+            folder.add_note(warning)
+        self._update(model_checked=True)
+
+    def _index(self, start: int, end: int) -> Index:
+        folder, networks = self._folder, (self._classifier, self._encoder)
+        first: tuple[float, int] | None = None
+
+        def report(stage: str, done: int, total: int) -> None:
+            nonlocal first
+            if not stage.startswith("Indexing") or not total:
+                return self._report(stage, done, total)
+            # What the journal holds is not among `total`.
+            now, reached = time.monotonic(), end - total + done
+            first = first or (now, reached)
+            if reached > first[1] and (now - first[0] > _TELLING_SECONDS or done == total):
+                self.run = replace(self.run, rate=(reached - first[1]) / max(now - first[0], 1e-6))
+            self.run = replace(self.run, done=reached)
+            return self._report(stage, reached, len(self._names))
+
+        names, keep_features = self._names[start:end], folder.settings.context == "model"
+        return index_images(pool_root(folder), names, *networks, keep_features, self._journal, report, self.run.cluster)
+
+    def _add(self, index: Index, start: int, end: int) -> None:
+        folder, known = self._folder, self._known
+        self._update(stage="Adding images to the queue", done=end)
+        if index.names:
+            self._write_rows(index, start, end)
+            prepare_growth(folder, index.names, self._heed_pause)
+        self._heed_pause("", 0, 0)
+        if any(name in known.labels for name in index.unreadable):
+            folder.add_note(_LABELS_LEFT_OUT)
+        add_stage(folder, index.names, index.digests, index.unreadable, known, len(self._names) - end)
+        shutil.rmtree(self._journal, ignore_errors=True)
+        self._folder = ProjectFolder(folder.path)
+        # A process that has only just read the items may still look for the arrays of the stage before.
+        drop_outgrown(folder if self._folder.waiting else self._folder)
+
+    def _write_rows(self, index: Index, start: int, end: int) -> None:
+        folder = self._folder
+        place = {name: at for at, name in enumerate(self._names[start:end], start)}
+        for kind in output_names(folder):
+            home, rows = folder.home_of(kind), getattr(index, kind)
+            if home is folder.inputs:
+                rows = folder.backlog.array(kind, len(self._names))[[place[name] for name in index.names]]
+            if not home.append(kind, rows) and home is folder.inputs:
+                raise FailrankError(f"{home.path(kind)}: is missing or damaged; restore it from a copy")
+        if truth := self._known.truth:
+            folder.inputs.append("truth", np.array([truth.get(name, UNANSWERED) for name in index.names], np.int32))
+
+    def _heed_pause(self, stage: str, done: int, total: int) -> None:
+        if self._folder.backlog.is_paused():
+            raise Paused
+        if not self._folder.database.path.exists():  # Writing on would bring a deleted folder back.
+            raise FailrankError(f"{self._folder.path}: was moved or deleted")
+
+    def _report(self, stage: str, done: int, total: int) -> None:
+        self._heed_pause(stage, done, total)
+        self._progress(stage, done, total)
+        if stage != self.run.stage or time.monotonic() - self._reported > _REPORT_SECONDS:
+            self._update(stage=stage)
+
+    def _update(self, **changes: Any) -> None:
+        self.run, self._reported = replace(self.run, **changes), time.monotonic()
+        if self._folder.waiting and self._folder.database.path.exists():
+            self._folder.backlog.put_run(self.run)

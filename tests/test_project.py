@@ -18,7 +18,7 @@ from pools import CLASSES, write_images
 
 
 def test_the_public_names():
-    assert failrank.__all__ == ["Answer", "Estimate", "FailrankError", "Project", "QueueEntry"]
+    assert failrank.__all__ == ["Answer", "Estimate", "FailrankError", "Project", "QueueEntry", "use_device"]
 
 
 def test_labeling_with_the_default_selector_loads_no_heavy_library(project):

@@ -61,7 +61,9 @@ def by_name(project):
 def given_files(staged):
     truth = [(name, CLASSES[code]) for name, code in zip(staged.names, staged.pool.truth, strict=True)]
     return {
-        "images": staged.table("list.csv", ["path", "day", "camera"], [(f"images/{n}", n[3], "?") for n in staged.names]),
+        "images": staged.table(
+            "list.csv", ["path", "day", "camera"], [(f"images/{n}", n[3], "?") for n in staged.names]
+        ),
         "labels": staged.table("labels.csv", ["item", "label"], [(f"images/{n}", c) for n, c in truth[::5]]),
         "truth": staged.table("truth.csv", ["item", "label"], [(f"images/{n}", c) for n, c in truth]),
         "metadata": staged.table("meta.csv", ["item", "camera"], [(f"images/{n}", n[0]) for n in staged.names[::2]]),
@@ -195,7 +197,9 @@ def test_a_kill_loses_no_label_and_little_work_and_a_pause_lasts(staged, monkeyp
     monkeypatch.setattr(commands, "run_server", lambda path, *_: served.append(path))
     staged.allow(96)
     path, spec = tmp_path / "project", staged.model["model"]
-    made = run("init", path, "--images", staged.images, "--model", spec, "--encoder=none", "--background", "--device=cpu")
+    made = run(
+        "init", path, "--images", staged.images, "--model", spec, "--encoder=none", "--background", "--device=cpu"
+    )
     project = Project.open(path)
     try:
         assert (made["items"], made["indexing"]["state"], made["indexing"]["total"]) == (FIRST, "running", SIZE)

@@ -1,5 +1,3 @@
-import os
-
 import numpy as np
 from playwright.sync_api import expect
 
@@ -14,8 +12,6 @@ def test_labeling_goes_on_while_stages_arrive(tmp_path, monkeypatch, start, page
     ProjectFolder(project.path).cache.put("evened128-umap", np.random.default_rng(0).random((FIRST, 2)))
     staged.allow(0)
     first, labels = set(project.items), {}
-    def shot(name):
-        if os.environ.get("SHOTS"): page.wait_for_timeout(500); page.screenshot(path=f"/tmp/start-work/{name}.png")
     try:
         page.goto(start("serve", project.path).url)
         expect(page.get_by_text(f"of {SIZE} images indexed")).to_be_visible()
@@ -27,19 +23,12 @@ def test_labeling_goes_on_while_stages_arrive(tmp_path, monkeypatch, start, page
         expect(page.locator(IMAGE)).to_be_visible()
         card, on_screen = page.locator(".fr-audit").element_handle(), shown(page)
         place = card.bounding_box()
-        shot("label")
 
         staged.allow(150)
         expect(page.get_by_text("96 can be labeled now")).to_be_visible(timeout=120_000)
         page.get_by_role("button", name="Pause").click()
         expect(page.get_by_role("button", name="Resume")).to_be_visible()
         assert (shown(page), project.status()["indexing"]["state"], project.audit_queue()) == (on_screen, "paused", [])
-        shot("paused")
-        if os.environ.get("SHOTS"):
-            other = page.context.new_page()
-            for name in ("project", "retrain", "report", "map"):
-                other.goto(page.url + name); other.wait_for_timeout(9000); other.screenshot(path=f"/tmp/start-work/{name}.png")
-            other.close()
         staged.allow(10 * SIZE)
         page.get_by_role("button", name="Resume").click()
         while len(labels) < 60 and project.status()["indexing"]:
@@ -48,7 +37,6 @@ def test_labeling_goes_on_while_stages_arrive(tmp_path, monkeypatch, start, page
         expect(page.get_by_text("Indexing is complete.")).to_be_visible(timeout=120_000)
         labels |= {answer(page, "3"): "b" for _ in range(30)}
         wait_saved(page)
-        shot("done")
     finally:
         project.pause_indexing()
     assert card.bounding_box() == place  # The same card, where it was.

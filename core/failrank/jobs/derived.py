@@ -117,9 +117,7 @@ def compute_map(folder: ProjectFolder, method: str, progress: Progress) -> None:
     context = load_signals(folder, progress).context
     if not _extend_map(folder, method, context) or map_is_outgrown(folder, method):
         positions = lay_out(context, method, progress)
-        if (
-            folder.was_synced()
-        ):  # The pool grew meanwhile, and the map that is there must not give way to a shorter one.
+        if folder.was_synced():  # The pool grew meanwhile, and its map must not give way to a shorter one.
             positions = _with_the_rest(positions, load_signals(ProjectFolder(folder.path), progress).context)
         folder.cache.put(_map_name(method), positions)
         keep(folder, _map_name(method), {"rows": len(context)})

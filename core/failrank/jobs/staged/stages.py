@@ -9,7 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from failrank.errors import FailrankError
-from failrank.jobs.derived import drop_outgrown, load_encoder, load_signals, output_names, prepare_growth
+from failrank.jobs.derived import (
+    context_embeddings,
+    drop_outgrown,
+    load_encoder,
+    load_signals,
+    output_names,
+    prepare_growth,
+)
 from failrank.jobs.indexing import Index, index_images, sample_images
 from failrank.jobs.kept import keep
 from failrank.jobs.model_access import load_version, pool_root
@@ -130,6 +137,7 @@ class Indexer:
         folder, known = self._folder, self._known
         self._update(stage="Adding images to the queue", done=end)
         if index.names:
+            context_embeddings(folder, self._heed_pause)  # Brings back a deleted cache, which the rows are added to.
             self._write_rows(index, start, end)
             prepare_growth(folder, index.names, self._heed_pause)
         self._heed_pause("", 0, 0)

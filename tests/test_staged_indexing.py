@@ -85,6 +85,7 @@ def test_the_finished_project_is_that_of_a_plain_init(staged, monkeypatch, tmp_p
     plain, project = Project.create(tmp_path / "plain", **inputs), staged.cut_off(monkeypatch, **inputs)
     assert len(project.items) == FIRST
     assert project.items != plain.items[:FIRST]
+    assert project.labels() == plain.labels()
     own = {project.queue(1)[0].item: "dog"}
     for each in (project, plain):
         each.label(own)
@@ -131,9 +132,7 @@ def test_a_part_of_the_pool_never_speaks_for_the_whole(staged, monkeypatch):
     for result in (project.compare("deepgini", truth=truth), project.compare("deepgini"), project.report()):
         assert f"only the {FIRST} images that were indexed" in result["notes"][0]
     with pytest.raises(FailrankError, match=rf"{late}' is not indexed yet; `failrank index`"):
-        project.label({ready[0]: "ant", late: "ant"})
-    with pytest.raises(FailrankError, match=rf"was not imported, as {SIZE - FIRST} of its images"):
-        project.import_labels(truth)
+        project.image(late)
     # Its namesake in the other folder is still to come, and must not lose the label to this one.
     alone = next(name for name in ready if sum(other[1:] == name[1:] for other in ready) == 1)
     with pytest.raises(FailrankError, match="ambiguous"):
@@ -141,13 +140,55 @@ def test_a_part_of_the_pool_never_speaks_for_the_whole(staged, monkeypatch):
     assert project.labels() == {}
     assert project.import_labels(staged.table("ready.csv", ["item", "label"], [(n, "ant") for n in ready])) == FIRST
     refused = (lambda: project.audit(5), project.estimate, project.retrain, project.simulate)
-    for call in (*refused, lambda: project.attach(metadata=truth)):
+    for call in refused:
         with pytest.raises(FailrankError, match=f"needs the whole pool, and {FIRST} of {SIZE} .*`failrank index`"):
             call()
     assert (project.report()["estimate"], project.report()["classes"]) == (None, [])
     project.index()
     assert len(project.audit(5)) == 5
     assert project.compare("deepgini")["notes"] == []
+
+
+def test_what_is_given_later_for_waiting_images_is_kept_as_in_a_whole_pool(staged, monkeypatch, tmp_path, caplog):
+    inputs = given_files(staged) | staged.arrays
+    plain, project = Project.create(tmp_path / "plain", **inputs), staged.cut_off(monkeypatch, **inputs)
+    late = sorted(set(plain.items) - set(project.items))
+    relabeled = staged.table("more.csv", ["item", "label"], [(item, "ant") for item in plain.items[::3]])
+    lenses = staged.table("lens.csv", ["item", "day", "lens"], [(item, "x", item[-5]) for item in plain.items[::7]])
+    steps = [
+        lambda each: each.import_labels(relabeled),
+        lambda each: each.import_labels(relabeled),
+        lambda each: each.label({late[0]: "dog", late[1]: failrank.Answer.SKIP, plain.items[::3][-1]: None}),
+        lambda each: each.label({late[0]: "ant", project.items[0]: "ant"}),
+        lambda each: sorted(each.undo()),
+        lambda each: each.attach(metadata=lenses),
+    ]
+    for step in steps:
+        assert (step(project), project.answers()) == (step(plain), plain.answers())
+    with pytest.raises(FailrankError, match="has no item 'nowhere'"):
+        project.label({late[2]: "ant", "nowhere": "ant"})
+    exported = project.export_labels(tmp_path / "out.csv")
+    assert f"not indexed yet were left out: {len(plain.answers()) - exported}." in caplog.text
+    project.index()
+    assert_alike(project, plain)
+    for _ in range(3):
+        assert (sorted(project.undo()), project.answers()) == (sorted(plain.undo()), plain.answers())
+    assert project.answers() == {}
+
+
+def test_a_label_finds_an_image_that_came_in_meanwhile_or_was_unreadable(staged, monkeypatch):
+    project = staged.cut_off(monkeypatch, **staged.arrays)
+    broken, late = sorted(set(staged.names) - set(project.items))[:2]
+    project.label({broken: "dog"})
+    content, stale = (staged.images / broken).read_bytes(), Workspace(project.path, steady=True)
+    (staged.images / broken).write_text("no image")
+    project.index()
+    assert "takes them in with their labels" in project.status()["notes"][0]
+    assert Project(stale).import_labels(staged.table("late.csv", ["item", "label"], [(late, "ant")])) == 1
+    assert project.labels() == {late: "ant"}
+    (staged.images / broken).write_bytes(content)
+    project.sync(probs=staged.pool.probs, embeddings=staged.pool.embeddings)
+    assert project.labels() == {late: "ant", broken: "dog"}
 
 
 @pytest.mark.parametrize("by", ["stages", "sync"])

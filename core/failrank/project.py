@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from PIL import Image
 
 from failrank.errors import FailrankError
@@ -25,7 +24,7 @@ from failrank.jobs.retraining.promotion import promote, roll_back
 from failrank.jobs.retraining.simulation_request import USUAL_LABELS, USUAL_ROUNDS, USUAL_TEACHERS, Simulation
 from failrank.jobs.retraining.version_list import latest_version, list_versions
 from failrank.jobs.staged.control import index_here, index_in_background, indexing_status, pause
-from failrank.jobs.staged.partial import check_complete, not_indexed_yet, waiting_names
+from failrank.jobs.staged.partial import check_complete, no_row_for, waiting_among
 from failrank.jobs.sync.syncing import sync_project
 from failrank.jobs.team import team_summary
 from failrank.jobs.terminal import terminal_progress
@@ -224,7 +223,7 @@ class Project:
 
     def review(self, labels: Mapping[str, str | Answer | None]) -> None:
         """As `label`, for labels that had a second look. Changed or not, they leave the report's review queue."""
-        if by_row := self._codes(labels):
+        if by_row := {self._row(item): code for item, code in self._codes(labels).items()}:
             self._log.record_review(by_row)
 
     def selectors(self) -> dict[str, str | None]:
@@ -387,9 +386,10 @@ class Project:
     def label(self, labels: Mapping[str, str | Answer | None]) -> None:
         """Store a class name or an `Answer` for each item; None removes its label. All or nothing."""
         codes = self._codes(labels)
-        self._log.record(codes, "hunted", self._offered_by)
+        early = {item: codes.pop(item) for item in waiting_among(self._workspace.folder, codes)}
+        self._log.record({self._row(item): code for item, code in codes.items()}, "hunted", self._offered_by, early)
 
-    def _codes(self, labels: Mapping[str, str | Answer | None]) -> dict[int, int]:
+    def _codes(self, labels: Mapping[str, str | Answer | None]) -> dict[str, int]:
         codes: dict[object, int] = {name: code for code, name in enumerate(self._workspace.refresh().classes)}
         codes.update([(None, UNANSWERED), *CODE_OF_ANSWER.items()])
         if not hasattr(labels, "items"):
@@ -397,12 +397,11 @@ class Project:
         for item, label in labels.items():
             if not isinstance(label, str | Answer | None) or label not in codes:
                 raise FailrankError(f"{self.path}: has no class named {label!r}, given for {item!r}")
-        return {self._row(item): codes[label] for item, label in labels.items()}
+        return {item: codes[label] for item, label in labels.items()}
 
     def undo(self) -> list[str]:
         """Take back your latest `label` call, key press or import. Returns its items: none if nothing is left."""
-        names = self._workspace.refresh().names
-        return [names[row] for row in self._log.undo()]
+        return self._log.undo_by_name()
 
     def labels(self) -> dict[str, str]:
         """The class of every item that has one."""
@@ -410,12 +409,8 @@ class Project:
 
     def answers(self) -> dict[str, str | Answer]:
         """As `labels`, with the items answered "none of these classes", "bad image" or "skip" too."""
-        names, classes = self._workspace.refresh().names, self._workspace.classes
-        codes = self._workspace.log.answers().codes
-        return {
-            names[row]: ANSWER_OF_CODE.get(codes[row]) or classes[codes[row]]
-            for row in np.flatnonzero(codes != UNANSWERED)
-        }
+        codes, classes = self._workspace.answers_by_name(), self._workspace.classes
+        return {item: ANSWER_OF_CODE.get(code) or classes[code] for item, code in codes.items()}
 
     def team(self, *, overlap: float | None = None) -> dict[str, Any]:
         """The labelers, their agreement and their conflicts. `overlap` sets the share of images that two are given."""
@@ -468,9 +463,6 @@ class Project:
         return self._workspace.log.by(self._annotator)
 
     def _row(self, item: str) -> int:
-        row = self._workspace.folder.row_of.get(item)
-        if row is None and item in waiting_names(self._workspace.folder):
-            raise not_indexed_yet(f"{self.path}: {item!r} is")
-        if row is None:
-            raise FailrankError(f"{self.path}: has no item {item!r}")
+        if (row := self._workspace.folder.row_of.get(item)) is None:
+            raise no_row_for(self._workspace.folder, item)
         return row

@@ -19,6 +19,7 @@ from failrank.jobs.derived import any_map, cached_map, is_cached, load_signals, 
 from failrank.jobs.model_access import pool_root
 from failrank.jobs.model_checks import MODEL_CHECK
 from failrank.jobs.retraining.simulation_request import Simulation
+from failrank.jobs.staged.partial import waiting_answers
 from failrank.jobs.terminal import terminal_progress
 from failrank.ranking.ranker import Ranker, Ranking
 from failrank.ranking.registry import DEFAULT_SELECTOR, selector_named
@@ -27,6 +28,7 @@ from failrank.records import (
     BAD_IMAGE,
     NONE_OF_THESE,
     SKIPPED,
+    UNANSWERED,
     Answers,
     Floats,
     Ints,
@@ -133,6 +135,12 @@ class Workspace:
 
     def survey(self) -> Survey:
         return Survey(self.folder, self.log.answers(), self.version)
+
+    def answers_by_name(self) -> dict[str, int]:
+        """With those for images that are not indexed yet."""
+        early = waiting_answers(self.refresh().folder)  # First, or a stage that comes in between would be in neither.
+        codes = self.refresh().log.answers().codes
+        return early | {self.names[row]: int(codes[row]) for row in np.flatnonzero(codes != UNANSWERED)}
 
     def counts(self, answers: Answers) -> dict[str, int]:
         codes = answers.codes

@@ -136,13 +136,16 @@ def _fill(
     folder = write_catalog(draft, settings, classes, index.names, index.digests, index.unreadable, source)
     from_source = sources.listing.metadata if sources.listing else {}
     store_source_metadata(folder.database, {field: folder.by_row(values) for field, values in from_source.items()})
-    _store(folder, index, labels, truth, pool.metadata)
+    _store(folder, index, truth, pool.metadata)
+    early = {name: code for name, code in labels.items() if name not in folder.row_of} if rest else {}
+    LabelLog(folder.database, len(folder.names)).record(folder.by_row(labels), "imported", early=early)
     load_signals(folder, progress)
     if rest:
-        folder.backlog.write(rest.order, Known(labels, truth, pool.metadata, from_source, fair), rest.given)
+        known = Known(truth, pool.metadata, from_source, labels if fair else {})
+        folder.backlog.write(rest.order, known, rest.given)
         device, cluster = os.environ.get(VARIABLE), cluster_named(recipe.ray)
         folder.backlog.put_run(Run(owner_of(path), device, cluster, rate=rest.rate))
-        open_backlog(folder, rest.waiting, len(rest.order), bool(labels))
+        open_backlog(folder, rest.waiting, len(rest.order))
     if inspection:
         keep(folder, MODEL_CHECK, inspection)
     codes = LabelLog(folder.database, len(folder.names)).answers().codes
@@ -218,7 +221,6 @@ def _first_slice(
 def _store(
     folder: ProjectFolder,
     index: Index,
-    labels: dict[str, int],
     truth: dict[str, int],
     metadata: dict[str, dict[str, str]],
 ) -> None:
@@ -227,7 +229,6 @@ def _store(
             folder.home_of(name).put(name, array)
     if truth:
         folder.inputs.put("truth", np.array([truth.get(name, UNANSWERED) for name in index.names], np.int32))
-    LabelLog(folder.database, len(index.names)).record(folder.by_row(labels), "imported")
     store_metadata(folder.database, {field: folder.by_row(values) for field, values in metadata.items()})
 
 

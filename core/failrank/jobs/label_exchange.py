@@ -13,8 +13,8 @@ from failrank.formats.labels.table import is_export
 from failrank.formats.labels.trees import write_folder, write_zip
 from failrank.formats.labels.writing import FORMATS, Format, choose_format
 from failrank.formats.names import ClassMatcher, ItemMatcher
-from failrank.jobs.staged.partial import not_indexed_yet, waiting_names
-from failrank.records import ANSWER_OF_CODE, SKIPPED, Event, outcome_of
+from failrank.jobs.staged.partial import split_early, waiting_answers, waiting_names
+from failrank.records import ANSWER_OF_CODE, SKIPPED, UNANSWERED, Event, outcome_of
 from failrank.store.catalog import item_digests
 from failrank.store.folder import ProjectFolder
 from failrank.store.label_log import LabelLog
@@ -27,14 +27,14 @@ _METADATA_EXTENSIONS = (".csv", ".jsonl", ".json", ".xlsx", ".parquet")
 
 def import_labels(folder: ProjectFolder, log: LabelLog, path: Path) -> int:
     """Store the labels in a file or a folder, all or nothing, as one step for `undo`. Returns how many changed."""
-    items = ItemMatcher([*folder.names, *waiting_names(folder)], folder.image_root(), item_digests(folder))
-    codes = read_labels(path, items, ClassMatcher(folder.classes))
-    if early := [items.name(row) for row in codes if row >= len(folder.names)]:
-        raise not_indexed_yet(f"{path}: was not imported, as {len(early):,} of its images, such as {early[0]!r}, are")
-    standing = log.answers().codes
+    waiting = waiting_names(folder)
+    items = ItemMatcher([*folder.names, *waiting], folder.image_root(), item_digests(folder))
+    codes, early = split_early(folder, waiting, read_labels(path, items, ClassMatcher(folder.classes)))
+    standing, standing_early = log.answers().codes, waiting_answers(folder)
+    early = {name: code for name, code in early.items() if code != standing_early.get(name, UNANSWERED)}
     changed = {row: code for row, code in codes.items() if code != standing[row]}
-    log.record(changed, "imported")
-    return len(changed)
+    log.record(changed, "imported", early=early)
+    return len(changed) + len(early)
 
 
 def export_labels(folder: ProjectFolder, log: LabelLog, path: Path, format: str | None = None) -> int:
@@ -47,8 +47,10 @@ def export_labels(folder: ProjectFolder, log: LabelLog, path: Path, format: str 
         _write(export, chosen)
     except OSError as error:
         raise FailrankError(f"{path}: cannot be written: {cause_of(error)}") from error
-    if folder.waiting:
-        notes.append(f"Images that are not indexed yet were left out, with any labels for them: {folder.waiting:,}.")
+    if early := len(waiting_answers(folder)):
+        notes.append(
+            f"Answers for images that are not indexed yet were left out: {early:,}. Export again once they are."
+        )
     if not chosen.all_answers:
         classed = sum(bool(label) for _, label, *_ in export.rows)
         if others := len(export.rows) - classed:

@@ -11,11 +11,11 @@ from failrank.errors import FailrankError
 from failrank.formats.metadata_csv import read_metadata
 from failrank.formats.names import ClassMatcher, ItemMatcher
 from failrank.images.scan import list_images
-from failrank.jobs.staged.partial import check_complete
+from failrank.jobs.staged.partial import split_early, waiting_names
 from failrank.records import Ints, Progress, no_progress
 from failrank.sources.opening import open_labeled_set
+from failrank.store.catalog import attach_metadata
 from failrank.store.folder import ProjectFolder
-from failrank.store.metadata import store_metadata
 
 
 def class_folders(root: Path, names: Sequence[str]) -> list[str]:
@@ -56,17 +56,18 @@ def attach(
     """Give a project any of these, in place of what it has. Returns notes."""
     if train is None and holdout is None and metadata is None:
         raise FailrankError("give a training set, a holdout or a metadata file")
-    if metadata:
-        check_complete(folder, "adding metadata")
     check_apart(holdout or folder.holdout_root(), train or folder.training_root(), folder.source())
-    fields, notes = read_metadata(metadata, ItemMatcher(folder.names, folder.image_root())) if metadata else ({}, [])
+    waiting = waiting_names(folder) if metadata else []
+    items = ItemMatcher([*folder.names, *waiting], folder.image_root())
+    fields, notes = read_metadata(metadata, items) if metadata else ({}, [])
     try:
         sets = {"train": train, "holdout": holdout}
         folder.set_labeled_sets(*(_opened(folder, part, source, progress) for part, source in sets.items()))
     finally:
         for copy in (*folder.unused_copies("train"), *folder.unused_copies("holdout")):
             shutil.rmtree(copy, ignore_errors=True)
-    store_metadata(folder.database, fields)
+    if fields:
+        attach_metadata(folder, {field: split_early(folder, waiting, cells) for field, cells in fields.items()})
     return notes
 
 

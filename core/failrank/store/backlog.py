@@ -1,4 +1,4 @@
-"""The images that wait to be indexed, with all that the user gave for them, and the state of whoever indexes them."""
+"""The images that wait to be indexed, with what the user gave for them, and the state of whoever indexes them."""
 
 import json
 import shutil
@@ -21,11 +21,10 @@ _NAMES, _KNOWN, _RUN, _PAUSED = "names.json", "known.json", "run.json", "paused"
 class Known:
     """What was given with the pool, by item. Metadata is by field first."""
 
-    labels: dict[str, int]
     truth: dict[str, int]
     metadata: dict[str, dict[str, str]]
     source_metadata: dict[str, dict[str, str]]
-    fair_labels: bool  # whether they can judge the model's set-up
+    fair_labels: dict[str, int]  # those that can judge the model's set-up
 
 
 @dataclass(frozen=True)

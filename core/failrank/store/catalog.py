@@ -8,10 +8,9 @@ from pathlib import Path
 
 from failrank.store.backlog import Known
 from failrank.store.database import get_setting, put_setting
-from failrank.store.events import add_action, add_events
+from failrank.store.early import admit, replace_early_cells
 from failrank.store.folder import BACKLOG, CATALOG, NAMING, SOURCE, ProjectFolder, Value, insert_set_aside, retired_name
-from failrank.store.label_log import login_name
-from failrank.store.metadata import add_cells, note_source_metadata
+from failrank.store.metadata import add_cells, note_source_metadata, replace_cells
 from failrank.store.settings import Location
 
 
@@ -46,16 +45,24 @@ def add_items(folder: ProjectFolder, names: Sequence[str], digests: Sequence[str
     rows = range(len(folder.names), len(folder.names) + len(names))
     with folder.database.writing() as connection:
         connection.executemany("INSERT INTO items VALUES (?, ?, ?)", zip(rows, names, digests, strict=True))
+        admit(connection, len(folder.names))
         _finish(connection, set_aside)
 
 
-def open_backlog(folder: ProjectFolder, waiting: int, total: int, has_labels: bool) -> None:
-    """For a new project. Its given labels are one action, which each stage adds to, so that they stay one undo."""
+def open_backlog(folder: ProjectFolder, waiting: int, total: int) -> None:
     with folder.database.writing() as connection:
-        (action,) = connection.execute("SELECT max(id) FROM actions").fetchone()
-        if action is None and has_labels:
-            action = add_action(connection, login_name())
-        put_setting(connection, BACKLOG, {"waiting": waiting, "total": total, "action": action})
+        put_setting(connection, BACKLOG, {"waiting": waiting, "total": total, "replaced": []})
+
+
+def attach_metadata(folder: ProjectFolder, fields: Mapping[str, tuple[Mapping[int, str], Mapping[str, str]]]) -> None:
+    """In place of any fields of these names. Each has its cells by row, and by name for the images that wait."""
+    with folder.database.writing() as connection:
+        for field, (cells, early) in fields.items():
+            replace_cells(connection, field, cells)
+            replace_early_cells(connection, field, early)
+        admit(connection, len(folder.names))  # A stage may have come in meanwhile.
+        if backlog := get_setting(connection, BACKLOG):
+            put_setting(connection, BACKLOG, backlog | {"replaced": sorted({*backlog["replaced"], *fields})})
 
 
 def add_stage(
@@ -72,15 +79,14 @@ def add_stage(
     def by_row(values: Mapping[str, Value], row_of: Mapping[str, int] = rows) -> dict[int, Value]:
         return {row: values[name] for name, row in row_of.items() if name in values}
 
-    labels = by_row(known.labels)
     fields = {field: by_row(values) for field, values in (known.source_metadata | known.metadata).items()}
     with folder.database.writing() as connection:
         backlog = get_setting(connection, BACKLOG)
         connection.executemany("INSERT INTO items VALUES (?, ?, ?)", zip(rows.values(), names, digests, strict=True))
         insert_set_aside(connection, set_aside)
-        add_events(connection, backlog["action"], labels, "imported", {})
-        for field, cells in fields.items():
-            add_cells(connection, field, cells)
+        admit(connection, len(folder.names))
+        for field in fields.keys() - set(backlog["replaced"]):
+            add_cells(connection, field, fields[field])
         if not waiting and known.source_metadata:
             whole = folder.row_of | rows
             note_source_metadata(connection, {f: by_row(cells, whole) for f, cells in known.source_metadata.items()})

@@ -60,6 +60,15 @@ _MIGRATIONS = (
             selector TEXT,
             first_action INTEGER NOT NULL REFERENCES actions (id))""",
         "CREATE INDEX opinions_by_row ON opinions (row)",
+        """CREATE TABLE early_events (
+            name TEXT NOT NULL,
+            action INTEGER NOT NULL REFERENCES actions (id),
+            answer TEXT NOT NULL,
+            class INTEGER REFERENCES classes (id),
+            source TEXT NOT NULL,
+            PRIMARY KEY (name, action)) WITHOUT ROWID""",
+        """CREATE TABLE early_metadata (
+            name TEXT NOT NULL, field TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (name, field)) WITHOUT ROWID""",
     ),
 )
 FORMAT_VERSION = 1 + len(_MIGRATIONS)

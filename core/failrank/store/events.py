@@ -63,16 +63,18 @@ def add_events(
         drawn = unasked and connection.execute("SELECT 1 FROM draws WHERE row = ?", [int(row)]).fetchone()
         return "audited" if drawn else source
 
-    rows = [(action, int(row), *_answer(code), source_of(row), offered_by.get(row)) for row, code in codes.items()]
+    rows = [
+        (action, int(row), *stored_answer(code), source_of(row), offered_by.get(row)) for row, code in codes.items()
+    ]
     connection.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)", rows)
 
 
 def add_opinion(
     connection: sqlite3.Connection, action: int | None, first: Event, code: int, selector: str | None
 ) -> None:
-    values = [action, first.row, *_answer(code), "hunted" if selector else "audited", selector, first.action.id]
+    values = [action, first.row, *stored_answer(code), "hunted" if selector else "audited", selector, first.action.id]
     connection.execute("INSERT INTO opinions VALUES (?, ?, ?, ?, ?, ?, ?)", values)
 
 
-def _answer(code: int) -> tuple[str, int | None]:
+def stored_answer(code: int) -> tuple[str, int | None]:
     return _WORD_OF_CODE.get(code, "class"), int(code) if code >= 0 else None

@@ -6,12 +6,14 @@ import sqlite3
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from itertools import takewhile
+from typing import Any
 
 import numpy as np
 
 from failrank.errors import FailrankError
 from failrank.records import REVIEW, SKIPPED, UNANSWERED, Answers, Event, Source
 from failrank.store.database import Database
+from failrank.store.early import add_early_events, admit
 from failrank.store.events import (
     PRESENT,
     add_action,
@@ -42,6 +44,9 @@ _CHANGES_SINCE = f"""
 _TOUCHED = f"""
     SELECT row FROM (SELECT row FROM events WHERE action = ?1 UNION SELECT row FROM opinions WHERE action = ?1)
     CROSS {PRESENT}"""
+_TOUCHED_NAMES = f"""
+    SELECT name FROM items WHERE row IN ({_TOUCHED})
+    UNION ALL SELECT name FROM early_events WHERE action = ?1 AND name NOT IN (SELECT name FROM set_aside)"""
 
 
 class LabelLog:
@@ -73,11 +78,24 @@ class LabelLog:
             self._known[0] = (latest[0], latest[1], answers)
         return answers
 
-    def record(self, codes: Mapping[int, int], source: Source, offered_by: Mapping[int, str] | None = None) -> None:
-        """Store answers by row as one action, with the selector that offered each row, if one did."""
-        if codes:
+    def record(
+        self,
+        codes: Mapping[int, int],
+        source: Source,
+        offered_by: Mapping[int, str] | None = None,
+        early: Mapping[str, int] | None = None,
+    ) -> None:
+        """Store answers by row as one action, with the selector that offered each row, if one did.
+
+        `early` holds those for images that are not indexed yet, by name.
+        """
+        if codes or early:
             with self._database.writing() as connection:
-                add_events(connection, add_action(connection, self.annotator), codes, source, offered_by or {})
+                action = add_action(connection, self.annotator)
+                add_events(connection, action, codes, source, offered_by or {})
+                if early:
+                    add_early_events(connection, action, early, source)
+                    admit(connection, self._item_count)  # A stage may have come in meanwhile.
 
     def record_review(self, codes: Mapping[int, int]) -> None:
         """Store a second look at labels, changed or not. Each keeps its source."""
@@ -121,6 +139,13 @@ class LabelLog:
 
     def undo(self, token: str | None = None) -> list[int]:
         """Take back this labeler's action with this token, or else their latest. Returns the rows that it answered."""
+        return self._undo(token, _TOUCHED)
+
+    def undo_by_name(self) -> list[str]:
+        """Take back this labeler's latest action. Returns its items, also those that are not indexed yet."""
+        return self._undo(None, _TOUCHED_NAMES)
+
+    def _undo(self, token: str | None, touched: str) -> list[Any]:
         with self._database.writing() as connection:
             which = "token = ?" if token else "? IS NULL"
             query = f"SELECT id FROM actions {_OWN} AND {which} AND undoes IS NULL ORDER BY id DESC LIMIT 1"
@@ -128,7 +153,7 @@ class LabelLog:
                 return []
             add_action(connection, self.annotator, undoes=target[0])
             _promote_opinions(connection, target[0])
-            return [row for (row,) in connection.execute(_TOUCHED, target)]
+            return [found for (found,) in connection.execute(touched, target)]
 
     def latest_action(self) -> tuple[Event, int] | None:
         """One event of this labeler's latest change to the labels, and how many it has."""

@@ -36,8 +36,12 @@ def store_metadata(database: Database, fields: Mapping[str, Mapping[int, str]]) 
     """Each field replaces the one of its name. Other fields stay."""
     with database.writing() as connection:
         for field, values in fields.items():
-            connection.execute("DELETE FROM metadata WHERE field = ?", [field])
-            add_cells(connection, field, values)
+            replace_cells(connection, field, values)
+
+
+def replace_cells(connection: sqlite3.Connection, field: str, values: Mapping[int, str]) -> None:
+    connection.execute("DELETE FROM metadata WHERE field = ?", [field])
+    add_cells(connection, field, values)
 
 
 def add_cells(connection: sqlite3.Connection, field: str, values: Mapping[int, str]) -> None:

@@ -1,9 +1,15 @@
 """What may be said and done while only a part of the pool is indexed."""
 
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeVar
+
 from failrank.errors import FailrankError
+from failrank.store.early import early_answers
 from failrank.store.folder import ProjectFolder
 
 _NEXT_STEP = "`failrank index` or the Project page finishes the rest"
+
+Value = TypeVar("Value")
 
 
 def needs_whole_pool(folder: ProjectFolder, task: str) -> str:
@@ -22,8 +28,35 @@ def partial_notes(folder: ProjectFolder) -> list[str]:
 
 
 def waiting_names(folder: ProjectFolder) -> list[str]:
-    return folder.backlog.names()[-folder.waiting :] if folder.waiting else []
+    if not folder.waiting:
+        return []
+    try:
+        return folder.backlog.names()[-folder.waiting :]
+    except FailrankError:
+        if folder.indexing_counts():
+            raise
+        return ProjectFolder(folder.path).names[len(folder.names) :]  # The indexer has just finished.
 
 
-def not_indexed_yet(subject: str) -> FailrankError:
-    return FailrankError(f"{subject} not indexed yet; {_NEXT_STEP}")
+def waiting_among(folder: ProjectFolder, items: Iterable[str]) -> set[str]:
+    unknown = {item for item in items if item not in folder.row_of}
+    return unknown and unknown.intersection(waiting_names(folder))
+
+
+def split_early(
+    folder: ProjectFolder, waiting: Sequence[str], values: Mapping[int, Value]
+) -> tuple[dict[int, Value], dict[str, Value]]:
+    """Values by place in the folder's names and then `waiting`: those of rows, and the others by name."""
+    rows = len(folder.names)
+    early = {waiting[place - rows]: value for place, value in values.items() if place >= rows}
+    return {row: value for row, value in values.items() if row < rows}, early
+
+
+def waiting_answers(folder: ProjectFolder) -> dict[str, int]:
+    return early_answers(folder.database) if folder.waiting else {}
+
+
+def no_row_for(folder: ProjectFolder, item: str) -> FailrankError:
+    if waiting_among(folder, [item]):
+        return FailrankError(f"{folder.path}: {item!r} is not indexed yet; {_NEXT_STEP}")
+    return FailrankError(f"{folder.path}: has no item {item!r}")

@@ -21,6 +21,7 @@ from failrank.jobs.indexing import Index, index_images, sample_images
 from failrank.jobs.kept import keep
 from failrank.jobs.model_access import load_version, pool_root
 from failrank.jobs.model_checks import MODEL_CHECK, inspect_new_model
+from failrank.jobs.staged.partial import waiting_answers
 from failrank.records import UNANSWERED, Progress
 from failrank.store.backlog import Run
 from failrank.store.catalog import add_stage
@@ -37,8 +38,8 @@ _WAIT_SECONDS, _WAIT_PER_ADDING = 45.0, 15
 _FEWEST = 32
 _REPORT_SECONDS, _TELLING_SECONDS = 1.0, 3.0
 _LABELS_LEFT_OUT = (
-    "Some files with a given label were gone or unreadable when indexing reached them. "
-    "Once they are back, run `failrank sync` and import their labels."
+    "Some files with a label were gone or unreadable when indexing reached them. "
+    "Once they are back, `failrank sync` takes them in with their labels."
 )
 
 
@@ -103,7 +104,7 @@ class Indexer:
         folder = self._folder
         if self.run.model_checked or self._classifier is None:
             return
-        root, labels = pool_root(folder), self._known.labels if self._known.fair_labels else {}
+        root, labels = pool_root(folder), self._known.fair_labels
         sets = (found for found in (folder.holdout_root(), folder.training_root()) if found and found.is_dir())
         sample = sample_images(root, folder.names)
         found = inspect_new_model(
@@ -141,7 +142,7 @@ class Indexer:
             self._write_rows(index, start, end)
             prepare_growth(folder, index.names, self._heed_pause)
         self._heed_pause("", 0, 0)
-        if any(name in known.labels for name in index.unreadable):
+        if index.unreadable and index.unreadable.keys() & waiting_answers(folder).keys():
             folder.add_note(_LABELS_LEFT_OUT)
         add_stage(folder, index.names, index.digests, index.unreadable, known, len(self._names) - end)
         shutil.rmtree(self._journal, ignore_errors=True)

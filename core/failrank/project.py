@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from PIL import Image
 
 from failrank.errors import FailrankError
@@ -17,13 +16,15 @@ from failrank.jobs.creation import create_project
 from failrank.jobs.label_exchange import export_labels, import_labels
 from failrank.jobs.labeled_sets import attach
 from failrank.jobs.model_checks import model_warnings
-from failrank.jobs.recipe import PathLike, Recipe, is_path, user_path
+from failrank.jobs.recipe import PathLike, Recipe, cluster_named, is_path, user_path
 from failrank.jobs.report.building import build_report
 from failrank.jobs.report.document import write_report
 from failrank.jobs.retraining.model_export import export_model
 from failrank.jobs.retraining.promotion import promote, roll_back
 from failrank.jobs.retraining.simulation_request import USUAL_LABELS, USUAL_ROUNDS, USUAL_TEACHERS, Simulation
 from failrank.jobs.retraining.version_list import latest_version, list_versions
+from failrank.jobs.staged.control import index_here, index_in_background, indexing_status, pause
+from failrank.jobs.staged.partial import check_complete, no_row_for, waiting_among
 from failrank.jobs.sync.syncing import sync_project
 from failrank.jobs.team import team_summary
 from failrank.jobs.terminal import terminal_progress
@@ -74,6 +75,8 @@ class Project:
         size: int | None = None,
         mean: float | Sequence[float] | None = None,
         std: float | Sequence[float] | None = None,
+        background: bool = False,
+        ray: str | None = None,
     ) -> "Project":
         """Make a project in the folder `path`, and return when it can rank. On an error nothing is left behind.
 
@@ -95,6 +98,8 @@ class Project:
             size: The side of the model's square input, in pixels.
             mean: Subtracted from pixels in [0, 1] before the model: one number, or three.
             std: Divides the pixels after that.
+            background: Return once a first, random slice can be ranked, and leave a process that indexes the rest.
+            ray: The address of a Ray cluster to index on.
         """
         recipe = Recipe(
             images,
@@ -112,6 +117,8 @@ class Project:
             std,
             metadata,
             weights,
+            background,
+            ray,
         )
         with terminal_progress() as progress:
             create_project(user_path(path), recipe, progress)
@@ -139,6 +146,26 @@ class Project:
     def version(self) -> int:
         """The model version in use. 0 is the original."""
         return self._workspace.folder.versions.current()
+
+    def index(self, *, background: bool = False, ray: str | None = None) -> dict[str, Any] | None:
+        """Go on with the images that wait to be indexed. Returns `status()["indexing"]`: None once all are done.
+
+        Args:
+            background: Leave it to another process. Otherwise this does it, or waits for the one that does.
+            ray: A Ray cluster's address, or "none". By default that of the last run.
+        """
+        cluster_named(ray)
+        if background:
+            index_in_background(self._workspace.refresh().folder, ray)
+        else:
+            with terminal_progress() as progress:
+                index_here(self._workspace.refresh().folder, ray, progress)
+        return indexing_status(self._workspace.refresh().folder)
+
+    def pause_indexing(self) -> dict[str, Any] | None:
+        """Stop the indexer, whichever process it is, until `index` is called. Returns as that does."""
+        pause(self._workspace.refresh().folder)
+        return indexing_status(self._workspace.refresh().folder)
 
     def queue(
         self, n: int, selector: str = "failrank", *, seed: int = 0, k: int = 100, passes: int = 50
@@ -196,7 +223,7 @@ class Project:
 
     def review(self, labels: Mapping[str, str | Answer | None]) -> None:
         """As `label`, for labels that had a second look. Changed or not, they leave the report's review queue."""
-        if by_row := self._codes(labels):
+        if by_row := {self._row(item): code for item, code in self._codes(labels).items()}:
             self._log.record_review(by_row)
 
     def selectors(self) -> dict[str, str | None]:
@@ -242,7 +269,7 @@ class Project:
         if audit and truth:
             raise FailrankError("give either the truth or audit, and not both")
         mode: Any = "audit" if audit else "replay" if with_truth else "picks"
-        return self._workspace.compare(Request(names, mode, file, protocol, Options(seed, k, passes)))
+        return self._workspace.refresh().compare(Request(names, mode, file, protocol, Options(seed, k, passes)))
 
     def retrain(
         self,
@@ -269,6 +296,7 @@ class Project:
             Training(mode, soft_labels, steps, batch, learning_rate, seed, augment),
             self._workspace.refresh(),
         )
+        check_complete(workspace.folder, "retraining")
         from failrank.jobs.retraining.real_round import retrain  # Imports torch.
 
         with terminal_progress() as progress:
@@ -309,19 +337,22 @@ class Project:
         for note in notes:
             logging.getLogger("failrank").warning("%s", note)
 
-    def sync(self, images: PathLike | None = None, *, probs: Any = None, embeddings: Any = None) -> dict[str, Any]:
+    def sync(
+        self, images: PathLike | None = None, *, probs: Any = None, embeddings: Any = None, ray: str | None = None
+    ) -> dict[str, Any]:
         """Take in the images that were added, moved, changed or removed. A label follows its image's content.
 
         Args:
             images: Where the pool is now, if not where it was.
             probs: For the new images, if the project was made from probabilities.
             embeddings: Likewise.
+            ray: The address of a Ray cluster to index on.
         """
         given = {} if probs is None else {"probs": read_probabilities(probs)}
         given |= {} if embeddings is None else {"embeddings": read_embeddings(embeddings)}
         with terminal_progress() as progress:
             source = None if images is None else user_path(images)
-            return sync_project(self.path, source, given, self._workspace.module, progress)
+            return sync_project(self.path, source, given, self._workspace.module, progress, ray)
 
     def simulate(
         self,
@@ -346,6 +377,7 @@ class Project:
         file, workspace = None if truth is None else str(user_path(truth)), self._workspace.refresh()
         training = Training(mode, soft_labels, steps, batch, learning_rate, seed, augment)
         request = Simulation(names, file, rounds, labels, seeds, training, Options(seed, k, passes))
+        check_complete(workspace.folder, "retraining")
         from failrank.jobs.retraining.learning_curves import simulate_rounds  # Imports torch.
 
         with terminal_progress() as progress:
@@ -354,9 +386,10 @@ class Project:
     def label(self, labels: Mapping[str, str | Answer | None]) -> None:
         """Store a class name or an `Answer` for each item; None removes its label. All or nothing."""
         codes = self._codes(labels)
-        self._log.record(codes, "hunted", self._offered_by)
+        early = {item: codes.pop(item) for item in waiting_among(self._workspace.folder, codes)}
+        self._log.record({self._row(item): code for item, code in codes.items()}, "hunted", self._offered_by, early)
 
-    def _codes(self, labels: Mapping[str, str | Answer | None]) -> dict[int, int]:
+    def _codes(self, labels: Mapping[str, str | Answer | None]) -> dict[str, int]:
         codes: dict[object, int] = {name: code for code, name in enumerate(self._workspace.refresh().classes)}
         codes.update([(None, UNANSWERED), *CODE_OF_ANSWER.items()])
         if not hasattr(labels, "items"):
@@ -364,12 +397,11 @@ class Project:
         for item, label in labels.items():
             if not isinstance(label, str | Answer | None) or label not in codes:
                 raise FailrankError(f"{self.path}: has no class named {label!r}, given for {item!r}")
-        return {self._row(item): codes[label] for item, label in labels.items()}
+        return {item: codes[label] for item, label in labels.items()}
 
     def undo(self) -> list[str]:
         """Take back your latest `label` call, key press or import. Returns its items: none if nothing is left."""
-        names = self._workspace.refresh().names
-        return [names[row] for row in self._log.undo()]
+        return self._log.undo_by_name()
 
     def labels(self) -> dict[str, str]:
         """The class of every item that has one."""
@@ -377,12 +409,8 @@ class Project:
 
     def answers(self) -> dict[str, str | Answer]:
         """As `labels`, with the items answered "none of these classes", "bad image" or "skip" too."""
-        names, classes = self._workspace.refresh().names, self._workspace.classes
-        codes = self._workspace.log.answers().codes
-        return {
-            names[row]: ANSWER_OF_CODE.get(codes[row]) or classes[codes[row]]
-            for row in np.flatnonzero(codes != UNANSWERED)
-        }
+        codes, classes = self._workspace.answers_by_name(), self._workspace.classes
+        return {item: ANSWER_OF_CODE.get(code) or classes[code] for item, code in codes.items()}
 
     def team(self, *, overlap: float | None = None) -> dict[str, Any]:
         """The labelers, their agreement and their conflicts. `overlap` sets the share of images that two are given."""
@@ -405,6 +433,7 @@ class Project:
         return {
             "path": str(folder.path),
             "items": len(folder.row_of),
+            "indexing": indexing_status(folder),
             **counts,
             "classes": self.classes,
             "images": str(root) if root else None,
@@ -434,7 +463,6 @@ class Project:
         return self._workspace.log.by(self._annotator)
 
     def _row(self, item: str) -> int:
-        row = self._workspace.folder.row_of.get(item)
-        if row is None:
-            raise FailrankError(f"{self.path}: has no item {item!r}")
+        if (row := self._workspace.folder.row_of.get(item)) is None:
+            raise no_row_for(self._workspace.folder, item)
         return row

@@ -13,7 +13,8 @@ from failrank.formats.labels.table import is_export
 from failrank.formats.labels.trees import write_folder, write_zip
 from failrank.formats.labels.writing import FORMATS, Format, choose_format
 from failrank.formats.names import ClassMatcher, ItemMatcher
-from failrank.records import ANSWER_OF_CODE, SKIPPED, Event, outcome_of
+from failrank.jobs.staged.partial import split_early, waiting_answers, waiting_names
+from failrank.records import ANSWER_OF_CODE, SKIPPED, UNANSWERED, Event, outcome_of
 from failrank.store.catalog import item_digests
 from failrank.store.folder import ProjectFolder
 from failrank.store.label_log import LabelLog
@@ -26,12 +27,14 @@ _METADATA_EXTENSIONS = (".csv", ".jsonl", ".json", ".xlsx", ".parquet")
 
 def import_labels(folder: ProjectFolder, log: LabelLog, path: Path) -> int:
     """Store the labels in a file or a folder, all or nothing, as one step for `undo`. Returns how many changed."""
-    items = ItemMatcher(folder.names, folder.image_root(), item_digests(folder))
-    codes = read_labels(path, items, ClassMatcher(folder.classes))
-    standing = log.answers().codes
+    waiting = waiting_names(folder)
+    items = ItemMatcher([*folder.names, *waiting], folder.image_root(), item_digests(folder))
+    codes, early = split_early(folder, waiting, read_labels(path, items, ClassMatcher(folder.classes)))
+    standing, standing_early = log.answers().codes, waiting_answers(folder)
+    early = {name: code for name, code in early.items() if code != standing_early.get(name, UNANSWERED)}
     changed = {row: code for row, code in codes.items() if code != standing[row]}
-    log.record(changed, "imported")
-    return len(changed)
+    log.record(changed, "imported", early=early)
+    return len(changed) + len(early)
 
 
 def export_labels(folder: ProjectFolder, log: LabelLog, path: Path, format: str | None = None) -> int:
@@ -44,6 +47,10 @@ def export_labels(folder: ProjectFolder, log: LabelLog, path: Path, format: str 
         _write(export, chosen)
     except OSError as error:
         raise FailrankError(f"{path}: cannot be written: {cause_of(error)}") from error
+    if early := len(waiting_answers(folder)):
+        notes.append(
+            f"Answers for images that are not indexed yet were left out: {early:,}. Export again once they are."
+        )
     if not chosen.all_answers:
         classed = sum(bool(label) for _, label, *_ in export.rows)
         if others := len(export.rows) - classed:
@@ -103,13 +110,15 @@ def _gather(folder: ProjectFolder, log: LabelLog, path: Path, note: Callable[[st
     probs = (folder.versions.arrays(version) if version else folder.home_of("probs")).get("probs")
     predicted = None if probs is None else probs.argmax(axis=1).tolist()
     events, usable, names = _answered(folder, log), folder.usable(), folder.names
-    digests = item_digests(folder)
+    digests, row_of = item_digests(folder), folder.row_of
+    if folder.settings.images:  # Rows are in the order that the images arrived in.
+        events, row_of = sorted(events, key=lambda event: names[event.row]), dict(sorted(row_of.items()))
     return Export(
         path=path,
         classes=folder.classes,
         rows=[_exported(folder, event, predicted) for event in events],
         labels={names[event.row]: event.code for event in events if event.code >= 0 and usable[event.row]},
-        digests={name: digests[row] for name, row in folder.row_of.items()},
+        digests={name: digests[row] for name, row in row_of.items()},
         root=folder.image_root(),
         note=note,
     )

@@ -6,14 +6,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from failrank.store.database import put_setting
-from failrank.store.folder import CATALOG, SOURCE, ProjectFolder, insert_set_aside, retired_name
+from failrank.store.backlog import Known
+from failrank.store.database import get_setting, put_setting
+from failrank.store.early import admit, replace_early_cells
+from failrank.store.folder import BACKLOG, CATALOG, NAMING, SOURCE, ProjectFolder, Value, insert_set_aside, retired_name
+from failrank.store.metadata import add_cells, note_source_metadata, replace_cells
 from failrank.store.settings import Location
 
 
 def item_digests(folder: ProjectFolder) -> list[str]:
     with folder.database.reading() as connection:
-        return [digest for (digest,) in connection.execute("SELECT digest FROM items ORDER BY row")]
+        found = connection.execute("SELECT digest FROM items WHERE row < ? ORDER BY row", [len(folder.names)])
+        return [digest for (digest,) in found]
 
 
 def item_digest(folder: ProjectFolder, row: int) -> str:
@@ -29,6 +33,8 @@ def rename_items(
         # In two steps, since files may have swapped names.
         for step in ({row: retired_name(row, "") for row in names}, names):
             connection.executemany("UPDATE items SET name = ? WHERE row = ?", [(n, row) for row, n in step.items()])
+        if names:
+            put_setting(connection, NAMING, uuid.uuid4().hex)
         for key, path in ((SOURCE, source), ("images", root)):
             put_setting(connection, key, asdict(Location.of(path, folder.path)))
         _finish(connection, set_aside)
@@ -39,7 +45,59 @@ def add_items(folder: ProjectFolder, names: Sequence[str], digests: Sequence[str
     rows = range(len(folder.names), len(folder.names) + len(names))
     with folder.database.writing() as connection:
         connection.executemany("INSERT INTO items VALUES (?, ?, ?)", zip(rows, names, digests, strict=True))
+        admit(connection, len(folder.names))
         _finish(connection, set_aside)
+
+
+def open_backlog(folder: ProjectFolder, waiting: int, total: int) -> None:
+    with folder.database.writing() as connection:
+        put_setting(connection, BACKLOG, {"waiting": waiting, "total": total, "replaced": []})
+
+
+def attach_metadata(folder: ProjectFolder, fields: Mapping[str, tuple[Mapping[int, str], Mapping[str, str]]]) -> None:
+    """In place of any fields of these names. Each has its cells by row, and by name for the images that wait."""
+    with folder.database.writing() as connection:
+        for field, (cells, early) in fields.items():
+            replace_cells(connection, field, cells)
+            replace_early_cells(connection, field, early)
+        admit(connection, len(folder.names))  # A stage may have come in meanwhile.
+        if backlog := get_setting(connection, BACKLOG):
+            put_setting(connection, BACKLOG, backlog | {"replaced": sorted({*backlog["replaced"], *fields})})
+
+
+def add_stage(
+    folder: ProjectFolder,
+    names: Sequence[str],
+    digests: Sequence[str | None],
+    set_aside: dict[str, str],
+    known: Known,
+    waiting: int,
+) -> None:
+    """As `add_items`, for images of the backlog, with their labels and metadata. `waiting` are left after these."""
+    rows = {name: row for row, name in enumerate(names, len(folder.names))}
+
+    def by_row(values: Mapping[str, Value], row_of: Mapping[str, int] = rows) -> dict[int, Value]:
+        return {row: values[name] for name, row in row_of.items() if name in values}
+
+    fields = {field: by_row(values) for field, values in (known.source_metadata | known.metadata).items()}
+    with folder.database.writing() as connection:
+        backlog = get_setting(connection, BACKLOG)
+        connection.executemany("INSERT INTO items VALUES (?, ?, ?)", zip(rows.values(), names, digests, strict=True))
+        insert_set_aside(connection, set_aside)
+        admit(connection, len(folder.names))
+        for field in fields.keys() - set(backlog["replaced"]):
+            add_cells(connection, field, fields[field])
+        if not waiting and known.source_metadata:
+            whole = folder.row_of | rows
+            note_source_metadata(connection, {f: by_row(cells, whole) for f, cells in known.source_metadata.items()})
+        put_setting(connection, BACKLOG, backlog | {"waiting": waiting} if waiting else None)
+        put_setting(connection, CATALOG, uuid.uuid4().hex)
+
+
+def forget_backlog(folder: ProjectFolder) -> None:
+    with folder.database.writing() as connection:
+        put_setting(connection, BACKLOG, None)
+        put_setting(connection, CATALOG, uuid.uuid4().hex)
 
 
 def _finish(connection: sqlite3.Connection, set_aside: dict[str, str]) -> None:

@@ -71,7 +71,9 @@ def write_pool(data: Path, work: Path, items: int, classes: int = 10) -> Path:
 
 
 @contextmanager
-def large_project(data: Path, work: Path, items: int, classes: int = 10, images: Path | None = None) -> Iterator[tuple[Project, Ints]]:
+def large_project(
+    data: Path, work: Path, items: int, classes: int = 10, images: Path | None = None
+) -> Iterator[tuple[Project, Ints]]:
     """A project without labels, and its truth. It stays in `work` for the next benchmark, without labels again."""
     pool = write_pool(data, work, items, classes)
     folder, blank = pool / ("project-with-images" if images else "project"), pool / "blank.db"

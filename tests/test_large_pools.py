@@ -1,5 +1,7 @@
 """What a large pool does differently, against brute force and the exact methods. Its thresholds are lowered here."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,11 +9,12 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 from scipy.stats import spearmanr
 
-from failrank import neighbors, records
+from failrank import Project, neighbors, records
 from failrank.neighbors import nearest, nearest_others, unit_length
 from failrank.ranking import duplicates, evidence, selector, testrank
 from failrank.ranking.selector import Signals, top_among
-from pools import blind_spot_pool
+from failrank.workspace import Workspace
+from pools import CLASSES, blind_spot_pool
 from rankers import answered, ranker
 
 
@@ -103,3 +106,28 @@ def test_groups_of_copies_are_whole_in_a_class_too_large_to_compare_in_full(monk
     found = Signals.from_arrays(pool.probs[source], pool.embeddings[source]).duplicates
     for row, original in enumerate(source):
         assert found.of(row).tolist() == [other for other in np.flatnonzero(source == original) if other != row]
+
+
+@pytest.mark.parametrize("damage", ["terms.npy", "contents.txt"])
+def test_a_large_project_opens_from_its_stored_evidence_and_mends_it(monkeypatch, tmp_path, project, pool, damage):
+    expected = project.queue(30)
+    monkeypatch.setattr(selector, "LARGE_POOL", 0)
+    path = Project.create(tmp_path / "large", probs=pool.probs, embeddings=pool.embeddings, classes=CLASSES).path
+    with monkeypatch.context() as patch:
+        patch.delattr(evidence, "_gather")
+        assert Workspace(path).is_ready()
+        assert Project.open(path).queue(30) == expected
+    next(path.glob(f"cache/sets/*/{damage}")).write_bytes(b"")
+    assert not Workspace(path).is_ready()
+    assert Project.open(path).queue(30) == expected
+    assert Workspace(path).is_ready()
+
+
+def test_stored_evidence_is_not_taken_for_another_models(monkeypatch, project):
+    monkeypatch.setattr(selector, "LARGE_POOL", 0)
+    signals = Workspace(project.path).signals
+    for shift in range(4):
+        other = replace(signals, probs=np.roll(signals.probs, shift, axis=0))
+        fresh = replace(other, keep=selector.keep_nothing)
+        assert np.array_equal(evidence.Evidence(other).terms, evidence.Evidence(fresh).terms)
+    assert len(list(project.path.glob("cache/sets/*"))) == 2

@@ -15,7 +15,7 @@ from failrank.jobs.auditing import Survey, start_audit
 from failrank.jobs.background import Job
 from failrank.jobs.comparing import Request, compare
 from failrank.jobs.costly import CostlySignals
-from failrank.jobs.derived import any_map, cached_map, is_cached, load_signals, map_is_outgrown
+from failrank.jobs.derived import any_map, cached_map, is_ready_to_rank, load_signals, map_is_outgrown
 from failrank.jobs.model_access import pool_root
 from failrank.jobs.model_checks import MODEL_CHECK
 from failrank.jobs.retraining.simulation_request import Simulation
@@ -96,7 +96,7 @@ class Workspace:
 
     def is_ready(self) -> bool:
         """Whether ranking can start without computing a deleted cache again."""
-        return self._signals is not None or is_cached(self.folder)
+        return self._signals is not None or is_ready_to_rank(self.folder)
 
     @property
     def signals(self) -> Signals:

@@ -15,7 +15,7 @@ from failrank.devices import VARIABLE
 from failrank.errors import FailrankError
 from failrank.formats.labels.reading import has_hunted_rows
 from failrank.jobs.class_names import ClassNames
-from failrank.jobs.derived import load_signals
+from failrank.jobs.derived import get_ready_to_rank
 from failrank.jobs.draft_sources import DraftSources
 from failrank.jobs.indexing import Index, index_images, sample_images, unreadable_among
 from failrank.jobs.kept import keep
@@ -139,7 +139,7 @@ def _fill(
     _store(folder, index, truth, pool.metadata)
     early = {name: code for name, code in labels.items() if name not in folder.row_of} if rest else {}
     LabelLog(folder.database, len(folder.names)).record(folder.by_row(labels), "imported", early=early)
-    load_signals(folder, progress)
+    get_ready_to_rank(folder, progress)
     if rest:
         known = Known(truth, pool.metadata, from_source, labels if fair else {})
         folder.backlog.write(rest.order, known, rest.given)

@@ -3,6 +3,7 @@
 import logging
 import shutil
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,10 +13,11 @@ from failrank.jobs.indexing import index_images, sample_images
 from failrank.jobs.kept import keep, kept
 from failrank.jobs.model_spec import load_classifier
 from failrank.jobs.sync.checking import check_in_sync
-from failrank.neighbors import CONTEXT_DIMENSIONS, POOL_NEIGHBORS, nearest, nearest_others, reduce_context
-from failrank.projection.layout import METHODS, MOST_LAID_OUT, lay_out
+from failrank.neighbors import CONTEXT_DIMENSIONS, POOL_NEIGHBORS, nearest_others, reduce_context
+from failrank.projection.layout import METHODS, MOST_LAID_OUT, lay_out, place
+from failrank.ranking.evidence import evidence_name, gather_evidence
 from failrank.ranking.selector import Signals
-from failrank.records import Floats, Ints, Progress
+from failrank.records import Floats, Ints, Progress, no_progress
 from failrank.store.folder import ProjectFolder
 
 if TYPE_CHECKING:
@@ -27,21 +29,36 @@ _CONTEXT = f"evened{CONTEXT_DIMENSIONS}"
 _GRAPH = (f"{_CONTEXT}-neighbors{POOL_NEIGHBORS}", f"{_CONTEXT}-similarities{POOL_NEIGHBORS}")
 
 
-def is_cached(folder: ProjectFolder) -> bool:
-    arrays = [folder.home_of("probs").get("probs"), *map(folder.sized_cache.get, (_CONTEXT, *_GRAPH))]
-    return all(array is not None for array in arrays)
+def is_ready_to_rank(folder: ProjectFolder) -> bool:
+    """Whether the model version in use ranks without any long work."""
+    if not _is_cached(folder):
+        return False
+    signals = load_signals(folder, no_progress, folder.versions.current())
+    return not signals.is_large or folder.cached_sets.get(evidence_name(signals)) is not None
+
+
+def get_ready_to_rank(folder: ProjectFolder, progress: Progress, version: int | None = None) -> None:
+    signals = load_signals(folder, progress, folder.versions.current() if version is None else version)
+    if signals.is_large:
+        progress("Comparing each prediction with its neighbours", 0, 0)
+        gather_evidence(signals)
 
 
 def load_signals(folder: ProjectFolder, progress: Progress, version: int = 0) -> Signals:
     """The context is the same for every model version."""
     context, neighbors, similarities = map(folder.sized_cache.get, (_CONTEXT, *_GRAPH))
-    if context is None or neighbors is None or similarities is None or not is_cached(folder):
-        context, neighbors, similarities = prepare_ranking(folder, progress)
-    return Signals(version_probs(folder, version, progress), context, neighbors, similarities)
+    if context is None or neighbors is None or similarities is None or not _is_cached(folder):
+        context, neighbors, similarities = _build_graph(folder, progress)
+    signals = Signals(version_probs(folder, version, progress), context, neighbors, similarities)
+    return replace(signals, keep=folder.cached_sets.keep) if signals.is_large else signals
 
 
-def prepare_ranking(folder: ProjectFolder, progress: Progress) -> tuple[Floats, Ints, Floats]:
-    """Build and cache all that ranking needs for the folder's rows: the context, and its neighbour graph."""
+def _is_cached(folder: ProjectFolder) -> bool:
+    arrays = [folder.home_of("probs").get("probs"), *map(folder.sized_cache.get, (_CONTEXT, *_GRAPH))]
+    return all(array is not None for array in arrays)
+
+
+def _build_graph(folder: ProjectFolder, progress: Progress) -> tuple[Floats, Ints, Floats]:
     context = reduce_context(context_embeddings(folder, progress))
     neighbors, similarities = nearest_others(context, POOL_NEIGHBORS, progress)
     for name, array in zip((_CONTEXT, *_GRAPH), (context, neighbors, similarities), strict=True):
@@ -54,7 +71,9 @@ def prepare_growth(folder: ProjectFolder, names: Sequence[str], progress: Progre
     grown = folder.grown_by(names)
     if not names or any(grown.home_of(name).get(name) is None for name in output_names(folder)):
         return  # A cache that was deleted is computed whole afterwards.
-    context = prepare_ranking(grown, progress)[0]
+    context = _build_graph(grown, progress)[0]
+    if grown.versions.current() == 0:
+        get_ready_to_rank(grown, progress)
     for method in METHODS:
         _extend_map(folder, method, context)
 
@@ -62,6 +81,7 @@ def prepare_growth(folder: ProjectFolder, names: Sequence[str], progress: Progre
 def drop_outgrown(folder: ProjectFolder) -> None:
     """Delete what was cached for a smaller pool than this."""
     folder.cache.drop_shorter(spared=[_map_name(method) for method in METHODS])
+    folder.cached_sets.drop_shorter()
 
 
 def output_names(folder: ProjectFolder) -> list[str]:
@@ -137,11 +157,7 @@ def _extend_map(folder: ProjectFolder, method: str, context: Floats) -> bool:
 
 def _with_the_rest(positions: Floats, context: Floats) -> Floats:
     anchors = np.sort(np.random.default_rng(0).permutation(len(positions))[:MOST_LAID_OUT])
-    return np.concatenate([positions, _place(context[len(positions) :], context[anchors], positions[anchors])])
-
-
-def _place(points: Floats, anchors: Floats, anchor_positions: Floats) -> Floats:
-    return np.asarray(np.median(anchor_positions[nearest(points, anchors, 5)[0]], axis=1))
+    return np.concatenate([positions, place(context[len(positions) :], context[anchors], positions[anchors])])
 
 
 def _outputs(folder: ProjectFolder, progress: Progress) -> tuple[Floats, Floats]:

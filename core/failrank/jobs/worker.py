@@ -35,7 +35,7 @@ def _run(task: str, arguments: dict[str, Any], report: Callable[..., None]) -> N
     elif task == "demo":
         demo.create_demo(path, progress)
     elif task == "rebuild":
-        derived.load_signals(ProjectFolder(path), progress)
+        derived.get_ready_to_rank(ProjectFolder(path), progress)
     elif task == "sync":
         changes = sync_project(path, None, {}, None, progress)
         kept.keep(ProjectFolder(path), "sync", changes)

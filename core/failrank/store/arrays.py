@@ -30,7 +30,7 @@ class ArrayFolder:
 
     def get(self, name: str) -> NDArray[Any] | None:
         """The array, read-only, or None if it is missing or damaged."""
-        if (array := _mapped(self.path(name))) is None:
+        if (array := mapped(self.path(name))) is None:
             return None
         if name in _GROWING:
             array = array[: self._rows]
@@ -40,7 +40,7 @@ class ArrayFolder:
 
     def leading_rows(self, name: str) -> NDArray[Any] | None:
         """Of an array that may have fewer rows than the pool, or more."""
-        return None if (array := _mapped(self.path(name))) is None else array[: self._rows]
+        return None if (array := mapped(self.path(name))) is None else array[: self._rows]
 
     def append(self, name: str, rows: NDArray[Any]) -> bool:
         """Write rows past the last, where no reader looks yet. False if there is no array to add to."""
@@ -56,7 +56,7 @@ class ArrayFolder:
     def drop_shorter(self, spared: Collection[str]) -> None:
         """Delete the arrays, under any key, that were made for fewer rows."""
         for file in set(self.folder.glob("*.npy")) - set(map(self.path, spared)):
-            array = _mapped(file)
+            array = mapped(file)
             if array is not None and len(array) < self._rows:
                 del array
                 with suppress(OSError):  # Windows keeps a file that is mapped.
@@ -67,7 +67,7 @@ class ArrayFolder:
             np.save(stream, array, allow_pickle=False)
 
 
-def _mapped(path: Path) -> NDArray[Any] | None:
+def mapped(path: Path) -> NDArray[Any] | None:
     try:
         array = np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
     except (OSError, ValueError, EOFError):

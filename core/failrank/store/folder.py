@@ -16,6 +16,7 @@ import numpy as np
 from failrank.errors import FailrankError
 from failrank.files import content_digest
 from failrank.records import Ints, Mask
+from failrank.store.array_sets import ArraySets
 from failrank.store.arrays import ArrayFolder
 from failrank.store.audits import Audits
 from failrank.store.backlog import Backlog
@@ -78,6 +79,7 @@ class ProjectFolder:
         self.cache = ArrayFolder(self.path / _CACHE, rows, key=self._fingerprint)
         # For arrays that change throughout when the pool grows, so that the new ones can lie beside those in use.
         self.sized_cache = ArrayFolder(self.path / _CACHE, rows, key=f"{rows}-{self._fingerprint}")
+        self.cached_sets = ArraySets(self.path / _CACHE / "sets", rows)
 
     def grown_by(self, names: Sequence[str]) -> "ProjectFolder":
         """As it will be once these items are added, to write their arrays first."""

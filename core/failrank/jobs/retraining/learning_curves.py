@@ -26,7 +26,7 @@ from failrank.jobs.truth import load_truth
 from failrank.models.classifier import Classifier
 from failrank.ranking.ranker import Ranker
 from failrank.ranking.registry import costly_needs, selector_named
-from failrank.ranking.selector import CostlySignal, Options, Signals
+from failrank.ranking.selector import CostlySignal, Options, Signals, keep_nothing
 from failrank.records import UNANSWERED, Floats, Ints, Mask, Progress, is_verdict, within
 from failrank.store.folder import ProjectFolder
 
@@ -121,7 +121,7 @@ class _Course:
             if turn < request.rounds:
                 model = trained.network if isinstance(trained.network, Classifier) else None
                 probs = unmemorised(self._score_pool(trained.network, progress), signals.probs, syllabus.use)
-                signals = replace(signals, probs=probs)
+                signals = replace(signals, probs=probs, keep=keep_nothing)
                 measured = self._measurer(model, signals, progress)
         return outputs
 

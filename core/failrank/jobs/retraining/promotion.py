@@ -3,7 +3,7 @@
 import numpy as np
 
 from failrank.errors import FailrankError
-from failrank.jobs.derived import context_embeddings, version_probs
+from failrank.jobs.derived import context_embeddings, get_ready_to_rank, version_probs
 from failrank.jobs.image_sets import ImageFiles
 from failrank.jobs.measuring import ModelRun
 from failrank.jobs.model_access import load_version, pool_root
@@ -20,6 +20,7 @@ def is_scored(folder: ProjectFolder, number: int) -> bool:
 def promote(folder: ProjectFolder, number: int, progress: Progress, module: object = None) -> None:
     versions = folder.versions
     _score(folder, versions.check(number), progress, module)
+    get_ready_to_rank(folder, progress, int(number))
     if (promoted := versions.promotions())[-1] != number:
         versions.set_promotions([*promoted, int(number)])
 

@@ -10,7 +10,7 @@ from typing import Any
 from failrank.errors import FailrankError
 from failrank.formats.arrays import Matrix
 from failrank.images.scan import list_images
-from failrank.jobs.derived import drop_outgrown, load_signals, prepare_growth
+from failrank.jobs.derived import drop_outgrown, get_ready_to_rank, prepare_growth
 from failrank.jobs.indexing import file_digests, unreadable_among
 from failrank.jobs.labeled_sets import check_apart
 from failrank.jobs.model_access import pool_root
@@ -153,7 +153,7 @@ def _sync(
 
     folder = ProjectFolder(folder.path)
     store_source_metadata(folder.database, {field: folder.by_row(values) for field, values in listing.metadata.items()})
-    load_signals(folder, progress)
+    get_ready_to_rank(folder, progress)
     drop_outgrown(folder)
     arrived = {*index.names, *(name for name, row in matches.items() if not was_there[row])}
     return {

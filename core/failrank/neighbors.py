@@ -124,15 +124,16 @@ def _in_nearest_cells(queries: Floats, points: Floats, k: int, progress: Progres
     probed = _exact(cells.index, queries, PROBES, lambda _, *steps: progress(dividing, *steps))[0]
     homes = probed[:, 0] if queries is points else _exact(cells.index, points, 1)[0][:, 0]
     members = _grouped(homes, cells.k)
+    residents = [points[own].T for own in members]
 
     def search(rows: Ints) -> None:
         block = queries[rows]
         heap: Any = faiss.ResultHeap(len(rows), k, keep_max=True)
-        for own, visits in zip(members, _grouped(probed[rows].ravel(), cells.k), strict=True):
+        for own, cell, visits in zip(members, residents, _grouped(probed[rows].ravel(), cells.k), strict=True):
             if len(own) and len(visits):
-                visitors, residents = visits // PROBES, points[own].T
+                visitors = visits // PROBES
                 for part in row_chunks(len(visitors), len(own)):
-                    heap.add_result_subset(visitors[part], block[visitors[part]] @ residents, own)
+                    heap.add_result_subset(visitors[part], block[visitors[part]] @ cell, own)
         heap.finalize()
         indices[rows], similarities[rows] = heap.I, heap.D
 

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 # In the environment, so that worker processes follow.
 VARIABLE = "FAILRANK_DEVICE"
 
+_OUT_OF_MEMORY = re.compile(r"out ?of ?memory|(can't|failed to) allocate memory|ALLOC(ATION)?_FAILED", re.IGNORECASE)
+
 Result = TypeVar("Result")
 
 
@@ -44,6 +46,13 @@ def mixed_precision(device: "torch.device") -> AbstractContextManager[Any]:
     return torch.autocast("cuda", torch.float16) if device.type == "cuda" else nullcontext()
 
 
+def training_precision(device: "torch.device") -> "torch.dtype | None":
+    """bfloat16 on the GPUs that are built for it. It has float32's range, so gradients need no scaling."""
+    import torch
+
+    return torch.bfloat16 if device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8 else None
+
+
 class ShrinkingBatches:
     """Runs a step over a batch, in halves once the device has been out of memory. It remembers the size that fits."""
 
@@ -68,7 +77,7 @@ def is_out_of_memory(error: BaseException | None) -> bool:
     """By its text and causes, since each backend raises a kind of its own."""
     if error is None:
         return False
-    said = re.search(r"out of memory|can't allocate memory|ALLOC_FAILED", str(error), re.IGNORECASE)
+    said = _OUT_OF_MEMORY.search(f"{type(error).__name__}: {error}")
     return bool(said) or isinstance(error, MemoryError) or is_out_of_memory(error.__cause__)
 
 

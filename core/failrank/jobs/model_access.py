@@ -107,7 +107,8 @@ def load_version(folder: ProjectFolder, number: int, module: object, progress: P
 
 def _check_unchanged(folder: ProjectFolder, classifier: "Classifier", progress: Progress) -> None:
     rows, images = next(ImageFiles(pool_root(folder), folder.names, classifier).batches("", no_progress))
-    now, then = classifier.predict(images)[0], version_probs(folder, 0, progress)[rows]
+    # The stored ones may be from half precision, whose error stays within the tolerance. Two such errors might not.
+    now, then = classifier.predict(images, mixed=False)[0], version_probs(folder, 0, progress)[rows]
     if now.shape != then.shape or np.median(np.abs(np.sqrt(now) - np.sqrt(then)).max(axis=1)) > _PROBABILITY_TOLERANCE:
         raise FailrankError(
             f"{classifier.name}: no longer gives this project's predictions; put the model back as it was, "

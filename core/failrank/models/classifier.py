@@ -1,23 +1,29 @@
 """The one wrapper that every classifier sits behind."""
 
-import copy
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from PIL import Image
 from torch import nn
 
+from failrank.devices import mixed_precision
 from failrank.errors import FailrankError, cause_of
 from failrank.models.input_form import InputForm
+from failrank.models.placement import CPU, Placed, copy_on, device_of
 from failrank.records import Floats
 
 # An RGB image to floats in [0, 1], shaped (3, H, W).
 Prepare = Callable[[Image.Image], torch.Tensor]
+# A batch to CPU tensors that each have one row for each image.
+Step = Callable[[torch.Tensor], list[torch.Tensor]]
+Result = TypeVar("Result")
 
 _LUMA = (0.299, 0.587, 0.114)
+# Half precision is compared with full on the first images. It may move the root of a probability this far.
+_COMPARED_IMAGES, _HALF_TOLERANCE = 64, 0.01
 
 
 def resizing(size: tuple[int, int], resample: Image.Resampling = Image.Resampling.BILINEAR) -> Prepare:
@@ -44,7 +50,7 @@ def split_normalisation(process: Prepare) -> tuple[Prepare, list[float], list[fl
     return lambda image: process(image) * scale + shift, mean, std
 
 
-class Classifier(nn.Module):
+class Classifier(Placed):
     """RGB floats in [0, 1] go in, shaped (N, 3, H, W); logits come out. Normalisation happens inside."""
 
     def __init__(
@@ -57,9 +63,7 @@ class Classifier(nn.Module):
         classes: list[str] | None = None,
         form: InputForm | None = None,
     ) -> None:
-        super().__init__()
-        self.name = name
-        self.module = module
+        super().__init__(name, module)
         self.prepare = prepare
         self.classes = classes
         self.form = form or InputForm()
@@ -88,26 +92,32 @@ class Classifier(nn.Module):
 
     def normalised_by(self, mean: Sequence[float], std: Sequence[float]) -> "Classifier":
         """Another wrapper around the same module."""
-        other = copy.copy(self)
+        other = self.sharing_module()
         other.mean, other.std = per_channel(mean), per_channel(std)
         return other
 
     def seen(self, images: torch.Tensor) -> torch.Tensor:
         """What the module gets, before normalisation: (N, 3, H, W), or (N, 1, H, W) if it takes greyscale."""
-        return (images * per_channel(_LUMA)).sum(dim=1, keepdim=True) if self.grey else images
+        return (images * per_channel(_LUMA).to(images.device)).sum(dim=1, keepdim=True) if self.grey else images
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         outputs = self._outputs(images).float()
         return outputs.clamp_min(1e-30).log() if self._gives_probabilities else outputs
 
-    def predict(self, images: torch.Tensor) -> tuple[Floats, Floats]:
+    def predict(self, images: torch.Tensor, mixed: bool = True) -> tuple[Floats, Floats]:
         """Probabilities (N, C), and features (N, D): the last linear layer's input, or else the logits."""
-        parts = [self.logits_and_features(batch) for batch in self.form.batches(images)]
-        logits = torch.cat([logits for logits, _ in parts])
-        features = torch.cat([(logits if features is None else features).flatten(1) for logits, features in parts])
-        return logits[: len(images)].softmax(dim=1).numpy(), features[: len(images)].float().cpu().numpy()
 
-    def logits_and_features(self, images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor | None]:
+        def step(batch: torch.Tensor) -> list[torch.Tensor]:
+            logits, features = self._logits_and_features(batch)
+            return [logits, (logits if features is None else features).flatten(1).float().cpu()]
+
+        logits, features = self.rows(step, images, mixed)
+        return logits.softmax(dim=1).numpy(), features.numpy()
+
+    def shows_features(self, images: torch.Tensor) -> bool:
+        return self.attempt(lambda: self._logits_and_features(images)[1] is not None, images)
+
+    def _logits_and_features(self, images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor | None]:
         """For one of `form.batches`. A module that shows no linear layer has no features."""
         layer_inputs: list[torch.Tensor] = []
 
@@ -117,7 +127,7 @@ class Classifier(nn.Module):
         layers = [layer for layer in self.module.modules() if isinstance(layer, nn.Linear)]
         hooks = [layer.register_forward_pre_hook(keep) for layer in layers]
         try:
-            logits = self.run(self, images)
+            logits = self(images)
         finally:
             for hook in hooks:
                 hook.remove()
@@ -144,43 +154,85 @@ class Classifier(nn.Module):
 
     def _batch_outputs(self, images: torch.Tensor) -> torch.Tensor:
         channels = 1 if self.grey else 3
-        images = (self.seen(images) - self.mean[:channels]) / self.std[:channels]
+        device = device_of(self.module)
+        images = (self.seen(images.to(device)) - self.mean[:channels].to(device)) / self.std[:channels].to(device)
         weight = next((weight for weight in self.module.parameters() if weight.is_floating_point()), images)
         inputs = self.form.arrange(images, self.form.dtype or weight.dtype)
-        outputs = _class_scores(self.module(inputs.to(weight.device)))
+        outputs = _class_scores(self.module(inputs))
         if not isinstance(outputs, torch.Tensor) or outputs.ndim != 2 or outputs.shape[1] < 2:
             found = f"shape {tuple(outputs.shape)}" if isinstance(outputs, torch.Tensor) else type(outputs).__name__
             raise FailrankError(f"{self.name}: must return scores shaped (images, two or more classes), not {found}")
         return outputs.cpu()
 
     def run(self, step: Callable[[torch.Tensor], torch.Tensor], images: torch.Tensor) -> torch.Tensor:
-        """Call `step` in eval mode and without gradients."""
-        # The module may be the caller's own, so its training flags are put back.
-        modes = {layer: layer.training for layer in self.module.modules()}
-        for layer in modes:
-            layer.training = False
+        """As `rows`, for one result, in full precision."""
+        return self.rows(lambda batch: [step(batch)], images, mixed=False)[0]
+
+    def rows(self, step: Step, images: torch.Tensor, mixed: bool) -> list[torch.Tensor]:
+        """Run `step` on batches that the model takes and that fit in memory, and join what it gives."""
+
+        def on_part(part: torch.Tensor) -> list[torch.Tensor]:
+            results = [self._in_half(step, batch) if mixed else step(batch) for batch in self.form.batches(part)]
+            return [column[: len(part)] for column in _joined(results)]
+
+        return _joined(self.attempt(lambda: self.findings.batches.run(on_part, images), images))
+
+    def attempt(self, work: Callable[[], Result], images: torch.Tensor) -> Result:
+        """As `on_best_device`, in eval mode and without gradients. `images` are what it works on."""
+
+        def evaluating() -> Result:
+            # The module may be the caller's own, so its training flags are put back.
+            training = [layer for layer in self.module.modules() if layer.training]
+            for layer in training:
+                layer.training = False
+            try:
+                with torch.no_grad():
+                    return work()
+            finally:
+                for layer in training:
+                    layer.training = True
+
         try:
-            with torch.no_grad():
-                return step(images)
+            return self.on_best_device(evaluating)
         except FailrankError:
             raise
         except Exception as error:
             size = f"{images.shape[3]}×{images.shape[2]}"
             raise FailrankError(f"{self.name}: fails on {size} images (see --size): {cause_of(error)}") from error
-        finally:
-            for layer, training in modes.items():
-                layer.training = training
+
+    def _in_half(self, step: Step, batch: torch.Tensor) -> list[torch.Tensor]:
+        """Where the device gains by it, and for as long as it does the model no harm."""
+        device, findings = device_of(self.module), self.findings
+        if device.type != "cuda":
+            return step(batch)
+
+        def checked() -> list[torch.Tensor]:
+            with mixed_precision(device):
+                results = step(batch)
+                half = self(batch) if findings.compared < _COMPARED_IMAGES else None
+            if not all(result.isfinite().all() for result in results):
+                raise OverflowError("it overflows")
+            if half is not None:
+                gap = (half.softmax(dim=1).sqrt() - self(batch).softmax(dim=1).sqrt()).abs().max()
+                if not gap <= _HALF_TOLERANCE:
+                    raise ArithmeticError("its probabilities change")
+                findings.compared += len(batch)
+            return results
+
+        note = f"{self.name} runs in full precision, as it fails in half"
+        return findings.in_full_precision.run(checked, partial(step, batch), note)
 
 
 def copy_of(classifier: Classifier) -> Classifier:
-    # Weight normalisation leaves computed tensors on its layers, which `deepcopy` refuses.
-    held = (value for layer in classifier.modules() for value in vars(layer).values())
-    computed = {id(value): value.detach() for value in held if isinstance(value, torch.Tensor) and not value.is_leaf}
+    """It waits on the CPU until it is run."""
     try:
-        with torch.no_grad():  # Or TorchScript's copies would hang on the originals.
-            return copy.deepcopy(classifier, computed)
+        return classifier.around(copy_on(classifier.module, CPU), is_own=True)
     except Exception as error:
         raise FailrankError(f"{classifier.name}: cannot be copied for training: {cause_of(error)}") from error
+
+
+def _joined(parts: list[list[torch.Tensor]]) -> list[torch.Tensor]:
+    return [torch.cat(column) for column in zip(*parts, strict=True)]
 
 
 def _class_scores(outputs: Any) -> Any:

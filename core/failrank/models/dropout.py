@@ -35,8 +35,13 @@ class DropoutRunner:
 
     def __init__(self, classifier: Classifier, sample: torch.Tensor) -> None:
         self._classifier = classifier
-        with _Survey() as survey:
-            classifier.run(classifier, next(classifier.form.batches(sample)))
+
+        def surveyed() -> _Survey:
+            with _Survey() as survey:
+                classifier(next(classifier.form.batches(sample)))
+            return survey
+
+        survey = classifier.attempt(surveyed, sample)
         if not survey.has_dropout and survey.layers == 0:
             raise FailrankError(
                 f"{classifier.name}: shows no dropout, and no linear or convolutional layer to add it to"
@@ -45,8 +50,8 @@ class DropoutRunner:
 
     def probabilities(self, images: torch.Tensor, passes: int) -> Floats:
         """Shaped (passes, N, C). What comes before the first dropout is computed once."""
-        logits = [self._logits(batch, passes) for batch in self._classifier.form.batches(images)]
-        return torch.cat(logits, dim=1)[:, : len(images)].softmax(dim=2).numpy()
+        (logits,) = self._classifier.rows(lambda batch: [self._logits(batch, passes)], images, mixed=True)
+        return logits.transpose(0, 1).contiguous().softmax(dim=2).numpy()
 
     def _logits(self, images: torch.Tensor, passes: int) -> torch.Tensor:
         prefix: list[_Call] = []
@@ -57,14 +62,11 @@ class DropoutRunner:
             except _Diverged:  # As when the first pass filled a cache inside the model.
                 prefix = []
                 outputs.append(self._run_pass(images, number, prefix))
-        return torch.stack(outputs)
+        return torch.stack(outputs, dim=1)
 
     def _run_pass(self, images: torch.Tensor, number: int, prefix: list["_Call"]) -> torch.Tensor:
-        def forward(batch: torch.Tensor) -> torch.Tensor:
-            with _Pass(number, self._add_before, prefix):
-                return self._classifier.forward(batch)
-
-        return self._classifier.run(forward, images)
+        with _Pass(number, self._add_before, prefix):
+            return self._classifier.forward(images)
 
 
 class _Diverged(BaseException):
@@ -98,7 +100,7 @@ class _Pass(TorchFunctionMode):
     """Fills an empty `prefix` with the calls before the first dropout, or answers those calls from a full one."""
 
     def __init__(self, number: int, add_before: int | None, prefix: list[_Call]) -> None:
-        self._random = torch.Generator().manual_seed(number)
+        self._random = torch.Generator().manual_seed(number)  # The CPU's, so that every device drops the same.
         self._add_before = add_before
         self._prefix = prefix
         self._recorded: list[_Call] | None = None if prefix else []

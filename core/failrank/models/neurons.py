@@ -20,12 +20,13 @@ def neuron_outputs(classifier: Classifier, images: torch.Tensor) -> list[Floats]
 
     A channel is one neuron, averaged over its positions or tokens.
     """
-    parts = []
-    for batch in classifier.form.batches(images):
+
+    def step(batch: torch.Tensor) -> list[torch.Tensor]:
         with _Recorder(len(batch)) as recorder:
-            logits = classifier.run(classifier, batch)
-        parts.append([*recorder.layers, logits.softmax(dim=1)])
-    return [torch.cat(layer)[: len(images)].numpy() for layer in zip(*parts, strict=True)]
+            logits = classifier(batch)
+        return [*recorder.layers, logits.softmax(dim=1)]
+
+    return [layer.numpy() for layer in classifier.rows(step, images, mixed=True)]
 
 
 class _Recorder(TorchFunctionMode):

@@ -3,10 +3,12 @@
 All three compare the last hidden layer's activations, and group the training set by the model's predictions.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable
 
 import numpy as np
+from scipy.linalg.lapack import dtrtri
 
+from failrank.ranking.distances import NearestSearch, blocks, in_threads, squared_lengths
 from failrank.ranking.selector import FixedScores, Signals
 from failrank.records import Floats, Ints, Progress, no_progress
 
@@ -14,7 +16,10 @@ LIKELIHOOD, DISTANCE, SILHOUETTE = range(3)
 _MOST_KDE_NEURONS = 300
 # Dead or dependent neurons make a covariance singular. No direction counts as narrower than this share of the mean.
 _LEAST_VARIANCE = 1e-4
-_CHUNK_VALUES = 4_000_000
+# How many rows one task takes: of those that meet their own class, and of those that meet every class.
+_OWN_CLASS_ROWS, _ALL_CLASS_ROWS = 8192, 512
+# Below this `exp` underflows, and is slow.
+_LEAST_EXPONENT = -700.0
 _TINY = 1e-12
 
 
@@ -25,69 +30,143 @@ def measure_surprise(
 
     Where a measure has too few training images to compare with, the item is as surprising as any.
     """
-    order = np.argsort(train_predicted, kind="stable")
-    centre = train.mean(axis=0, dtype=np.float64)
-    train = train[order] - centre
-    classes, starts, sizes = np.unique(train_predicted[order], return_index=True, return_counts=True)
-    least_variance = max(_LEAST_VARIANCE * float(train.var(axis=0).mean()), _TINY)
-    surprise = np.full((len(features), 3), np.nan)
-    done = 0
-    for position, predicted_class in enumerate(classes):
-        rows = np.flatnonzero(predicted == predicted_class)
-        own = slice(starts[position], starts[position] + sizes[position])
-        points = features[rows] - centre
-        if len(rows) and sizes[position] > 1:
-            surprise[rows, LIKELIHOOD] = _kde_surprise(points, train[own], least_variance)
-        if len(classes) == 1:
-            break
-        for chunk, squares in _squared_distances(points, train):
-            distances = np.sqrt(squares, out=squares)
-            anchors = train[own][distances[:, own].argmin(axis=1)]
-            to_anchor = np.linalg.norm(points[chunk] - anchors, axis=1)
-            surprise[rows[chunk], DISTANCE] = to_anchor / np.maximum(_to_other_classes(anchors, train, own), _TINY)
-            surprise[rows[chunk], SILHOUETTE] = -_silhouette(np.add.reduceat(distances, starts, 1) / sizes, position)
-            progress("Comparing with the training set", done := done + len(anchors), len(features))
+    traces = TrainingTraces(train, train_predicted, progress)
+    measures = (traces.likelihood, traces.distance, traces.silhouette)
+    surprise = np.column_stack([measure(features, predicted) for measure in measures])
     highest = [column[~np.isnan(column)].max(initial=0) for column in surprise.T]
     return np.where(np.isnan(surprise), np.nextafter(highest, np.inf), surprise)
 
 
-def _squared_distances(points: Floats, others: Floats) -> Iterator[tuple[slice, Floats]]:
-    lengths = np.einsum("td,td->t", others, others)
-    step = max(_CHUNK_VALUES // len(others), 1)
-    for start in range(0, len(points), step):
-        chunk = points[start : start + step]
-        squares = (-2 * chunk) @ others.T
-        squares += lengths
-        squares += np.einsum("nd,nd->n", chunk, chunk)[:, None]
-        yield slice(start, start + step), np.maximum(squares, 0, out=squares)
+class TrainingTraces:
+    """The training set's activations by class. A measure is NaN where it has too few to compare with."""
+
+    def __init__(self, train: Floats, predicted: Ints, progress: Progress = no_progress) -> None:
+        self._train, self._progress = train, progress
+        self._order = np.argsort(predicted, kind="stable")
+        self._classes, self._starts, self._sizes = np.unique(
+            predicted[self._order], return_index=True, return_counts=True
+        )
+        self._spans = [slice(start, start + size) for start, size in zip(self._starts, self._sizes, strict=True)]
+
+    def likelihood(self, features: Floats, predicted: Ints) -> Floats:
+        means, variances = np.empty((2, len(self._spans), self._train.shape[1]))
+
+        def describe(group: int) -> None:
+            own = self._train[self._order[self._spans[group]]]
+            means[group] = own.mean(axis=0, dtype=np.float64)
+            parts = (own[block] - means[group] for block in blocks(*own.shape))
+            variances[group] = sum(np.einsum("nd,nd->d", part, part) for part in parts) / len(own)
+
+        in_threads(describe, range(len(self._spans)), lambda _: None)
+        shares = self._sizes / len(self._train)
+        overall = shares @ (variances + (means - shares @ means) ** 2)
+        least_variance, surprise = max(_LEAST_VARIANCE * float(overall.mean()), _TINY), np.full(len(features), np.nan)
+
+        def measure(group: int, rows: Ints) -> None:
+            if self._sizes[group] > 1:
+                neurons = np.sort(np.argsort(variances[group], kind="stable")[-_MOST_KDE_NEURONS:])
+                points, own = features[rows], self._train[self._order[self._spans[group]]]
+                if len(neurons) < own.shape[1]:
+                    points, own = points.take(neurons, axis=1), own.take(neurons, axis=1)
+                centre = means[group, neurons]
+                surprise[rows] = _kde_surprise(points - centre, own - centre, least_variance)
+
+        self._by_class("Estimating the training set's density", measure, predicted, _OWN_CLASS_ROWS)
+        return surprise
+
+    def distance(self, features: Floats, predicted: Ints) -> Floats:
+        """To the anchor, the class's nearest training image, over the anchor's distance to any other class."""
+        to_anchor, anchors = np.full(len(features), np.nan), np.full(len(features), -1)
+        if len(self._spans) == 1:
+            return to_anchor
+        search, count = NearestSearch(self._train, self._order), len(self._train)
+        borders = np.full(count, np.nan)
+
+        def find_anchors(group: int, rows: Ints) -> None:
+            anchors[rows], to_anchor[rows] = search.nearest(features[rows], self._spans[group])
+
+        def find_borders(group: int, places: Ints) -> None:
+            own, points = self._spans[group], self._train[self._order[places]]
+            others = [span for span in (slice(0, own.start), slice(own.stop, count)) if span.start < span.stop]
+            borders[places] = np.min([search.nearest(points, span)[1] for span in others], axis=0)
+
+        self._by_class("Finding the nearest training images", find_anchors, predicted, _OWN_CLASS_ROWS)
+        anchor_classes = np.where(np.isin(np.arange(count), anchors), np.repeat(self._classes, self._sizes), -1)
+        self._by_class("Measuring the borders between classes", find_borders, anchor_classes, _ALL_CLASS_ROWS)
+        return np.asarray(to_anchor / np.maximum(borders[anchors], _TINY))
+
+    def silhouette(self, features: Floats, predicted: Ints) -> Floats:
+        """Negated, so that higher is more surprising."""
+        surprise = np.full(len(features), np.nan)
+        if len(self._spans) == 1:
+            return surprise
+        centre = self._train.mean(axis=0, dtype=np.float64)
+        # With two more columns, one product gives the squared distances.
+        train = np.ones((len(self._train), len(centre) + 2))
+        for block in blocks(*train.shape):
+            centred = np.subtract(self._train[self._order[block]], centre, out=train[block, :-2])
+            train[block, -2] = squared_lengths(centred)
+
+        def measure(group: int, rows: Ints) -> None:
+            for block in blocks(len(rows), len(train)):
+                points = features[rows[block]] - centre
+                squares = np.column_stack([-2 * points, np.ones(len(points)), squared_lengths(points)]) @ train.T
+                distances = np.sqrt(np.abs(squares, out=squares), out=squares)
+                means = np.add.reduceat(distances, self._starts, axis=1) / self._sizes
+                within, between = means[:, group], np.delete(means, group, axis=1).min(axis=1)
+                surprise[rows[block]] = (within - between) / np.maximum(np.maximum(within, between), _TINY)
+
+        self._by_class("Comparing with the training set", measure, predicted, _ALL_CLASS_ROWS)
+        return surprise
+
+    def _by_class(self, stage: str, work: Callable[[int, Ints], None], classes: Ints, most: int) -> None:
+        """Give `work` the rows of each class that the training set has, at most `most` at a time."""
+        order = np.argsort(classes, kind="stable")
+        starts, stops = (np.searchsorted(classes[order], self._classes, side) for side in ("left", "right"))
+        tasks = [
+            (group, order[start : min(start + most, stop)])
+            for group, (first, stop) in enumerate(zip(starts, stops, strict=True))
+            for start in range(first, stop, most)
+        ]
+        done, total = 0, int((stops - starts).sum())
+
+        def report(task: tuple[int, Ints]) -> None:
+            nonlocal done
+            self._progress(stage, done := done + len(task[1]), total)
+
+        in_threads(lambda task: work(*task), tasks, report)
 
 
 def _kde_surprise(points: Floats, train: Floats, least_variance: float) -> Floats:
-    """Minus the log density of a Gaussian kernel estimate with Scott's bandwidth."""
-    neurons = np.argsort(train.var(axis=0), kind="stable")[-_MOST_KDE_NEURONS:]
-    count, width = len(train), len(neurons)
-    variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(train[:, neurons].T)))
-    variances = np.maximum(variances, least_variance) * count ** (-2 / (width + 4))
-    whitening = axes / np.sqrt(variances)
-    surprise = np.empty(len(points))
-    for chunk, squares in _squared_distances(points[:, neurons] @ whitening, train[:, neurons] @ whitening):
+    """Minus the log density of a Gaussian kernel estimate with Scott's bandwidth. `train` is centred."""
+    count, width = train.shape
+    narrowing = count ** (-2 / (width + 4))
+    whitening, log_volume = _whitening(train.T @ train * (narrowing / (count - 1)), least_variance * narrowing)
+    # With one more column, one product gives each kernel's exponent, but for the point's own squared length.
+    kernels, whitened = np.empty((count, width + 1)), np.ones((len(points), width + 1))
+    kernels[:, -1] = squared_lengths(np.matmul(train, whitening, out=kernels[:, :-1])) / -2
+    surprise = squared_lengths(np.matmul(points, whitening, out=whitened[:, :-1])) / 2
+    for block in blocks(len(points), count):
         # In logs throughout: far from the training set the density itself underflows.
-        nearest = squares.min(axis=1)
-        surprise[chunk] = nearest / 2 - np.log(np.exp((nearest[:, None] - squares) / 2).sum(axis=1))
-    return np.asarray(surprise + np.log(count) + np.log(2 * np.pi * variances).sum() / 2)
+        exponents = whitened[block] @ kernels.T
+        exponents -= (largest := exponents.max(axis=1))[:, None]
+        if exponents.min() < _LEAST_EXPONENT:
+            np.maximum(exponents, _LEAST_EXPONENT, out=exponents)
+        surprise[block] -= largest + np.log(np.exp(exponents, out=exponents).sum(axis=1))
+    return np.asarray(surprise + np.log(count) + width / 2 * np.log(2 * np.pi) + log_volume)
 
 
-def _to_other_classes(anchors: Floats, train: Floats, own: slice) -> Floats:
-    nearest = np.empty(len(anchors))
-    for chunk, squares in _squared_distances(anchors, train):
-        squares[:, own] = np.inf
-        nearest[chunk] = np.linalg.norm(anchors[chunk] - train[squares.argmin(axis=1)], axis=1)
-    return nearest
-
-
-def _silhouette(mean_distances: Floats, own: int) -> Floats:
-    within, between = mean_distances[:, own], np.delete(mean_distances, own, axis=1).min(axis=1)
-    return np.asarray((between - within) / np.maximum(np.maximum(within, between), _TINY))
+def _whitening(covariance: Floats, least_variance: float) -> tuple[Floats, float]:
+    """The matrix that gives every direction variance one, and the log of the volume that it divides by."""
+    try:
+        # Far cheaper than eigenvalues, and it fails just where one is too small.
+        np.linalg.cholesky(covariance - least_variance * np.eye(len(covariance)))
+    except np.linalg.LinAlgError:
+        variances, axes = np.linalg.eigh(covariance)
+        spreads = np.sqrt(np.maximum(variances, least_variance))
+        return axes / spreads, float(np.log(spreads).sum())
+    factor = np.linalg.cholesky(covariance).T
+    return dtrtri(factor)[0], float(np.log(factor.diagonal()).sum())
 
 
 class LSA(FixedScores):

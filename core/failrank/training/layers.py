@@ -12,6 +12,7 @@ from torch import nn
 from failrank.errors import FailrankError
 from failrank.models.classifier import Classifier, copy_of
 from failrank.models.exported import Program
+from failrank.models.placement import CPU, move
 
 _SMALL_MODEL, _SMALL_MODEL_RATE = 300_000, 2e-3
 _SCRATCH_RATE = 3e-3
@@ -31,14 +32,19 @@ def last_layer(classifier: Classifier, sample: torch.Tensor) -> tuple[nn.Module,
     """The last layer with weights that runs, and whether it is a linear one that gives the scores by itself."""
     sample = next(classifier.form.batches(sample))
     calls: list[tuple[nn.Module, object]] = []
-    with ExitStack() as hooks:
-        for layer in classifier.module.modules():
-            if isinstance(layer, nn.Linear | nn.Conv1d | nn.Conv2d):
-                hooks.enter_context(layer.register_forward_hook(lambda *call: calls.append((call[0], call[2]))))
-        logits = classifier.run(classifier, sample)
-    if not calls and (scripted := _last_scripted_layer(classifier, sample)) is not None:
-        return scripted, False
+
+    def watched() -> torch.Tensor:
+        calls.clear()
+        with ExitStack() as hooks:
+            for layer in classifier.module.modules():
+                if isinstance(layer, nn.Linear | nn.Conv1d | nn.Conv2d):
+                    hooks.enter_context(layer.register_forward_hook(lambda *call: calls.append((call[0], call[2]))))
+            return classifier.forward(sample)
+
+    logits = classifier.attempt(watched, sample)
     if not calls:
+        if (scripted := classifier.on_best_device(partial(_last_scripted_layer, classifier, sample))) is not None:
+            return scripted, False
         raise FailrankError(f"{classifier.name}: shows no linear or convolutional layer to train; fine-tune it whole")
     layer, output = calls[-1]
     alone = isinstance(layer, nn.Linear) and sum(called is layer for called, _ in calls) == 1
@@ -72,12 +78,16 @@ def trainable(classifier: Classifier, sample: torch.Tensor) -> list[nn.Parameter
     """The weights that a gradient reaches. What their owner froze stays frozen, unless that is everything."""
     weights = [weight for weight in classifier.parameters() if weight.is_floating_point()]
     weights = train_only(classifier, [weight for weight in weights if weight.requires_grad] or weights)
-    with torch.enable_grad():
-        total = classifier.eval()(sample).sum()
-        if not total.requires_grad:
-            raise FailrankError(f"{classifier.name}: has no weights that a gradient reaches")
-        gradients = torch.autograd.grad(total, weights, allow_unused=True)
-    return [weight for weight, gradient in zip(weights, gradients, strict=True) if gradient is not None]
+
+    def reached() -> list[nn.Parameter]:
+        with torch.enable_grad():
+            total = classifier.eval()(sample).sum()
+            if not total.requires_grad:
+                raise FailrankError(f"{classifier.name}: has no weights that a gradient reaches")
+            gradients = torch.autograd.grad(total, weights, allow_unused=True)
+        return [weight for weight, gradient in zip(weights, gradients, strict=True) if gradient is not None]
+
+    return classifier.on_best_device(reached)
 
 
 def train_only(network: nn.Module, parameters: list[nn.Parameter]) -> list[nn.Parameter]:
@@ -98,6 +108,7 @@ def reinitialise(classifier: Classifier) -> None:
     module = classifier.module
     if lacks_initialisers(classifier):
         raise FailrankError(f"{classifier.name}: a model file cannot make fresh weights; fine-tune it instead")
+    move(module, CPU)  # So that a seed gives the same weights on every device.
     fixed = [(weight, weight.clone()) for weight in module.parameters() if not weight.requires_grad]
     with torch.no_grad():
         if hasattr(module, "save_pretrained"):  # A Hugging Face model sets its weights when it is built.

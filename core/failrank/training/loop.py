@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import nn
 
+from failrank.devices import torch_device
 from failrank.errors import FailrankError
+from failrank.models.placement import Placed, device_of, move
 from failrank.records import Floats, Ints
+from failrank.training.gradients import Diverged, Gradients
 from failrank.training.plan import Mode
 
 _WARM_UP = 0.05
@@ -59,23 +62,34 @@ def optimise(
     steps: int,
     learning_rate: float,
 ) -> Iterator[float]:
-    """AdamW with a warm-up and a cosine decay. Yields each step's loss."""
+    """AdamW with a warm-up and a cosine decay. Yields each step's loss.
+
+    A classifier must be a copy. A bare module trains in full precision, and ends on the device that it came from.
+    """
+    home = device_of(network)
+    placed = network if isinstance(network, Placed) else Placed("The last layer", network, is_own=True)
+    gradients = Gradients(placed, parameters, mixed=placed is network)
     optimizer = torch.optim.AdamW(parameters, lr=learning_rate, fused=True)
-    warm_up = math.ceil(_WARM_UP * steps)
-    for step, (inputs, targets) in enumerate(feed):
-        decay = min((step + 1) / warm_up, (1 + math.cos(math.pi * step / steps)) / 2)
-        optimizer.param_groups[0]["lr"] = learning_rate * decay
-        with torch.enable_grad():
-            loss = nn.functional.cross_entropy(network(inputs), targets)
-            if not loss.isfinite():
+    warm_up, device = math.ceil(_WARM_UP * steps), home
+    try:
+        for step, (inputs, targets) in enumerate(feed):
+            try:
+                loss = gradients.compute(inputs, targets)
+            except Diverged:
                 raise FailrankError(
                     f"training diverged at step {step + 1}; give a learning rate below {learning_rate:g}"
-                )
-            torch.autograd.backward(loss)
-        nn.utils.clip_grad_norm_(parameters, _LONGEST_GRADIENT)
-        optimizer.step()
-        optimizer.zero_grad()
-        yield loss.item()
+                ) from None
+            if device != (device := device_of(network)):
+                optimizer.load_state_dict(optimizer.state_dict())  # This brings its moments to the weights.
+            decay = min((step + 1) / warm_up, (1 + math.cos(math.pi * step / steps)) / 2)
+            optimizer.param_groups[0]["lr"] = learning_rate * decay
+            nn.utils.clip_grad_norm_(parameters, _LONGEST_GRADIENT)
+            optimizer.step()
+            optimizer.zero_grad()
+            yield loss
+    finally:
+        if placed is not network:
+            move(network, home)
 
 
 @contextmanager
@@ -93,6 +107,20 @@ def learning(network: nn.Module, mode: Mode, batch: int) -> Iterator[None]:
 @contextmanager
 def seeded(seed: int) -> Iterator[None]:
     """The caller's own random numbers go on undisturbed."""
-    with torch.random.fork_rng(devices=[]):
+    device = torch_device()
+    with torch.random.fork_rng(devices=[]), nullcontext() if device.type == "cpu" else _seeded_gpu(device, seed):
         torch.default_generator.manual_seed(seed)
         yield
+
+
+@contextmanager
+def _seeded_gpu(device: torch.device, seed: int) -> Iterator[None]:
+    """Dropout draws from the generator of the device that it runs on."""
+    backend = torch.cuda if device.type == "cuda" else torch.mps
+    state = backend.get_rng_state(device)
+    with torch.cuda.device(device) if device.type == "cuda" else nullcontext():
+        backend.manual_seed(seed)
+    try:
+        yield
+    finally:
+        backend.set_rng_state(state, device)

@@ -41,7 +41,7 @@ def _to_signals(classifier: Classifier, sample: torch.Tensor) -> dict[str, str]:
         obstacles["dropout"] = hidden or "needs dropout, or a linear or convolutional layer, and the model shows none"
     if hidden and len(neuron_outputs(classifier, sample)) == 1:
         obstacles["coverage"] = hidden
-    if hidden and classifier.logits_and_features(sample)[1] is None:
+    if hidden and not classifier.shows_features(sample):
         obstacles["features"] = obstacles["surprise"] = hidden
     return obstacles
 

@@ -16,11 +16,13 @@ from failrank.jobs.image_sets import ImageBank
 from failrank.jobs.labeled_sets import read_labeled_set
 from failrank.jobs.model_access import pool_root
 from failrank.models.classifier import Classifier
+from failrank.models.placement import device_of
 from failrank.neighbors import unit_length
 from failrank.records import Floats, Ints, Mask, Progress
 from failrank.store.folder import ProjectFolder
 
 Inputs = Callable[[Ints], torch.Tensor]
+Network = Callable[[torch.Tensor], torch.Tensor]
 
 _SAMPLE, _LARGE_SAMPLE = 1000, 200
 _SMALL_INPUT_VALUES = 3 * 64 * 64
@@ -142,13 +144,12 @@ class Material(ExitStack):
         names = [(bank or self._folder).names[row] for row in self.holdout.rows]
         return names, [(bank and bank.digests[name]) or "" for name in names]
 
-    def log_probs(self, network: torch.nn.Module, inputs: Inputs, rows: Ints, stage: str, progress: Progress) -> Floats:
+    def log_probs(self, network: Network, inputs: Inputs, rows: Ints, stage: str, progress: Progress) -> Floats:
         parts = []
         for start in range(0, len(rows), self.batch):
             progress(stage, start, len(rows))
             batch = inputs(rows[start : start + self.batch])
-            with torch.no_grad():
-                parts.append(network.run(network, batch) if isinstance(network, Classifier) else network(batch))
+            parts.append(_logits(network, batch))
         progress(stage, len(rows), len(rows))
         logits = torch.cat(parts)
         if logits.isnan().any() or logits.isposinf().any():
@@ -191,3 +192,11 @@ class Material(ExitStack):
             if bank
             for name, reason in list(bank.unreadable.items())[:1]
         ]
+
+
+def _logits(network: Network, batch: torch.Tensor) -> torch.Tensor:
+    """In full precision, so that a small gain is not rounding. A bare layer is on a GPU while it trains."""
+    if isinstance(network, Classifier):
+        return network.run(network, batch)
+    with torch.no_grad():
+        return network(batch.to(device_of(network)) if isinstance(network, torch.nn.Module) else batch).cpu()

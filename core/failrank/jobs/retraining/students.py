@@ -78,20 +78,20 @@ def _kept_features(
     material: Material, classifier: Classifier, layer: nn.Module, inputs: Inputs, rows: Ints, progress: Progress
 ) -> Inputs:
     """The layer's inputs for these sorted rows, computed once."""
-    calls: list[torch.Tensor] = []
     parts: list[torch.Tensor] = []
 
-    def gather(_: nn.Module, given: tuple[torch.Tensor, ...], __: object) -> None:
-        """A model with a fixed batch size calls the layer several times, the last time with filling."""
-        parts.append(torch.cat(calls)[: len(given[0])])
-        calls.clear()
+    def with_features(batch: torch.Tensor) -> list[torch.Tensor]:
+        calls: list[torch.Tensor] = []
+        with layer.register_forward_pre_hook(lambda _, given: calls.append(given[0].to("cpu", copy=True))):
+            return [classifier(batch), *calls]
 
-    with (
-        seeded(0),
-        layer.register_forward_pre_hook(lambda _, given: calls.append(given[0].clone())),
-        classifier.register_forward_hook(gather),
-    ):
-        material.log_probs(classifier, inputs, rows, "Computing the last layer's inputs", progress)
+    def keeping_features(images: torch.Tensor) -> torch.Tensor:
+        logits, features = classifier.rows(with_features, images, mixed=False)
+        parts.append(features)
+        return logits
+
+    with seeded(0):
+        material.log_probs(keeping_features, inputs, rows, "Computing the last layer's inputs", progress)
     features = torch.cat(parts)
     return lambda wanted: features[np.searchsorted(rows, wanted)]
 

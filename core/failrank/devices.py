@@ -14,7 +14,12 @@ if TYPE_CHECKING:
 # In the environment, so that worker processes follow.
 VARIABLE = "FAILRANK_DEVICE"
 
-_OUT_OF_MEMORY = re.compile(r"out ?of ?memory|(can't|failed to) allocate memory|ALLOC(ATION)?_FAILED", re.IGNORECASE)
+_OUT_OF_MEMORY = re.compile(
+    r"out ?of ?memory|(can't|failed to) allocate memory|ALLOC(ATION)?_FAILED|bad_alloc"
+    # MPS when one tensor is too large, and cuDNN when it has no room to work in.
+    r"|invalid buffer size|unable to find (a valid cuDNN algorithm|an engine)",
+    re.IGNORECASE,
+)
 
 Result = TypeVar("Result")
 
@@ -43,7 +48,15 @@ def faiss_gpu(count: int) -> int | None:
 def mixed_precision(device: "torch.device") -> AbstractContextManager[Any]:
     import torch
 
-    return torch.autocast("cuda", torch.float16) if device.type == "cuda" else nullcontext()
+    precision = inference_precision(device)
+    return torch.autocast(device.type, precision) if precision else nullcontext()
+
+
+def inference_precision(device: "torch.device") -> "torch.dtype | None":
+    """Not on MPS, where an operation on mixed types can abort the process, which no fallback survives."""
+    import torch
+
+    return torch.float16 if device.type == "cuda" else None
 
 
 def training_precision(device: "torch.device") -> "torch.dtype | None":
@@ -61,13 +74,13 @@ class ShrinkingBatches:
 
     def run(self, step: Callable[["torch.Tensor"], Result], batch: "torch.Tensor") -> list[Result]:
         results: list[Result] = []
-        while len(batch):
+        while len(batch) or not results:
             part = batch[: self.most]
             try:
                 results.append(step(part))
                 batch = batch[len(part) :]
             except Exception as error:
-                if len(part) == 1 or not is_out_of_memory(error):
+                if len(part) <= 1 or not is_out_of_memory(error):
                     raise
                 self.most = len(part) // 2
         return results
@@ -95,7 +108,7 @@ def _present(name: str) -> "torch.device":
     kind, _, number = _well_formed(name).partition(":")
     import torch
 
-    count = {"cpu": 1, "cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available())}[kind]
+    count = torch.cuda.device_count() if kind == "cuda" else int(kind == "cpu" or torch.backends.mps.is_available())
     if int(number or 0) >= count:
         raise FailrankError(f"device: PyTorch finds no {name} on this machine; use --device cpu")
     return torch.device(name)

@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 from torch import nn
 
-from failrank.devices import mixed_precision
+from failrank.devices import inference_precision, mixed_precision
 from failrank.errors import FailrankError, cause_of
 from failrank.models.input_form import InputForm
 from failrank.models.placement import CPU, Placed, copy_on, device_of
@@ -136,16 +136,18 @@ class Classifier(Placed):
     def takes_channels_last(self, images: torch.Tensor) -> bool:
         """Convolutions are much faster on that memory layout, but a module that calls `view` may fail on it."""
 
-        def there_and_back(batch: torch.Tensor) -> torch.Tensor:
-            with torch.enable_grad():
-                batch = batch.clone(memory_format=torch.channels_last).requires_grad_()
-                return torch.autograd.grad(self(batch).sum(), batch)[0]
+        def there_and_back() -> bool:
+            if device_of(self.module).type == "mps":  # Its backward passes have had faults on that layout.
+                return False
+            try:
+                with torch.enable_grad():
+                    batch = images.clone(memory_format=torch.channels_last).requires_grad_()
+                    torch.autograd.grad(self(batch).sum(), batch)
+            except Exception:  # Caught here, since it is no reason to leave the device.
+                return False
+            return True
 
-        try:
-            self.run(there_and_back, images)
-        except FailrankError:
-            return False
-        return True
+        return self.attempt(there_and_back, images)
 
     def _outputs(self, images: torch.Tensor) -> torch.Tensor:
         if self.form.most_batch is None and self.form.least_batch <= len(images):
@@ -182,7 +184,7 @@ class Classifier(Placed):
 
         def evaluating() -> Result:
             # The module may be the caller's own, so its training flags are put back.
-            training = [layer for layer in self.module.modules() if layer.training]
+            training = [layer for layer in self.module.modules() if getattr(layer, "training", False)]
             for layer in training:
                 layer.training = False
             try:
@@ -203,7 +205,7 @@ class Classifier(Placed):
     def _in_half(self, step: Step, batch: torch.Tensor) -> list[torch.Tensor]:
         """Where the device gains by it, and for as long as it does the model no harm."""
         device, findings = device_of(self.module), self.findings
-        if device.type != "cuda":
+        if inference_precision(device) is None:
             return step(batch)
 
         def checked() -> list[torch.Tensor]:

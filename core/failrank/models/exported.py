@@ -31,10 +31,24 @@ class Program(nn.Module):
         vars(self).update({name: value for name, value in vars(flat).items() if isinstance(value, torch.Tensor)})
         graph = flat.graph
         self._run: Callable[[nn.Module, torch.Tensor], Any]
-        self._run = lambda module, images: fx.Interpreter(module, graph=graph).run(images)
+        self._run = lambda module, images: _OnDevice(module, graph, images.device).run(images)
 
     def forward(self, images: torch.Tensor) -> Any:
         return self._run(self, images)
+
+
+class _OnDevice(fx.Interpreter):
+    """A graph names the device that it was exported on wherever it makes or moves a tensor."""
+
+    def __init__(self, module: nn.Module, graph: fx.Graph, device: torch.device) -> None:
+        super().__init__(module, graph=graph)
+        self._device = device
+
+    def call_function(self, target: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        def here(value: Any) -> Any:
+            return self._device if isinstance(value, torch.device) else value
+
+        return target(*map(here, args), **{name: here(value) for name, value in kwargs.items()})
 
 
 def load_exported(path: Path) -> tuple[nn.Module, InputForm]:

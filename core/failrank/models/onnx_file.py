@@ -20,6 +20,8 @@ _CUDA = "CUDAExecutionProvider"
 class OnnxModule(nn.Module):
     """It has no weights for torch to move. ONNX Runtime uses the GPU itself, if it was built for CUDA."""
 
+    chooses_its_device = True
+
     def __init__(self, name: str, source: Path | bytes, output: str = "") -> None:
         import onnxruntime
 

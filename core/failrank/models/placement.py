@@ -86,6 +86,10 @@ class Placed(nn.Module):
 
         if device == CPU:
             return on(CPU)
+        if next(_weights(self.module), None) is None:
+            if not getattr(self.module, "chooses_its_device", False):
+                note_once(f"{self.name} runs on the CPU, as it shows no weights to move to {device}")
+            return work()
         return findings.on_cpu.run(lambda: on(device), on_cpu, f"{self.name} runs on the CPU, as it fails on {device}")
 
     def sharing_module(self) -> Self:
@@ -107,6 +111,8 @@ class Placed(nn.Module):
     def _move_to(self, device: torch.device) -> None:
         if _is_on(self.module, device):
             return
+        if device != CPU and _is_quantised(self.module):  # On a GPU its operations may crash, not raise.
+            raise NotImplementedError("its weights are quantised for the CPU")
         if self.findings.is_own:
             move(self.module, device)
         else:
@@ -145,6 +151,12 @@ def copy_on(module: nn.Module, device: torch.device) -> nn.Module:
 
 def _weights(module: nn.Module) -> Iterator[torch.Tensor]:
     return (weight for weight in chain(module.parameters(), module.buffers()) if not weight.is_meta)
+
+
+def _is_quantised(module: nn.Module) -> bool:
+    if isinstance(module, torch.jit.ScriptModule):
+        return "quantized::" in str(getattr(module, "inlined_graph", ""))
+    return ".quantized." in type(module).__module__ or any(map(_is_quantised, module.children()))
 
 
 def _is_on(module: nn.Module, device: torch.device) -> bool:

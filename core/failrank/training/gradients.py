@@ -1,7 +1,7 @@
 """One step's gradients, on the best device: in bfloat16 where that works, and in parts where memory is short."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import partial
 
@@ -17,8 +17,12 @@ class Diverged(ArithmeticError):
 
 
 class Gradients:
-    def __init__(self, network: Placed, parameters: Sequence[nn.Parameter], mixed: bool) -> None:
-        self._network, self._parameters, self._mixed = network, parameters, mixed
+    def __init__(
+        self, network: Placed, parameters: Sequence[nn.Parameter], mixed: bool, resized: Callable[[int], None]
+    ) -> None:
+        """`resized` is told how many images the network takes at once, whenever memory changes that."""
+        self._network, self._parameters, self._mixed, self._resized = network, parameters, mixed, resized
+        self._last_parts = 1
         self._in_full_precision = Fallback(when_out_of_memory=False)
         self._parts: dict[torch.device, int] = {}
         self._has_stepped = False
@@ -38,6 +42,9 @@ class Gradients:
             device = device_of(self._network)
             while True:
                 parts = min(self._parts.get(device, 1), len(inputs))
+                if parts != self._last_parts:
+                    self._last_parts = parts
+                    self._resized(len(inputs) // parts)
                 try:
                     if not (self._mixed and training_precision(device)):
                         return once(parts, False)

@@ -61,6 +61,7 @@ def optimise(
     feed: Iterator[tuple[torch.Tensor, torch.Tensor]],
     steps: int,
     learning_rate: float,
+    resized: Callable[[int], None] = lambda _: None,
 ) -> Iterator[float]:
     """AdamW with a warm-up and a cosine decay. Yields each step's loss.
 
@@ -68,7 +69,7 @@ def optimise(
     """
     home = device_of(network)
     placed = network if isinstance(network, Placed) else Placed("The last layer", network, is_own=True)
-    gradients = Gradients(placed, parameters, mixed=placed is network)
+    gradients = Gradients(placed, parameters, placed is network, resized)
     optimizer = torch.optim.AdamW(parameters, lr=learning_rate, fused=True)
     warm_up, device = math.ceil(_WARM_UP * steps), home
     try:
@@ -93,13 +94,20 @@ def optimise(
 
 
 @contextmanager
-def learning(network: nn.Module, mode: Mode, batch: int) -> Iterator[None]:
-    """Turns on dropout and batch statistics alone: in full training mode some models return other things."""
-    normalising = mode == "scratch" or (mode == "finetune" and batch >= _LEAST_NORMALISING_BATCH)
-    for layer in network.modules():
-        layer.training = isinstance(layer, _DROPOUTS) or (normalising and isinstance(layer, _BATCH_NORMS))
+def learning(network: nn.Module, mode: Mode, batch: int) -> Iterator[Callable[[int], None]]:
+    """Turns on dropout and batch statistics alone: in full training mode some models return other things.
+
+    It gives a function to call if the network comes to take another number of images at once.
+    """
+
+    def resized(size: int) -> None:
+        normalising = mode == "scratch" or (mode == "finetune" and size >= _LEAST_NORMALISING_BATCH)
+        for layer in network.modules():
+            layer.training = isinstance(layer, _DROPOUTS) or (normalising and isinstance(layer, _BATCH_NORMS))
+
+    resized(batch)
     try:
-        yield
+        yield resized
     finally:
         network.eval()
 

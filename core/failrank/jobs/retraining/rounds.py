@@ -71,8 +71,8 @@ def _study(
     curve: Curve = [{"step": 0, **_look(material, student)}] if student.watched else []
     recent: list[float] = []
     progress("Training", 0, steps)
-    with learning(network, training.mode, syllabus.batch):
-        run = optimise(network, student.parameters, changed, steps, training.learning_rate or student.rate)
+    with learning(network, training.mode, syllabus.batch) as resized:
+        run = optimise(network, student.parameters, changed, steps, training.learning_rate or student.rate, resized)
         for step, loss in enumerate(run, start=1):
             recent.append(loss)
             progress("Training", step, steps)

@@ -1,6 +1,7 @@
-"""LSA and DSA beside dnn-tip's, fitting included, on a CIFAR-10 model's activations and on made-up ones of other sizes.
+"""LSA and DSA beside dnn-tip's, fitting included, on a small CNN's activations and a transformer's, for CIFAR-10.
 
-Both get the same float32 arrays and the same threads. Each time is the best of several runs.
+Both get the same float32 arrays. Each time is the best of up to five runs. DSA gets only as many items as dnn-tip
+gets through in seconds: its time grows with each item, and failrank's more slowly.
 """
 
 import argparse
@@ -22,14 +23,15 @@ from PIL import Image
 
 from failrank.models.factory import call_factory
 from failrank.models.loading import wrap_module
-from failrank.ranking.surprise import TrainingTraces, measure_surprise
+from failrank.ranking.surprise import TrainingTraces
 from failrank.records import Floats, Ints
 from pools import LIVE_ITEMS
 
-# Training images, features and pool items. The pools are as large as dnn-tip's DSA gets through in seconds.
-MADE_UP = ((1000, 64, 10_000), (5000, 512, 2000), (5000, 2048, 1000), (50_000, 64, 2000))
-CLASSES, RUNS, LONG_SECONDS = 10, 5, 3
-BADGES, BADGE_TRIAL_ITEMS, MOST_BADGE_VALUES = (1, 3, 10, 30, 100), 300, 120_000_000
+TARGET, RUNS, LONG_SECONDS = 10, 5, 4
+DSA_VALUES = 3_000_000_000  # items × training images × features
+BADGE = 3  # dnn-tip's batch size for DSA; its default of 10 is no faster
+# Past this, dnn-tip's density is too small for float64 to hold it exactly.
+LARGEST_PEER_VALUE = 700
 
 peer = import_module("dnn_tip.surprise")  # It has no types.
 
@@ -59,39 +61,30 @@ def cifar_case(data: Path) -> Case:
     return Case(*activations(sets[0]), *activations(sets[1]))
 
 
-def made_up_case(train: int, width: int, pool: int) -> Case:
-    """Rectified mixtures of a few factors, as a last hidden layer's are."""
-    random = np.random.default_rng(0)
-    centres, mixing = random.normal(size=(CLASSES, 32)), random.normal(size=(32, width)) / 8
-
-    def activations(count: int) -> tuple[Floats, Ints]:
-        classes = random.integers(CLASSES, size=count)
-        signal = (centres[classes] + random.normal(size=(count, 32))) @ mixing
-        return np.maximum(signal + random.normal(1, 0.3, (count, width)), 0).astype(np.float32), classes
-
-    return Case(*activations(pool), *activations(train))
+def dinov2_case(data: Path) -> Case:
+    """A transformer's last layer for the same pool, at the scale that its layer norm gives, by model a's classes."""
+    with np.load(data / "pools" / "cifar10.npz") as pool:
+        values, predicted = pool["embeddings"].astype(np.float32), pool["logits_a"].argmax(axis=1)
+    values /= np.sqrt(np.mean(values**2, axis=1, keepdims=True))
+    return Case(values[-LIVE_ITEMS:], predicted[-LIVE_ITEMS:], values[:-LIVE_ITEMS], predicted[:-LIVE_ITEMS])
 
 
-def peer_lsa(case: Case, threads: int) -> Floats:
+def own(measure: Callable[[TrainingTraces, Floats, Ints], Floats], case: Case) -> Floats:
+    return measure(TrainingTraces(case.train, case.train_predicted), case.features, case.predicted)
+
+
+def peer_lsa(case: Case) -> Floats:
     lsa = peer.MultiModalSA.build_by_class(case.train, case.train_predicted, lambda own, _: peer.LSA(own))
-    return np.asarray(lsa(case.features, case.predicted, num_threads=threads))
+    return np.asarray(lsa(case.features, case.predicted, num_threads=torch.get_num_threads()))
 
 
-def peer_dsa(case: Case, badge: int) -> Floats:
+def peer_dsa(case: Case, badge: int = BADGE) -> Floats:
     return np.asarray(peer.DSA(case.train, case.train_predicted, badge_size=badge)(case.features, case.predicted))
 
 
-def best_badge(case: Case) -> int:
-    """dnn-tip's fastest batch size for this case, of those that fit in memory."""
-    rows = np.argsort(case.predicted, kind="stable")[: min(BADGE_TRIAL_ITEMS, 600_000_000 // case.train.size)]
-    few = case._replace(features=case.features[rows], predicted=case.predicted[rows])
-    badges = [badge for badge in BADGES if badge * case.train.size <= MOST_BADGE_VALUES]
-    return min(badges, key=lambda badge: timed(partial(peer_dsa, few, badge), runs=1)[0])
-
-
-def timed(work: Callable[[], Floats], runs: int = RUNS) -> tuple[float, Floats]:
+def timed(work: Callable[[], Floats]) -> tuple[float, Floats]:
     times: list[float] = []
-    while len(times) < runs and sum(times) < LONG_SECONDS:
+    while len(times) < RUNS and sum(times) < LONG_SECONDS:
         with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()), warnings.catch_warnings(action="ignore"):
             start = time.perf_counter()
             values = work()
@@ -99,36 +92,40 @@ def timed(work: Callable[[], Floats], runs: int = RUNS) -> tuple[float, Floats]:
     return min(times), values
 
 
-def compared(case: Case) -> Iterator[tuple[str, float, float, str]]:
-    """Each measure with dnn-tip's time, failrank's, and the largest difference."""
+def compared(case: Case) -> Iterator[tuple[str, int, float, float, str]]:
+    """Each measure with its number of items, dnn-tip's time, failrank's, and the largest difference."""
     # dnn-tip collects garbage for every batch, and should not pay for the objects that torch has made.
     gc.freeze()
-    lsa = min((timed(partial(peer_lsa, case, threads)) for threads in {1, torch.get_num_threads()}), key=lambda r: r[0])
-    dsa = timed(partial(peer_dsa, case, best_badge(case)))
-    ours = {
-        "LSA": timed(lambda: TrainingTraces(case.train, case.train_predicted).likelihood(*case[:2])),
-        "DSA": timed(lambda: TrainingTraces(case.train, case.train_predicted).distance(*case[:2])),
-    }
-    for (name, (seconds, values)), (peer_seconds, expected) in zip(ours.items(), (lsa, dsa), strict=True):
-        finite = np.isfinite(expected)
-        underflows = "" if finite.all() else f" (dnn-tip gives infinity for {np.sum(~finite):,})"
-        yield name, peer_seconds, seconds, f"{np.abs(values - expected)[finite].max(initial=0):.0e}{underflows}"
-    yield "Both, and failrank's silhouette", lsa[0] + dsa[0], timed(lambda: measure_surprise(*case))[0], ""
+    count = DSA_VALUES // case.train.size
+    few = case._replace(features=case.features[:count], predicted=case.predicted[:count])
+    measures = (
+        ("LSA", case, peer_lsa, TrainingTraces.likelihood),
+        ("DSA", few, peer_dsa, TrainingTraces.distance),
+    )
+    for name, some, theirs, ours in measures:
+        peer_seconds, expected = timed(partial(theirs, some))
+        seconds, values = timed(partial(own, ours, some))
+        sound = expected < LARGEST_PEER_VALUE
+        lost = "" if sound.all() else f" (dnn-tip's density underflows for {np.sum(~sound):,})"
+        difference = f"{np.abs(values - expected)[sound].max():.0e}{lost}"
+        yield name, len(values), peer_seconds, seconds, difference
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the benchmark data folder")
-    cases = [("CIFAR-10 model a", partial(cifar_case, parser.parse_args().data))]
-    cases += [("Made up", partial(made_up_case, *sizes)) for sizes in MADE_UP]
-    print("| Activations | Training set | Features | Pool | Measure | dnn-tip | failrank | Faster | Largest difference |")
+    data, missed = parser.parse_args().data, False
+    print("| Activations | Training set | Features | Measure | Items | dnn-tip | failrank | Faster | Largest difference |")
     print("|---" * 9 + "|")
-    for name, make in cases:
-        case = make()
-        sizes = " | ".join(f"{size:,}" for size in (*case.train.shape, len(case.features)))
-        for measure, theirs, ours, difference in compared(case):
+    for name, make in (("CIFAR-10 model a", cifar_case), ("DINOv2 on CIFAR-10", dinov2_case)):
+        case = make(data)
+        sizes = " | ".join(f"{size:,}" for size in case.train.shape)
+        for measure, items, theirs, ours, difference in compared(case):
             times = f"{theirs:.2f} s | {ours:.3f} s | {theirs / ours:.0f} ×"
-            print(f"| {name} | {sizes} | {measure} | {times} | {difference} |", flush=True)
+            print(f"| {name} | {sizes} | {measure} | {items:,} | {times} | {difference} |", flush=True)
+            missed |= theirs < TARGET * ours
+    if missed:
+        raise SystemExit(f"Missed: {TARGET} × as fast as dnn-tip")
 
 
 if __name__ == "__main__":

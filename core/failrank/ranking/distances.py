@@ -11,15 +11,16 @@ from threadpoolctl import ThreadpoolController
 from failrank.records import Floats, Ints
 
 # A block of results should stay in the processor's cache, but a product of fewer rows is slow.
-_BLOCK_VALUES, _FEWEST_ROWS = 100_000, 128
-_MOST_THREADS = 8
+_BLOCK_VALUES, _FEWEST_ROWS = 100_000, 256
+_MOST_VALUES, _MOST_THREADS = 16_000_000, 8  # Each thread holds a block.
 
 Task = TypeVar("Task")
 
 
 def blocks(count: int, width: int) -> Iterator[slice]:
     """Of `count` rows that each give `width` values."""
-    step = max(_BLOCK_VALUES // max(width, 1), _FEWEST_ROWS)
+    width = max(width, 1)
+    step = max(_BLOCK_VALUES // width, min(_FEWEST_ROWS, _MOST_VALUES // width), 1)
     return (slice(start, start + step) for start in range(0, count, step))
 
 

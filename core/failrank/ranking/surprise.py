@@ -18,8 +18,10 @@ _MOST_KDE_NEURONS = 300
 _LEAST_VARIANCE = 1e-4
 # How many rows one task takes: of those that meet their own class, and of those that meet every class.
 _OWN_CLASS_ROWS, _ALL_CLASS_ROWS = 8192, 512
-# Below this `exp` underflows, and is slow.
-_LEAST_EXPONENT = -700.0
+# A kernel this far below the largest adds nothing to the sum. Further below, `exp` underflows and is slow.
+_LEAST_EXPONENT = -80.0
+# Past this a whitened activation's squared length could overflow.
+_LARGEST_IN_FLOAT32 = 1e9
 _TINY = 1e-12
 
 
@@ -68,8 +70,7 @@ class TrainingTraces:
                 points, own = features[rows], self._train[self._order[self._spans[group]]]
                 if len(neurons) < own.shape[1]:
                     points, own = points.take(neurons, axis=1), own.take(neurons, axis=1)
-                centre = means[group, neurons]
-                surprise[rows] = _kde_surprise(points - centre, own - centre, least_variance)
+                surprise[rows] = _kde_surprise(points, own, means[group, neurons], least_variance)
 
         self._by_class("Estimating the training set's density", measure, predicted, _OWN_CLASS_ROWS)
         return surprise
@@ -137,23 +138,35 @@ class TrainingTraces:
         in_threads(lambda task: work(*task), tasks, report)
 
 
-def _kde_surprise(points: Floats, train: Floats, least_variance: float) -> Floats:
-    """Minus the log density of a Gaussian kernel estimate with Scott's bandwidth. `train` is centred."""
+def _kde_surprise(points: Floats, train: Floats, centre: Floats, least_variance: float) -> Floats:
+    """Minus the log density of a Gaussian kernel estimate with Scott's bandwidth. `centre` is `train`'s mean.
+
+    Its covariance takes float64. The rest takes float32 if the activations do, and is about as exact as they are.
+    """
     count, width = train.shape
     narrowing = count ** (-2 / (width + 4))
-    whitening, log_volume = _whitening(train.T @ train * (narrowing / (count - 1)), least_variance * narrowing)
+    parts = (train[block] - centre for block in blocks(count, width))
+    scatter = sum((part.T @ part for part in parts), np.zeros((width, width)))
+    whitening, log_volume = _whitening(scatter * (narrowing / (count - 1)), least_variance * narrowing)
+    largest_value = max(float(points.max()), -float(points.min()), np.abs(centre).max())
+    kind = np.result_type(points, train, np.float32 if largest_value < _LARGEST_IN_FLOAT32 else np.float64)
+    whitening, centre = whitening.astype(kind), centre.astype(kind)
     # With one more column, one product gives each kernel's exponent, but for the point's own squared length.
-    kernels, whitened = np.empty((count, width + 1)), np.ones((len(points), width + 1))
-    kernels[:, -1] = squared_lengths(np.matmul(train, whitening, out=kernels[:, :-1])) / -2
-    surprise = squared_lengths(np.matmul(points, whitening, out=whitened[:, :-1])) / 2
+    kernels = np.empty((count, width + 1), kind)
+    kernels[:, -1] = squared_lengths(np.matmul(train - centre, whitening, out=kernels[:, :-1])) / -2
+    surprise = np.full(len(points), np.log(count) + width / 2 * np.log(2 * np.pi) + log_volume)
+    # Used again for each block, since fresh memory costs as much as the sums do.
+    room = np.empty((len(points[next(blocks(len(points), count))]), count), kind)
+    ones, floor = np.ones(count, kind), np.full(count, _LEAST_EXPONENT, kind)
     for block in blocks(len(points), count):
+        whitened = np.ones((len(points[block]), width + 1), kind)
+        surprise[block] += squared_lengths(np.matmul(points[block] - centre, whitening, out=whitened[:, :-1])) / 2
         # In logs throughout: far from the training set the density itself underflows.
-        exponents = whitened[block] @ kernels.T
+        exponents = np.matmul(whitened, kernels.T, out=room[: len(whitened)])
         exponents -= (largest := exponents.max(axis=1))[:, None]
-        if exponents.min() < _LEAST_EXPONENT:
-            np.maximum(exponents, _LEAST_EXPONENT, out=exponents)
-        surprise[block] -= largest + np.log(np.exp(exponents, out=exponents).sum(axis=1))
-    return np.asarray(surprise + np.log(count) + width / 2 * np.log(2 * np.pi) + log_volume)
+        np.exp(np.maximum(exponents, floor, out=exponents), out=exponents)
+        surprise[block] -= largest + np.log(exponents @ ones, dtype=np.float64)
+    return surprise
 
 
 def _whitening(covariance: Floats, least_variance: float) -> tuple[Floats, float]:

@@ -115,7 +115,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the benchmark data folder")
     data, missed = parser.parse_args().data, False
-    print("| Activations | Training set | Features | Measure | Items | dnn-tip | failrank | Faster | Largest difference |")
+    print(
+        "| Activations | Training set | Features | Measure | Items | dnn-tip | failrank | Faster | Largest difference |"
+    )
     print("|---" * 9 + "|")
     for name, make in (("CIFAR-10 model a", cifar_case), ("DINOv2 on CIFAR-10", dinov2_case)):
         case = make(data)

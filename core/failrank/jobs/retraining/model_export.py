@@ -50,11 +50,13 @@ def _export_weights(weights: Path, out: Path) -> None:
 
 def _export_pretrained(folder: ProjectFolder, number: int, out: Path, progress: Progress) -> None:
     from failrank.models.hub import save_pretrained
+    from failrank.models.placement import CPU, move
 
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise FailrankError(f"{out}: already exists; give a new or empty folder")
     model, classifier = folder.settings.model, load_version(folder, number, None, progress)
     assert model is not None
+    move(classifier.module, CPU)
     draft = out.resolve().with_name(f".{uuid.uuid4().hex}.part")
     try:
         save_pretrained(classifier.module, classifier.name, draft)

@@ -54,7 +54,8 @@ def cifar_case(data: Path) -> Case:
                 inputs[member.name] = classifier.prepare(Image.open(file).convert("RGB"))
 
     def activations(names: list[str]) -> tuple[Floats, Ints]:
-        outputs = [classifier.predict(batch) for batch in torch.stack([inputs[name] for name in names]).split(200)]
+        images = torch.stack([inputs[name] for name in names])
+        outputs = [classifier.predict(batch) for batch in torch.split(images, 200)]
         probs, features = (np.concatenate(column) for column in zip(*outputs, strict=True))
         return features, probs.argmax(axis=1)
 

@@ -37,7 +37,7 @@ class DropoutRunner:
         self._classifier = classifier
 
         def surveyed() -> _Survey:
-            with _Survey() as survey:
+            with (survey := _Survey()):
                 classifier(next(classifier.form.batches(sample)))
             return survey
 

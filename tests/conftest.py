@@ -13,6 +13,8 @@ from pools import CLASSES, blind_spot_pool, write_images
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
+# Exact values are expected. The tests of a GPU choose it themselves.
+os.environ["FAILRANK_DEVICE"] = "cpu"
 # Tests make their own models, and the default encoder cannot be had. The library reads these on import.
 os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ["HF_HUB_CACHE"] = str(Path(__file__).with_name("no-such-cache"))

@@ -175,8 +175,8 @@ class Project:
         `k` is TestRank's number of neighbours, and `passes` the number of dropout passes.
         """
         check_whole("n", n, 0)
-        workspace = self._workspace.refresh()
-        ranking = workspace.rank(min(int(n), len(workspace.names)), selector, Options(seed, k, passes))
+        workspace = self._workspace
+        ranking = workspace.rank(int(n), selector, Options(seed, k, passes))
         self._offered_by |= dict.fromkeys(ranking.rows.tolist(), selector)
         predicted = workspace.signals.predicted
         return [

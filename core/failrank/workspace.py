@@ -71,11 +71,13 @@ class Workspace:
     def refresh(self) -> "Workspace":
         """Follow a promotion, new items or a change of settings, also one that another process made."""
         with self._lock:
-            if not self._steady and self.folder.was_synced():
+            with self.folder.database.one_view():
+                self.folder.reload_settings()
+                synced, version = not self._steady and self.folder.was_synced(), self.folder.versions.current()
+            if synced:
                 self._read(ProjectFolder(self.folder.path))
                 self._forget_done_jobs()
-            self.folder.reload_settings()
-            if (version := self.folder.versions.current()) != self.version:
+            elif version != self.version:
                 self.version, self._signals, self._rankers = version, None, {}
                 vars(self).pop("costly", None)
         return self
@@ -126,7 +128,7 @@ class Workspace:
             if len(self._rankers) > _RANKERS_KEPT:
                 del self._rankers[next(iter(self._rankers))]
             allowed = self._usable if among is None else self._usable & among
-            return ranker.rank(self.log.answers(), n, allowed, background)
+            return ranker.rank(self.log.answers(), min(n, len(self.names)), allowed, background)
 
     def audit(self, n: int, seed: int, background: bool = False) -> Ints:
         with self._lock:

@@ -2,6 +2,7 @@
 
 import json
 import sqlite3
+import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -89,6 +90,7 @@ class Database:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._project: object = None
+        self._views: dict[int, sqlite3.Connection] = {}  # By thread.
 
     def create(self) -> None:
         with self._connect("rwc") as connection:
@@ -116,10 +118,22 @@ class Database:
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
         """One consistent view of the database."""
+        if (shared := self._views.get(threading.get_ident())) is not None:
+            yield shared
+            return
         with self._connect("r") as connection:
             connection.execute("BEGIN")
             self._check_identity(connection)
             yield connection
+
+    @contextmanager
+    def one_view(self) -> Iterator[None]:
+        """This thread's reads share one view meanwhile, as opening one costs more than a small query. Do not write."""
+        with self.reading() as self._views[threading.get_ident()]:
+            try:
+                yield
+            finally:
+                del self._views[threading.get_ident()]
 
     @contextmanager
     def writing(self) -> Iterator[sqlite3.Connection]:

@@ -365,6 +365,12 @@ def test_stages_reach_the_end_and_add_little_work(ready, waiting, rate):
     assert spent <= 2.5 * adding + 0.1 * waiting / rate
 
 
+def test_results_of_an_earlier_run_do_not_count_as_speed():
+    pace = stages.Pace(known=900)
+    reports = [(0, 0.0), (500, 4.0), (900, 5.0), (910, 6.0), (1000, 15.0)]
+    assert [pace.rate_at(reached, now, last=False) for reached, now in reports] == [None, None, None, None, 10]
+
+
 def test_the_device_is_checked_and_costs_nothing_when_absent(project, monkeypatch, capsys):
     monkeypatch.setenv("FAILRANK_DEVICE", "")
     assert main(["queue", str(project.path), "--device", "cuda:99"]) == 1

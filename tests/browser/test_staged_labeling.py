@@ -14,7 +14,7 @@ def test_labeling_goes_on_while_stages_arrive(tmp_path, monkeypatch, start, page
     first, labels = set(project.items), {}
     try:
         page.goto(start("serve", project.path).url)
-        expect(page.get_by_text(f"of {SIZE} images indexed")).to_be_visible()
+        expect(page.get_by_text(f"of {SIZE} indexed")).to_be_visible()
         expect(page.get_by_text("Audit images begin once indexing is complete")).to_be_visible()
         expect(page.locator(IMAGE)).to_be_visible()
         page.get_by_role("combobox", name="Audit share").select_option("100")
@@ -25,7 +25,7 @@ def test_labeling_goes_on_while_stages_arrive(tmp_path, monkeypatch, start, page
         place = card.bounding_box()
 
         staged.allow(150)
-        expect(page.get_by_text("96 can be labeled now")).to_be_visible(timeout=120_000)
+        expect(page.get_by_text(f"{96 - len(labels)} left")).to_be_visible(timeout=120_000)
         page.get_by_role("button", name="Pause").click()
         expect(page.get_by_role("button", name="Resume")).to_be_visible()
         assert (shown(page), project.status()["indexing"]["state"], project.audit_queue()) == (on_screen, "paused", [])

@@ -78,7 +78,7 @@ def init(options: Namespace) -> Result:
     arguments = {name: getattr(options, name) for name in given}
     arguments |= {name: " ".join(parts) for name in ("mean", "std") if (parts := getattr(options, name))}
     summary = Project.create(options.project, **arguments).status()
-    text = f"{_summary_text(summary)}\n\nStart labeling with: failrank serve {shlex.quote(options.project)}"
+    text = f"{_summary_text(summary, options.project)}\n\nStart labeling with: failrank serve {shlex.quote(options.project)}"
     return Result(summary, text)
 
 
@@ -93,14 +93,15 @@ def index(options: Namespace) -> Result:
 
 
 def _indexing_text(indexing: dict[str, Any], project: str) -> str:
-    step = "" if indexing["state"] == "running" else f" Go on with: failrank index {shlex.quote(project)} --background"
-    return " ".join(filter(None, [indexing_of(indexing), indexing["error"] and f"{indexing['error']}."])) + step
+    step, flag = ("Pause it", "--stop") if indexing["state"] == "running" else ("Go on", "--background")
+    cause = f"\n{indexing['error']}" if indexing["error"] else ""
+    return f"{indexing_of(indexing)}{cause}\n{step} with: failrank index {shlex.quote(project)} {flag}"
 
 
 def status(options: Namespace) -> Result:
     summary = Project.open(options.project).status()
     remarks = "\n".join([*summary["notes"], *summary["warnings"], *_set_aside_lines(summary["set_aside"])])
-    return Result(summary, f"{_summary_text(summary)}\n\n{remarks}".strip())
+    return Result(summary, f"{_summary_text(summary, options.project)}\n\n{remarks}".strip())
 
 
 def sync(options: Namespace) -> Result:
@@ -159,7 +160,7 @@ def export_labels(options: Namespace) -> Result:
     return Result({"exported": count, "path": options.out}, f"Exported {counted(count, 'answer')} to {options.out}")
 
 
-def _summary_text(summary: dict[str, Any]) -> str:
+def _summary_text(summary: dict[str, Any], project: str) -> str:
     lines = {
         "Project": summary["path"],
         "Images": summary["source"] or "none",
@@ -171,6 +172,5 @@ def _summary_text(summary: dict[str, Any]) -> str:
         "Failures found": f"{summary['failures']:,}",
         "Unlabeled": f"{summary['unlabeled']:,}, of which {summary['skipped']:,} skipped",
     }
-    if summary["indexing"]:
-        lines["Indexing"] = _indexing_text(summary["indexing"], summary["path"])
-    return facts_text(lines)
+    indexing = f"\n\n{_indexing_text(summary['indexing'], project)}" if summary["indexing"] else ""
+    return facts_text(lines) + indexing

@@ -85,7 +85,8 @@ def main() -> int:
     os.dup2(2, 1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield_to_labeling()
+    if sys.argv[1] != "create":  # Labeling waits for that one.
+        yield_to_labeling()
 
     def report(**fields: object) -> None:
         print(json.dumps(fields), file=reports)

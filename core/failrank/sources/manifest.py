@@ -27,10 +27,10 @@ def read_manifest(path: Path) -> Listing:
         return names, ItemMatcher(names, folder)
 
     @cache
-    def as_written(cell: str) -> Path | None:
+    def as_written(cell: str) -> str | None:
         for text in (cell, from_spreadsheet_text(cell).replace("\\", "/")):
-            if os.path.isfile(file := os.path.normpath(folder / text)):  # noqa: PTH113 (it never raises)
-                return Path(file)
+            if os.path.isfile(file := os.path.normpath(os.path.join(folder, text))):  # noqa: PTH113, PTH118
+                return file
         return None
 
     @cache
@@ -38,12 +38,12 @@ def read_manifest(path: Path) -> Listing:
         return any(as_written(cell) for row in rows[:_ROWS_TRIED] for cell in row.cells)
 
     @cache
-    def file_of(cell: str) -> Path | None:
+    def file_of(cell: str) -> str | None:
         """Where other paths hold as written, a missing file must not be taken for its namesake in another folder."""
         if (file := as_written(cell)) or (found := beside()[1].find(cell)) is None:
             return file
         name = beside()[0][found]
-        return folder / name if folded(name) == folded(tidy(cell)) or not any_as_written() else None
+        return str(folder / name) if folded(name) == folded(tidy(cell)) or not any_as_written() else None
 
     if file_of(rows[0].cell(0)) and not any(rows[0].cells[1:]):
         rows.insert(0, Row(0, ["item"]))
@@ -53,9 +53,19 @@ def read_manifest(path: Path) -> Listing:
     if not files:
         example = f", such as {cells[0]!r:.80}" if cells else ""
         raise FailrankError(f"{path}: names no file that is there{example}; paths are from the table's own folder")
-    inside = all(file.is_relative_to(folder) for file in files)
-    root = folder if inside else Path(os.path.commonpath([file.parent for file in files]))
-    names = {file: file.relative_to(root).as_posix() for file in files}
-    metadata = columns_by_item(path, rows[position:], column, lambda cell: names.get(file_of(cell) or root))[0]
+    root, names = _under_one_root(folder, files)
+    metadata = columns_by_item(path, rows[position:], column, lambda cell: names.get(file_of(cell) or ""))[0]
     missing = {cell: "listed, but there is no such file" for cell in cells if file_of(cell) is None}
     return Listing(root, list(names.values()), missing, metadata, has_rows=True)
+
+
+def _under_one_root(folder: Path, files: list[str]) -> tuple[Path, dict[str, str]]:
+    """With each file's name there. Files are text, as a million paths would take most of a minute."""
+    places = {file: file.rpartition(os.sep) for file in files}
+    parents = {parent: Path(parent + os.sep) for parent in {place[0] for place in places.values()}}
+    inside = all(parent.is_relative_to(folder) for parent in parents.values())
+    root = folder if inside else Path(os.path.commonpath(list(parents.values())))
+    prefixes = {
+        text: "".join(f"{part}/" for part in parent.relative_to(root).parts) for text, parent in parents.items()
+    }
+    return root, {file: prefixes[parent] + name for file, (parent, _, name) in places.items()}

@@ -26,6 +26,7 @@ def open_source(source: Path, scratch: Path, progress: Progress) -> Listing:
     shards, head = [source], head_of(source)
     if not source.is_file():
         if not (shards := _shards_in(source)):
+            progress("Listing the images", 0, 0)
             return Listing(source, list_images(source))
         head = PARQUET_MARK
     if extension_of(head):

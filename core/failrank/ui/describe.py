@@ -88,8 +88,13 @@ def sync_of(changes: Mapping[str, Any]) -> str:
     return summary + put_by * bool(changes["labels_put_by"])
 
 
-def indexing_of(indexing: Mapping[str, Any]) -> str:
+def indexing_of(indexing: Mapping[str, Any], brief: bool = False) -> str:
     left = indexing["seconds_left"]
+    if brief:
+        if indexing["error"]:
+            return "Indexing failed. See the Project page."
+        time = f", {duration(max(left, 1))} left" if left is not None and indexing["state"] == "running" else ""
+        return f"{_INDEXING_STATES[indexing['state']]}{indexing['done']:,} of {indexing['total']:,} indexed{time}"
     time = "" if left is None else f", about {duration(max(left, 1))} left"
     counts = f"{indexing['done']:,} of {indexing['total']:,} images indexed{time}"
     return f"{_INDEXING_STATES[indexing['state']]}{counts}. {indexing['ready']:,} can be labeled now."

@@ -32,7 +32,7 @@ def _line(folder: ProjectFolder) -> None:
         if (status := indexing_status(folder)) is None:
             remark("Indexing is complete.")
             return
-        remark(indexing_of(status) + (" The Project page says why it failed." if status["error"] else ""))
+        remark(indexing_of(status, brief=True))  # A longer text would wrap the row as its figures grow.
         _button(folder, status, "tertiary")
 
 

@@ -114,6 +114,7 @@ def _sync(workspace: Workspace) -> None:
     job = workspace.jobs.get("sync")
     with st.container(horizontal=True, vertical_alignment="center"):
         about = "Take in the images that were added, moved, changed or removed. A label follows its image's content."
+        about += " It waits until indexing is complete." if workspace.folder.waiting else ""
         busy = workspace.is_running("sync") or workspace.folder.waiting > 0
         if st.button("Sync the images", icon=":material/sync:", help=about, disabled=busy):
             workspace.start_sync()

@@ -53,6 +53,23 @@ def stage_size(ready: int, waiting: int, run: Run) -> int:
     return waiting if waiting < 1.5 * size else size
 
 
+class Pace:
+    """Images a second within a stage. Up to `known`, an earlier run's results may come in, which take no time."""
+
+    def __init__(self, known: int) -> None:
+        self._known = known
+        self._first: tuple[int, float] | None = None
+
+    def rate_at(self, reached: int, now: float, last: bool) -> float | None:
+        """None until there is enough to tell by."""
+        if reached < self._known:
+            return None
+        count, started = self._first = self._first or (reached, now)
+        if reached > count and now > started and (last or now - started > _TELLING_SECONDS):
+            return (reached - count) / (now - started)
+        return None
+
+
 class Indexer:
     """Its caller holds the backlog's lock."""
 
@@ -117,19 +134,15 @@ class Indexer:
 
     def _index(self, start: int, end: int) -> Index:
         folder, networks = self._folder, (self._classifier, self._encoder)
-        first: tuple[float, int] | None = None
+        pace = Pace(max(start, self.run.done))
 
         def report(stage: str, done: int, total: int) -> None:
-            nonlocal first
             if not stage.startswith("Indexing") or not total:
                 return self._report(stage, done, total)
-            # What the journal holds is not among `total`.
-            now, reached = time.monotonic(), end - total + done
-            first = first or (now, reached)
-            if reached > first[1] and (now - first[0] > _TELLING_SECONDS or done == total):
-                self.run = replace(self.run, rate=(reached - first[1]) / max(now - first[0], 1e-6))
-            self.run = replace(self.run, done=reached)
-            return self._report(stage, reached, len(self._names))
+            reached = end - total + done  # `total` may leave out what the journal holds.
+            rate = pace.rate_at(reached, time.monotonic(), last=done == total)
+            self.run = replace(self.run, done=max(reached, self.run.done), rate=rate or self.run.rate)
+            return self._report(stage, self.run.done, len(self._names))
 
         names, keep_features = self._names[start:end], folder.settings.context == "model"
         return index_images(pool_root(folder), names, *networks, keep_features, self._journal, report, self.run.cluster)

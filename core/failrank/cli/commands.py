@@ -78,8 +78,8 @@ def init(options: Namespace) -> Result:
     arguments = {name: getattr(options, name) for name in given}
     arguments |= {name: " ".join(parts) for name in ("mean", "std") if (parts := getattr(options, name))}
     summary = Project.create(options.project, **arguments).status()
-    text = f"{_summary_text(summary, options.project)}\n\nStart labeling with: failrank serve {shlex.quote(options.project)}"
-    return Result(summary, text)
+    step = f"Start labeling with: failrank serve {shlex.quote(options.project)}"
+    return Result(summary, f"{_summary_text(summary, options.project)}\n\n{step}")
 
 
 def index(options: Namespace) -> Result:

@@ -9,6 +9,7 @@ from failrank.errors import FailrankError
 from failrank.formats.metadata_csv import columns_by_item, find_header
 from failrank.formats.names import ItemMatcher, folded
 from failrank.formats.text import Row, from_spreadsheet_text, read_table
+from failrank.images.kinds import has_image_extension
 from failrank.images.scan import list_images
 from failrank.sources.listing import Listing, tidy
 
@@ -45,9 +46,14 @@ def read_manifest(path: Path) -> Listing:
         name = beside()[0][found]
         return str(folder / name) if folded(name) == folded(tidy(cell)) or not any_as_written() else None
 
-    if file_of(rows[0].cell(0)) and not any(rows[0].cells[1:]):
+    def is_item(cell: str) -> bool:
+        """A header or a value is not worth listing the folder for, which may hold a million files."""
+        loosely = has_image_extension(cell) or not any_as_written()
+        return (file_of if loosely else as_written)(cell) is not None
+
+    if is_item(rows[0].cell(0)) and not any(rows[0].cells[1:]):
         rows.insert(0, Row(0, ["item"]))
-    position, column = find_header(path, rows, lambda cell: file_of(cell) is not None, fewest_columns=1)
+    position, column = find_header(path, rows, is_item, fewest_columns=1)
     cells = [row.cell(column) for row in rows[position + 1 :] if row.cells != rows[position].cells and row.cell(column)]
     files = list(dict.fromkeys(file for cell in cells if (file := file_of(cell))))
     if not files:

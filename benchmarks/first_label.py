@@ -16,7 +16,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from labeling import serving
+from browsing import serving
 from playwright.sync_api import Page, sync_playwright
 
 from failrank import Project
@@ -67,7 +67,7 @@ def plain_init(pool: Path, model: str, scratch: Path) -> tuple[float, float]:
 
 def label_in_browser(page: Page, project: Project) -> float:
     """Serves the project, and returns the time at which a key press was on disk."""
-    with serving(f"failrank serve {project.path.name} --port {{port}} --no-browser", project.path.parent) as url:
+    with serving(f"failrank serve {project.path.name} --port {{port}} --no-browser", project.path.parent) as (url, _):
         page.goto(url)
         page.wait_for_selector("img[data-item]", timeout=600_000)
         while not project.labels():

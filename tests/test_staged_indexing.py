@@ -204,12 +204,12 @@ def test_new_rows_can_be_ranked_and_have_a_place_on_the_map_when_they_appear(sta
 
     def look(folder, drop=derived.drop_outgrown):
         now = ProjectFolder(project.path)
-        found.append((len(now.names), derived.is_cached(now), derived.map_is_outgrown(now, "umap")))
+        found.append((len(now.names), derived.is_ready_to_rank(now), derived.map_is_outgrown(now, "umap")))
         assert np.array_equal(derived.cached_map(now, "umap")[: len(before)], before)
         drop(folder)
 
     if by == "sync":
-        monkeypatch.setattr("failrank.jobs.sync.syncing.load_signals", lambda folder, _: look(folder))
+        monkeypatch.setattr("failrank.jobs.sync.syncing.get_ready_to_rank", lambda folder, _: look(folder))
         project.sync(probs=staged.pool.probs[:1], embeddings=staged.pool.embeddings[:1])
         assert found == [(SIZE + 1, True, True)]
     else:
@@ -289,7 +289,7 @@ def test_a_stage_can_be_cut_off_at_any_step(staged, monkeypatch, tmp_path, step)
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
         patch.setattr(stages, step, lambda *_: sys.exit())
         project.index()
-    assert derived.is_cached(ProjectFolder(project.path))
+    assert derived.is_ready_to_rank(ProjectFolder(project.path))
     assert project.status()["indexing"]["state"] == "interrupted"
     shutil.rmtree(project.path / "cache")
     assert project.index() is None

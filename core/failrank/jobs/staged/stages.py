@@ -12,8 +12,8 @@ from failrank.errors import FailrankError
 from failrank.jobs.derived import (
     context_embeddings,
     drop_outgrown,
+    get_ready_to_rank,
     load_encoder,
-    load_signals,
     output_names,
     prepare_growth,
 )
@@ -95,7 +95,7 @@ class Indexer:
             self._add(index, start, self.run.stage_end)
             self._update(adding_seconds=time.monotonic() - before)
         self._folder.backlog.delete()
-        load_signals(self._folder, self._progress)  # Only if the cache was deleted meanwhile.
+        get_ready_to_rank(self._folder, self._progress)  # Only if the cache was deleted meanwhile.
 
     @property
     def _position(self) -> int:

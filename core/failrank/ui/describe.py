@@ -93,6 +93,8 @@ def indexing_of(indexing: Mapping[str, Any], brief: bool = False) -> str:
     if brief:
         if indexing["error"]:
             return "Indexing failed. See the Project page."
+        if indexing["state"] == "running" and indexing["done"] == indexing["total"]:
+            return "Adding the last images to the queue…"
         time = f", {duration(max(left, 1))} left" if left is not None and indexing["state"] == "running" else ""
         return f"{_INDEXING_STATES[indexing['state']]}{indexing['done']:,} of {indexing['total']:,} indexed{time}"
     time = "" if left is None else f", about {duration(max(left, 1))} left"

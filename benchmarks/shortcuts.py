@@ -26,7 +26,7 @@ MOST_LOST = 0.5
 
 def pools(data: Path) -> Iterator[tuple[str, Signals, Signals, Ints]]:
     """Each pool's name, its signals with exact neighbours and with approximate ones, and its truth."""
-    for items, kinds in ((REAL_ITEMS, ((10, "a"), (10, "b"), (10, "c"), (1000, "a"))), (MADE_ITEMS, ((10, "a"),))):
+    for items, kinds in ((REAL_ITEMS, ((10, "a"), (10, "b"), (10, "c"), (1000, "a"))), (MADE_ITEMS, ((10, "a"), (1000, "a")))):
         pool = made_pool(data, items)
         with patch.object(neighbors, "MOST_EXACT_PAIRS", np.inf):
             exact = Signals.from_arrays(pool.probs, pool.embeddings)
@@ -57,9 +57,10 @@ def main() -> None:
             recall = (exact.neighbors[:, :, None] == approximate.neighbors[:, None]).any(axis=2).mean()
             wrong = exact.predicted != truth
             for name in ("failrank", "testrank"):
-                quick = Ranker(SELECTORS[name](approximate, Options()))
-                cases = [Answers.none(len(truth))] * (name == "failrank") + [labels_from_queue(quick, truth)]
-                with_shortcuts = [atrc(wrong[quick.rank(answers, len(truth)).rows]) for answers in cases]
+                with patch.object(selector, "LARGE_POOL", 0):
+                    quick = Ranker(SELECTORS[name](approximate, Options()))
+                    cases = [Answers.none(len(truth))] * (name == "failrank") + [labels_from_queue(quick, truth)]
+                    with_shortcuts = [atrc(wrong[quick.rank(answers, len(truth)).rows]) for answers in cases]
                 with patch.object(selector, "LARGE_POOL", np.inf), patch.object(evidence, "MOST_VALUES", np.inf):
                     slow = Ranker(SELECTORS[name](exact, Options()))
                     without = [atrc(wrong[slow.rank(answers, len(truth)).rows]) for answers in cases]

@@ -16,6 +16,7 @@ MOST_EXACT_PAIRS = 50_000**2
 # Both are fixed, so that the time grows with the pool and not with its square.
 CELL_SIZE, PROBES = 384, 24
 _TRAINING_POINTS_A_CELL, _TRAINING_ROUNDS = 32, 6
+_HOP_WIDTH = POOL_NEIGHBORS + 1
 _QUERY_CHUNK, _QUERY_BLOCK = 4096, 16_384
 _STAGE = "Finding neighbours"
 _PCA_SAMPLE = 50_000
@@ -150,7 +151,26 @@ def _in_nearest_cells(queries: Floats, points: Floats, k: int, progress: Progres
             threads.shutdown(cancel_futures=True)
     if len(short := np.flatnonzero(indices[:, -1] < 0)):  # Their cells hold fewer than k points.
         indices[short], similarities[short] = _exact(_flat(points), queries[short], k)
-    return indices, similarities
+    return _with_second_hop(points, indices, progress) if queries is points else (indices, similarities)
+
+
+def _with_second_hop(points: Floats, indices: Ints, progress: Progress) -> tuple[Ints, Floats]:
+    """One round of NN-descent: a neighbour that the cells missed is often listed by one that they found."""
+    import faiss
+
+    (count, k), closest = indices.shape, np.ascontiguousarray(indices[:, :_HOP_WIDTH])
+    better, similarities = np.empty_like(indices), np.empty(indices.shape, dtype=np.float32)
+    for rows in row_chunks(count, k + _HOP_WIDTH**2):
+        found = np.sort(np.hstack([indices[rows], closest[closest[rows]].reshape(len(closest[rows]), -1)]), axis=1)
+        found, products = found.astype(np.int64), np.empty(found.shape, dtype=np.float32)
+        found[:, 1:][found[:, 1:] == found[:, :-1]] = -1  # faiss passes over these.
+        pointers = map(faiss.swig_ptr, (products, points[rows], points, found))
+        faiss.fvec_inner_products_by_idx(*pointers, points.shape[1], *found.shape)
+        products[found < 0] = -np.inf
+        similarities[rows], places = faiss.kmax(products, k)
+        better[rows] = np.take_along_axis(found, places, axis=1)
+        progress("Looking for missed neighbours", rows.stop, count)
+    return better, similarities
 
 
 def _grouped(keys: Ints, count: int) -> list[Ints]:

@@ -22,7 +22,10 @@ def draw_audit(chances: Floats, predicted: Ints, frame: Mask, n: int, random: np
     effort = (1 - _EVEN_SHARE) * spread / spread.sum() + _EVEN_SHARE / len(rows)
     strata = np.unique((min(STRATA, n) * (np.cumsum(effort) - effort / 2)).astype(np.int64), return_inverse=True)[1]
     sizes = np.bincount(strata)
-    rows = rows[np.lexsort((random.random(len(rows)), predicted[rows], strata))]
+    shuffled = np.argsort(random.random(len(rows)))
+    cells = (strata * (predicted.max() + 1) + predicted[rows])[shuffled]
+    # Narrow integers get a radix sort.
+    rows = rows[shuffled[np.argsort(cells.astype(np.min_scalar_type(cells.max())), kind="stable")]]
     sweeps = np.concatenate([_even_turns(size, random) for size in sizes])
     drawn = np.argsort(sweeps + random.random(len(rows)))[:n]
     means = np.bincount(strata, chances[rows]) / sizes
@@ -31,4 +34,6 @@ def draw_audit(chances: Floats, predicted: Ints, frame: Mask, n: int, random: np
 
 def _even_turns(size: int, random: np.random.Generator) -> Ints:
     """A turn for each place in a row. Every place is as likely to get any turn, and the first turns lie far apart."""
-    return np.roll(np.argsort(np.argsort(np.arange(size) * _GOLDEN % 1)), random.integers(size))
+    turns = np.empty(size, dtype=np.int64)
+    turns[np.argsort(np.modf(np.arange(size) * _GOLDEN)[0])] = np.arange(size)
+    return np.roll(turns, random.integers(size))

@@ -22,7 +22,7 @@ Fit = TypeVar("Fit")
 MOST_LINKS = 500
 MOST_PASSES = 1000
 # Above this many items, the selectors that learn score the whole pool less often.
-LARGE_POOL = 20_000
+LARGE_POOL = 50_000
 _SAMPLE_STEP = 64
 
 Arrays = Mapping[str, NDArray[Any]]

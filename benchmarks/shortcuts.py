@@ -26,7 +26,10 @@ MOST_LOST = 0.5
 
 def pools(data: Path) -> Iterator[tuple[str, Signals, Signals, Ints]]:
     """Each pool's name, its signals with exact neighbours and with approximate ones, and its truth."""
-    for items, kinds in ((REAL_ITEMS, ((10, "a"), (10, "b"), (10, "c"), (1000, "a"))), (MADE_ITEMS, ((10, "a"), (1000, "a")))):
+    for items, kinds in (
+        (REAL_ITEMS, ((10, "a"), (10, "b"), (10, "c"), (1000, "a"))),
+        (MADE_ITEMS, ((10, "a"), (1000, "a"))),
+    ):
         pool = made_pool(data, items)
         with patch.object(neighbors, "MOST_EXACT_PAIRS", np.inf):
             exact = Signals.from_arrays(pool.probs, pool.embeddings)

@@ -17,7 +17,7 @@ import failrank
 from app_server import wait_until
 from failrank import FailrankError, Project
 from failrank.cli import commands, main
-from failrank.jobs import creation, derived
+from failrank.jobs import creation, derived, maps
 from failrank.jobs.staged import control, first_slice, stages
 from failrank.jobs.sync import growing
 from failrank.records import no_progress
@@ -198,14 +198,14 @@ def test_new_rows_can_be_ranked_and_have_a_place_on_the_map_when_they_appear(sta
         project.index()
         write_images(staged.images, {"c.png": (1, 2, 3)})
     first = Workspace(project.path, steady=True)
-    monkeypatch.setattr(derived, "lay_out", lambda context, *_: np.array(context[:, :2]))
-    derived.compute_map(first.folder, "umap", no_progress)
-    before, found = np.array(derived.cached_map(first.folder, "umap")), []
+    monkeypatch.setattr(maps, "lay_out", lambda context, *_: np.array(context[:, :2]))
+    maps.compute_map(first.folder, "umap", no_progress)
+    before, found = np.array(maps.cached_map(first.folder, "umap")), []
 
-    def look(folder, drop=derived.drop_outgrown):
+    def look(folder, drop=stages.drop_outgrown):
         now = ProjectFolder(project.path)
-        found.append((len(now.names), derived.is_ready_to_rank(now), derived.map_is_outgrown(now, "umap")))
-        assert np.array_equal(derived.cached_map(now, "umap")[: len(before)], before)
+        found.append((len(now.names), derived.is_ready_to_rank(now), maps.map_is_outgrown(now, "umap")))
+        assert np.array_equal(maps.cached_map(now, "umap")[: len(before)], before)
         drop(folder)
 
     if by == "sync":
@@ -219,9 +219,9 @@ def test_new_rows_can_be_ranked_and_have_a_place_on_the_map_when_they_appear(sta
     latest = first.latest()
     assert (len(first.refresh().names), len(latest.names)) == (len(before), found[-1][0])
     assert latest.folder.naming == first.folder.naming
-    derived.compute_map(latest.folder, "umap", no_progress)
-    assert not derived.map_is_outgrown(latest.folder, "umap")
-    assert np.array_equal(derived.cached_map(latest.folder, "umap"), latest.signals.context[:, :2])
+    maps.compute_map(latest.folder, "umap", no_progress)
+    assert not maps.map_is_outgrown(latest.folder, "umap")
+    assert np.array_equal(maps.cached_map(latest.folder, "umap"), latest.signals.context[:, :2])
 
 
 def test_a_region_takes_in_the_new_images_of_its_cluster(staged, monkeypatch):

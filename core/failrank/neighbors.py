@@ -165,7 +165,7 @@ def _with_second_hop(points: Floats, indices: Ints, progress: Progress) -> tuple
         found, products = found.astype(np.int64), np.empty(found.shape, dtype=np.float32)
         found[:, 1:][found[:, 1:] == found[:, :-1]] = -1  # faiss passes over these.
         pointers = map(faiss.swig_ptr, (products, points[rows], points, found))
-        faiss.fvec_inner_products_by_idx(*pointers, points.shape[1], *found.shape)
+        faiss.fvec_inner_products_by_idx(*pointers, points.shape[1], *found.shape)  # type: ignore[attr-defined]
         products[found < 0] = -np.inf
         similarities[rows], places = faiss.kmax(products, k)
         better[rows] = np.take_along_axis(found, places, axis=1)

@@ -15,7 +15,8 @@ from failrank.jobs.auditing import Survey, start_audit
 from failrank.jobs.background import Job
 from failrank.jobs.comparing import Request, compare
 from failrank.jobs.costly import CostlySignals
-from failrank.jobs.derived import any_map, cached_map, is_ready_to_rank, load_signals, map_is_outgrown
+from failrank.jobs.derived import is_ready_to_rank, load_signals
+from failrank.jobs.maps import any_map, cached_map, map_is_outgrown
 from failrank.jobs.model_access import pool_root
 from failrank.jobs.model_checks import MODEL_CHECK
 from failrank.jobs.retraining.simulation_request import Simulation

@@ -3,9 +3,17 @@ import pytest
 from playwright.sync_api import expect
 
 from app_server import IMAGE, answer, choose
+from failrank import Project
+from failrank.jobs.maps import map_name
+from failrank.ui.charts import MOST_DRAWN
 from failrank.workspace import Workspace
 
 ZOOM = "document.querySelector('.js-plotly-plot').layout.xaxis.range"
+BEE_IS_HIDDEN = "document.querySelector('.js-plotly-plot')?.data?.[1].visible === 'legendonly'"
+ALL_DRAWN = """(rows) => {
+  const drawn = new Set(document.querySelector(".js-plotly-plot")?.data?.flatMap((trace) => trace.customdata));
+  return drawn.size ? rows.every((row) => drawn.has(row)) : null;
+}"""
 PIXEL_OF = """([x, y]) => {
   const chart = document.querySelector(".js-plotly-plot");
   const [{ xaxis, yaxis }, { left, top }] = [chart._fullLayout, chart.getBoundingClientRect()];
@@ -86,3 +94,30 @@ def test_a_lasso_restricts_the_queue_until_it_is_lifted(small, page, positions):
     assert set(small.labels()) == inside
     page.get_by_role("button", name="Use the whole pool").click()
     expect(page.locator(IMAGE)).to_be_visible()
+
+
+def test_a_large_map_draws_more_when_zoomed_and_its_lasso_takes_undrawn_points(tmp_path, start, page):
+    random, size = np.random.default_rng(0), 24_000
+    probs, positions = random.dirichlet([1, 1], size), random.random((size, 2), dtype=np.float32)
+    project = Project.create(tmp_path / "large", probs=probs, embeddings=positions, classes=["ant", "bee"])
+    Workspace(project.path).folder.cache.put(map_name("umap"), positions)
+    page.goto(f"{start('serve', project.path).url}/map")
+    expect(page.get_by_text(f"{MOST_DRAWN:,} of 24,000 images are drawn")).to_be_visible()
+    expect(page.locator(".fr-tip")).to_be_attached()
+    middle = np.flatnonzero((abs(positions - 0.5) < 0.1).all(axis=1))
+    assert not page.evaluate(ALL_DRAWN, middle.tolist())
+    page.locator(".legend .traces", has_text="bee").locator(".legendtoggle").click()
+    page.wait_for_function(BEE_IS_HIDDEN)
+    for _ in range(2):
+        page.get_by_role("button", name="Zoom in").click()
+    page.wait_for_function(ALL_DRAWN, arg=middle.tolist())
+    assert page.evaluate(BEE_IS_HIDDEN)
+    page.get_by_role("button", name="Reset axes").click()
+    page.wait_for_function(f"(rows) => ({ALL_DRAWN})(rows) === false", arg=middle.tolist())
+    assert np.ptp(page.evaluate(ZOOM)) > 1
+    page.get_by_role("button", name="Box Select").click()
+    page.mouse.move(*page.evaluate(PIXEL_OF, [-0.01, -0.01]))
+    page.mouse.down()
+    page.mouse.move(*page.evaluate(PIXEL_OF, [1.01, 1.01]), steps=3)
+    page.mouse.up()
+    expect(page.get_by_text(f"{np.sum(probs[:, 0] > 0.5):,} images in the region")).to_be_visible()

@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from app_server import IMAGE, answer, shown, tick_only, wait_saved, wait_until
 from failrank import Project
-from failrank.jobs.derived import compute_map
+from failrank.jobs.maps import compute_map
 from failrank.records import no_progress
 from failrank.store.folder import ProjectFolder
 

@@ -2,7 +2,6 @@
 
 import logging
 import shutil
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -10,11 +9,9 @@ import numpy as np
 
 from failrank.errors import FailrankError
 from failrank.jobs.indexing import index_images, sample_images
-from failrank.jobs.kept import keep, kept
 from failrank.jobs.model_spec import load_classifier
 from failrank.jobs.sync.checking import check_in_sync
 from failrank.neighbors import CONTEXT_DIMENSIONS, POOL_NEIGHBORS, nearest_others, reduce_context
-from failrank.projection.layout import METHODS, MOST_LAID_OUT, lay_out, place
 from failrank.ranking.evidence import evidence_name, gather_evidence
 from failrank.ranking.selector import Signals
 from failrank.records import Floats, Ints, Progress, no_progress
@@ -24,9 +21,8 @@ if TYPE_CHECKING:
     from failrank.models.encoder import Encoder
 
 _WITNESS_TOLERANCE = 1e-3
-_MAP_GROWTH = 4
-_CONTEXT = f"evened{CONTEXT_DIMENSIONS}"
-_GRAPH = (f"{_CONTEXT}-neighbors{POOL_NEIGHBORS}", f"{_CONTEXT}-similarities{POOL_NEIGHBORS}")
+CONTEXT = f"evened{CONTEXT_DIMENSIONS}"
+_GRAPH = (f"{CONTEXT}-neighbors{POOL_NEIGHBORS}", f"{CONTEXT}-similarities{POOL_NEIGHBORS}")
 
 
 def is_ready_to_rank(folder: ProjectFolder) -> bool:
@@ -46,42 +42,24 @@ def get_ready_to_rank(folder: ProjectFolder, progress: Progress, version: int | 
 
 def load_signals(folder: ProjectFolder, progress: Progress, version: int = 0) -> Signals:
     """The context is the same for every model version."""
-    context, neighbors, similarities = map(folder.sized_cache.get, (_CONTEXT, *_GRAPH))
+    context, neighbors, similarities = map(folder.sized_cache.get, (CONTEXT, *_GRAPH))
     if context is None or neighbors is None or similarities is None or not _is_cached(folder):
-        context, neighbors, similarities = _build_graph(folder, progress)
+        context, neighbors, similarities = build_graph(folder, progress)
     signals = Signals(version_probs(folder, version, progress), context, neighbors, similarities)
     return replace(signals, keep=folder.cached_sets.keep) if signals.is_large else signals
 
 
 def _is_cached(folder: ProjectFolder) -> bool:
-    arrays = [folder.home_of("probs").get("probs"), *map(folder.sized_cache.get, (_CONTEXT, *_GRAPH))]
+    arrays = [folder.home_of("probs").get("probs"), *map(folder.sized_cache.get, (CONTEXT, *_GRAPH))]
     return all(array is not None for array in arrays)
 
 
-def _build_graph(folder: ProjectFolder, progress: Progress) -> tuple[Floats, Ints, Floats]:
+def build_graph(folder: ProjectFolder, progress: Progress) -> tuple[Floats, Ints, Floats]:
     context = reduce_context(context_embeddings(folder, progress))
     neighbors, similarities = nearest_others(context, POOL_NEIGHBORS, progress)
-    for name, array in zip((_CONTEXT, *_GRAPH), (context, neighbors, similarities), strict=True):
+    for name, array in zip((CONTEXT, *_GRAPH), (context, neighbors, similarities), strict=True):
         folder.sized_cache.put(name, array)
     return context, neighbors, similarities
-
-
-def prepare_growth(folder: ProjectFolder, names: Sequence[str], progress: Progress) -> None:
-    """Before these items are added, so that no reader waits. Their probabilities and embeddings are on disk."""
-    grown = folder.grown_by(names)
-    if not names or any(grown.home_of(name).get(name) is None for name in output_names(folder)):
-        return  # A cache that was deleted is computed whole afterwards.
-    context = _build_graph(grown, progress)[0]
-    if grown.versions.current() == 0:
-        get_ready_to_rank(grown, progress)
-    for method in METHODS:
-        _extend_map(folder, method, context)
-
-
-def drop_outgrown(folder: ProjectFolder) -> None:
-    """Delete what was cached for a smaller pool than this."""
-    folder.cache.drop_shorter(spared=[_map_name(method) for method in METHODS])
-    folder.cached_sets.drop_shorter()
 
 
 def output_names(folder: ProjectFolder) -> list[str]:
@@ -114,50 +92,6 @@ def load_encoder(folder: ProjectFolder, progress: Progress) -> "Encoder | None":
     from failrank.models.encoder import Encoder
 
     return Encoder(folder.settings.encoder, folder.settings.encoder_side)
-
-
-def cached_map(folder: ProjectFolder, method: str) -> Floats | None:
-    positions = folder.cache.leading_rows(_map_name(method))
-    return positions if positions is not None and len(positions) == len(folder.names) else None
-
-
-def map_is_outgrown(folder: ProjectFolder, method: str) -> bool:
-    """Whether so much of it was only placed that it should be laid out anew."""
-    laid_out = (kept(folder, _map_name(method)) or {}).get("rows", len(folder.names))
-    return bool(len(folder.names) >= (_MAP_GROWTH * laid_out if folder.waiting else laid_out + 1))
-
-
-def any_map(folder: ProjectFolder) -> tuple[str, Floats | None]:
-    """The first map that exists, or else the method to compute one with."""
-    maps = ((method, cached_map(folder, method)) for method in METHODS)
-    return next((found for found in maps if found[1] is not None), ("umap", None))
-
-
-def compute_map(folder: ProjectFolder, method: str, progress: Progress) -> None:
-    context = load_signals(folder, progress).context
-    if not _extend_map(folder, method, context) or map_is_outgrown(folder, method):
-        positions = lay_out(context, method, progress)
-        if folder.was_synced():  # The pool grew meanwhile, and its map must not give way to a shorter one.
-            positions = _with_the_rest(positions, load_signals(ProjectFolder(folder.path), progress).context)
-        folder.cache.put(_map_name(method), positions)
-        keep(folder, _map_name(method), {"rows": len(context)})
-
-
-def _map_name(method: str) -> str:
-    return f"{_CONTEXT}-{method}"
-
-
-def _extend_map(folder: ProjectFolder, method: str, context: Floats) -> bool:
-    """To all the rows of `context`. False if there is no map."""
-    positions = folder.cache.leading_rows(_map_name(method))
-    if positions is not None and len(positions) < len(context):
-        folder.cache.put(_map_name(method), _with_the_rest(positions, context))
-    return positions is not None
-
-
-def _with_the_rest(positions: Floats, context: Floats) -> Floats:
-    anchors = np.sort(np.random.default_rng(0).permutation(len(positions))[:MOST_LAID_OUT])
-    return np.concatenate([positions, place(context[len(positions) :], context[anchors], positions[anchors])])
 
 
 def _outputs(folder: ProjectFolder, progress: Progress) -> tuple[Floats, Floats]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from failrank.errors import FailrankError
-from failrank.jobs import comparing, costly, creation, demo, derived, kept, recipe
+from failrank.jobs import comparing, costly, creation, demo, derived, kept, maps, recipe
 from failrank.jobs.background import GRACE_SECONDS, yield_to_labeling
 from failrank.jobs.model_checks import MODEL_CHECK, inspect_model
 from failrank.jobs.report.building import build_report
@@ -42,7 +42,7 @@ def _run(task: str, arguments: dict[str, Any], report: Callable[..., None]) -> N
     elif task == MODEL_CHECK:
         kept.keep(folder := ProjectFolder(path), MODEL_CHECK, inspect_model(folder, progress))
     elif task == "map":
-        derived.compute_map(ProjectFolder(path), arguments["method"], progress)
+        maps.compute_map(ProjectFolder(path), arguments["method"], progress)
     elif task == "signals":
         folder = ProjectFolder(path)
         version = folder.versions.current()

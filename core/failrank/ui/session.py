@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 from failrank.bundle import APP_ROOT
 from failrank.jobs.background import Job
-from failrank.jobs.derived import cached_map
+from failrank.jobs.maps import cached_map
 from failrank.jobs.staged.control import resume_if_cut_off
 from failrank.ranking.selector import Options
 from failrank.records import Floats, Mask

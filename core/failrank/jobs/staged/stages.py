@@ -9,14 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from failrank.errors import FailrankError
-from failrank.jobs.derived import (
-    context_embeddings,
-    drop_outgrown,
-    get_ready_to_rank,
-    load_encoder,
-    output_names,
-    prepare_growth,
-)
+from failrank.jobs.cache_growth import drop_outgrown, prepare_growth
+from failrank.jobs.derived import context_embeddings, get_ready_to_rank, load_encoder, output_names
 from failrank.jobs.indexing import Index, index_images, sample_images
 from failrank.jobs.kept import keep
 from failrank.jobs.model_access import load_version, pool_root

@@ -10,7 +10,8 @@ from typing import Any
 from failrank.errors import FailrankError
 from failrank.formats.arrays import Matrix
 from failrank.images.scan import list_images
-from failrank.jobs.derived import drop_outgrown, get_ready_to_rank, prepare_growth
+from failrank.jobs.cache_growth import drop_outgrown, prepare_growth
+from failrank.jobs.derived import get_ready_to_rank
 from failrank.jobs.indexing import file_digests, unreadable_among
 from failrank.jobs.labeled_sets import check_apart
 from failrank.jobs.model_access import pool_root

@@ -1,20 +1,27 @@
 """An image file as an upright RGB picture."""
 
+import hashlib
+import stat
 import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
+from io import BufferedReader, BytesIO
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from failrank.errors import FailrankError, cause_of
-from failrank.images.kinds import extension_of, head_of
+from failrank.images.kinds import HEAD_BYTES, extension_of
 
 # A phone's 200 megapixels fit.
 MAX_PIXELS = 250_000_000
 _TOO_LARGE = f"more than {MAX_PIXELS // 1_000_000} million pixels"
+# A larger file, perhaps a long stack of pages, stays on the disk.
+_HELD_BYTES = 64 * 2**20
 # Not all that Pillow knows: some of the others start outside programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF", "JPEG2000", "PPM")
 # Resampling overshoots white a little, and some tools mark missing data with the largest float.
@@ -35,31 +42,76 @@ class UnreadableImage(FailrankError):
         self.reason = reason
 
 
+class ImageFile:
+    """Read from the disk once, however often it is hashed and decoded. Every step raises only UnreadableImage."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._kind = path, None
+        with self._failing_clearly():
+            status = path.stat()
+            if not stat.S_ISREG(status.st_mode):
+                raise ValueError("not a regular file")
+            if status.st_size == 0:
+                raise ValueError("empty file")
+            with path.open("rb", buffering=0) as stream:
+                self._content = stream.read() if status.st_size <= _HELD_BYTES else None
+                self._kind = extension_of((self._content or stream.read(HEAD_BYTES))[:HEAD_BYTES])
+
+    def digest(self) -> str:
+        """The same as `files.content_digest`."""
+        with self._failing_clearly(), self._stream() as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest()[:32]
+
+    def decode(self, at_least: int | None = None) -> Image.Image:
+        """With `at_least`, a large JPEG may be decoded faster, down to that many pixels a side."""
+        return self.decode_for([lambda _: at_least])[0]
+
+    def decode_for(self, needs: Sequence[Callable[[int], int | None]]) -> list[Image.Image]:
+        """A picture for each need, shared where they come to the same scale.
+
+        A need turns a JPEG's shorter side into the fewest pixels that will do, or None for all.
+        """
+        with self._failing_clearly():
+            if self._kind == ".tif":
+                with self._stream() as stream:
+                    if (deep := _deep_tiff(stream)) is not None:
+                        return [deep] * len(needs)
+            with self._opened() as image:
+                side = min(image.size)
+                scales = [_scale(side, need(side)) if self._kind == ".jpg" else 1 for need in needs]
+                pictures = {scales[0]: _picture(image, scales[0])}
+            for scale in set(scales[1:]) - {scales[0]}:
+                with self._opened() as image:
+                    pictures[scale] = _picture(image, scale)
+            return [pictures[scale] for scale in scales]
+
+    def _stream(self) -> BytesIO | BufferedReader:
+        return self._path.open("rb") if self._content is None else BytesIO(self._content)
+
+    @contextmanager
+    def _opened(self) -> Iterator[Image.Image]:
+        formats = [_heif_format()] if self._kind == ".heic" else _FORMATS
+        # From a stream: given a path, Pillow maps a plain TIFF, and scrambles one that is turned.
+        with self._stream() as stream, Image.open(stream, formats=formats) as image:
+            _check_size(image.width, image.height)
+            yield image
+
+    @contextmanager
+    def _failing_clearly(self) -> Iterator[None]:
+        try:
+            yield
+        except UnidentifiedImageError as error:
+            cause = "damaged or cut short" if self._kind else "not an image in a supported format"
+            raise UnreadableImage(self._path, cause) from error
+        except Image.DecompressionBombError as error:
+            raise UnreadableImage(self._path, _TOO_LARGE) from error
+        except Exception as error:  # Decoders raise many kinds of error on damaged files.
+            raise UnreadableImage(self._path, cause_of(error)) from error
+
+
 def read_image(path: Path, at_least: int | None = None) -> Image.Image:
     """Decode the file. With `at_least`, a large JPEG may be decoded faster, down to that many pixels a side."""
-    try:
-        if path.exists() and not path.is_file():
-            raise ValueError("not a regular file")
-        if path.stat().st_size == 0:
-            raise ValueError("empty file")
-        kind = extension_of(head_of(path))
-        if kind == ".tif" and (deep := _deep_tiff(path)) is not None:
-            return deep
-        formats = [_heif_format()] if kind == ".heic" else _FORMATS
-        # From a stream: given a path, Pillow maps a plain TIFF, and scrambles one that is turned.
-        with path.open("rb") as stream, Image.open(stream, formats=formats) as image:
-            _check_size(image.width, image.height)
-            if at_least:
-                image.draft(None, (at_least, at_least))
-            image.load()
-            return _to_rgb(_upright(image))
-    except UnidentifiedImageError as error:
-        cause = "damaged or cut short" if kind else "not an image in a supported format"
-        raise UnreadableImage(path, cause) from error
-    except Image.DecompressionBombError as error:
-        raise UnreadableImage(path, _TOO_LARGE) from error
-    except Exception as error:  # Decoders raise many kinds of error on damaged files.
-        raise UnreadableImage(path, cause_of(error)) from error
+    return ImageFile(path).decode(at_least)
 
 
 def value_range(values: NDArray[Any]) -> tuple[float, float]:
@@ -82,6 +134,18 @@ def to_eight_bits(values: NDArray[Any], low: float, high: float) -> NDArray[np.u
     """Scale into range, where Pillow's own conversion clips to white."""
     scaled = (np.nan_to_num(values.astype(np.float64)).clip(low, high) - low) * (255 / (high - low))
     return np.asarray(scaled.round().clip(0, 255).astype(np.uint8))
+
+
+def _scale(side: int, at_least: int | None) -> int:
+    """What a JPEG decoder can divide the size by."""
+    return next((scale for scale in (8, 4, 2) if at_least and side >= scale * at_least), 1)
+
+
+def _picture(image: Image.Image, scale: int) -> Image.Image:
+    if scale > 1:
+        image.draft(None, (image.width // scale, image.height // scale))
+    image.load()
+    return _to_rgb(_upright(image))
 
 
 def _check_size(width: int, height: int) -> None:
@@ -116,11 +180,11 @@ def _turned(image: Image.Image, orientation: Any) -> Image.Image:
     return ImageOps.exif_transpose(bare)
 
 
-def _deep_tiff(path: Path) -> Image.Image | None:
+def _deep_tiff(stream: BinaryIO) -> Image.Image | None:
     """Samples of more than eight bits, many of which Pillow cannot open or misreads. None for any other TIFF."""
     import tifffile
 
-    with tifffile.TiffFile(path) as file:
+    with tifffile.TiffFile(stream) as file:
         page = file.pages.first
         _check_size(page.imagewidth, page.imagelength)
         if (

@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,17 +13,19 @@ from PIL import Image
 from failrank.errors import FailrankError
 from failrank.files import content_digest
 from failrank.images.decode import UnreadableImage, read_image
+from failrank.jobs.cluster import run_on_cluster
+from failrank.jobs.feeding import Batch, input_batches, is_unicode, reading_threads
+from failrank.jobs.networks import Networks
 from failrank.records import Floats, Progress
-from failrank.store.journal import Journal
+from failrank.store.journal import NO_DIGESTS, Digests, Journal
 
 if TYPE_CHECKING:
     from failrank.models.classifier import Classifier
     from failrank.models.encoder import Encoder
 
-_BATCH = 32
-_DECODING_THREADS = 4
 _SAMPLE = 9
 _HASHED_AT_ONCE = 256
+_MOVED_AT_ONCE = 4096
 _STAGE = "Indexing images"
 
 
@@ -56,12 +59,12 @@ def sample_images(root: Path, names: Sequence[str]) -> list[Image.Image]:
 def file_digests(root: Path, names: Sequence[str], progress: Progress) -> dict[str, str]:
     """Of the files that can be read."""
     digests: dict[str, str] = {}
-    with ThreadPoolExecutor(_DECODING_THREADS) as threads:
+    with ThreadPoolExecutor(reading_threads()) as threads:
         for start in range(0, len(names), _HASHED_AT_ONCE):
             progress("Comparing the files", start, len(names))
             chunk = names[start : start + _HASHED_AT_ONCE]
             found = threads.map(content_digest, (root / name for name in chunk))
-            digests |= {name: digest for name, digest in zip(chunk, found, strict=True) if digest and _is_unicode(name)}
+            digests |= {name: digest for name, digest in zip(chunk, found, strict=True) if digest and is_unicode(name)}
     progress("Comparing the files", len(names), len(names))
     return digests
 
@@ -86,84 +89,87 @@ def index_images(
     """The embeddings are the encoder's, or with `keep_features` the classifier's own.
 
     What an earlier run left in `journal_folder` is not computed again. The caller deletes it once all is stored.
+    `cluster` is the address of a Ray cluster to do the work.
     """
-    index, networks = Index(), [network for network in (classifier, encoder) if network is not None]
-    if not networks:
+    index = Index()
+    if classifier is None and encoder is None:
         list(tensor_batches(root, names, [], index, _STAGE, progress))
         return index
+    networks = Networks(classifier, encoder, keep_features)
+    witness = networks.witness()
+    rows = _Rows(names, {kind: len(values) for kind, values in witness.items()})
+    with closing(Journal(journal_folder, np.concatenate(list(witness.values())))) as journal:
 
-    def outputs(inputs: list[Any]) -> dict[str, tuple[str, Floats]]:
-        arrays = {}
-        if classifier is not None:
-            probs, features = classifier.predict(inputs[0])
-            arrays["probs"] = (classifier.name, probs)
-            if keep_features:
-                arrays["embeddings"] = (classifier.name, features)
-        if encoder is not None:
-            arrays["embeddings"] = (encoder.name, encoder.embed(inputs[-1]))
-        return arrays
+        def compute(wanted: Sequence[str], known: Digests) -> None:
+            if cluster is None:
+                batches = networks.run(root, wanted, known)
+            else:
+                batches = run_on_cluster(cluster, networks, witness, root, wanted, known)
+            done = len(names) - len(wanted)
+            progress(_STAGE, done, len(names))
+            with closing(batches):
+                for batch in batches:
+                    journal.add(list(batch.fresh.values()), batch.outputs)
+                    rows.add(batch)
+                    done += batch.count
+                    progress(_STAGE, done, len(names))
 
-    picture = Image.fromarray(np.random.default_rng(0).integers(256, size=(12, 16, 3), dtype=np.uint8))
-    witness = outputs([network.prepare(picture)[None].repeat(2, 1, 1, 1) for network in networks])
-    # In logs, or a model that is sure of the picture would look like any other that is.
-    parts = [np.log(array[0] + 1e-30) if kind == "probs" else array[0] for kind, (_, array) in witness.items()]
-    journal = Journal(journal_folder, np.concatenate(parts))
-    digests = file_digests(root, names, progress) if journal.outputs else {}
-    digests = {name: digest for name, digest in digests.items() if digest in journal.outputs}
-    left = [name for name in names if name not in digests]
-    for batch, inputs in tensor_batches(root, left, networks, index, _STAGE, progress):
-        own = [digest or name for name, digest in zip(batch, index.digests[-len(batch) :], strict=True)]
-        digests |= zip(batch, own, strict=True)
-        journal.add(own, {kind: _finite(array, by, batch) for kind, (by, array) in outputs(inputs).items()})
-    index.names = [name for name in names if name in digests]
-    in_order = [digests[name] for name in index.names]
-    index.digests = list(in_order)
-    for kind in witness if in_order else ():
-        setattr(index, kind, journal.column(kind, in_order))
-    return index
+        compute(names, journal.digests)
+        if lost := rows.recall(journal):
+            compute(lost, NO_DIGESTS)
+    return rows.index()
 
 
 def tensor_batches(
     root: Path, names: Sequence[str], networks: list[Any], index: Index, stage: str, progress: Progress
 ) -> Generator[tuple[list[str], list[Any]], None, None]:
     """Readable names with one input tensor per network. Notes each file in `index` as it goes."""
-
-    def load(name: str) -> tuple[str | None, list[Any]] | UnreadableImage:
-        if not _is_unicode(name):
-            return UnreadableImage(root / name, "its name is not valid Unicode; rename it")
-        try:
-            # With no network to feed, a reduced decode is enough to prove the file sound.
-            image = read_image(root / name, at_least=None if networks else 64)
-            return content_digest(root / name), [network.prepare(image) for network in networks]
-        except UnreadableImage as error:
-            return error
-
-    with ThreadPoolExecutor(_DECODING_THREADS) as threads:
-        for start in range(0, len(names), _BATCH):
-            progress(stage, start, len(names))
-            chunk = names[start : start + _BATCH]
-            readable = {}
-            for name, loaded in zip(chunk, threads.map(load, chunk), strict=True):
-                if isinstance(loaded, UnreadableImage):
-                    index.unreadable[name] = loaded.reason
-                else:
-                    index.names.append(name)
-                    index.digests.append(loaded[0])
-                    readable[name] = loaded[1]
-            if readable and networks:
-                import torch
-
-                yield list(readable), [torch.stack(column) for column in zip(*readable.values(), strict=True)]
-    progress(stage, len(names), len(names))
+    done = 0
+    progress(stage, done, len(names))
+    with closing(input_batches(root, names, networks)) as batches:
+        for batch, inputs in batches:
+            index.names += batch.fresh
+            index.digests += batch.fresh.values()
+            index.unreadable |= batch.unreadable
+            if inputs:
+                yield list(batch.fresh), inputs
+            done += batch.count
+            progress(stage, done, len(names))
 
 
-def _is_unicode(name: str) -> bool:
-    return name.encode(errors="replace").decode() == name
+class _Rows:
+    """Results arrive in any order, and go straight to their place: memory holds each array once."""
 
+    def __init__(self, names: Sequence[str], widths: dict[str, int]) -> None:
+        self._names = names
+        self._row_of = {name: row for row, name in enumerate(names)}
+        self._digests: list[str | None] = [None] * len(names)
+        self._arrays = {kind: np.empty((len(names), width), np.float32) for kind, width in widths.items()}
+        self._in_journal = np.zeros(len(names), bool)
+        self._unreadable: dict[int, str] = {}
 
-def _finite(values: Floats, network: str, names: list[str]) -> Floats:
-    if len(values) != len(names):
-        raise FailrankError(f"{network}: returned {len(values)} rows for {len(names)} images")
-    if len(wrong := np.flatnonzero(~np.isfinite(values).all(axis=1))):
-        raise FailrankError(f"{network}: returned NaN or infinity for {names[wrong[0]]}")
-    return values
+    def add(self, batch: Batch) -> None:
+        for name, digest in (batch.fresh | batch.known).items():
+            self._digests[self._row_of[name]] = digest
+        self._in_journal[[self._row_of[name] for name in batch.known]] = True
+        for kind, values in batch.outputs.items():
+            self._arrays[kind][[self._row_of[name] for name in batch.fresh]] = values
+        for name, reason in batch.unreadable.items():
+            self._digests[self._row_of[name]], self._unreadable[self._row_of[name]] = None, reason
+
+    def recall(self, journal: Journal) -> list[str]:
+        """Fill in what an earlier run computed. Returns the names whose entries turn out to be damaged."""
+        rows = np.flatnonzero(self._in_journal)
+        lost = journal.fill(self._arrays, rows, np.array([self._digests[row] for row in rows], NO_DIGESTS.dtype))
+        return [self._names[row] for row in lost]
+
+    def index(self) -> Index:
+        kept = [row for row, digest in enumerate(self._digests) if digest]
+        unreadable = {self._names[row]: reason for row, reason in sorted(self._unreadable.items())}
+        index = Index([self._names[row] for row in kept], [self._digests[row] for row in kept], unreadable)
+        for kind, array in self._arrays.items() if kept else ():
+            for start in range(0, len(kept) if len(kept) < len(array) else 0, _MOVED_AT_ONCE):
+                rows = kept[start : start + _MOVED_AT_ONCE]
+                array[start : start + len(rows)] = array[rows]
+            setattr(index, kind, array[: len(kept)])
+        return index

@@ -7,6 +7,7 @@ import torch
 from PIL import Image
 from transformers import AutoModel
 
+from failrank.devices import ShrinkingBatches, mixed_precision, torch_device
 from failrank.errors import FailrankError, cause_of
 from failrank.models.classifier import per_channel, resizing
 from failrank.models.hub import load_pretrained
@@ -31,19 +32,37 @@ class Encoder:
         takes_any_size = model.module.config.model_type.startswith("dinov2")
         self.name = name
         self.prepare = resizing((side, side), Image.Resampling.BICUBIC) if takes_any_size else model.prepare
-        self._module = getattr(model.module, "vision_model", model.module)
+        self.module = getattr(model.module, "vision_model", model.module)
         self._mean, self._std = per_channel(model.mean), per_channel(model.std)
         # A checkpoint saved without its pooling layer gets a random one.
         self._has_pooler = not any("pooler" in key for key in model.untrained)
+        self._batches = ShrinkingBatches()
+        self._overflows = False
 
     def embed(self, images: torch.Tensor) -> Floats:
         """Floats in [0, 1], shaped (N, 3, H, W), to embeddings (N, D)."""
+        device = torch_device()
         try:
-            with torch.no_grad():
-                outputs = self._module(pixel_values=(images - self._mean) / self._std)
-            pooled = outputs.get("pooler_output") if self._has_pooler else None
-            vectors: torch.Tensor = outputs.last_hidden_state[:, 0] if pooled is None else pooled
+            return torch.cat(self._batches.run(lambda part: self._finite(part.to(device)), images)).numpy()
         except Exception as error:
             raise FailrankError(f"{self.name}: does not work as an image encoder: {cause_of(error)}") from error
+
+    def _finite(self, images: torch.Tensor) -> torch.Tensor:
+        """Some networks overflow in half precision. They get full precision from then on."""
+        if next(self.module.parameters()).device != images.device:
+            self.module.to(images.device)
+        if not self._overflows:
+            with mixed_precision(images.device):
+                vectors = self._vectors(images)
+            if vectors.isfinite().all():
+                return vectors
+            self._overflows = True
+        return self._vectors(images)
+
+    def _vectors(self, images: torch.Tensor) -> torch.Tensor:
+        with torch.no_grad():
+            outputs = self.module(pixel_values=(images - self._mean.to(images.device)) / self._std.to(images.device))
+        pooled = outputs.get("pooler_output") if self._has_pooler else None
+        vectors: torch.Tensor = outputs.last_hidden_state[:, 0] if pooled is None else pooled
         # Copied, because a view would keep every token of the batch alive.
-        return vectors.flatten(1).numpy().copy()
+        return vectors.flatten(1).to("cpu", torch.float32, copy=True)

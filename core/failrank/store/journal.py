@@ -8,40 +8,81 @@ from pathlib import Path
 from zipfile import BadZipFile
 
 import numpy as np
+from numpy.typing import NDArray
 
+from failrank.errors import FailrankError
 from failrank.files import atomic_write
-from failrank.records import Floats
+from failrank.records import Floats, Ints
 
-_SAVING_SECONDS = 2.0
+# Sorted, for `holds`.
+Digests = NDArray[np.bytes_]
+NO_DIGESTS: Digests = np.empty(0, "S32")
+
+# A kill loses at most this share of the time so far, within these limits. So a long run writes few files.
+_SHARE_AT_RISK, _LEAST_SECONDS, _MOST_SECONDS = 0.05, 2.0, 120.0
+_MOST_UNSAVED_BYTES = 64 * 2**20
+_DAMAGE = (OSError, ValueError, KeyError, EOFError, BadZipFile)
+
+
+def holds(digests: Digests, digest: str) -> bool:
+    key = digest.encode()
+    return len(digests) > 0 and bool(digests[min(digests.searchsorted(key), len(digests) - 1)] == key)
 
 
 class Journal:
-    """`witness` is what the networks give for a fixed picture. Entries that other networks made are passed over."""
+    """`witness` is what the networks give for a fixed picture. Entries that other networks made are passed over.
+
+    `digests` are of the entries that were there on opening. Their arrays stay on the disk until `fill`.
+    """
 
     def __init__(self, folder: Path, witness: Floats) -> None:
         self._folder, self._witness = folder, witness
-        self._unsaved: list[str] = []
-        self._saved_at = time.monotonic()
-        self.outputs: dict[str, dict[str, Floats]] = {}  # By digest, then "probs" or "embeddings".
-        for file in folder.glob("*.npz"):
-            with suppress(OSError, ValueError, KeyError, EOFError, BadZipFile), np.load(file) as stored:
-                arrays = dict(stored)
-                theirs, digests = arrays.pop("witness"), arrays.pop("digests").tolist()
+        self._unsaved: list[tuple[Sequence[str], Mapping[str, Floats]]] = []
+        self._unsaved_bytes = 0
+        self._opened_at = self._saved_at = time.monotonic()
+        self._files: dict[Path, Digests] = {}
+        for file in sorted(folder.glob("*.npz")):
+            with suppress(*_DAMAGE), file.open("rb") as stream, np.load(stream) as stored:
+                theirs = stored["witness"]
                 if theirs.shape == witness.shape and np.allclose(theirs, witness, rtol=1e-3, atol=1e-5):
-                    self._remember(digests, arrays)
+                    self._files[file] = stored["digests"].astype(NO_DIGESTS.dtype)
+        self.digests: Digests = np.sort(np.concatenate([NO_DIGESTS, *self._files.values()]))
 
     def add(self, digests: Sequence[str], arrays: Mapping[str, Floats]) -> None:
-        self._remember(digests, arrays)
-        self._unsaved += digests
-        if time.monotonic() - self._saved_at > _SAVING_SECONDS:
-            columns = {kind: self.column(kind, self._unsaved) for kind in arrays}
+        if digests:
+            self._unsaved.append((digests, arrays))
+            self._unsaved_bytes += sum(array.nbytes for array in arrays.values())
+        now = time.monotonic()
+        wait = min(max((now - self._opened_at) * _SHARE_AT_RISK, _LEAST_SECONDS), _MOST_SECONDS)
+        if now - self._saved_at > wait or self._unsaved_bytes > _MOST_UNSAVED_BYTES:
+            self._save()
+
+    def close(self) -> None:
+        with suppress(FailrankError):  # It only saves time, and must not hide why a run ended.
+            self._save()
+
+    def fill(self, arrays: Mapping[str, Floats], rows: Ints, digests: Digests) -> Ints:
+        """Copy each digest's entry to its row, a file at a time. Returns the rows that no sound file has."""
+        order = np.argsort(digests)
+        rows, digests, filled = rows[order], digests[order], np.zeros(len(rows), bool)
+        for file, theirs in self._files.items() if len(rows) else ():
+            # Copies of an image make one entry serve a run of rows.
+            first = digests.searchsorted(theirs)
+            counts = digests.searchsorted(theirs, "right") - first
+            entries = np.repeat(np.arange(len(theirs)), counts)
+            if len(entries):
+                places = np.arange(len(entries)) + (first - (counts.cumsum() - counts))[entries]
+                with suppress(*_DAMAGE), file.open("rb") as stream, np.load(stream) as stored:
+                    for kind, array in arrays.items():
+                        array[rows[places]] = stored[kind][entries]
+                    filled[places] = True
+        return np.sort(rows[~filled])
+
+    def _save(self) -> None:
+        if self._unsaved:
+            digests = np.array([digest for part, _ in self._unsaved for digest in part], NO_DIGESTS.dtype)
+            kinds = self._unsaved[0][1]
+            columns = {kind: np.concatenate([arrays[kind] for _, arrays in self._unsaved]) for kind in kinds}
             with atomic_write(self._folder / f"{uuid.uuid4().hex}.npz") as stream:
-                np.savez(stream, allow_pickle=False, witness=self._witness, digests=self._unsaved, **columns)
-            self._unsaved, self._saved_at = [], time.monotonic()
-
-    def column(self, kind: str, digests: Sequence[str]) -> Floats:
-        return np.stack([self.outputs[digest][kind] for digest in digests])
-
-    def _remember(self, digests: Sequence[str], arrays: Mapping[str, Floats]) -> None:
-        for row, digest in enumerate(digests):
-            self.outputs[digest] = {kind: array[row] for kind, array in arrays.items()}
+                np.savez(stream, allow_pickle=False, witness=self._witness, digests=digests, **columns)
+        self._unsaved, self._unsaved_bytes, self._saved_at = [], 0, time.monotonic()

@@ -1,0 +1,179 @@
+"""The context encoder's input size, int8 and ONNX Runtime: CPU time against ranking quality, by simulated labeling."""
+
+import argparse
+import copy
+import csv
+import tempfile
+import time
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+import torch
+from onnxruntime.quantization import quantize_dynamic
+from PIL import Image
+from torch import nn
+
+from failrank.devices import use_device
+from failrank.images.decode import read_image
+from failrank.models.encoder import Encoder
+from failrank.ranking.selector import Signals
+from failrank.records import DEFAULT_ENCODER, Floats
+from image_files import cifar_names, unpacked
+from pools import load_pools
+from ranking import measure
+
+_SIDE, _PHOTO_SIDE = 98, 224
+_TIMED, _ROUNDS, _NEIGHBORS = 16, 5, 5
+# ImageNet's classes in order: other animals, dogs, other animals, things, then food and nature.
+_GROUP_STARTS, _GROUPS = (151, 269, 398, 924), np.array([0, 1, 0, 2, 3])
+
+
+@dataclass(frozen=True)
+class Variant:
+    title: str
+    side: int
+    encoder: Encoder
+    batch: int = 16
+
+    def inputs(self, images: list[Image.Image]) -> torch.Tensor:
+        return torch.stack([self.encoder.prepare(image) for image in images])
+
+    def embed(self, inputs: torch.Tensor) -> Floats:
+        return np.concatenate([self.encoder.embed(batch) for batch in inputs.split(self.batch)])
+
+
+class Pooled(nn.Module):
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self.module = module
+
+    def forward(self, pixels: torch.Tensor) -> Any:
+        return self.module(pixel_values=pixels).pooler_output
+
+
+class Session(nn.Module):
+    def __init__(self, file: Path) -> None:
+        super().__init__()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        self.session = onnxruntime.InferenceSession(file, options)
+        self.place = nn.Parameter(torch.empty(0))  # The encoder asks its module's weights for their device.
+
+    def forward(self, pixel_values: torch.Tensor) -> dict[str, torch.Tensor]:
+        return {"pooler_output": torch.from_numpy(self.session.run(None, {"x": pixel_values.numpy()})[0])}
+
+
+def sized(sides: tuple[int, ...]) -> list[Variant]:
+    return [Variant("torch", side, Encoder(DEFAULT_ENCODER, side), 16 if side < 160 else 8) for side in sides]
+
+
+def runtimes(plain: Encoder, scratch: Path) -> list[Variant]:
+    def around(module: nn.Module) -> Encoder:
+        encoder = copy.copy(plain)
+        encoder.module = module
+        return encoder
+
+    quantization: Any = torch.ao.quantization
+    small = quantization.quantize_dynamic(plain.module, {nn.Linear: quantization.per_channel_dynamic_qconfig})
+    full, eight, example = scratch / "full.onnx", scratch / "int8.onnx", torch.rand(2, 3, _SIDE, _SIDE)
+    pooled = Pooled(plain.module).eval()
+    torch.onnx.export(pooled, (example,), full, input_names=["x"], dynamic_axes={"x": {0: "n"}}, dynamo=False)
+    # Seven-bit weights: eight overflow on processors without VNNI.
+    quantize_dynamic(full, eight, op_types_to_quantize=["MatMul"], per_channel=True, reduce_range=True)
+    return [
+        Variant("torch, int8", _SIDE, around(small)),
+        Variant("ONNX Runtime", _SIDE, around(Session(full))),
+        # Its activations are scaled by the batch's range, so only batches of one are independent.
+        Variant("ONNX Runtime, int8, one at a time", _SIDE, around(Session(eight)), 1),
+    ]
+
+
+def milliseconds(variants: list[Variant], images: list[Image.Image]) -> Floats:
+    """Of CPU time for each image. The variants take turns, so that a busy spell falls on all alike."""
+    times = np.empty((_ROUNDS, len(variants)))
+    for turn, column in np.ndindex(times.shape):
+        inputs, start = variants[column].inputs(images[:_TIMED]), time.process_time()
+        variants[column].embed(inputs)
+        times[turn, column] = (time.process_time() - start) * 1000 / _TIMED
+    return np.asarray(np.median(times, axis=0))
+
+
+def embeddings(variant: Variant, images: list[Image.Image], name: str, cache: Path) -> Floats:
+    file = cache / f"{name}, {len(images)}, {variant.side}, {variant.title}.npy"
+    if not file.exists():
+        np.save(file, variant.embed(variant.inputs(images)))
+    return unit(np.load(file))
+
+
+def unit(vectors: Floats) -> Floats:
+    return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
+
+
+def nearest(vectors: Floats) -> Any:
+    return np.argsort(-vectors @ vectors.T, axis=1)[:, 1 : _NEIGHBORS + 1]
+
+
+def batch_dependence(variant: Variant, images: list[Image.Image]) -> float:
+    """The furthest that a unit embedding moves when other images share its batch."""
+    first, second = (variant.embed(variant.inputs(images[:4] + others))[:4] for others in (images[4:8], images[8:12]))
+    return float(np.linalg.norm(unit(first) - unit(second), axis=1).max())
+
+
+def cifar_table(data: Path, images: list[Image.Image], scratch: Path, cache: Path) -> None:
+    pools = [pool for pool in load_pools(data) if pool.data_set == "cifar10"]
+    variants = sized((_SIDE, 56, 70, 84, 112))
+    variants += runtimes(variants[0].encoder, scratch)
+    print(f"CIFAR-10, {len(images):,} images, mean of three models:\n")
+    titles = "CPU ms an image | ATRC, cold | ATRC, paper protocol | Failures in 500 live labels"
+    print(f"| Runtime | Side | {titles} | Cosine to the first | Moved by its batch |\n|{'---|' * 8}")
+    first = embeddings(variants[0], images, "cifar10", cache)
+    for variant, cost in zip(variants, milliseconds(variants, images), strict=True):
+        vectors, figures = embeddings(variant, images, "cifar10", cache), []
+        for pool in pools:
+            signals = Signals.from_arrays(pool.probs[-len(images) :], vectors)
+            figures.append(measure("failrank", signals, pool.truth[-len(images) :], signals))
+        quality = " | ".join(f"{np.mean([f[key] for f in figures]):.1f}" for key in ("cold", "paper", "live"))
+        likeness = f"{(vectors * first).sum(axis=1).mean():.3f} | {batch_dependence(variant, images):.0e}"
+        print(f"| {variant.title} | {variant.side} | {cost:.1f} | {quality} | {likeness} |", flush=True)
+
+
+def photo_table(folder: Path, cache: Path) -> None:
+    with (folder / "labels.csv").open() as stream:
+        names, indices = zip(*list(csv.reader(stream))[1:], strict=True)
+    images = [read_image(folder / name) for name in names]
+    groups = _GROUPS[np.digitize(np.array(indices, int), _GROUP_STARTS)]
+    variants = sized((_PHOTO_SIDE, 168, 140, _SIDE))
+    print(f"\n{len(images)} photos, and the {_NEIGHBORS} nearest of each:\n")
+    print(f"| Side | CPU ms an image | Also nearest at {_PHOTO_SIDE} px | Of the same broad kind |\n|{'---|' * 4}")
+    first = nearest(embeddings(variants[0], images, "photos", cache))
+    for variant, cost in zip(variants, milliseconds(variants, images), strict=True):
+        near = nearest(embeddings(variant, images, "photos", cache))
+        shared, alike = (near[:, :, None] == first[:, None]).any(axis=2), groups[near] == groups[:, None]
+        print(f"| {variant.side} | {cost:.0f} | {shared.mean():.0%} | {alike.mean():.0%} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the benchmark data folder")
+    parser.add_argument("--images", type=int, default=2500, help="how many CIFAR-10 images")
+    parser.add_argument("--work", type=Path, help="a folder that keeps the unpacked images between runs")
+    parser.add_argument("--cache", type=Path, help="a folder that keeps the embeddings between runs")
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore")
+    use_device("cpu")
+    torch.set_num_threads(1)  # Idle threads spin, which would count as CPU time.
+    with tempfile.TemporaryDirectory() as scratch:
+        work, cache = arguments.work or Path(scratch), arguments.cache or Path(scratch)
+        cache.mkdir(parents=True, exist_ok=True)
+        cifar = unpacked(arguments.data, "cifar10", work)
+        images = [read_image(cifar / name) for name in cifar_names(arguments.data, arguments.images)]
+        cifar_table(arguments.data, images, Path(scratch), cache)
+        photo_table(unpacked(arguments.data, "photos", work), cache)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,142 @@
+"""Indexing on a Ray cluster. Workers are sent the networks, and read the images at the same path as this machine."""
+
+import math
+import os
+import pickle
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from failrank import devices
+from failrank.errors import FailrankError, cause_of
+from failrank.files import content_digest
+from failrank.images.decode import UnreadableImage, read_image
+from failrank.jobs.feeding import Batch, is_unicode
+from failrank.jobs.input_needs import batch_size
+from failrank.jobs.networks import Networks
+from failrank.jobs.ray_connection import connected
+from failrank.records import Floats
+from failrank.store.journal import Digests
+
+_MOST_BATCHES_IN_A_TASK, _TASKS_FOR_A_WORKER = 16, 4
+# Ray's own default tries for ever, even if it is a file that kills each worker.
+_RETRIES = 5
+# Of the witness's length. Half precision on a worker's GPU moves it far less than other weights would.
+_WITNESS_TOLERANCE = 0.05
+
+
+def run_on_cluster(
+    address: str, networks: Networks, witness: dict[str, Floats], root: Path, names: Sequence[str], known: Digests
+) -> Generator[Batch, None, None]:
+    """As `Networks.run`, in no fixed order."""
+    with connected(address):
+        import ray
+
+        count, resources = _workers(address, ray.nodes())
+        size = batch_size(networks.present, on_gpu="num_gpus" in resources)
+        size *= min(math.ceil(len(names) / (size * count * _TASKS_FOR_A_WORKER)), _MOST_BATCHES_IN_A_TASK)
+        if not names:
+            return
+        task = _Task(ray.put(_packed(networks)), ray.put(known), witness, root.absolute(), resources["num_cpus"])
+        # Pickled, since Arrow refuses a name that is not valid Unicode.
+        rows = [{"names": pickle.dumps(names[start : start + size])} for start in range(0, len(names), size)]
+        try:
+            dataset = ray.data.from_items(rows, override_num_blocks=len(rows))
+            # With a GPU, Ray would otherwise start a new process for each task.
+            dataset = dataset.map_batches(task.run, batch_size=1, max_calls=0, max_retries=_RETRIES, **resources)
+            for bundle in dataset.iter_internal_ref_bundles():
+                for block in ray.get(list(bundle.block_refs)):
+                    for result in block["result"].to_pylist():
+                        yield from _checked(pickle.loads(result), root)
+        except (ray.exceptions.RayError, ray.data.exceptions.SystemException, TimeoutError) as error:
+            cause = cause_of(getattr(error, "cause", None) or error)
+            raise FailrankError(f"{address}: the cluster's workers failed: {cause}") from error
+
+
+def _workers(address: str, nodes: list[dict[str, Any]]) -> tuple[int, dict[str, int]]:
+    """How many run at once, and what each takes: a GPU with its share of the cores, or else one core."""
+    nodes = [node["Resources"] for node in nodes if node["Alive"] and node["Resources"].get("CPU", 0) >= 1]
+    if not nodes:
+        raise FailrankError(f"{address}: the cluster has no node with a CPU to work on")
+    with_gpus = [node for node in nodes if node.get("GPU", 0) >= 1]
+    if not with_gpus or os.environ.get(devices.VARIABLE) == "cpu":
+        return sum(int(node["CPU"]) for node in nodes), {"num_cpus": 1}
+    cores = max(min(int(node["CPU"] // node["GPU"]) for node in with_gpus), 1)
+    return sum(int(node["GPU"]) for node in with_gpus), {"num_cpus": cores, "num_gpus": 1}
+
+
+def _packed(networks: Networks) -> bytes:
+    from failrank.models.shipping import packed
+
+    try:
+        return packed(networks)
+    except Exception as error:
+        raise FailrankError(f"{networks.name}: cannot be sent to the cluster: {cause_of(error)}") from error
+
+
+def _checked(result: list[Batch] | str, root: Path) -> list[Batch]:
+    """A file that only a worker fails on must not be set aside. One file of each batch is compared, too."""
+    if isinstance(result, str):
+        raise FailrankError(result)
+    advice = "the images must be at the same path on every node"
+    for batch in result:
+        for name, reason in batch.unreadable.items():
+            if is_unicode(name) and _is_readable(root / name):
+                raise FailrankError(f"{root / name}: the cluster's workers cannot read it ({reason}); {advice}")
+        for name, digest in list((batch.fresh | batch.known).items())[:1]:
+            if content_digest(root / name) != digest:
+                raise FailrankError(f"{root / name}: the cluster's workers see another file there; {advice}")
+    return result
+
+
+def _is_readable(path: Path) -> bool:
+    try:
+        read_image(path, at_least=1)
+    except UnreadableImage:
+        return False
+    return True
+
+
+@dataclass(frozen=True)
+class _Task:
+    """It runs on the workers. `networks` and `known` refer to Ray's object store, so each node fetches them once."""
+
+    networks: Any
+    known: Any
+    witness: dict[str, Floats]
+    root: Path
+    cores: int
+
+    def run(self, rows: dict[str, Any]) -> dict[str, list[bytes]]:
+        import ray
+
+        result: list[Batch] | str
+        try:
+            networks, witness = _unpacked(self.networks, self.cores)
+            for kind, ours in self.witness.items():
+                if not np.linalg.norm(witness[kind] - ours) <= _WITNESS_TOLERANCE * np.linalg.norm(ours) + 1e-3:
+                    raise FailrankError(f"{networks.name}: gives other results on the cluster's workers than here")
+            result = list(networks.run(self.root, pickle.loads(rows["names"][0]), ray.get(self.known), self.cores))
+        except FailrankError as error:
+            result = str(error)
+        return {"result": [pickle.dumps(result)]}
+
+
+@lru_cache(1)
+def _unpacked(reference: Any, cores: int) -> tuple[Networks, dict[str, Floats]]:
+    import ray
+    import torch
+
+    # Ray hides the GPUs that it has not given to this worker.
+    devices.use_device("auto" if ray.get_gpu_ids() else "cpu")
+    torch.set_num_threads(cores)
+    content = ray.get(reference)
+    try:
+        networks = pickle.loads(content)
+    except Exception as error:
+        raise FailrankError(f"model: cannot be loaded on the cluster's workers: {cause_of(error)}") from error
+    return networks, networks.witness()

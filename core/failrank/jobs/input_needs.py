@@ -1,0 +1,66 @@
+"""How many images a network takes at once, and how many of a large JPEG's pixels it needs."""
+
+import math
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from PIL import Image
+
+from failrank.devices import torch_device
+
+# Input values in a batch, and its fewest and most images. A CPU is fastest while a batch stays in its cache.
+_CPU_BATCH = (1_250_000, 2, 32)
+_GPU_BATCH = (20_000_000, 4, 512)
+# A JPEG is reduced no further than this, so one that is under twice as large is always decoded whole.
+_LEAST_SIDE, _TIMES_THE_INPUT = 640, 2.5
+# Of noise, smooth scaling leaves about 0.01 between two scales. A crop or a coarse resampling leaves over 0.15.
+_SMOOTH = 0.04
+
+_known: "WeakKeyDictionary[Callable[..., Any], Needs]" = WeakKeyDictionary()
+_probing = threading.Lock()
+
+
+@dataclass
+class Needs:
+    """They follow from the network's own `prepare`, so it sees a file alike in every pass, whatever else runs."""
+
+    shape: tuple[int, ...]
+    _smooth: bool | None = field(default=None, init=False)
+
+    def least_side(self, prepare: Callable[[Image.Image], Any], side: int) -> int | None:
+        """For a JPEG whose shorter side is `side`. None stands for all of it."""
+        least = max(_LEAST_SIDE, int(_TIMES_THE_INPUT * max(self.shape)))
+        if side < 2 * least:
+            return None
+        with _probing:
+            if self._smooth is None:
+                self._smooth = _scales_smoothly(prepare, least)
+        return least if self._smooth else None
+
+
+def needs_of(network: Any) -> Needs:
+    if (needs := _known.get(network.prepare)) is None:
+        needs = _known[network.prepare] = Needs(tuple(network.prepare(Image.new("RGB", (64, 64))).shape))
+    return needs
+
+
+def batch_size(networks: Sequence[Any], on_gpu: bool | None = None) -> int:
+    """On this machine's device, unless `on_gpu` says."""
+    if not networks:
+        return _CPU_BATCH[-1]
+    on_gpu = torch_device().type != "cpu" if on_gpu is None else on_gpu
+    values, fewest, most = _GPU_BATCH if on_gpu else _CPU_BATCH
+    fitting = values / max(math.prod(needs_of(network).shape) for network in networks)
+    return min(max(1 << max(int(math.log2(fitting)), 0), fewest), most)
+
+
+def _scales_smoothly(prepare: Callable[[Image.Image], Any], side: int) -> bool:
+    """Whether it gives the same for a picture and for the picture at half the size."""
+    noise = Image.fromarray(np.random.default_rng(0).integers(256, size=(2 * side, 2 * side), dtype=np.uint8))
+    whole, half = (np.asarray(prepare(picture.convert("RGB"))) for picture in (noise, noise.reduce(2)))
+    white = 255 if whole.dtype == np.uint8 else 1
+    return whole.shape == half.shape and bool(np.abs(whole / white - half / white).mean() < _SMOOTH)

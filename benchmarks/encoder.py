@@ -1,4 +1,4 @@
-"""The context encoder's input size, int8 and ONNX Runtime: CPU time against ranking quality, by simulated labeling."""
+"""The context encoder's input size, bfloat16, int8 and ONNX Runtime: CPU time against ranking quality, by simulated labeling."""
 
 import argparse
 import copy
@@ -18,16 +18,17 @@ from PIL import Image
 from torch import nn
 
 from failrank.devices import use_device
+from failrank.evaluation.metrics import atrc
 from failrank.images.decode import read_image
-from failrank.models.encoder import Encoder
+from failrank.models.encoder import Encoder, has_bfloat16
 from failrank.ranking.selector import Signals
 from failrank.records import DEFAULT_ENCODER, Floats
 from image_files import cifar_names, unpacked
-from pools import load_pools
-from ranking import measure
+from pools import Pool, load_pools
+from ranking import PAPER_SHARE, run
 
 _SIDE, _PHOTO_SIDE = 98, 224
-_TIMED, _ROUNDS, _NEIGHBORS = 16, 5, 5
+_TIMED, _ROUNDS, _NEIGHBORS = 16, 3, 5
 # ImageNet's classes in order: other animals, dogs, other animals, things, then food and nature.
 _GROUP_STARTS, _GROUPS = (151, 269, 398, 924), np.array([0, 1, 0, 2, 3])
 
@@ -68,10 +69,15 @@ class Session(nn.Module):
 
 
 def sized(sides: tuple[int, ...]) -> list[Variant]:
-    return [Variant("torch", side, Encoder(DEFAULT_ENCODER, side), 16 if side < 160 else 8) for side in sides]
+    """In the precision that this CPU gets by default."""
+    title = "torch, bfloat16" if has_bfloat16() else "torch, float32"
+    return [Variant(title, side, Encoder(DEFAULT_ENCODER, side), 16 if side < 160 else 8) for side in sides]
 
 
-def runtimes(plain: Encoder, scratch: Path) -> list[Variant]:
+def runtimes(scratch: Path) -> list[Variant]:
+    plain = Encoder(DEFAULT_ENCODER, _SIDE)
+    plain.suits_bfloat16 = False
+
     def around(module: nn.Module) -> Encoder:
         encoder = copy.copy(plain)
         encoder.module = module
@@ -85,8 +91,9 @@ def runtimes(plain: Encoder, scratch: Path) -> list[Variant]:
     # Seven-bit weights: eight overflow on processors without VNNI.
     quantize_dynamic(full, eight, op_types_to_quantize=["MatMul"], per_channel=True, reduce_range=True)
     return [
+        Variant("torch, float32", _SIDE, plain),
         Variant("torch, int8", _SIDE, around(small)),
-        Variant("ONNX Runtime", _SIDE, around(Session(full))),
+        Variant("ONNX Runtime, float32", _SIDE, around(Session(full))),
         # Its activations are scaled by the batch's range, so only batches of one are independent.
         Variant("ONNX Runtime, int8, one at a time", _SIDE, around(Session(eight)), 1),
     ]
@@ -123,22 +130,31 @@ def batch_dependence(variant: Variant, images: list[Image.Image]) -> float:
     return float(np.linalg.norm(unit(first) - unit(second), axis=1).max())
 
 
+def quality(pools: list[Pool], vectors: Floats) -> str:
+    """The default selector's mean ATRC with no labels, and with the paper's share of them."""
+    figures = []
+    for pool in pools:
+        signals, truth = Signals.from_arrays(pool.probs[-len(vectors) :], vectors), pool.truth[-len(vectors) :]
+        shares = (0, int(len(vectors) * PAPER_SHARE))
+        figures.append([atrc(run("failrank", signals, truth, given=given)[0]) for given in shares])
+    return " | ".join(f"{mean:.1f}" for mean in np.mean(figures, axis=0))
+
+
 def cifar_table(data: Path, images: list[Image.Image], scratch: Path, cache: Path) -> None:
     pools = [pool for pool in load_pools(data) if pool.data_set == "cifar10"]
-    variants = sized((_SIDE, 56, 70, 84, 112))
-    variants += runtimes(variants[0].encoder, scratch)
+    variants = runtimes(scratch) + sized((_SIDE,) * has_bfloat16() + (56, 70, 84, 126))
     print(f"CIFAR-10, {len(images):,} images, mean of three models:\n")
-    titles = "CPU ms an image | ATRC, cold | ATRC, paper protocol | Failures in 500 live labels"
-    print(f"| Runtime | Side | {titles} | Cosine to the first | Moved by its batch |\n|{'---|' * 8}")
+    titles = "CPU ms an image | ATRC, cold | ATRC, paper protocol | Least cosine to the first"
+    print(f"| Runtime | Side | {titles} | Moved by its batch |\n|{'---|' * 7}")
     first = embeddings(variants[0], images, "cifar10", cache)
     for variant, cost in zip(variants, milliseconds(variants, images), strict=True):
-        vectors, figures = embeddings(variant, images, "cifar10", cache), []
-        for pool in pools:
-            signals = Signals.from_arrays(pool.probs[-len(images) :], vectors)
-            figures.append(measure("failrank", signals, pool.truth[-len(images) :], signals))
-        quality = " | ".join(f"{np.mean([f[key] for f in figures]):.1f}" for key in ("cold", "paper", "live"))
-        likeness = f"{(vectors * first).sum(axis=1).mean():.3f} | {batch_dependence(variant, images):.0e}"
-        print(f"| {variant.title} | {variant.side} | {cost:.1f} | {quality} | {likeness} |", flush=True)
+        vectors = embeddings(variant, images, "cifar10", cache)
+        likeness = f"{(vectors * first).sum(axis=1).min():.4f} | {batch_dependence(variant, images):.3f}"
+        print(f"| {variant.title} | {variant.side} | {cost:.1f} | {quality(pools, vectors)} | {likeness} |", flush=True)
+        if variant.encoder.suits_bfloat16 and variant.side == _SIDE:
+            # As after a sync on another kind of machine.
+            vectors[::2] = first[::2]
+            print(f"| Half of these, half of the first | {_SIDE} | | {quality(pools, vectors)} | | |", flush=True)
 
 
 def photo_table(folder: Path, cache: Path) -> None:
@@ -159,7 +175,7 @@ def photo_table(folder: Path, cache: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the benchmark data folder")
-    parser.add_argument("--images", type=int, default=2500, help="how many CIFAR-10 images")
+    parser.add_argument("--images", type=int, default=2000, help="how many CIFAR-10 images")
     parser.add_argument("--work", type=Path, help="a folder that keeps the unpacked images between runs")
     parser.add_argument("--cache", type=Path, help="a folder that keeps the embeddings between runs")
     arguments = parser.parse_args()

@@ -2,6 +2,8 @@
 
 import statistics
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Any
 
 import torch
 from PIL import Image
@@ -16,12 +18,19 @@ from failrank.records import Floats
 _PATCH = 14
 _FEWEST_PATCHES = 7
 _MOST_PATCHES = 16
+# DINOv2-small's. A narrower network spends little of its time in the products that bfloat16 speeds up.
+_WIDE = 384
 
 
 def suitable_side(images: Sequence[Image.Image]) -> int:
     """An input size near the images' own, in whole patches, from 98 to 224 px."""
     patches = round(statistics.median(min(image.size) for image in images) / _PATCH)
     return _PATCH * min(max(patches, _FEWEST_PATCHES), _MOST_PATCHES)
+
+
+def has_bfloat16() -> bool:
+    """Whether this CPU multiplies it natively. Others emulate it, more slowly than they run float32."""
+    return torch.backends.cpu.get_cpu_capability() == "AVX512" and torch.cpu._is_avx512_bf16_supported()
 
 
 class Encoder:
@@ -38,6 +47,13 @@ class Encoder:
         self._has_pooler = not any("pooler" in key for key in model.untrained)
         self._batches = ShrinkingBatches()
         self._overflows = False
+        # Measured for DINOv2 alone: its embeddings move so little that those of both precisions can share a pool.
+        self.suits_bfloat16: bool = takes_any_size and model.module.config.hidden_size >= _WIDE
+
+    def precision(self, device: torch.device) -> AbstractContextManager[Any]:
+        if device.type == "cpu" and self.suits_bfloat16 and has_bfloat16():
+            return torch.autocast("cpu", torch.bfloat16)
+        return mixed_precision(device)
 
     def embed(self, images: torch.Tensor) -> Floats:
         """Floats in [0, 1], shaped (N, 3, H, W), to embeddings (N, D)."""
@@ -52,7 +68,7 @@ class Encoder:
         if next(self.module.parameters()).device != images.device:
             self.module.to(images.device)
         if not self._overflows:
-            with mixed_precision(images.device):
+            with self.precision(images.device):
                 vectors = self._vectors(images)
             if vectors.isfinite().all():
                 return vectors

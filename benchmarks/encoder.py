@@ -3,6 +3,7 @@
 import argparse
 import copy
 import csv
+import os
 import tempfile
 import time
 import warnings
@@ -11,9 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
 import torch
-from onnxruntime.quantization import quantize_dynamic
 from PIL import Image
 from torch import nn
 
@@ -27,7 +26,7 @@ from image_files import cifar_names, unpacked
 from pools import Pool, load_pools
 from ranking import PAPER_SHARE, run
 
-_SIDE, _PHOTO_SIDE = 98, 224
+_SIDE, _PHOTO_SIDE, _FRAMES = 98, 224, 200
 _TIMED, _ROUNDS, _NEIGHBORS = 16, 3, 5
 # ImageNet's classes in order: other animals, dogs, other animals, things, then food and nature.
 _GROUP_STARTS, _GROUPS = (151, 269, 398, 924), np.array([0, 1, 0, 2, 3])
@@ -58,6 +57,8 @@ class Pooled(nn.Module):
 
 class Session(nn.Module):
     def __init__(self, file: Path) -> None:
+        import onnxruntime
+
         super().__init__()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
@@ -75,6 +76,8 @@ def sized(sides: tuple[int, ...]) -> list[Variant]:
 
 
 def runtimes(scratch: Path) -> list[Variant]:
+    from onnxruntime.quantization import quantize_dynamic
+
     plain = Encoder(DEFAULT_ENCODER, _SIDE)
     plain.suits_bfloat16 = False
 
@@ -124,6 +127,10 @@ def nearest(vectors: Floats) -> Any:
     return np.argsort(-vectors @ vectors.T, axis=1)[:, 1 : _NEIGHBORS + 1]
 
 
+def shared(near: Any, others: Any) -> float:
+    return float((near[:, :, None] == others[:, None]).any(axis=2).mean())
+
+
 def batch_dependence(variant: Variant, images: list[Image.Image]) -> float:
     """The furthest that a unit embedding moves when other images share its batch."""
     first, second = (variant.embed(variant.inputs(images[:4] + others))[:4] for others in (images[4:8], images[8:12]))
@@ -140,9 +147,8 @@ def quality(pools: list[Pool], vectors: Floats) -> str:
     return " | ".join(f"{mean:.1f}" for mean in np.mean(figures, axis=0))
 
 
-def cifar_table(data: Path, images: list[Image.Image], scratch: Path, cache: Path) -> None:
+def cifar_table(data: Path, images: list[Image.Image], variants: list[Variant], cache: Path) -> None:
     pools = [pool for pool in load_pools(data) if pool.data_set == "cifar10"]
-    variants = runtimes(scratch) + sized((_SIDE,) * has_bfloat16() + (56, 70, 84, 126))
     print(f"CIFAR-10, {len(images):,} images, mean of three models:\n")
     titles = "CPU ms an image | ATRC, cold | ATRC, paper protocol | Least cosine to the first"
     print(f"| Runtime | Side | {titles} | Moved by its batch |\n|{'---|' * 7}")
@@ -157,6 +163,16 @@ def cifar_table(data: Path, images: list[Image.Image], scratch: Path, cache: Pat
             print(f"| Half of these, half of the first | {_SIDE} | | {quality(pools, vectors)} | | |", flush=True)
 
 
+def frame_table(folder: Path, variants: list[Variant], cache: Path) -> None:
+    """Where all images look alike, a small error can reorder the neighbours."""
+    images = [read_image(file) for file in sorted(folder.iterdir())[:_FRAMES]]
+    print(f"\n{len(images)} frames of one drive, and the {_NEIGHBORS} nearest of each:\n")
+    print(f"| Runtime | Also nearest in float32 |\n|{'---|' * 2}")
+    first = nearest(embeddings(variants[0], images, "driving", cache))
+    for variant in variants[1:]:
+        print(f"| {variant.title} | {shared(nearest(embeddings(variant, images, 'driving', cache)), first):.0%} |")
+
+
 def photo_table(folder: Path, cache: Path) -> None:
     with (folder / "labels.csv").open() as stream:
         names, indices = zip(*list(csv.reader(stream))[1:], strict=True)
@@ -168,8 +184,8 @@ def photo_table(folder: Path, cache: Path) -> None:
     first = nearest(embeddings(variants[0], images, "photos", cache))
     for variant, cost in zip(variants, milliseconds(variants, images), strict=True):
         near = nearest(embeddings(variant, images, "photos", cache))
-        shared, alike = (near[:, :, None] == first[:, None]).any(axis=2), groups[near] == groups[:, None]
-        print(f"| {variant.side} | {cost:.0f} | {shared.mean():.0%} | {alike.mean():.0%} |", flush=True)
+        alike = groups[near] == groups[:, None]
+        print(f"| {variant.side} | {cost:.0f} | {shared(near, first):.0%} | {alike.mean():.0%} |", flush=True)
 
 
 def main() -> None:
@@ -179,6 +195,7 @@ def main() -> None:
     parser.add_argument("--work", type=Path, help="a folder that keeps the unpacked images between runs")
     parser.add_argument("--cache", type=Path, help="a folder that keeps the embeddings between runs")
     arguments = parser.parse_args()
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Before ONNX Runtime is imported.
     warnings.simplefilter("ignore")
     use_device("cpu")
     torch.set_num_threads(1)  # Idle threads spin, which would count as CPU time.
@@ -187,7 +204,9 @@ def main() -> None:
         cache.mkdir(parents=True, exist_ok=True)
         cifar = unpacked(arguments.data, "cifar10", work)
         images = [read_image(cifar / name) for name in cifar_names(arguments.data, arguments.images)]
-        cifar_table(arguments.data, images, Path(scratch), cache)
+        variants = runtimes(Path(scratch)) + sized((_SIDE,) * has_bfloat16())
+        cifar_table(arguments.data, images, variants + sized((56, 70, 84, 112, 126)), cache)
+        frame_table(unpacked(arguments.data, "driving", work) / "frames", variants, cache)
         photo_table(unpacked(arguments.data, "photos", work), cache)
 
 

@@ -1,4 +1,7 @@
-"""Indexing from JPEG files, against the bare forward passes on ready tensors. Exits with an error on a miss."""
+"""Indexing from JPEG files, against the bare forward passes on ready tensors.
+
+Exits with an error if a case with the encoder, which is the default, misses the target.
+"""
 
 import argparse
 import io
@@ -68,23 +71,25 @@ def timed(work: Callable[..., object], *arguments: Any) -> Any:
     return np.array([time.perf_counter(), time.process_time()]) - start
 
 
-def forward(module: torch.nn.Module, inputs: torch.Tensor, batch: int) -> None:
-    with torch.no_grad(), mixed_precision(inputs.device):
+def forward(network: Classifier | Encoder, inputs: torch.Tensor, batch: int) -> None:
+    """The module alone, in the precision that indexing gives it."""
+    precision = network.precision if isinstance(network, Encoder) else mixed_precision
+    with torch.no_grad(), precision(inputs.device):
         for part in inputs.split(batch):
-            module(part)
+            network.module(part)
     if inputs.device.type != "cpu":
         torch.accelerator.synchronize()
 
 
-def best_batch(module: torch.nn.Module, inputs: torch.Tensor, batches: tuple[int, ...]) -> int:
+def best_batch(network: Classifier | Encoder, inputs: torch.Tensor, batches: tuple[int, ...]) -> int:
     def seconds(batch: int) -> float:
         # A quick network gets more turns, or chance would choose.
         turns: list[float] = []
         while sum(turns) < 0.3:
-            turns.append(timed(forward, module, inputs[:batch], batch)[0])
+            turns.append(timed(forward, network, inputs[:batch], batch)[0])
         return min(turns) / len(inputs[:batch])
 
-    forward(module, inputs[:2], 2)
+    forward(network, inputs[:2], 2)
     return min(batches, key=seconds)
 
 
@@ -92,11 +97,12 @@ def measure(case: Case, rounds: int) -> float:
     """Prints the case's row, and returns its ratio. The two sides take turns, and each counts its best."""
     parts = [inputs for _, inputs in tensor_batches(case.root, case.names, case.networks, Index(), "", no_progress)]
     ready = [torch.cat(column).to(torch_device()) for column in zip(*parts, strict=True)]
-    modules = [network.module.to(torch_device()) for network in case.networks]
-    chosen = [best_batch(module, inputs, case.batches) for module, inputs in zip(modules, ready, strict=True)]
+    for network in case.networks:
+        network.module.to(torch_device())
+    chosen = [best_batch(*pair, case.batches) for pair in zip(case.networks, ready, strict=True)]
     bare, ours = [], []
     for _ in range(rounds):
-        bare.append(sum(timed(forward, *work) for work in zip(modules, ready, chosen, strict=True)))
+        bare.append(sum(timed(forward, *work) for work in zip(case.networks, ready, chosen, strict=True)))
         with tempfile.TemporaryDirectory() as journal:
             networks = (case.classifier, case.encoder, case.encoder is None)
             ours.append(timed(index_images, case.root, case.names, *networks, Path(journal), no_progress))
@@ -160,8 +166,9 @@ def main() -> None:
         print(f"| Case | Images | Bare forward passes | Indexing | Ratio | By CPU time |\n|{'---|' * 6}")
         ratios = [measure(case, arguments.rounds) for case in chosen]
         compare_decodes(chosen[2])
-    if missed := [case.title for case, ratio in zip(chosen, ratios, strict=True) if case.encoder and ratio < TARGET]:
-        sys.exit(f"Under {TARGET:.0%}: {'; '.join(missed)}")
+    missed = [case for case, ratio in zip(chosen, ratios, strict=True) if ratio < TARGET]
+    print(f"\nUnder {TARGET:.0%}: {'; '.join(case.title for case in missed) or 'none'}")
+    sys.exit(any(case.encoder for case in missed))
 
 
 if __name__ == "__main__":

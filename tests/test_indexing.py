@@ -1,5 +1,7 @@
 """The pass over the images gives what one image at a time gives, however it is batched, reduced or resumed."""
 
+import subprocess
+import sys
 import tempfile
 import threading
 from contextlib import closing, contextmanager
@@ -20,6 +22,7 @@ from failrank.images import decode
 from failrank.images.decode import read_image
 from failrank.jobs.indexing import Index, index_images, tensor_batches
 from failrank.jobs.input_needs import batch_size
+from failrank.jobs.networks import Networks
 from failrank.models import encoder as encoder_module
 from failrank.models.classifier import resizing
 from failrank.models.loading import wrap_module
@@ -103,6 +106,29 @@ def test_a_cancelled_run_keeps_its_work_and_leaves_no_thread(pool):
     assert classifier.module.seen == 98
 
 
+KILLED_MIDWAY = """
+import os, pathlib, sys, torch
+from failrank.jobs.indexing import index_images
+from failrank.models.loading import wrap_module
+from failrank.store import journal
+class Net(torch.nn.Module):
+    def forward(self, images):
+        return 5 * images.mean(dim=(2, 3))
+def kill(stage, done, total):
+    if done > 50:
+        os.kill(os.getpid(), 9)
+journal._MOST_UNSAVED_BYTES, root = 0, pathlib.Path(sys.argv[1])
+net = wrap_module("net", Net(), (8, 8), None, None)
+index_images(root, sorted(os.listdir(root)), net, None, True, root.parent / "journal", kill)
+"""
+
+
+def test_a_killed_run_keeps_what_it_had_saved(pool):
+    assert subprocess.run([sys.executable, "-c", KILLED_MIDWAY, pool[0]]).returncode != 0
+    assert_right(index(pool, classifier := counting()), pool)
+    assert 0 < classifier.module.seen < 50
+
+
 def test_another_models_entries_are_passed_over(pool):
     index(pool, counting())
     assert_right(index(pool, counting(gain=6)), pool, gain=6)
@@ -164,12 +190,15 @@ def inputs(root, name, *networks):
     return [tensor[0] for tensor in tensors]
 
 
-def test_a_large_jpeg_is_reduced_alike_whatever_else_runs(photos):
+def test_a_large_jpeg_is_decoded_once_as_the_most_demanding_network_needs(photos, monkeypatch):
     small, large = network(resizing((64, 64))), network(resizing((400, 400)))
-    (alone,), (_, together) = inputs(photos, "large.jpg", small), inputs(photos, "large.jpg", large, small)
-    assert (small.sizes[-1], large.sizes[-1]) == ((651, 867), (1301, 1734))
-    assert torch.equal(alone, together)
+    (alone,) = inputs(photos, "large.jpg", small)
+    assert small.sizes[-1] == (651, 867)
     assert (alone - small.prepare(read_image(photos / "large.jpg"))).abs().mean() < 0.005
+    opened, plain_open = [], Image.open
+    monkeypatch.setattr(Image, "open", lambda *a, **k: opened.append(a) or plain_open(*a, **k))
+    inputs(photos, "large.jpg", small, large)
+    assert (len(opened), small.sizes[-1], large.sizes[-1]) == (1, (1301, 1734), (1301, 1734))
 
 
 @pytest.mark.parametrize(
@@ -189,7 +218,7 @@ def test_a_file_too_large_to_hold_is_streamed(tmp_path, monkeypatch, name):
     Image.new("I;16", (4, 4), 257 * 90).save(tmp_path / name)
     monkeypatch.setattr(decode, "_HELD_BYTES", 10)
     file = decode.ImageFile(tmp_path / name)
-    assert (file.digest(), file.decode().getpixel((0, 0))) == (content_digest(tmp_path / name), (90, 90, 90))
+    assert (file.digest(), file.decode(lambda _: None).getpixel((0, 0))) == (content_digest(tmp_path / name), (90, 90, 90))
 
 
 @pytest.mark.parametrize(("side", "on_cpu", "on_gpu"), [(32, 32, 512), (224, 8, 128), (1024, 2, 4)])
@@ -198,12 +227,29 @@ def test_batches_suit_the_largest_input_and_the_device(side, on_cpu, on_gpu):
     assert (batch_size(networks, on_gpu=False), batch_size(networks, on_gpu=True)) == (on_cpu, on_gpu)
 
 
+def saved_encoder(folder, width):
+    torch.manual_seed(0)
+    config = transformers.Dinov2Config(hidden_size=width, num_hidden_layers=1, num_attention_heads=2, image_size=28)
+    transformers.Dinov2Model(config).save_pretrained(folder)
+    transformers.ConvNextImageProcessorPil(size={"shortest_edge": 28}).save_pretrained(folder)
+    return encoder_module.Encoder(str(folder), 28)
+
+
 @pytest.fixture
 def encoder(tmp_path):
-    config = transformers.Dinov2Config(hidden_size=16, num_hidden_layers=1, num_attention_heads=2, image_size=28)
-    transformers.Dinov2Model(config).save_pretrained(tmp_path)
-    transformers.ConvNextImageProcessorPil(size={"shortest_edge": 28}).save_pretrained(tmp_path)
-    return encoder_module.Encoder(str(tmp_path), 28)
+    return saved_encoder(tmp_path, 16)
+
+
+def test_machines_with_and_without_bfloat16_can_share_a_pool(tmp_path, monkeypatch):
+    encoder, images, found = saved_encoder(tmp_path, 384), torch.rand(4, 3, 28, 28), []
+    monkeypatch.setenv("FAILRANK_DEVICE", "cpu")
+    for has in (False, True):
+        monkeypatch.setattr(encoder_module, "has_bfloat16", lambda has=has: has)
+        found.append((torch.tensor(encoder.embed(images)), Networks(None, encoder, False).witness()["embeddings"]))
+    (full, witness), (half, other_witness) = found
+    assert torch.equal(full, torch.tensor(encoder.embed(images, mixed=False))) and not torch.equal(full, half)
+    assert torch.cosine_similarity(full, half).min() > 0.999
+    assert np.array_equal(witness, other_witness)
 
 
 def test_the_encoder_shrinks_its_batch_when_memory_runs_out(encoder):

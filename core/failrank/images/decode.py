@@ -3,7 +3,7 @@
 import hashlib
 import stat
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from io import BufferedReader, BytesIO
@@ -43,7 +43,7 @@ class UnreadableImage(FailrankError):
 
 
 class ImageFile:
-    """Read from the disk once, however often it is hashed and decoded. Every step raises only UnreadableImage."""
+    """Read from the disk once, for its hash and its picture. Every step raises only UnreadableImage."""
 
     def __init__(self, path: Path) -> None:
         self._path, self._kind = path, None
@@ -62,39 +62,25 @@ class ImageFile:
         with self._failing_clearly(), self._stream() as stream:
             return hashlib.file_digest(stream, "sha256").hexdigest()[:32]
 
-    def decode(self, at_least: int | None = None) -> Image.Image:
-        """With `at_least`, a large JPEG may be decoded faster, down to that many pixels a side."""
-        return self.decode_for([lambda _: at_least])[0]
-
-    def decode_for(self, needs: Sequence[Callable[[int], int | None]]) -> list[Image.Image]:
-        """A picture for each need, shared where they come to the same scale.
-
-        A need turns a JPEG's shorter side into the fewest pixels that will do, or None for all.
-        """
+    def decode(self, least_side: Callable[[int], int | None]) -> Image.Image:
+        """`least_side` turns a JPEG's shorter side into the fewest pixels that will do, or None for all."""
         with self._failing_clearly():
             if self._kind == ".tif":
                 with self._stream() as stream:
                     if (deep := _deep_tiff(stream)) is not None:
-                        return [deep] * len(needs)
-            with self._opened() as image:
+                        return deep
+            formats = [_heif_format()] if self._kind == ".heic" else _FORMATS
+            # From a stream: given a path, Pillow maps a plain TIFF, and scrambles one that is turned.
+            with self._stream() as stream, Image.open(stream, formats=formats) as image:
+                _check_size(image.width, image.height)
                 side = min(image.size)
-                scales = [_scale(side, need(side)) if self._kind == ".jpg" else 1 for need in needs]
-                pictures = {scales[0]: _picture(image, scales[0])}
-            for scale in set(scales[1:]) - {scales[0]}:
-                with self._opened() as image:
-                    pictures[scale] = _picture(image, scale)
-            return [pictures[scale] for scale in scales]
+                if self._kind == ".jpg" and (scale := _scale(side, least_side(side))) > 1:
+                    image.draft(None, (image.width // scale, image.height // scale))
+                image.load()
+                return _to_rgb(_upright(image))
 
     def _stream(self) -> BytesIO | BufferedReader:
         return self._path.open("rb") if self._content is None else BytesIO(self._content)
-
-    @contextmanager
-    def _opened(self) -> Iterator[Image.Image]:
-        formats = [_heif_format()] if self._kind == ".heic" else _FORMATS
-        # From a stream: given a path, Pillow maps a plain TIFF, and scrambles one that is turned.
-        with self._stream() as stream, Image.open(stream, formats=formats) as image:
-            _check_size(image.width, image.height)
-            yield image
 
     @contextmanager
     def _failing_clearly(self) -> Iterator[None]:
@@ -111,7 +97,7 @@ class ImageFile:
 
 def read_image(path: Path, at_least: int | None = None) -> Image.Image:
     """Decode the file. With `at_least`, a large JPEG may be decoded faster, down to that many pixels a side."""
-    return ImageFile(path).decode(at_least)
+    return ImageFile(path).decode(lambda _: at_least)
 
 
 def value_range(values: NDArray[Any]) -> tuple[float, float]:
@@ -139,13 +125,6 @@ def to_eight_bits(values: NDArray[Any], low: float, high: float) -> NDArray[np.u
 def _scale(side: int, at_least: int | None) -> int:
     """What a JPEG decoder can divide the size by."""
     return next((scale for scale in (8, 4, 2) if at_least and side >= scale * at_least), 1)
-
-
-def _picture(image: Image.Image, scale: int) -> Image.Image:
-    if scale > 1:
-        image.draft(None, (image.width // scale, image.height // scale))
-    image.load()
-    return _to_rgb(_upright(image))
 
 
 def _check_size(width: int, height: int) -> None:

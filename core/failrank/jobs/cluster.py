@@ -3,6 +3,7 @@
 import math
 import os
 import pickle
+import warnings
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -25,7 +26,7 @@ from failrank.store.journal import Digests
 _MOST_BATCHES_IN_A_TASK, _TASKS_FOR_A_WORKER = 16, 4
 # Ray's own default tries for ever, even if it is a file that kills each worker.
 _RETRIES = 5
-# Of the witness's length. Half precision on a worker's GPU moves it far less than other weights would.
+# Of the witness's length. A GPU's rounding moves it far less than a network that arrived changed would.
 _WITNESS_TOLERANCE = 0.05
 
 
@@ -47,7 +48,8 @@ def run_on_cluster(
         try:
             dataset = ray.data.from_items(rows, override_num_blocks=len(rows))
             # With a GPU, Ray would otherwise start a new process for each task.
-            dataset = dataset.map_batches(task.run, batch_size=1, max_calls=0, max_retries=_RETRIES, **resources)
+            with warnings.catch_warnings(action="ignore"):  # `max_retries` goes in Ray 2.64, which the extra excludes.
+                dataset = dataset.map_batches(task.run, batch_size=1, max_calls=0, max_retries=_RETRIES, **resources)
             for bundle in dataset.iter_internal_ref_bundles():
                 for block in ray.get(list(bundle.block_refs)):
                     for result in block["result"].to_pylist():

@@ -14,7 +14,7 @@ from typing import Any
 from threadpoolctl import ThreadpoolController
 
 from failrank.images.decode import ImageFile, UnreadableImage
-from failrank.jobs.input_needs import batch_size, needs_of
+from failrank.jobs.input_needs import batch_size, least_side
 from failrank.records import Floats
 from failrank.store.journal import NO_DIGESTS, Digests, holds
 
@@ -22,8 +22,6 @@ _MOST_THREADS = 32
 _BATCHES_AHEAD = 2
 _MOST_IN_A_TASK = 16
 _PASSED_AT_ONCE = 256
-# With no network to feed, a reduced decode is enough to prove a file sound.
-_PROVING_SIDE = 64
 
 # A file's digest and its input for each network, which a known file does without.
 _Loaded = tuple[str, list[Any] | None] | UnreadableImage
@@ -60,8 +58,6 @@ def input_batches(
 ) -> Fed:
     """In order, each with a tensor for each network if it has fresh files. Known files are hashed but not decoded."""
     size, threads = batch_size(networks), threads or reading_threads()
-    sides: list[Callable[[int], int | None]]
-    sides = [partial(needs_of(network).least_side, network.prepare) for network in networks]
 
     def load(name: str) -> _Loaded:
         if not is_unicode(name):
@@ -70,10 +66,10 @@ def input_batches(
             file = ImageFile(root / name)
             if holds(known, digest := file.digest()):
                 return digest, None
-            pictures = file.decode_for(sides or [lambda _: _PROVING_SIDE])
+            picture = file.decode(partial(least_side, networks))
         except UnreadableImage as error:
             return error
-        return digest, [network.prepare(picture) for network, picture in zip(networks, pictures, strict=False)]
+        return digest, [network.prepare(picture) for network in networks]
 
     pool = ThreadPoolExecutor(threads, initializer=_without_threads_of_its_own)
     try:

@@ -19,6 +19,8 @@ _GPU_BATCH = (20_000_000, 4, 512)
 _LEAST_SIDE, _TIMES_THE_INPUT = 640, 2.5
 # Of noise, smooth scaling leaves about 0.01 between two scales. A crop or a coarse resampling leaves over 0.15.
 _SMOOTH = 0.04
+# With no network to feed, a reduced decode is enough to prove a file sound.
+_PROVING_SIDE = 64
 
 _known: "WeakKeyDictionary[Callable[..., Any], Needs]" = WeakKeyDictionary()
 _probing = threading.Lock()
@@ -26,7 +28,7 @@ _probing = threading.Lock()
 
 @dataclass
 class Needs:
-    """They follow from the network's own `prepare`, so it sees a file alike in every pass, whatever else runs."""
+    """They follow from the network's own `prepare`."""
 
     shape: tuple[int, ...]
     _smooth: bool | None = field(default=None, init=False)
@@ -46,6 +48,12 @@ def needs_of(network: Any) -> Needs:
     if (needs := _known.get(network.prepare)) is None:
         needs = _known[network.prepare] = Needs(tuple(network.prepare(Image.new("RGB", (64, 64))).shape))
     return needs
+
+
+def least_side(networks: Sequence[Any], side: int) -> int | None:
+    """One picture serves them all, so the most demanding decides."""
+    sides = [needs_of(network).least_side(network.prepare, side) for network in networks]
+    return None if None in sides else max(filter(None, sides), default=_PROVING_SIDE)
 
 
 def batch_size(networks: Sequence[Any], on_gpu: bool | None = None) -> int:

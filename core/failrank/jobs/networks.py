@@ -36,9 +36,12 @@ class Networks:
         return " with ".join(network.name for network in self.present)
 
     def witness(self) -> dict[str, Floats]:
-        """What they give for a fixed picture, which tells them from other networks."""
+        """What they give for a fixed picture, which tells them from other networks. In full precision, so that
+        all machines agree.
+        """
         picture = Image.fromarray(np.random.default_rng(0).integers(256, size=(12, 16, 3), dtype=np.uint8))
-        outputs = self._outputs([network.prepare(picture)[None].repeat(2, 1, 1, 1) for network in self.present])
+        inputs = [network.prepare(picture)[None].repeat(2, 1, 1, 1) for network in self.present]
+        outputs = self._outputs(inputs, mixed=False)
         # In logs, or a model that is sure of the picture would look like any other that is.
         return {kind: np.log(rows[0] + 1e-30) if kind == "probs" else rows[0] for kind, (_, rows) in outputs.items()}
 
@@ -51,16 +54,16 @@ class Networks:
                     batch.outputs[kind] = _finite(values, network, list(batch.fresh))
                 yield batch
 
-    def _outputs(self, inputs: list[Any]) -> dict[str, tuple[str, Floats]]:
+    def _outputs(self, inputs: list[Any], mixed: bool = True) -> dict[str, tuple[str, Floats]]:
         """Each with the name of the network that gave it."""
         arrays = {}
         if self.classifier is not None:
-            probs, features = self.classifier.predict(inputs[0])
+            probs, features = self.classifier.predict(inputs[0], mixed)
             arrays["probs"] = (self.classifier.name, probs)
             if self.keep_features:
                 arrays["embeddings"] = (self.classifier.name, features)
         if self.encoder is not None:
-            arrays["embeddings"] = (self.encoder.name, self.encoder.embed(inputs[-1]))
+            arrays["embeddings"] = (self.encoder.name, self.encoder.embed(inputs[-1], mixed))
         return arrays
 
 

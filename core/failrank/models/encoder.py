@@ -9,10 +9,11 @@ import torch
 from PIL import Image
 from transformers import AutoModel
 
-from failrank.devices import ShrinkingBatches, mixed_precision, torch_device
+from failrank.devices import mixed_precision
 from failrank.errors import FailrankError, cause_of
 from failrank.models.classifier import per_channel, resizing
 from failrank.models.hub import load_pretrained
+from failrank.models.placement import Placed, device_of
 from failrank.records import Floats
 
 _PATCH = 14
@@ -33,20 +34,17 @@ def has_bfloat16() -> bool:
     return torch.backends.cpu.get_cpu_capability() == "AVX512" and torch.cpu._is_avx512_bf16_supported()
 
 
-class Encoder:
+class Encoder(Placed):
     """A Hugging Face vision model. DINOv2 runs at `side` px; any other at its own processor's size."""
 
     def __init__(self, name: str, side: int) -> None:
         model = load_pretrained(name, AutoModel)
         takes_any_size = model.module.config.model_type.startswith("dinov2")
-        self.name = name
+        super().__init__(name, getattr(model.module, "vision_model", model.module), is_own=True)
         self.prepare = resizing((side, side), Image.Resampling.BICUBIC) if takes_any_size else model.prepare
-        self.module = getattr(model.module, "vision_model", model.module)
         self._mean, self._std = per_channel(model.mean), per_channel(model.std)
         # A checkpoint saved without its pooling layer gets a random one.
         self._has_pooler = not any("pooler" in key for key in model.untrained)
-        self._batches = ShrinkingBatches()
-        self._overflows = False
         # Measured for DINOv2 alone: its embeddings move so little that those of both precisions can share a pool.
         self.suits_bfloat16: bool = takes_any_size and model.module.config.hidden_size >= _WIDE
 
@@ -55,27 +53,29 @@ class Encoder:
             return torch.autocast("cpu", torch.bfloat16)
         return mixed_precision(device)
 
-    def embed(self, images: torch.Tensor) -> Floats:
+    def embed(self, images: torch.Tensor, mixed: bool = True) -> Floats:
         """Floats in [0, 1], shaped (N, 3, H, W), to embeddings (N, D)."""
-        device = torch_device()
+        step = self._in_half if mixed else self._vectors
         try:
-            return torch.cat(self._batches.run(lambda part: self._finite(part.to(device)), images)).numpy()
+            return torch.cat(self.on_best_device(lambda: self.findings.batches.run(step, images))).numpy()
         except Exception as error:
             raise FailrankError(f"{self.name}: does not work as an image encoder: {cause_of(error)}") from error
 
-    def _finite(self, images: torch.Tensor) -> torch.Tensor:
-        """Some networks overflow in half precision. They get full precision from then on."""
-        if next(self.module.parameters()).device != images.device:
-            self.module.to(images.device)
-        if not self._overflows:
-            with self.precision(images.device):
+    def _in_half(self, images: torch.Tensor) -> torch.Tensor:
+        """Where the device gains by it. A network that overflows gets full precision from then on."""
+
+        def checked() -> torch.Tensor:
+            with self.precision(device_of(self.module)):
                 vectors = self._vectors(images)
-            if vectors.isfinite().all():
-                return vectors
-            self._overflows = True
-        return self._vectors(images)
+            if not vectors.isfinite().all():
+                raise OverflowError("it overflows")
+            return vectors
+
+        note = f"{self.name} runs in full precision, as it fails in half"
+        return self.findings.in_full_precision.run(checked, lambda: self._vectors(images), note)
 
     def _vectors(self, images: torch.Tensor) -> torch.Tensor:
+        images = images.to(device_of(self.module))
         with torch.no_grad():
             outputs = self.module(pixel_values=(images - self._mean.to(images.device)) / self._std.to(images.device))
         pooled = outputs.get("pooler_output") if self._has_pooler else None

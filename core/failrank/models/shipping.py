@@ -51,8 +51,6 @@ class _Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
             return _graph, ([_described(node) for node in value.nodes], value._codegen)
         elif isinstance(value, torch._ops.OpOverload):
             return _operator, (str(value),)
-        elif type(value).__name__ == "InferenceSession":
-            return _session, (value._model_bytes or Path(value._model_path).read_bytes(),)
         return super().reducer_override(value)
 
 
@@ -89,11 +87,3 @@ def _graph(described: list[tuple[Any, ...]], codegen: Any) -> fx.Graph:
 
 def _operator(name: str) -> Any:
     return reduce(getattr, name.split("."), torch.ops)
-
-
-def _session(content: bytes) -> Any:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = torch.get_num_threads()
-    return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])

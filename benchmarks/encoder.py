@@ -178,7 +178,7 @@ def photo_table(folder: Path, cache: Path) -> None:
         names, indices = zip(*list(csv.reader(stream))[1:], strict=True)
     images = [read_image(folder / name) for name in names]
     groups = _GROUPS[np.digitize(np.array(indices, int), _GROUP_STARTS)]
-    variants = sized((_PHOTO_SIDE, 168, 140, _SIDE))
+    variants = sized((_PHOTO_SIDE, 168, 140, 112, _SIDE))
     print(f"\n{len(images)} photos, and the {_NEIGHBORS} nearest of each:\n")
     print(f"| Side | CPU ms an image | Also nearest at {_PHOTO_SIDE} px | Of the same broad kind |\n|{'---|' * 4}")
     first = nearest(embeddings(variants[0], images, "photos", cache))

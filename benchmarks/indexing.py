@@ -93,10 +93,12 @@ def best_batch(network: Classifier | Encoder, inputs: torch.Tensor, batches: tup
     return min(batches, key=seconds)
 
 
-def measure(case: Case, rounds: int) -> float:
+def measure(case: Case, rounds: int, channels_last: bool) -> float:
     """Prints the case's row, and returns its ratio. The two sides take turns, and each counts its best."""
     parts = [inputs for _, inputs in tensor_batches(case.root, case.names, case.networks, Index(), "", no_progress)]
     ready = [torch.cat(column).to(torch_device()) for column in zip(*parts, strict=True)]
+    if channels_last:
+        ready[0] = ready[0].contiguous(memory_format=torch.channels_last)
     for network in case.networks:
         network.module.to(torch_device())
     chosen = [best_batch(*pair, case.batches) for pair in zip(case.networks, ready, strict=True)]
@@ -109,7 +111,7 @@ def measure(case: Case, rounds: int) -> float:
     bare_rate, rate = (len(case.names) / np.min(times, axis=0) for times in (bare, ours))
     ratio, cpu_ratio = rate / bare_rate
     sides = f"{bare_rate[0]:,.1f} ({', '.join(map(str, chosen))}) | {rate[0]:,.1f} ({batch_size(case.networks)})"
-    print(f"| {case.title} | {len(case.names):,} | {sides} | {ratio:.0%} | {cpu_ratio:.0%} |", flush=True)
+    print(f"| {case.title} | {len(case.names):,} | {sides} | {ratio:.0%} | {cpu_ratio:.0%} | {rate[1]:,.1f} |", flush=True)
     return float(ratio)
 
 
@@ -133,7 +135,7 @@ def cases(data: Path, work: Path, scratch: Path, times: int) -> list[Case]:
     cifar, photos = unpacked(data, "cifar10", work), sorted(unpacked(data, "photos", work).glob("*.jpg"))
     small = wrap_module("small", call_factory(data / "models" / "small_cnn.py", "cifar_a"), (32, 32), None, None)
     resnet = load_hub_classifier("microsoft/resnet-50", None, None, None)
-    tiny, few, many = cifar_names(data, 5000 * times), (4, 8, 16), (16, 32, 64, 128)
+    tiny, few, many = cifar_names(data, 5000 * times), (4, 8), (16, 32, 64, 128)
     if torch_device().type != "cpu":
         few, many = (32, 64, 128, 256), (128, 256, 512, 1024)
     ordinary = distinct_copies([photo.read_bytes() for photo in photos], 48 * times, scratch / "photos")
@@ -144,7 +146,7 @@ def cases(data: Path, work: Path, scratch: Path, times: int) -> list[Case]:
     )
     camera_title = f"12-megapixel JPEGs of {np.mean([len(content) for content in large]) / 1e6:.1f} MB, ResNet-50"
     return [
-        Case("CIFAR-10, small CNN and encoder", cifar, tiny[: 256 * times], small, small_encoder, many[:3]),
+        Case("CIFAR-10, small CNN and encoder", cifar, tiny[: 256 * times], small, small_encoder, many[:2]),
         Case("Photos, ResNet-50 and encoder", scratch / "photos", ordinary, resnet, encoder, few),
         Case(f"{camera_title} and encoder", scratch / "camera", camera, resnet, encoder, few),
         Case("CIFAR-10, small CNN alone", cifar, tiny, small, None, many),
@@ -159,12 +161,14 @@ def main() -> None:
     parser.add_argument("--work", type=Path, help="a folder that keeps the unpacked images between runs")
     parser.add_argument("--times", type=int, default=1, help="multiplies the number of images, for a faster machine")
     parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--channels-last", action="store_true", help="give the bare model indexing's memory layout")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         chosen = cases(arguments.data, arguments.work or Path(scratch, "data"), Path(scratch), arguments.times)
         print(f"Images a second (batch size) on {torch_device()}, with {torch.get_num_threads()} threads:\n")
-        print(f"| Case | Images | Bare forward passes | Indexing | Ratio | By CPU time |\n|{'---|' * 6}")
-        ratios = [measure(case, arguments.rounds) for case in chosen]
+        titles = "Case | Images | Bare forward passes | Indexing | Ratio"
+        print(f"| {titles} | By CPU time | Indexed in a CPU second |\n|{'---|' * 7}")
+        ratios = [measure(case, arguments.rounds, arguments.channels_last) for case in chosen]
         compare_decodes(chosen[2])
     missed = [case for case, ratio in zip(chosen, ratios, strict=True) if ratio < TARGET]
     print(f"\nUnder {TARGET:.0%}: {'; '.join(case.title for case in missed) or 'none'}")

@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from torch import nn
 
+from failrank import Project
 from failrank.files import content_digest
 from failrank.images import decode
 from failrank.images.decode import read_image
@@ -28,6 +29,7 @@ from failrank.models.classifier import resizing
 from failrank.models.loading import wrap_module
 from failrank.records import no_progress
 from failrank.store import journal as journal_module
+from failrank.store.folder import ProjectFolder
 from failrank.store.journal import Journal, holds
 from pools import write_images
 
@@ -82,6 +84,31 @@ def test_each_file_is_opened_once_and_gets_its_own_row(pool, monkeypatch):
     assert sorted(name for name in opened if name.endswith(".png")) == pool[1]
     assert steps == sorted(steps) and (steps[0], steps[-1]) == ((0, 102), (102, 102))
     assert_right(found, pool)
+
+
+class Layouts(nn.Module):
+    def __init__(self, flatten):
+        super().__init__()
+        self.flatten, self.plain = flatten, None
+
+    def forward(self, images):
+        self.plain = images.is_contiguous()
+        return 5 * self.flatten(images).reshape(len(images), 3, -1).mean(dim=2)
+
+
+@pytest.mark.parametrize(
+    ("flatten", "plain"),
+    [
+        (lambda images: images.flatten(1), False),
+        (lambda images: images.view(len(images), -1), True),
+        (lambda images: images.as_strided((images.numel(),), (1,)), True),
+    ],
+    ids=["takes it", "fails on it", "misreads it"],
+)
+def test_a_model_gets_channels_last_only_if_that_changes_nothing(pool, monkeypatch, flatten, plain):
+    monkeypatch.setenv("FAILRANK_DEVICE", "cpu")
+    assert_right(index(pool, classifier := wrap_module("net", Layouts(flatten), (8, 8), None, None)), pool)
+    assert classifier.module.plain == plain
 
 
 def test_growing_slices_compute_each_image_once(pool):
@@ -245,11 +272,23 @@ def test_machines_with_and_without_bfloat16_can_share_a_pool(tmp_path, monkeypat
     monkeypatch.setenv("FAILRANK_DEVICE", "cpu")
     for has in (False, True):
         monkeypatch.setattr(encoder_module, "has_bfloat16", lambda has=has: has)
-        found.append((torch.tensor(encoder.embed(images)), Networks(None, encoder, False).witness()["embeddings"]))
+        found.append((torch.tensor(encoder.embed(images)), Networks(None, encoder, False).witness["embeddings"]))
     (full, witness), (half, other_witness) = found
     assert torch.equal(full, torch.tensor(encoder.embed(images, mixed=False))) and not torch.equal(full, half)
     assert torch.cosine_similarity(full, half).min() > 0.999
     assert np.array_equal(witness, other_witness)
+
+
+def test_a_sync_embeds_at_the_side_that_the_project_was_made_with(encoder, tmp_path, monkeypatch):
+    root = write_images(tmp_path / "pool", {f"{row}.png": (row * 20, 0, 99) for row in range(9)})
+    with monkeypatch.context() as earlier:
+        earlier.setattr(encoder_module, "suitable_side", lambda _: 112)
+        project = Project.create(tmp_path / "project", root, Counting(5), size=8, encoder=encoder.name)
+    read_image(root / "4.png").save(root / "same.bmp")
+    project.sync()
+    folder = ProjectFolder(project.path)
+    stored = folder.home_of("embeddings").get("embeddings")
+    assert stored[folder.row_of["same.bmp"]] == pytest.approx(stored[folder.row_of["4.png"]], abs=1e-5)
 
 
 def test_the_encoder_shrinks_its_batch_when_memory_runs_out(encoder):

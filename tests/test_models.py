@@ -70,7 +70,7 @@ def test_the_encoder_matches_transformers(hub_encoder):
     assert encoder.embed(torch.stack([encoder.prepare(photo) for photo in PHOTOS])) == pytest.approx(expected, abs=1e-4)
 
 
-@pytest.mark.parametrize(("size", "side"), [((28, 28), 98), ((200, 150), 154), ((4000, 3000), 224)])
+@pytest.mark.parametrize(("size", "side"), [((28, 28), 98), ((128, 128), 98), ((200, 150), 154), ((4000, 3000), 224)])
 def test_the_encoders_input_suits_the_images(size, side):
     assert suitable_side([Image.new("1", size)]) == side
 

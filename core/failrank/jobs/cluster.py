@@ -5,7 +5,7 @@ import os
 import pickle
 import warnings
 from collections.abc import Generator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -31,7 +31,7 @@ _WITNESS_TOLERANCE = 0.05
 
 
 def run_on_cluster(
-    address: str, networks: Networks, witness: dict[str, Floats], root: Path, names: Sequence[str], known: Digests
+    address: str, networks: Networks, root: Path, names: Sequence[str], known: Digests
 ) -> Generator[Batch, None, None]:
     """As `Networks.run`, in no fixed order."""
     with connected(address):
@@ -42,7 +42,7 @@ def run_on_cluster(
         size *= min(math.ceil(len(names) / (size * count * _TASKS_FOR_A_WORKER)), _MOST_BATCHES_IN_A_TASK)
         if not names:
             return
-        task = _Task(ray.put(_packed(networks)), ray.put(known), witness, root.absolute(), resources["num_cpus"])
+        task = _Task(ray.put(_packed(networks)), ray.put(known), networks.witness, root.absolute(), resources["num_cpus"])
         # Pickled, since Arrow refuses a name that is not valid Unicode.
         rows = [{"names": pickle.dumps(names[start : start + size])} for start in range(0, len(names), size)]
         try:
@@ -75,7 +75,7 @@ def _packed(networks: Networks) -> bytes:
     from failrank.models.shipping import packed
 
     try:
-        return packed(networks)
+        return packed(replace(networks))  # Without what it has found out on this machine.
     except Exception as error:
         raise FailrankError(f"{networks.name}: cannot be sent to the cluster: {cause_of(error)}") from error
 
@@ -118,9 +118,10 @@ class _Task:
 
         result: list[Batch] | str
         try:
-            networks, witness = _unpacked(self.networks, self.cores)
+            networks = _unpacked(self.networks, self.cores)
             for kind, ours in self.witness.items():
-                if not np.linalg.norm(witness[kind] - ours) <= _WITNESS_TOLERANCE * np.linalg.norm(ours) + 1e-3:
+                gap = np.linalg.norm(networks.witness[kind] - ours)
+                if not gap <= _WITNESS_TOLERANCE * np.linalg.norm(ours) + 1e-3:
                     raise FailrankError(f"{networks.name}: gives other results on the cluster's workers than here")
             result = list(networks.run(self.root, pickle.loads(rows["names"][0]), ray.get(self.known), self.cores))
         except FailrankError as error:
@@ -129,7 +130,7 @@ class _Task:
 
 
 @lru_cache(1)
-def _unpacked(reference: Any, cores: int) -> tuple[Networks, dict[str, Floats]]:
+def _unpacked(reference: Any, cores: int) -> Networks:
     import ray
     import torch
 
@@ -138,7 +139,7 @@ def _unpacked(reference: Any, cores: int) -> tuple[Networks, dict[str, Floats]]:
     torch.set_num_threads(cores)
     content = ray.get(reference)
     try:
-        networks = pickle.loads(content)
+        networks: Networks = pickle.loads(content)
     except Exception as error:
         raise FailrankError(f"model: cannot be loaded on the cluster's workers: {cause_of(error)}") from error
-    return networks, networks.witness()
+    return networks

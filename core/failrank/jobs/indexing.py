@@ -96,7 +96,7 @@ def index_images(
         list(tensor_batches(root, names, [], index, _STAGE, progress))
         return index
     networks = Networks(classifier, encoder, keep_features)
-    witness = networks.witness()
+    witness = networks.witness
     rows = _Rows(names, {kind: len(values) for kind, values in witness.items()})
     with closing(Journal(journal_folder, np.concatenate(list(witness.values())))) as journal:
 
@@ -104,7 +104,7 @@ def index_images(
             if cluster is None:
                 batches = networks.run(root, wanted, known)
             else:
-                batches = run_on_cluster(cluster, networks, witness, root, wanted, known)
+                batches = run_on_cluster(cluster, networks, root, wanted, known)
             done = len(names) - len(wanted)
             progress(_STAGE, done, len(names))
             with closing(batches):

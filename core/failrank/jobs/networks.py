@@ -3,12 +3,14 @@
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import Image
 
+from failrank.devices import torch_device
 from failrank.errors import FailrankError
 from failrank.jobs.feeding import Batch, input_batches
 from failrank.records import Floats
@@ -17,6 +19,9 @@ from failrank.store.journal import Digests
 if TYPE_CHECKING:
     from failrank.models.classifier import Classifier
     from failrank.models.encoder import Encoder
+
+# Of log-probabilities. Another order of summing moves them by about 1e-5.
+_LAYOUT_TOLERANCE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -35,24 +40,40 @@ class Networks:
     def name(self) -> str:
         return " with ".join(network.name for network in self.present)
 
+    @cached_property
     def witness(self) -> dict[str, Floats]:
-        """What they give for a fixed picture, which tells them from other networks. In full precision, so that
-        all machines agree.
-        """
-        picture = Image.fromarray(np.random.default_rng(0).integers(256, size=(12, 16, 3), dtype=np.uint8))
-        inputs = [network.prepare(picture)[None].repeat(2, 1, 1, 1) for network in self.present]
-        outputs = self._outputs(inputs, mixed=False)
+        """What they give for a fixed picture, which tells them from other networks. Machines agree on it."""
+        outputs = self._outputs(self._witness_inputs(), mixed=False)
         # In logs, or a model that is sure of the picture would look like any other that is.
-        return {kind: np.log(rows[0] + 1e-30) if kind == "probs" else rows[0] for kind, (_, rows) in outputs.items()}
+        return {kind: _logs(rows[0]) if kind == "probs" else rows[0] for kind, (_, rows) in outputs.items()}
 
     def run(
         self, root: Path, names: Sequence[str], known: Digests, threads: int | None = None
     ) -> Generator[Batch, None, None]:
         with closing(input_batches(root, names, self.present, known, threads)) as batches:
             for batch, inputs in batches:
+                if inputs and self._takes_channels_last:
+                    inputs[0] = _channels_last(inputs[0])
                 for kind, (network, values) in self._outputs(inputs).items() if inputs else ():
                     batch.outputs[kind] = _finite(values, network, list(batch.fresh))
                 yield batch
+
+    def _witness_inputs(self) -> list[Any]:
+        picture = Image.fromarray(np.random.default_rng(0).integers(256, size=(12, 16, 3), dtype=np.uint8))
+        # A user's model may fail on a batch of one.
+        counts = (2 if network is self.classifier else 1 for network in self.present)
+        return [net.prepare(picture)[None].repeat(count, 1, 1, 1) for net, count in zip(self.present, counts, strict=True)]
+
+    @cached_property
+    def _takes_channels_last(self) -> bool:
+        """A CPU convolves faster in that memory layout, but a model that calls `view` may fail on it."""
+        if self.classifier is None or torch_device().type != "cpu":
+            return False
+        try:
+            probs, _ = self.classifier.predict(_channels_last(self._witness_inputs()[0]), mixed=False)
+        except FailrankError:
+            return False
+        return bool(np.abs(_logs(probs[0]) - self.witness["probs"]).max() < _LAYOUT_TOLERANCE)
 
     def _outputs(self, inputs: list[Any], mixed: bool = True) -> dict[str, tuple[str, Floats]]:
         """Each with the name of the network that gave it."""
@@ -65,6 +86,14 @@ class Networks:
         if self.encoder is not None:
             arrays["embeddings"] = (self.encoder.name, self.encoder.embed(inputs[-1], mixed))
         return arrays
+
+
+def _logs(probs: Floats) -> Floats:
+    return np.log(probs + np.float32(1e-30))
+
+
+def _channels_last(images: Any) -> Any:
+    return images.permute(0, 2, 3, 1).contiguous().permute(0, 3, 1, 2)
 
 
 def _finite(values: Floats, network: str, names: list[str]) -> Floats:

@@ -18,15 +18,17 @@ from failrank.records import Floats
 
 _PATCH = 14
 _FEWEST_PATCHES = 7
+# At the sizes between these two, DINOv2 is slower than at the first and ranks worse.
+_NEXT_PATCHES = 10
 _MOST_PATCHES = 16
 # DINOv2-small's. A narrower network spends little of its time in the products that bfloat16 speeds up.
 _WIDE = 384
 
 
 def suitable_side(images: Sequence[Image.Image]) -> int:
-    """An input size near the images' own, in whole patches, from 98 to 224 px."""
+    """An input size near the images' own, in whole patches: 98 px, or from 140 to 224."""
     patches = round(statistics.median(min(image.size) for image in images) / _PATCH)
-    return _PATCH * min(max(patches, _FEWEST_PATCHES), _MOST_PATCHES)
+    return _PATCH * (_FEWEST_PATCHES if patches < _NEXT_PATCHES else min(patches, _MOST_PATCHES))
 
 
 def has_bfloat16() -> bool:

@@ -1,4 +1,4 @@
-"""The context encoder's input size, bfloat16, int8 and ONNX Runtime: CPU time against ranking quality, by simulated labeling."""
+"""The encoder's input size, precision and runtime: CPU time against ranking quality, by simulated labeling."""
 
 import argparse
 import copy
@@ -13,7 +13,9 @@ from typing import Any
 
 import numpy as np
 import torch
+from image_files import cifar_names, unpacked
 from PIL import Image
+from ranking import PAPER_SHARE, run
 from torch import nn
 
 from failrank.devices import use_device
@@ -22,9 +24,7 @@ from failrank.images.decode import read_image
 from failrank.models.encoder import Encoder, has_bfloat16
 from failrank.ranking.selector import Signals
 from failrank.records import DEFAULT_ENCODER, Floats
-from image_files import cifar_names, unpacked
 from pools import Pool, load_pools
-from ranking import PAPER_SHARE, run
 
 _SIDE, _PHOTO_SIDE, _FRAMES = 98, 224, 200
 _TIMED, _ROUNDS, _NEIGHBORS = 16, 3, 5
@@ -43,7 +43,7 @@ class Variant:
         return torch.stack([self.encoder.prepare(image) for image in images])
 
     def embed(self, inputs: torch.Tensor) -> Floats:
-        return np.concatenate([self.encoder.embed(batch) for batch in inputs.split(self.batch)])
+        return np.concatenate([self.encoder.embed(batch) for batch in torch.split(inputs, self.batch)])
 
 
 class Pooled(nn.Module):

@@ -75,7 +75,7 @@ def forward(network: Classifier | Encoder, inputs: torch.Tensor, batch: int) -> 
     """The module alone, in the precision that indexing gives it."""
     precision = network.precision if isinstance(network, Encoder) else mixed_precision
     with torch.no_grad(), precision(inputs.device):
-        for part in inputs.split(batch):
+        for part in torch.split(inputs, batch):
             network.module(part)
     if inputs.device.type != "cpu":
         torch.accelerator.synchronize()
@@ -135,6 +135,7 @@ def cases(data: Path, work: Path, scratch: Path, times: int) -> list[Case]:
     cifar, photos = unpacked(data, "cifar10", work), sorted(unpacked(data, "photos", work).glob("*.jpg"))
     small = wrap_module("small", call_factory(data / "models" / "small_cnn.py", "cifar_a"), (32, 32), None, None)
     resnet = load_hub_classifier("microsoft/resnet-50", None, None, None)
+    few: tuple[int, ...]
     tiny, few, many = cifar_names(data, 5000 * times), (4, 8), (16, 32, 64, 128)
     if torch_device().type != "cpu":
         few, many = (32, 64, 128, 256), (128, 256, 512, 1024)

@@ -55,11 +55,13 @@ def opened(spec, folder, **options):
 
 def write_pool(root, count):
     root.mkdir()
-    for number, pixels in enumerate(np.random.default_rng(0).integers(256, size=(count, SIDE, SIDE, 3), dtype=np.uint8)):
+    for number, pixels in enumerate(
+        np.random.default_rng(0).integers(256, size=(count, SIDE, SIDE, 3), dtype=np.uint8)
+    ):
         Image.fromarray(pixels | (255 if number == 100 else 0)).save(root / f"{number:03}.jpg")
     (root / "003.jpg").write_bytes(b"no image")
     (root / "005.jpg").rename(root / os.fsdecode(b"caf\xe9.jpg"))
-    return sorted(os.listdir(root))
+    return sorted(file.name for file in root.iterdir())
 
 
 def every_kind(folder, module):

@@ -42,7 +42,9 @@ def run_on_cluster(
         size *= min(math.ceil(len(names) / (size * count * _TASKS_FOR_A_WORKER)), _MOST_BATCHES_IN_A_TASK)
         if not names:
             return
-        task = _Task(ray.put(_packed(networks)), ray.put(known), networks.witness, root.absolute(), resources["num_cpus"])
+        task = _Task(
+            ray.put(_packed(networks)), ray.put(known), networks.witness, root.absolute(), resources["num_cpus"]
+        )
         # Pickled, since Arrow refuses a name that is not valid Unicode.
         rows = [{"names": pickle.dumps(names[start : start + size])} for start in range(0, len(names), size)]
         try:

@@ -62,7 +62,9 @@ class Networks:
         picture = Image.fromarray(np.random.default_rng(0).integers(256, size=(12, 16, 3), dtype=np.uint8))
         # A user's model may fail on a batch of one.
         counts = (2 if network is self.classifier else 1 for network in self.present)
-        return [net.prepare(picture)[None].repeat(count, 1, 1, 1) for net, count in zip(self.present, counts, strict=True)]
+        return [
+            net.prepare(picture)[None].repeat(count, 1, 1, 1) for net, count in zip(self.present, counts, strict=True)
+        ]
 
     @cached_property
     def _takes_channels_last(self) -> bool:
@@ -89,7 +91,7 @@ class Networks:
 
 
 def _logs(probs: Floats) -> Floats:
-    return np.log(probs + np.float32(1e-30))
+    return np.asarray(np.log(probs + np.float32(1e-30)))
 
 
 def _channels_last(images: Any) -> Any:

@@ -26,7 +26,7 @@ _DAMAGE = (OSError, ValueError, KeyError, EOFError, BadZipFile)
 
 def holds(digests: Digests, digest: str) -> bool:
     key = digest.encode()
-    return len(digests) > 0 and bool(digests[min(digests.searchsorted(key), len(digests) - 1)] == key)
+    return len(digests) > 0 and bool(digests[min(int(digests.searchsorted(key)), len(digests) - 1)] == key)
 
 
 class Journal:

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from image_files import cifar_names, unpacked
 from PIL import Image
 
 from failrank.devices import mixed_precision, torch_device
@@ -26,7 +27,6 @@ from failrank.models.encoder import Encoder, suitable_side
 from failrank.models.factory import call_factory
 from failrank.models.loading import load_hub_classifier, wrap_module
 from failrank.records import DEFAULT_ENCODER, no_progress
-from image_files import cifar_names, unpacked
 
 TARGET = 0.85
 _CAMERA_PIXELS, _GRAIN, _CAMERA_PHOTOS = 12e6, 4, 16
@@ -111,7 +111,9 @@ def measure(case: Case, rounds: int, channels_last: bool) -> float:
     bare_rate, rate = (len(case.names) / np.min(times, axis=0) for times in (bare, ours))
     ratio, cpu_ratio = rate / bare_rate
     sides = f"{bare_rate[0]:,.1f} ({', '.join(map(str, chosen))}) | {rate[0]:,.1f} ({batch_size(case.networks)})"
-    print(f"| {case.title} | {len(case.names):,} | {sides} | {ratio:.0%} | {cpu_ratio:.0%} | {rate[1]:,.1f} |", flush=True)
+    print(
+        f"| {case.title} | {len(case.names):,} | {sides} | {ratio:.0%} | {cpu_ratio:.0%} | {rate[1]:,.1f} |", flush=True
+    )
     return float(ratio)
 
 

@@ -245,7 +245,10 @@ def test_a_file_too_large_to_hold_is_streamed(tmp_path, monkeypatch, name):
     Image.new("I;16", (4, 4), 257 * 90).save(tmp_path / name)
     monkeypatch.setattr(decode, "_HELD_BYTES", 10)
     file = decode.ImageFile(tmp_path / name)
-    assert (file.digest(), file.decode(lambda _: None).getpixel((0, 0))) == (content_digest(tmp_path / name), (90, 90, 90))
+    assert (file.digest(), file.decode(lambda _: None).getpixel((0, 0))) == (
+        content_digest(tmp_path / name),
+        (90, 90, 90),
+    )
 
 
 @pytest.mark.parametrize(("side", "on_cpu", "on_gpu"), [(32, 32, 512), (224, 8, 128), (1024, 2, 4)])

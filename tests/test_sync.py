@@ -35,7 +35,7 @@ def test_labels_follow_content_and_only_new_images_are_computed(tmp_path, monkey
     write_images(images, {"g/0.png": (0, 0, 99), "a/new.png": (0, 99, 0)})
     (images / "a/bad.png").write_bytes(first[:40])
     seen, predict = [], Classifier.predict
-    monkeypatch.setattr(Classifier, "predict", lambda self, batch: seen.append(batch) or predict(self, batch))
+    monkeypatch.setattr(Classifier, "predict", lambda *a, **k: seen.append(a[1]) or predict(*a, **k))
     changes = live.sync()
     assert list(changes.pop("set_aside")) == ["a/bad.png"]
     assert changes == {

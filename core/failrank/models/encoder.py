@@ -2,48 +2,85 @@
 
 import statistics
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Any
 
 import torch
 from PIL import Image
 from transformers import AutoModel
 
+from failrank.devices import mixed_precision
 from failrank.errors import FailrankError, cause_of
 from failrank.models.classifier import per_channel, resizing
 from failrank.models.hub import load_pretrained
+from failrank.models.placement import Placed, device_of
 from failrank.records import Floats
 
 _PATCH = 14
 _FEWEST_PATCHES = 7
+# At the sizes between these two, DINOv2 is slower than at the first and ranks worse.
+_NEXT_PATCHES = 10
 _MOST_PATCHES = 16
+# DINOv2-small's. A narrower network spends little of its time in the products that bfloat16 speeds up.
+_WIDE = 384
 
 
 def suitable_side(images: Sequence[Image.Image]) -> int:
-    """An input size near the images' own, in whole patches, from 98 to 224 px."""
+    """An input size near the images' own, in whole patches: 98 px, or from 140 to 224."""
     patches = round(statistics.median(min(image.size) for image in images) / _PATCH)
-    return _PATCH * min(max(patches, _FEWEST_PATCHES), _MOST_PATCHES)
+    return _PATCH * (_FEWEST_PATCHES if patches < _NEXT_PATCHES else min(patches, _MOST_PATCHES))
 
 
-class Encoder:
+def has_bfloat16() -> bool:
+    """Whether this CPU multiplies it natively. Others emulate it, more slowly than they run float32."""
+    return torch.backends.cpu.get_cpu_capability() == "AVX512" and torch.cpu._is_avx512_bf16_supported()
+
+
+class Encoder(Placed):
     """A Hugging Face vision model. DINOv2 runs at `side` px; any other at its own processor's size."""
 
     def __init__(self, name: str, side: int) -> None:
         model = load_pretrained(name, AutoModel)
         takes_any_size = model.module.config.model_type.startswith("dinov2")
-        self.name = name
+        super().__init__(name, getattr(model.module, "vision_model", model.module), is_own=True)
         self.prepare = resizing((side, side), Image.Resampling.BICUBIC) if takes_any_size else model.prepare
-        self._module = getattr(model.module, "vision_model", model.module)
         self._mean, self._std = per_channel(model.mean), per_channel(model.std)
         # A checkpoint saved without its pooling layer gets a random one.
         self._has_pooler = not any("pooler" in key for key in model.untrained)
+        # Measured for DINOv2 alone: its embeddings move so little that those of both precisions can share a pool.
+        self.suits_bfloat16: bool = takes_any_size and model.module.config.hidden_size >= _WIDE
 
-    def embed(self, images: torch.Tensor) -> Floats:
+    def precision(self, device: torch.device) -> AbstractContextManager[Any]:
+        if device.type == "cpu" and self.suits_bfloat16 and has_bfloat16():
+            return torch.autocast("cpu", torch.bfloat16)
+        return mixed_precision(device)
+
+    def embed(self, images: torch.Tensor, mixed: bool = True) -> Floats:
         """Floats in [0, 1], shaped (N, 3, H, W), to embeddings (N, D)."""
+        step = self._in_half if mixed else self._vectors
         try:
-            with torch.no_grad():
-                outputs = self._module(pixel_values=(images - self._mean) / self._std)
-            pooled = outputs.get("pooler_output") if self._has_pooler else None
-            vectors: torch.Tensor = outputs.last_hidden_state[:, 0] if pooled is None else pooled
+            return torch.cat(self.on_best_device(lambda: self.findings.batches.run(step, images))).numpy()
         except Exception as error:
             raise FailrankError(f"{self.name}: does not work as an image encoder: {cause_of(error)}") from error
+
+    def _in_half(self, images: torch.Tensor) -> torch.Tensor:
+        """Where the device gains by it. A network that overflows gets full precision from then on."""
+
+        def checked() -> torch.Tensor:
+            with self.precision(device_of(self.module)):
+                vectors = self._vectors(images)
+            if not vectors.isfinite().all():
+                raise OverflowError("it overflows")
+            return vectors
+
+        note = f"{self.name} runs in full precision, as it fails in half"
+        return self.findings.in_full_precision.run(checked, lambda: self._vectors(images), note)
+
+    def _vectors(self, images: torch.Tensor) -> torch.Tensor:
+        images = images.to(device_of(self.module))
+        with torch.no_grad():
+            outputs = self.module(pixel_values=(images - self._mean.to(images.device)) / self._std.to(images.device))
+        pooled = outputs.get("pooler_output") if self._has_pooler else None
+        vectors: torch.Tensor = outputs.last_hidden_state[:, 0] if pooled is None else pooled
         # Copied, because a view would keep every token of the batch alive.
-        return vectors.flatten(1).numpy().copy()
+        return vectors.flatten(1).to("cpu", torch.float32, copy=True)

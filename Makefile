@@ -3,8 +3,6 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 VISION := .venv-vision
 
-export ORT_DISABLE_TELEMETRY := 1
-
 .PHONY: setup run test test-vision lint
 
 setup: $(INSTALLED)

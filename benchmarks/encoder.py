@@ -3,7 +3,6 @@
 import argparse
 import copy
 import csv
-import os
 import tempfile
 import time
 import warnings
@@ -195,7 +194,6 @@ def main() -> None:
     parser.add_argument("--work", type=Path, help="a folder that keeps the unpacked images between runs")
     parser.add_argument("--cache", type=Path, help="a folder that keeps the embeddings between runs")
     arguments = parser.parse_args()
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Before ONNX Runtime is imported.
     warnings.simplefilter("ignore")
     use_device("cpu")
     torch.set_num_threads(1)  # Idle threads spin, which would count as CPU time.

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
 import timm
 import torch
 import torchvision
@@ -72,6 +71,8 @@ def file_cases(module: torch.nn.Module, scratch: Path) -> Iterator[Case]:
     yield Case("TorchScript, traced", path, lambda photo: traced(transform(photo)[None]), flags)
 
     torch.onnx.export(module, (example,), path := scratch / "net.onnx", input_names=["x"], dynamo=False)
+    import onnxruntime  # After failrank, which turns its telemetry off.
+
     session = onnxruntime.InferenceSession(path)
     yield Case(
         "ONNX, batch of 1", path, lambda photo: session.run(None, {"x": transform(photo)[None].numpy()})[0], flags

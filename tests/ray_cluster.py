@@ -18,7 +18,6 @@ PRIVATE = {
     "RAY_USAGE_STATS_REPORT_URL": "off",
     # On any system: stay on loopback, and do not look for the route to a public DNS server.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-    "ORT_DISABLE_TELEMETRY": "1",
     "RAY_AUTH_TOKEN": secrets.token_hex(32),
 }
 # `ray start` moves a second node off loopback, or refuses it. This is Ray's own way to test on one machine.

@@ -12,9 +12,10 @@ import pytest
 import torch
 import transformers
 from PIL import Image
+from scipy.special import softmax
 
 from blind_task import SIDE
-from failrank import FailrankError
+from failrank import FailrankError, Project
 from failrank.jobs import cluster as cluster_module
 from failrank.jobs.indexing import index_images
 from failrank.jobs.model_spec import model_settings, prepare_model
@@ -23,7 +24,9 @@ from failrank.jobs.recipe import Recipe
 from failrank.models.encoder import Encoder
 from failrank.models.loading import wrap_module
 from failrank.records import no_progress
+from failrank.workspace import Workspace
 from ray_cluster import PRIVATE, two_nodes
+from staged_pool import StagedPool
 
 os.environ.update(PRIVATE)
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning", "ignore::UserWarning")
@@ -132,6 +135,13 @@ def test_two_nodes_give_the_local_results(tmp_path, task_original, monkeypatch, 
             on_gpu = sum(int(count) for _, count, gpus in work() if gpus == "1")
             assert 300 < on_gpu < 398
 
+            staged = StagedPool(tmp_path)
+            project = staged.cut_off(monkeypatch, **staged.model, ray=cluster.address)
+            assert project.index() is None
+            pool = Workspace(project.path)
+            colours = np.array([staged.colours[name] for name in pool.names])
+            assert pool.signals.probs == pytest.approx(softmax(colours / 25.5, axis=1), abs=1e-4)
+
             kinds = [(each, None) for each in every_kind(tmp_path, task_original.module())]
             for networks in [*kinds, hub_networks(tmp_path / "hub")]:
                 assert_same(index(cluster.address, *networks, names[:9]), index(None, *networks, names[:9]))
@@ -169,6 +179,12 @@ def test_a_closed_port_is_refused():
         closed.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{closed.getsockname()[1]}"
         assert refusal(address) == f"{address}: no Ray cluster answers there: Connection refused"
+
+
+def test_a_wrong_address_is_refused_before_anything_is_loaded(tmp_path, images):
+    with pytest.raises(FailrankError, match="HOST:PORT"):
+        Project.create(tmp_path / "new", images, model="missing.py:load", ray="auto", background=True)
+    assert not (tmp_path / "new").exists()
 
 
 def test_another_kind_of_server_is_refused():

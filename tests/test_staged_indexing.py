@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -316,6 +317,9 @@ def test_the_cluster_is_remembered_but_not_by_a_copy(staged, monkeypatch, tmp_pa
     for module in (creation, stages, growing):
         index = module.index_images
         monkeypatch.setattr(module, "index_images", lambda *a, index=index: clusters.append(a[7]) or index(*a[:7]))
+
+    monkeypatch.setattr(creation, "check_cluster", lambda _: None)
+    monkeypatch.setattr(stages, "connected", nullcontext)
 
     def used(call):
         clusters.clear()

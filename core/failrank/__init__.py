@@ -3,6 +3,7 @@
 The names here are the public API. Every module below is private and may change.
 """
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,9 @@ if TYPE_CHECKING:
     from failrank.devices import use_device
     from failrank.project import Project
     from failrank.records import Answer, Estimate, QueueEntry
+
+# ONNX Runtime reports to its maker unless this is set before it loads, which a user's model file may do.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __all__ = ["Answer", "Estimate", "FailrankError", "Project", "QueueEntry", "use_device"]
 

@@ -22,6 +22,7 @@ from failrank.jobs.kept import keep
 from failrank.jobs.model_checks import MODEL_CHECK, inspect_new_model, model_warnings
 from failrank.jobs.model_spec import model_settings, prepare_model
 from failrank.jobs.pool import Pool
+from failrank.jobs.ray_connection import check_cluster
 from failrank.jobs.recipe import Recipe, cluster_named, user_path
 from failrank.jobs.staged.control import index_in_background, owner_of
 from failrank.jobs.staged.first_slice import in_random_order, index_first_slice
@@ -59,6 +60,8 @@ class _Rest:
 
 def create_project(path: Path, recipe: Recipe, progress: Progress) -> None:
     recipe.check()
+    if cluster := cluster_named(recipe.ray):
+        check_cluster(cluster)
     with new_project_folder(path) as draft:
         sources = DraftSources(path, draft, recipe)
         try:

@@ -15,6 +15,7 @@ from failrank.jobs.indexing import Index, index_images, sample_images
 from failrank.jobs.kept import keep
 from failrank.jobs.model_access import load_version, pool_root
 from failrank.jobs.model_checks import MODEL_CHECK, inspect_new_model
+from failrank.jobs.ray_connection import connected
 from failrank.jobs.staged.partial import waiting_answers
 from failrank.records import UNANSWERED, Progress
 from failrank.store.backlog import Run
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 _GROWTH = 2
 # A stage lasts this long at most, or else so many times as long as it takes to join the pool.
 _WAIT_SECONDS, _WAIT_PER_ADDING = 45.0, 15
-_WAIT_ON_CLUSTER = 600.0  # Each stage starts the cluster's workers anew.
+_WAIT_ON_CLUSTER = 600.0  # Each stage sends the networks anew, and the workers idle while it joins the pool.
 _FEWEST = 32
 _REPORT_SECONDS, _TELLING_SECONDS = 1.0, 3.0
 _LABELS_LEFT_OUT = (
@@ -80,18 +81,22 @@ class Indexer:
         self._update()
         self._check_root()
         self._check_model()
-        while self._folder.waiting:
-            start, folder = self._position, self._folder
-            # A stage that was cut off keeps its end, so that all of its journal is used.
-            if self.run.stage_end <= start:
-                self._update(stage_end=start + stage_size(len(folder.names), folder.waiting, self.run))
-            index = self._index(start, self.run.stage_end)
-            self._check_root()
-            before = time.monotonic()
-            self._add(index, start, self.run.stage_end)
-            self._update(adding_seconds=time.monotonic() - before)
+        with connected(self.run.cluster):
+            while self._folder.waiting:
+                self._next_stage()
         self._folder.backlog.delete()
         get_ready_to_rank(self._folder, self._progress)  # Only if the cache was deleted meanwhile.
+
+    def _next_stage(self) -> None:
+        start, folder = self._position, self._folder
+        # A stage that was cut off keeps its end, so that all of its journal is used.
+        if self.run.stage_end <= start:
+            self._update(stage_end=start + stage_size(len(folder.names), folder.waiting, self.run))
+        index = self._index(start, self.run.stage_end)
+        self._check_root()
+        before = time.monotonic()
+        self._add(index, start, self.run.stage_end)
+        self._update(adding_seconds=time.monotonic() - before)
 
     @property
     def _position(self) -> int:
@@ -135,7 +140,7 @@ class Indexer:
         def report(stage: str, done: int, total: int) -> None:
             if not stage.startswith("Indexing") or not total:
                 return self._report(stage, done, total)
-            reached = end - total + done  # `total` may leave out what the journal holds.
+            reached = start + done
             rate = pace.rate_at(reached, time.monotonic(), last=done == total)
             self.run = replace(self.run, done=max(reached, self.run.done), rate=rate or self.run.rate)
             return self._report(stage, self.run.done, len(self._names))

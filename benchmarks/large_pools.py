@@ -74,20 +74,20 @@ def write_pool(data: Path, work: Path, items: int, classes: int = 10) -> Path:
 def large_project(
     data: Path, work: Path, items: int, classes: int = 10, images: Path | None = None
 ) -> Iterator[tuple[Project, Ints]]:
-    """A project without labels, and its truth. It stays in `work` for the next benchmark, without labels again."""
+    """A project without labels, and its truth. It stays in `work` for the next benchmark."""
     pool = write_pool(data, work, items, classes)
-    folder, blank = pool / ("project-with-images" if images else "project"), pool / "blank.db"
-    if not (folder / "failrank.db").exists():
+    folder = pool / ("project-with-images" if images else "project")
+    store, blank = folder / "failrank.db", folder / "blank.db"
+    if not store.exists():
         Project.create(
             folder, images, probs=pool / "probs.npy", embeddings=pool / "embeddings.npy", classes=pool / "classes.txt"
         )
-    shutil.copyfile(folder / "failrank.db", blank)
-    try:
-        yield Project.open(folder), np.load(pool / "truth.npy")
-    finally:
-        for log in folder.glob("failrank.db-*"):
-            log.unlink()
-        blank.replace(folder / "failrank.db")
+    if not blank.exists():
+        shutil.copyfile(store, blank)
+    for log in folder.glob("failrank.db-*"):
+        log.unlink()
+    shutil.copyfile(blank, store)
+    yield Project.open(folder), np.load(pool / "truth.npy")
 
 
 def hunt(project: Project, truth: Ints, labels: int, batch: int, selector: str = "failrank") -> None:

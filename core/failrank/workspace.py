@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from failrank.files import content_digest
-from failrank.images.decode import UnreadableImage, read_image
+from failrank.images.decode import ImageFile, UnreadableImage
 from failrank.jobs.auditing import Survey, start_audit
 from failrank.jobs.background import Job
 from failrank.jobs.comparing import Request, compare
@@ -199,8 +198,9 @@ class Workspace:
 
     def image(self, row: int, at_least: int | None = None) -> Image.Image:
         """Never another image than the row's, or a label would go to the wrong one."""
-        image = read_image(path := pool_root(self.folder) / self.names[row], at_least)
-        if content_digest(path) != item_digest(self.folder, row):
+        file = ImageFile(path := pool_root(self.folder) / self.names[row])
+        image = file.decode(lambda _: at_least)
+        if file.digest() != item_digest(self.folder, row):
             raise UnreadableImage(path, "the file has changed; run `failrank sync`")
         return image
 

@@ -26,8 +26,14 @@ def worker_environment() -> dict[str, str]:
 
 
 def yield_to_labeling() -> None:
-    if hasattr(os, "nice"):
-        os.nice(_NICENESS)
+    if not hasattr(os, "nice"):
+        return
+    os.nice(_NICENESS)
+    # Linux shares the cores evenly between sessions first, and the browser is in another than ours.
+    with suppress(OSError):
+        if os.getsid(0) != os.getpid():
+            os.setsid()
+        Path("/proc/self/autogroup").write_text(str(_NICENESS))
 
 
 @dataclass(frozen=True)

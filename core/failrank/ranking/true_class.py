@@ -46,6 +46,7 @@ class FailRank(Selector[TrueClassFit]):
         self._evidence = evidence = Evidence(signals)
         self._graph = evidence.graph
         self._start = np.concatenate([evidence.weights, evidence.trust * VOTE_WEIGHTS])
+        self._latest: tuple[TrueClassFit, Ints, Floats] | None = None
 
     def fit(self, labels: Ints) -> TrueClassFit:
         fit = self._learn(labels)
@@ -54,14 +55,18 @@ class FailRank(Selector[TrueClassFit]):
         return fit
 
     def scores(self, labels: Ints, fit: TrueClassFit) -> Floats:
-        """Only items that link to a label changed since the fit are scored again."""
-        touched = np.unique(self._graph.links[np.flatnonzero(labels != fit.labels)].indices)
-        scores = fit.scores.copy()
+        """Only items that link to a label changed since the fit, or the last call, are scored again."""
+        latest = self._latest
+        known, scores = latest[1:] if latest and latest[0] is fit else (fit.labels, fit.scores)
+        touched, scores = np.unique(self._graph.links[np.flatnonzero(labels != known)].indices), scores.copy()
         for rows in (touched[part] for part in self._chunks(len(touched))):
             links = self._graph.links[rows].tocoo()
             voting = labels[links.col] != UNANSWERED
             votes = self._tally(links.data[voting], links.row[voting], labels[links.col[voting]], len(rows))
             scores[rows] = self._doubt(fit, rows, self._lift(votes, NEAR_SMOOTHING))
+        # Not in a small pool, where a queue is then the same to the last bit however its labels came.
+        if self.signals.is_large:
+            self._latest = (fit, labels.copy(), scores)
         return scores
 
     def beliefs(self, labels: Ints, rows: Ints | None = None) -> Floats:

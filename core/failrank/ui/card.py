@@ -59,7 +59,8 @@ def reply_to(request: Json | None, session: Session, ranked_by: str) -> Json:
     method, positions, map_status = _map(workspace)
     cards = _cards(workspace, rows, ranking.scores, answers, positions)
     have = set(request["have"])
-    pictures, complete = _missing_pictures(workspace, cards, have)
+    with workspace.folder.database.one_view():
+        pictures, complete = _missing_pictures(workspace, cards, have)
     mapping = positions is None and workspace.map_job(method).status.active
     waits = {_SOON_MS: not complete, _WHILE_FITTING_MS: not ranking.settled, _WHILE_MAPPING_MS: mapping}
     predicted = workspace.signals.predicted

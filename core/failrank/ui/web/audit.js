@@ -71,6 +71,9 @@ class AuditBar {
   }
 
   draw({ figure, skips, toFirstFigure }, share, restricted, indexing) {
+    const signature = JSON.stringify([figure, skips, toFirstFigure, share, restricted, indexing, this.reach.value]);
+    if (signature === this.drawn) return;
+    this.drawn = signature;
     const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
     this.share.value = share;
     this.goal.hidden = !figure?.interval;

@@ -1,8 +1,14 @@
 const RESEND_MS = 1500;
+// The longer gap holds while at least so many images are ready to show.
 const REQUEST_GAP_MS = 250;
+const STOCKED_GAP_MS = 900;
+const WELL_STOCKED = 14;
 // A tab that nobody has used for this long lets the others have its images.
 const IDLE_MS = 180_000;
 const PAINT_MS = 25;
+// What surrounds the image follows it after this pause in the keys, or in a burst at least this often.
+const PAUSE_MS = 130;
+const SURROUNDINGS_MS = 600;
 const HELD_BY_A_TAB = 50;
 const MESSAGE_MS = 6000;
 const DOUBLE_CLICK_MS = 250;
@@ -32,7 +38,7 @@ class Card {
     this.returning = null; // An undone item that must be shown next.
     this.requests = 0;
     this.usedAt = Date.now();
-    this.sentAt = -Infinity;
+    this.sentAt = this.shownAt = this.surroundedAt = -Infinity;
     this.message = "";
     this.listening = new AbortController();
     const options = { capture: true, signal: this.listening.signal };
@@ -117,7 +123,12 @@ class Card {
 
   // A request makes Streamlit redraw, so it waits for the next image's paint, and a burst of keys shares one.
   sendSoon() {
-    this.due ??= setTimeout(() => this.send(), Math.max(this.sentAt + REQUEST_GAP_MS - performance.now(), PAINT_MS));
+    const ready = this.upcoming().filter(({ item }) => this.pictures.get(`large:${item}`)).length;
+    const now = performance.now();
+    const at = Math.max(this.sentAt + (ready < WELL_STOCKED ? REQUEST_GAP_MS : STOCKED_GAP_MS), now + PAINT_MS);
+    if (this.due && at >= this.dueAt) return;
+    clearTimeout(this.due);
+    [this.due, this.dueAt] = [setTimeout(() => this.send(), at - now), at];
   }
 
   askAgain(delay) {
@@ -168,11 +179,18 @@ class Card {
         [this.flowingFor, this.offeredBy] = [this.selector, this.reply.rankedBy];
       }
     }
+    const now = performance.now();
+    const wait = Math.min(this.shownAt + PAUSE_MS, this.surroundedAt + SURROUNDINGS_MS) - now;
+    clearTimeout(this.surroundingsTimer);
+    if (wait > 0 || now - this.shownAt < PAINT_MS) this.surroundingsTimer = setTimeout(() => this.schedule(), Math.max(wait, PAINT_MS));
+    else {
+      this.surroundedAt = now;
+      this.view.drawSurroundings(this.reply, this.cards.get(this.current), this.upcoming(), this.recent());
+    }
     this.view.draw({
       reply: this.reply,
       current: this.cards.get(this.current),
-      upcoming: this.upcoming(),
-      recent: this.recent(),
+      canUndo: this.recent().length > 0,
       hidden: this.hidden,
       auditing: this.auditing && this.current !== null,
       share: this.mix.share,

@@ -107,22 +107,26 @@ class CardView {
     part.replaceChildren(...build());
   }
 
-  draw({ reply, current, upcoming, recent, hidden, auditing, share, wholeGroup, selector, unsaved, message, emptyText }) {
-    this.selector.value = selector;
+  draw({ reply, current, canUndo, hidden, auditing, share, wholeGroup, selector, unsaved, message, emptyText }) {
+    assign(this.selector, { value: selector });
     for (const goal of this.goals) goal.setAttribute("aria-pressed", goal.value === selector);
-    this.hide.lastChild.textContent = this.hide.title = hidden ? "Show the prediction" : "Hide the prediction";
+    this.hide.title = hidden ? "Show the prediction" : "Hide the prediction";
+    assign(this.hide.lastChild, { textContent: this.hide.title });
     this.actions.Enter.disabled = hidden || auditing;
-    this.actions.z.disabled = recent.length === 0;
-    this.saving.textContent = unsaved ? `${unsaved} not saved yet` : "All saved";
-    this.message.textContent = message;
-    this.name.textContent = this.name.title = current?.item ?? "";
-    this.drawCounts(reply.counts, reply.others);
+    this.actions.z.disabled = !canUndo;
+    assign(this.saving, { textContent: unsaved ? `${unsaved} not saved yet` : "All saved" });
+    assign(this.message, { textContent: message });
+    assign(this.name, { textContent: current?.item ?? "", title: current?.item ?? "" });
     this.drawStage(current, emptyText);
     this.root.classList.toggle("fr-auditing", auditing);
     this.audit.draw(reply.audit, share, reply.restricted, reply.indexing);
     this.drawPrediction(current, hidden, auditing);
     this.drawWhy(current, hidden || auditing, auditing ? null : reply.rankedBy);
     this.drawDuplicates(auditing ? null : current?.duplicates, wholeGroup);
+  }
+
+  drawSurroundings(reply, current, upcoming, recent) {
+    this.drawCounts(reply.counts, reply.others);
     this.drawTiles(this.next, "large", upcoming.slice(0, NEXT_SHOWN).map(({ item }) => ({ item })), "Nothing else is queued.");
     this.drawTiles(this.recent, "large", recent.slice(0, RECENT_SHOWN), "None yet. Press a key to label this image.");
     this.map.draw(reply.map, upcoming.map((entry) => entry.position), current?.position);

@@ -20,3 +20,8 @@ function line(text, className = "") {
 function outcomeLine(answer, outcome) {
   return line(answer, outcome ? `fr-${outcome}` : "fr-muted");
 }
+
+// Writing even an unchanged value makes the browser lay the page out again.
+function assign(node, values) {
+  for (const [name, value] of Object.entries(values)) if (String(node[name]) !== String(value)) node[name] = value;
+}

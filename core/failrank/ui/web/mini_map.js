@@ -40,7 +40,7 @@ class MiniMap {
 
   draw(map, queue, current) {
     this.figure.hidden = !map.key || map.key !== this.key;
-    this.status.textContent = map.status;
+    assign(this.status, { textContent: map.status });
     if (this.figure.hidden) return;
     // A line of no length with round caps is a dot; two half circles are a ring.
     const at = (points, shape) => points.filter(Boolean).map((point) => `M${this.place(point)}${shape}`).join("");

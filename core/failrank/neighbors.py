@@ -13,8 +13,6 @@ CONTEXT_DIMENSIONS = 128
 POOL_NEIGHBORS = 20
 # Up to here every query meets every point.
 MOST_EXACT_PAIRS = 50_000**2
-# Waking more threads takes longer than such a search, when torch's are still spinning.
-_MOST_ON_ONE_THREAD = 200_000
 # Both are fixed, so that the time grows with the pool and not with its square.
 CELL_SIZE, PROBES = 384, 24
 _TRAINING_POINTS_A_CELL, _TRAINING_ROUNDS = 32, 6
@@ -78,13 +76,6 @@ def nearest(queries: Floats, points: Floats, k: int, progress: Progress = no_pro
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
                 raise
-    if len(queries) * len(points) <= _MOST_ON_ONE_THREAD:
-        threads = faiss.omp_get_max_threads()
-        faiss.omp_set_num_threads(1)
-        try:
-            return _exact(_flat(points), queries, k, progress)
-        finally:
-            faiss.omp_set_num_threads(threads)
     if len(queries) * len(points) <= MOST_EXACT_PAIRS or len(points) <= CELL_SIZE * PROBES:
         return _exact(_flat(points), queries, k, progress)
     return _in_nearest_cells(queries, points, k, progress)

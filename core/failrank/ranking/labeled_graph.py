@@ -57,7 +57,8 @@ class LabeledGraph(Graph):
     def _add(self, row: int) -> None:
         """One similarity pass: the new label replaces the weakest link of each item that it is nearer to."""
         self._labeled[row] = True
-        similarity = self._context @ self._context[row]
+        # Not BLAS, whose idle threads would spin while torch's need the cores.
+        similarity = np.einsum("nd,d->n", self._context, self._context[row])
         similarity[row] = -np.inf
         nearer = np.flatnonzero(similarity > self._weakest)
         slots = self.similarities[nearer].argmin(axis=1)

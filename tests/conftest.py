@@ -13,6 +13,8 @@ from pools import CLASSES, blind_spot_pool, write_images
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
+# Or another test's process would starve this one's jobs.
+os.environ["FAILRANK_NICE"] = "0"
 # Exact values are expected. The tests of a GPU choose it themselves.
 os.environ["FAILRANK_DEVICE"] = "cpu"
 # Tests make their own models, and the default encoder cannot be had. The library reads these on import.

@@ -1,5 +1,6 @@
 """What a large pool does differently, against brute force and the exact methods. Its thresholds are lowered here."""
 
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -102,6 +103,7 @@ def test_a_shortlist_gives_the_exact_queue_also_after_reopening_and_undoing(monk
 
 def test_groups_of_copies_are_whole_in_a_class_too_large_to_compare_in_full(monkeypatch, pool):
     monkeypatch.setattr(duplicates, "_REACH", 64)
+    monkeypatch.setattr(selector, "LARGE_POOL", 0)
     source = np.random.default_rng(0).permutation(np.r_[np.arange(600), np.repeat(np.arange(12), 50)])
     found = Signals.from_arrays(pool.probs[source], pool.embeddings[source]).duplicates
     for row, original in enumerate(source):
@@ -126,8 +128,22 @@ def test_a_large_project_opens_from_its_stored_evidence_and_mends_it(monkeypatch
 def test_stored_evidence_is_not_taken_for_another_models(monkeypatch, project):
     monkeypatch.setattr(selector, "LARGE_POOL", 0)
     signals = Workspace(project.path).signals
-    for shift in range(4):
+    for shift in (0, 1, 0, 2):
         other = replace(signals, probs=np.roll(signals.probs, shift, axis=0))
         fresh = replace(other, keep=selector.keep_nothing)
         assert np.array_equal(evidence.Evidence(other).terms, evidence.Evidence(fresh).terms)
+        time.sleep(0.02)  # Past a tick of the file system's clock.
     assert len(list(project.path.glob("cache/sets/*"))) == 2
+    assert Workspace(project.path).is_ready()
+
+
+@pytest.mark.parametrize("is_large", [False, True])
+def test_bursts_that_no_neighbour_links_are_still_near_duplicates(monkeypatch, pool, is_large):
+    monkeypatch.setattr(duplicates, "_REACH", 8)
+    monkeypatch.setattr(selector, "LARGE_POOL", 0 if is_large else 1000)
+    source = np.r_[np.zeros(50, int), np.arange(1, 600)]
+    embeddings = pool.embeddings[source]
+    embeddings[:25, 0] += 0.05
+    found = Signals.from_arrays(pool.probs[source], embeddings).duplicates
+    assert np.flatnonzero(found.with_all_of(np.arange(649) == 0)).tolist() == list(range(50))
+    assert is_large or found.of(0).tolist() == list(range(1, 50))

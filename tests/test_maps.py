@@ -13,6 +13,7 @@ from scipy.spatial import ConvexHull, Delaunay
 from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 
+from failrank.jobs import maps
 from failrank.jobs.background import Job
 from failrank.neighbors import reduce_context, unit_length
 from failrank.projection.layout import lay_out, place
@@ -34,6 +35,16 @@ def test_a_map_job_keeps_classes_together(project, pool, method):
     positions = workspace.map_positions(method)
     assert 0 - 1e-6 <= positions.min() < positions.max() <= 1 + 1e-6
     assert class_purity(positions, pool) > 0.95
+
+
+def test_format_1s_neighbours_and_map_serve_until_the_pool_outgrows_them(project):
+    folder = Workspace(project.path).folder
+    for file in folder.cache.folder.glob("*-600-*.npy"):
+        file.rename(file.with_name(file.name.replace("-600-", "-")))
+    assert Workspace(project.path).is_ready()
+    folder.cache.put(maps.map_name("tsne"), np.zeros((200, 2), np.float32))
+    assert maps.extend_map(folder, "tsne", Workspace(project.path).signals.context)
+    assert maps.map_is_outgrown(folder, "tsne")
 
 
 def test_items_beyond_the_sample_land_in_their_clusters(pool):
@@ -128,6 +139,17 @@ def test_a_cancelled_job_leaves_nothing(tmp_path, endless):
     job.cancel()
     assert job.wait(60).state == "cancelled"
     assert not (tmp_path / "new").exists()
+
+
+@pytest.mark.parametrize(("setting", "is_nicer"), [("", True), ("0", False)])
+def test_a_job_yields_the_cores_unless_told_not_to(monkeypatch, endless, setting, is_nicer):
+    monkeypatch.setenv("FAILRANK_NICE", setting)
+    job, own = Job("create", **endless), psutil.Process().nice()
+    while job.status.stage == "Starting" and job.status.active:
+        time.sleep(0.05)
+    found = psutil.Process(job._process.pid).nice()
+    job.cancel()
+    assert (found, psutil.Process().nice()) == (19 if is_nicer else own, own)
 
 
 def test_a_job_ends_with_the_process_that_started_it(endless):

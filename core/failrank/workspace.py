@@ -98,7 +98,8 @@ class Workspace:
 
     def is_ready(self) -> bool:
         """Whether ranking can start without computing a deleted cache again."""
-        return self._signals is not None or is_ready_to_rank(self.folder)
+        # The arrays are mapped at once, as a sync may delete their files.
+        return self._signals is not None or (is_ready_to_rank(self.folder) and self.signals is not None)
 
     @property
     def signals(self) -> Signals:

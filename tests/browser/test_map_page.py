@@ -112,7 +112,7 @@ def test_a_large_map_draws_more_when_zoomed_and_its_lasso_takes_undrawn_points(t
         page.get_by_role("button", name="Zoom in").click()
     page.wait_for_function(ALL_DRAWN, arg=middle.tolist())
     assert page.evaluate(BEE_IS_HIDDEN)
-    page.get_by_role("button", name="Reset axes").click()
+    page.get_by_role("button", name="Autoscale").click()
     page.wait_for_function(f"(rows) => ({ALL_DRAWN})(rows) === false", arg=middle.tolist())
     assert np.ptp(page.evaluate(ZOOM)) > 1
     page.get_by_role("button", name="Box Select").click()
@@ -121,3 +121,7 @@ def test_a_large_map_draws_more_when_zoomed_and_its_lasso_takes_undrawn_points(t
     page.mouse.move(*page.evaluate(PIXEL_OF, [1.01, 1.01]), steps=3)
     page.mouse.up()
     expect(page.get_by_text(f"{np.sum(probs[:, 0] > 0.5):,} images in the region")).to_be_visible()
+
+    Workspace(project.path).folder.cache.put(map_name("umap"), positions / 4)
+    choose(page, "Score from", "margin")
+    page.wait_for_function("document.querySelector('.js-plotly-plot')?._fullData?.[0].x.every((x) => x <= 0.25)")

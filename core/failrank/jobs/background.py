@@ -26,7 +26,7 @@ def worker_environment() -> dict[str, str]:
 
 
 def yield_to_labeling() -> None:
-    if not hasattr(os, "nice"):
+    if not hasattr(os, "nice") or os.environ.get("FAILRANK_NICE") == "0":
         return
     os.nice(_NICENESS)
     # Linux shares the cores evenly between sessions first, and the browser is in another than ours.

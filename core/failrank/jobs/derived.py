@@ -3,9 +3,10 @@
 import logging
 import shutil
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from failrank.errors import FailrankError
 from failrank.jobs.indexing import index_images, sample_images
@@ -42,15 +43,21 @@ def get_ready_to_rank(folder: ProjectFolder, progress: Progress, version: int | 
 
 def load_signals(folder: ProjectFolder, progress: Progress, version: int = 0) -> Signals:
     """The context is the same for every model version."""
-    context, neighbors, similarities = map(folder.sized_cache.get, (CONTEXT, *_GRAPH))
+    context, neighbors, similarities = _cached_graph(folder)
     if context is None or neighbors is None or similarities is None or not _is_cached(folder):
         context, neighbors, similarities = build_graph(folder, progress)
     signals = Signals(version_probs(folder, version, progress), context, neighbors, similarities)
     return replace(signals, keep=folder.cached_sets.keep) if signals.is_large else signals
 
 
+def _cached_graph(folder: ProjectFolder) -> list[NDArray[Any] | None]:
+    """Projects of format 1 have it without the pool's size in its names."""
+    arrays = [folder.sized_cache.get(name) for name in (CONTEXT, *_GRAPH)]
+    return arrays if arrays[0] is not None else [folder.cache.get(name) for name in (CONTEXT, *_GRAPH)]
+
+
 def _is_cached(folder: ProjectFolder) -> bool:
-    arrays = [folder.home_of("probs").get("probs"), *map(folder.sized_cache.get, (CONTEXT, *_GRAPH))]
+    arrays = [folder.home_of("probs").get("probs"), *_cached_graph(folder)]
     return all(array is not None for array in arrays)
 
 

@@ -46,6 +46,8 @@ def extend_map(folder: ProjectFolder, method: str, context: Floats) -> bool:
     """To all the rows of `context`. False if there is no map."""
     positions = folder.cache.leading_rows(map_name(method))
     if positions is not None and len(positions) < len(context):
+        if kept(folder, map_name(method)) is None:  # Format 1 did not note it.
+            keep(folder, map_name(method), {"rows": len(positions)})
         folder.cache.put(map_name(method), _with_the_rest(positions, context))
     return positions is not None
 

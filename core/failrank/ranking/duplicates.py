@@ -16,30 +16,35 @@ _SAMPLE = 600
 _RANKS = ((6, 18), (20, 60))
 # In fewer dimensions, unrelated items coincide too often.
 _FEWEST_DIMENSIONS = 8
-# An item with more near-duplicates than its listed neighbours is compared with at most twice this many others.
+# In a large pool, an item with more near-duplicates than listed neighbours meets at most twice this many others.
 _REACH = 4096
 
 
 class NearDuplicates:
     """The relation is between pairs and does not chain, so a slow pan in a video never becomes one group."""
 
-    def __init__(self, context: Floats, neighbors: Ints, similarities: Floats, probs: Floats, predicted: Ints) -> None:
+    def __init__(
+        self, context: Floats, neighbors: Ints, similarities: Floats, probs: Floats, predicted: Ints, is_large: bool
+    ) -> None:
         possible = context.shape[1] >= _FEWEST_DIMENSIONS and len(context) > 1
         self.least_similarity = 1 - _distance_limit(context, probs) if possible else np.inf
         self._context, self._neighbors, self._similarities = context, neighbors, similarities
-        self._predicted = predicted
+        self._predicted, self._is_large = predicted, is_large
         # The items that may have any. The rest of the pool costs nothing.
         self._may_have: Mask = np.asarray((similarities[:, :1] >= self.least_similarity).any(axis=1))
         self.rows: Ints = np.flatnonzero(self._may_have)
 
-    def of(self, row: int) -> Ints:
-        """The item's near-duplicates, in row order."""
+    def of(self, row: int, thorough: bool = False) -> Ints:
+        """The item's near-duplicates, in row order. In a large pool some may be missed, unless `thorough`."""
         if not self._may_have[row]:
             return self.rows[:0]
         others, similarities = self._neighbors[row], self._similarities[row]
         if similarities[-1] >= self.least_similarity:  # There may be more than are listed.
-            others = self._line.around(row)
-            similarities = self._context[others] @ self._context[row]
+            if self._is_large and not thorough:
+                others = self._line.around(row)
+                similarities = self._context[others] @ self._context[row]
+            else:
+                others, similarities = np.arange(len(self._context)), self._context @ self._context[row]
         alike = others[similarities >= self.least_similarity]
         return np.sort(alike[(self._predicted[alike] == self._predicted[row]) & (alike != row)]).astype(np.int64)
 
@@ -50,6 +55,13 @@ class NearDuplicates:
     def counts(self, marked: Mask) -> Ints:
         """For every item, how many of the marked ones are itself or its near-duplicates."""
         return np.asarray(marked + np.bincount(self.of_each(np.flatnonzero(marked)), minlength=len(marked)))
+
+    def with_all_of(self, marked: Mask) -> Mask:
+        """The marked items and every near-duplicate of theirs, for where none may be missed."""
+        reached = marked.copy()
+        for row in np.flatnonzero(marked & self._may_have).tolist():
+            reached[self.of(row, thorough=True)] = True
+        return reached
 
     def distinct(self, rows: Ints, n: int) -> Ints:
         """The first `n` of `rows` that no earlier one stands for."""

@@ -79,7 +79,9 @@ class Signals:
 
     @cached_property
     def duplicates(self) -> NearDuplicates:
-        return NearDuplicates(self.context, self.neighbors, self.similarities, self.probs, self.predicted)
+        return NearDuplicates(
+            self.context, self.neighbors, self.similarities, self.probs, self.predicted, self.is_large
+        )
 
 
 class Selector(ABC, Generic[Fit]):

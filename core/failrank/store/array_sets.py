@@ -1,5 +1,6 @@
 """Cached arrays that belong together, whatever their shapes: one folder a set, which appears whole or not at all."""
 
+import os
 import shutil
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -35,6 +36,8 @@ class ArraySets:
     def keep(self, name: str, compute: Callable[[], Mapping[str, NDArray[Any]]]) -> Mapping[str, NDArray[Any]]:
         """The stored set, computed first if need be."""
         if (stored := self.get(name)) is not None:
+            with suppress(OSError):
+                os.utime(self._path(name))  # The least recently used goes first.
             return stored
         arrays, folder = compute(), self._path(name)
         for part, array in arrays.items():

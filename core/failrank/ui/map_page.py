@@ -16,13 +16,13 @@ from failrank.ui.gallery import PAGE_SIZE, labeling_grid, undo_button
 from failrank.ui.outbox import collect_outbox
 from failrank.ui.page import ready_session
 from failrank.ui.pictures import THUMBNAIL, picture
-from failrank.ui.session import MapPick, Region, Session, page_path
+from failrank.ui.session import MapPick, Region, Session, layout_mark, page_path
 from failrank.ui.widgets import heading, job_panel, notice
 from failrank.workspace import Workspace
 
 _TOOLS = {
     "displayModeBar": True,
-    "modeBarButtons": [["lasso2d", "select2d", "pan2d", "zoomIn2d", "zoomOut2d", "resetScale2d"]],
+    "modeBarButtons": [["lasso2d", "select2d", "pan2d", "zoomIn2d", "zoomOut2d", "autoScale2d"]],
     "scrollZoom": True,
 }
 _GRID_HEIGHT = 330
@@ -71,7 +71,7 @@ def _figure(session: Session, key: str, method: str, positions: Floats, colourin
     """Any change to a figure makes the browser draw it from scratch, so it is kept until its points change."""
     colours = colouring.membership if colouring.values is None else colouring.values
     window = st.session_state["map-window"] = _window(key, positions)
-    signature = (key, id(session.workspace.folder), hash(colours.tobytes()), window)
+    signature = (key, id(session.workspace.folder), hash(colours.tobytes()), window, layout_mark(positions))
     kept, figure = st.session_state.get("map-figure", (None, None))
     if kept != signature or key not in st.session_state:
         figure = charts.map_figure(positions, colouring, ~session.workspace.folder.removed, window)
@@ -110,7 +110,7 @@ def _follow_pointer(
         if outline := pick.get("polygon"):
             visible = np.isin(colouring.membership, pick["groups"]) & ~session.workspace.folder.removed
             lassoed = inside_polygon(positions, np.array(outline, dtype=np.float64)) & visible
-        session.pick = MapPick(method, pick.get("row"), lassoed, outline)
+        session.pick = MapPick(method, pick.get("row"), lassoed, outline, layout=layout_mark(positions))
         st.rerun()
     if _window(key, positions) != st.session_state["map-window"]:
         st.rerun()

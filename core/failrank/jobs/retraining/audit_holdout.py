@@ -15,14 +15,14 @@ def set_audit_aside(
     if not survey.audits:
         return []
     material.set_aside(
-        np.flatnonzero(survey.drawn & material.usable), signals.duplicates.counts(survey.drawn) > 0, progress
+        np.flatnonzero(survey.drawn & material.usable), signals.duplicates.with_all_of(survey.drawn), progress
     )
     counts = {"Labels that were not trained on, because an audit drew their images": survey.drawn & (survey.codes >= 0)}
     if material.holdout is None and survey.is_representative:
         weights = np.zeros(len(survey.codes))
         for part in survey.parts:
             weights[part.rows] += part.share * part.stands_for
-        judged, spent = (weights > 0) & is_verdict(survey.codes), signals.duplicates.counts(learned) > 0
+        judged, spent = (weights > 0) & is_verdict(survey.codes), signals.duplicates.with_all_of(learned)
         material.measure_on(np.flatnonzero(judged & ~spent), survey.codes, progress, weights)
         left_out = "Audit images left out of the figures, because"
         counts[f"{left_out} they were skipped or passed over"] = (weights > 0) & is_open(survey.codes)

@@ -72,7 +72,7 @@ def _reserve(material: Material, signals: Signals, truth: Ints, progress: Progre
     if len(rows) == 0:
         raise FailrankError("truth: has too few classes given to set a holdout aside")
     reserved = np.isin(np.arange(len(truth)), rows)
-    material.set_aside(rows, signals.duplicates.counts(reserved) > 0, progress)
+    material.set_aside(rows, signals.duplicates.with_all_of(reserved), progress)
     material.measure_on(rows, truth, progress)
     return f"The holdout is {len(rows):,} random pool images, which were set aside and never offered or trained on."
 

@@ -142,11 +142,11 @@ def test_a_cancelled_job_leaves_nothing(tmp_path, endless):
 
 
 @pytest.mark.parametrize(("setting", "is_nicer"), [("", True), ("0", False)])
-def test_a_job_yields_the_cores_unless_told_not_to(monkeypatch, endless, setting, is_nicer):
+def test_a_job_yields_the_cores_unless_told_not_to(monkeypatch, project, setting, is_nicer):
     monkeypatch.setenv("FAILRANK_NICE", setting)
-    job, own = Job("create", **endless), psutil.Process().nice()
-    while job.status.stage == "Starting" and job.status.active:
-        time.sleep(0.05)
+    job, own = Workspace(project.path).map_job("tsne"), psutil.Process().nice()
+    while job.status.stage.startswith("Starting") and job.status.active:
+        time.sleep(0.01)
     found = psutil.Process(job._process.pid).nice()
     job.cancel()
     assert (found, psutil.Process().nice()) == (19 if is_nicer else own, own)

@@ -312,13 +312,22 @@ def test_the_model_is_checked_and_loaded_once_and_a_lost_cache_does_no_harm(stag
     assert predicted == {name: "rgb"[np.argmax(staged.colours[name])] for name in staged.names[300:]}
 
 
+@pytest.mark.parametrize("background", [False, True])
+def test_a_wrong_address_is_refused_at_once_and_not_remembered(staged, monkeypatch, background):
+    project = staged.cut_off(monkeypatch, **staged.arrays)
+    with pytest.raises(FailrankError, match=r"HOST:PORT.*--ray none"):
+        project.index(background=background, ray="127.0.0.1:abc")
+    assert project.index() is None
+
+
 def test_the_cluster_is_remembered_but_not_by_a_copy(staged, monkeypatch, tmp_path, run):
     clusters, address = [], "ray://127.0.0.1:1"
     for module in (creation, stages, growing):
         index = module.index_images
         monkeypatch.setattr(module, "index_images", lambda *a, index=index: clusters.append(a[7]) or index(*a[:7]))
 
-    monkeypatch.setattr(creation, "check_cluster", lambda _: None)
+    for module in (creation, control):
+        monkeypatch.setattr(module, "check_cluster", lambda _: None)
     monkeypatch.setattr(stages, "connected", nullcontext)
 
     def used(call):

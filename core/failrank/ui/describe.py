@@ -22,7 +22,7 @@ FIGURES = {
     "confusions": ("Confusions", 0, "Distinct (true, predicted) pairs among the failures found"),
     "seconds": ("Seconds", 2, "The time of one replay, without computing a costly signal"),
 }
-_INDEXING_STATES = {"running": "", "paused": "Paused: ", "interrupted": "Cut off: ", "failed": "Failed: "}
+_INDEXING_STATES = {"running": "", "paused": "Paused: ", "interrupted": "Interrupted: ", "failed": "Failed: "}
 _CONTEXTS = {
     "given": "embeddings given with the project",
     "model": "the model's own features",
@@ -97,7 +97,7 @@ def indexing_of(indexing: Mapping[str, Any], brief: bool = False) -> str:
             return "Adding the last images to the queue…"
         time = f", {duration(max(left, 1))} left" if left is not None and indexing["state"] == "running" else ""
         return f"{_INDEXING_STATES[indexing['state']]}{indexing['done']:,} of {indexing['total']:,} indexed{time}"
-    time = "" if left is None else f", about {duration(max(left, 1))} left"
+    time = "" if left is None or indexing["error"] else f", about {duration(max(left, 1))} left"
     counts = f"{indexing['done']:,} of {indexing['total']:,} images indexed{time}"
     return f"{_INDEXING_STATES[indexing['state']]}{counts}. {indexing['ready']:,} can be labeled now."
 

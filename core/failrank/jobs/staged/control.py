@@ -15,6 +15,7 @@ from typing import Any
 from failrank.devices import VARIABLE
 from failrank.errors import FailrankError, cause_of
 from failrank.jobs.background import GRACE_SECONDS, worker_environment
+from failrank.jobs.ray_connection import check_cluster
 from failrank.jobs.recipe import cluster_named
 from failrank.jobs.staged.stages import Indexer, Paused
 from failrank.records import Progress
@@ -142,6 +143,11 @@ def pause(folder: ProjectFolder, wait: bool = True) -> None:
 
 def _unpause(folder: ProjectFolder, ray: str | None) -> None:
     backlog, wanted = folder.backlog, chosen_run(folder, ray)
+    if wanted.cluster and not backlog.is_claimed():
+        try:
+            check_cluster(wanted.cluster)
+        except FailrankError as error:
+            raise FailrankError(f"{error}; `failrank index --ray none` indexes on this machine") from error
     if backlog.is_paused():
         _wait_until_stopped(folder)
         backlog.set_paused(False)

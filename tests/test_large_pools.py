@@ -110,6 +110,16 @@ def test_groups_of_copies_are_whole_in_a_class_too_large_to_compare_in_full(monk
         assert found.of(row).tolist() == [other for other in np.flatnonzero(source == original) if other != row]
 
 
+def test_copies_that_list_only_a_part_of_their_group_still_find_all_of_it(monkeypatch, pool):
+    monkeypatch.setattr(duplicates, "_REACH", 41)
+    monkeypatch.setattr(selector, "LARGE_POOL", 0)
+    source = np.r_[np.zeros(42, dtype=int), np.arange(1, 600)]
+    signals = Signals.from_arrays(pool.probs[source], pool.embeddings[source])
+    for part in np.split(np.arange(42), 2):
+        signals.neighbors[part] = [part[part != row] for row in part]
+    assert signals.duplicates.of(0).tolist() == list(range(1, 42))
+
+
 @pytest.mark.parametrize("damage", ["terms.npy", "contents.txt"])
 def test_a_large_project_opens_from_its_stored_evidence_and_mends_it(monkeypatch, tmp_path, project, pool, damage):
     expected = project.queue(30)

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from failrank.records import Floats, Ints, Mask
+from failrank.records import Floats, Ints, Mask, row_chunks
 
 # Cosine distances. Between the two, the limit is a share of the distance at which chance puts the nearest item.
 _TIGHTEST, _LOOSEST = 1e-5, 0.1
@@ -79,7 +79,17 @@ class NearDuplicates:
         close = self._similarities >= self.least_similarity
         starts = np.concatenate([[0], np.cumsum(close.sum(axis=1))])
         links = sparse.csr_array((close[close], self._neighbors[close], starts), shape=(len(close), len(close)))
+        links += self._links_between_copies(np.flatnonzero(close[:, -1]))
         return _Line(self.rows, self._predicted, (links + links.T).tocsr())
+
+    def _links_between_copies(self, rows: Ints) -> sparse.csr_array:
+        """Rounding can part many copies into sets that list only their own. Along any one axis, they lie together."""
+        rows = rows[np.lexsort((self._context[rows, 0], self._predicted[rows]))]
+        pairs = np.stack([rows[:-1], rows[1:]])
+        alike = np.zeros(pairs.shape[1], dtype=bool)
+        for part in row_chunks(len(alike), 2 * self._context.shape[1]):
+            alike[part] = np.einsum("ij,ij->i", *self._context[pairs[:, part]]) >= self.least_similarity
+        return sparse.csr_array((alike[alike], tuple(pairs[:, alike])), shape=(len(self._context),) * 2)
 
 
 class _Line:

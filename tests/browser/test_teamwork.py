@@ -109,6 +109,7 @@ def test_a_second_opinion_makes_a_conflict_and_a_closed_tab_frees_its_images(sta
     answer(first, "z")
     wait_saved(first)
     assert answer(first, "1") == item
+    wait_saved(first)
     while shown(second) != item:
         expect(second.locator(f".fr-next img[alt='{item}']")).to_be_visible()
         answer(second, "s")

@@ -14,7 +14,7 @@ POOL_NEIGHBORS = 20
 # Up to here every query meets every point.
 MOST_EXACT_PAIRS = 50_000**2
 # Both are fixed, so that the time grows with the pool and not with its square.
-CELL_SIZE, PROBES = 384, 24
+CELL_SIZE, PROBES = 384, 96
 _TRAINING_POINTS_A_CELL, _TRAINING_ROUNDS = 32, 6
 _HOP_WIDTH = POOL_NEIGHBORS + 1
 _QUERY_CHUNK, _QUERY_BLOCK = 4096, 16_384

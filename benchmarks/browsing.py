@@ -77,11 +77,11 @@ def _is_listening(port: int) -> bool:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-def press_keys(page: Page, presses: int = PRESSES, pace: int = KEYS_A_SECOND) -> Burst:
+def press_keys(page: Page) -> Burst:
     page.wait_for_timeout(1000)
     start = time.monotonic()
-    for press, key in enumerate(np.random.default_rng(0).integers(10, size=presses)):
-        time.sleep(max(start + press / pace - time.monotonic(), 0))
+    for press, key in enumerate(np.random.default_rng(0).integers(10, size=PRESSES)):
+        time.sleep(max(start + press / KEYS_A_SECOND - time.monotonic(), 0))
         page.keyboard.press(str(key))
     page.wait_for_timeout(3000)
     noted = page.evaluate("presses.splice(0)")

@@ -17,7 +17,6 @@ from playwright.sync_api import Browser, Page
 # Items, classes, and whether the items have photos.
 POOLS = ((100_000, 10, True), (1_000_000, 10, False), (200_000, 1000, False))
 LABELS_BEFORE = 1000
-STEADY_PRESSES, STEADY_PACE = 60, 4
 MOST_MS, MOST_GIGABYTES = 50, 4
 
 
@@ -76,14 +75,13 @@ def measure(browser: Browser, project: Path, title: str, has_photos: bool) -> bo
         page.goto(url)
         page.wait_for_selector(IMAGE)
         first_image = time.monotonic() - started
-        burst, steady = press_keys(page), press_keys(page, STEADY_PRESSES, STEADY_PACE)
+        burst = press_keys(page)
         if not any(job.status() != psutil.STATUS_ZOMBIE for job in psutil.Process(pid).children()):
             sys.exit("The job ended before the key presses did.")
         right, times = burst.right(stored_keys(project)), use_map(page, url, started)
         memory = peak_gigabytes(pid)
     page.close()
     keys = f"{first_image:.1f} s | {right} of {PRESSES} | {burst.median_ms:.0f} ms | {burst.p95_ms:.0f} ms"
-    keys += f" | {steady.p95_ms:.0f} ms"
     on_map = f"{times.laid_out:.0f} s | {times.drawn:.1f} s | {times.lassoed:.1f} s"
     print(f"| {title} | {keys} | {on_map} | {memory:.2f} GB |", flush=True)
     return right == PRESSES and memory <= MOST_GIGABYTES and (burst.p95_ms <= MOST_MS or not has_photos)
@@ -92,8 +90,7 @@ def measure(browser: Browser, project: Path, title: str, has_photos: bool) -> bo
 def main() -> None:
     print(
         "| Pool | Start to first image | Presses on the right image | Key to next image, median | p95 "
-        f"| p95 at {STEADY_PACE} keys a second "
-        "| Start to first map | Opening the map | Lasso to gallery | Peak memory |\n|" + "---|" * 10
+        "| Start to first map | Opening the map | Lasso to gallery | Peak memory |\n|" + "---|" * 9
     )
     met = True
     with folders(__doc__) as (data, work), chromium() as browser:

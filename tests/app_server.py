@@ -47,6 +47,7 @@ def shown(page):
 
 def answer(page, key):
     """Press a key and wait for another image. Returns the item that got the key."""
+    page.evaluate("new Promise(requestAnimationFrame)")  # After a click, the card takes keys from its next paint on.
     item = shown(page)
     page.keyboard.press(key)
     expect(page.locator(IMAGE)).not_to_have_attribute("data-item", item)

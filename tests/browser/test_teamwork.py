@@ -22,6 +22,8 @@ BURST = """([key, count]) => {
     if (answered.push(item) === count) clearInterval(timer);
   }, 100);
 }"""
+# The card is redrawn after the line that shows the name.
+CARD_HAS_NAME = "name => document.querySelector('.fr-card')?.parentElement.failrankCard.reply.labeler === name"
 PASSWORD = "a long password"
 
 
@@ -39,6 +41,7 @@ def join(browser):
             page.get_by_label("Your name", exact=True).fill(name)
             page.get_by_role("button", name="Use this name").click()
             expect(page.get_by_test_id("stText").last).to_have_text(name)
+            page.wait_for_function(CARD_HAS_NAME, arg=name)
             page.keyboard.press("Escape")
         return page
 

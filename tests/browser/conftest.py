@@ -17,7 +17,9 @@ expect.set_options(timeout=30_000)
 
 @pytest.fixture(scope="session")
 def browser():
-    chromium = os.environ.get("FAILRANK_CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
+    # The headless shell opens a page in two thirds of the time.
+    found = filter(None, map(shutil.which, ("chromium-headless-shell", "chromium", "chromium-browser")))
+    chromium = os.environ.get("FAILRANK_CHROMIUM") or next(found, None)
     if chromium is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("no chromium on PATH, and FAILRANK_CHROMIUM is not set")
     with sync_playwright() as playwright:

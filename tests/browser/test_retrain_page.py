@@ -88,7 +88,7 @@ def test_a_holdout_can_be_added_a_round_cancelled_and_a_control_run(task, start,
     expect(page.get_by_text("The gain cannot be measured without an audit")).to_be_visible()
     page.get_by_text("Give a training set or a holdout").click()
     page.get_by_label("Holdout", exact=True).fill(str(task.root / "holdout"))
-    button(page, "Use these folders").click()
+    page.keyboard.press("Enter")  # The button may still be moving, as the panel opens.
     expect(page.get_by_text("The gain cannot be measured")).to_be_hidden()
 
     set_steps(page, "Settings", 100_000)

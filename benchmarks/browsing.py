@@ -44,7 +44,8 @@ class Burst:
 @contextmanager
 def chromium(path: str | None = None) -> Iterator[Browser]:
     with sync_playwright() as playwright:
-        path = path or os.environ.get("FAILRANK_CHROMIUM") or shutil.which("chromium")
+        installed = shutil.which("chromium") or shutil.which("chromium-headless-shell")
+        path = path or os.environ.get("FAILRANK_CHROMIUM") or installed
         yield playwright.chromium.launch(executable_path=path)
 
 
@@ -84,7 +85,7 @@ def press_keys(page: Page) -> Burst:
         time.sleep(max(start + press / KEYS_A_SECOND - time.monotonic(), 0))
         page.keyboard.press(str(key))
     page.wait_for_timeout(3000)
-    noted = page.evaluate("presses.splice(0)")
+    noted = page.evaluate("presses")
     median, slow = np.percentile([press["ms"] for press in noted if "ms" in press], [50, 95])
     return Burst([(press.get("item"), press["key"]) for press in noted], median, slow)
 

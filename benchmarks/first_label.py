@@ -16,8 +16,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from browsing import serving
-from playwright.sync_api import Page, sync_playwright
+from browsing import chromium, serving
+from playwright.sync_api import Page
 
 from failrank import Project
 from failrank.ui.describe import duration
@@ -81,16 +81,16 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the benchmark data's folder")
     parser.add_argument("--images", type=int, default=1_000_000, help="the pool's size; each file takes a disk block")
     parser.add_argument("--work", type=Path, help="a folder that keeps the pool for the next run")
-    parser.add_argument("--chromium", default=shutil.which("chromium"), help="the browser's path")
+    parser.add_argument("--chromium", help="the browser's path")
     options = parser.parse_args()
     if options.images < 10 * max(PLAIN_SIZES):
         parser.error(f"--images must be at least {10 * max(PLAIN_SIZES)}")
     model = f"{options.data.resolve() / 'models' / 'small_cnn.py'}:cifar_a"
-    with tempfile.TemporaryDirectory() as name, sync_playwright() as playwright:
+    with tempfile.TemporaryDirectory() as name, chromium(options.chromium) as browser:
         scratch = Path(name)
         pool = make_pool(options.data, (options.work or scratch).resolve() / f"pool-{options.images}", options.images)
         fixed, rate = plain_init(pool, model, scratch)
-        page = playwright.chromium.launch(executable_path=options.chromium).new_page()
+        page = browser.new_page()
         started = time.monotonic()
         returned = init(scratch / "staged", pool, model, "--background")
         project = Project.open(scratch / "staged")

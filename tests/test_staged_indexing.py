@@ -257,6 +257,7 @@ def test_a_kill_loses_no_label_and_little_work_and_a_pause_lasts(staged, monkeyp
 
         (tmp_path / "delay").write_text("0.7")
         staged.allow(SIZE - 130)
+        wait_until(lambda: len(project.items) > FIRST, seconds=120)
         wait_until(lambda: staged.seen() > SIZE // 2 and any(path.glob("cache/indexed*/*.npz")), seconds=120)
         os.kill(first, signal.SIGKILL)
         wait_until(lambda: run("status", path)["indexing"]["state"] == "interrupted")

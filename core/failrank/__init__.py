@@ -11,13 +11,26 @@ from failrank.errors import FailrankError
 
 if TYPE_CHECKING:
     from failrank.devices import use_device
+    from failrank.generation.relations import Relation, RelationResult, same_class, transformation, within_mse
     from failrank.project import Project
     from failrank.records import Answer, Estimate, QueueEntry
 
 # ONNX Runtime reports to its maker unless this is set before it loads, which a user's model file may do.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
-__all__ = ["Answer", "Estimate", "FailrankError", "Project", "QueueEntry", "use_device"]
+__all__ = [
+    "Answer",
+    "Estimate",
+    "FailrankError",
+    "Project",
+    "QueueEntry",
+    "Relation",
+    "RelationResult",
+    "same_class",
+    "transformation",
+    "use_device",
+    "within_mse",
+]
 
 _HOMES = {
     "Answer": "records",
@@ -25,6 +38,9 @@ _HOMES = {
     "Project": "project",
     "QueueEntry": "records",
     "use_device": "devices",
+    **dict.fromkeys(
+        ("Relation", "RelationResult", "same_class", "transformation", "within_mse"), "generation.relations"
+    ),
 }
 
 

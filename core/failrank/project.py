@@ -10,7 +10,9 @@ from PIL import Image
 from failrank.errors import FailrankError
 from failrank.evaluation.comparison import Protocol
 from failrank.formats.arrays import read_embeddings, read_probabilities
+from failrank.generation.plan import TRANSFORMATIONS, Generation, Origin
 from failrank.jobs.auditing import close_audits
+from failrank.jobs.committee import add_model, forget_model, further_models
 from failrank.jobs.comparing import USUAL_BUDGET, USUAL_PICKS, USUAL_SELECTORS, Request
 from failrank.jobs.creation import create_project
 from failrank.jobs.label_exchange import export_labels, import_labels
@@ -25,6 +27,8 @@ from failrank.jobs.retraining.simulation_request import USUAL_LABELS, USUAL_ROUN
 from failrank.jobs.retraining.version_list import latest_version, list_versions
 from failrank.jobs.staged.control import index_here, index_in_background, indexing_status, pause
 from failrank.jobs.staged.partial import check_complete, no_row_for, waiting_among
+from failrank.jobs.stress.obstacles import check_can_generate
+from failrank.jobs.stress.review import decide, described
 from failrank.jobs.sync.syncing import sync_project
 from failrank.jobs.team import team_summary
 from failrank.jobs.terminal import terminal_progress
@@ -282,6 +286,7 @@ class Project:
         batch: int | None = None,
         learning_rate: float | None = None,
         seed: int = 0,
+        cases: bool = True,
     ) -> dict[str, Any]:
         """Train a new version from the one in use, and return it as `versions` does. It is not promoted.
 
@@ -291,9 +296,10 @@ class Project:
             augment: Shift and mirror the images, if the model's predictions withstand that.
             control: Repeat the newest round of this mode without its new labels; or else train without any.
             steps: By default this, `batch` and `learning_rate` follow from the size of the data and the model.
+            cases: Also learn from the generated cases that were accepted.
         """
         training, workspace = (
-            Training(mode, soft_labels, steps, batch, learning_rate, seed, augment),
+            Training(mode, soft_labels, steps, batch, learning_rate, seed, augment, cases),
             self._workspace.refresh(),
         )
         check_complete(workspace.folder, "retraining")
@@ -336,6 +342,78 @@ class Project:
             notes = attach(self._workspace.refresh().folder, sets[0], sets[1], sets[2], progress)
         for note in notes:
             logging.getLogger("failrank").warning("%s", note)
+
+    def add_model(
+        self,
+        model: PathLike,
+        *,
+        weights: PathLike | None = None,
+        size: int | None = None,
+        mean: float | Sequence[float] | None = None,
+        std: float | Sequence[float] | None = None,
+    ) -> None:
+        """Add a further model of the same classes, for DeepXplore and the selector `disagreement`."""
+        recipe = Recipe(model=model, weights=weights, size=size, mean=mean, std=std)
+        with terminal_progress() as progress:
+            notes = add_model(self._workspace.refresh().folder, recipe, progress)
+        for note in notes:
+            logging.getLogger("failrank").warning("%s", note)
+
+    def forget_model(self, name: str) -> None:
+        """Drop one of `status()["further_models"]`. Its files are not touched."""
+        forget_model(self._workspace.folder, name)
+
+    def generate(
+        self,
+        method: str = "deeptest",
+        *,
+        seeds: int | None = None,
+        source: Origin = "pool",
+        seed: int = 0,
+        transformations: Sequence[str] = TRANSFORMATIONS,
+        calls: int = Generation.calls,
+        keep: int = Generation.keep,
+        epsilon: float = Generation.epsilon,
+        against: Sequence[str | int] = (),
+    ) -> dict[str, Any]:
+        """Make and store images that change the prediction of the version in use. Returns the run, with `failures`.
+
+        Args:
+            method: "deeptest", "deepxplore", "fgsm", "bim", "pgd", "jsma", "deepfool" or "cw".
+            seeds: How many images to start from: by default 100, or 16 for inputs over 64 px.
+            source: Where to take them: "pool", "train" or "holdout".
+            calls: Of the model for each source, in DeepTest's search over stacked transformations.
+            keep: The most of DeepTest's failures to save for each source.
+            epsilon: The most that FGSM, BIM and PGD may change a pixel in [0, 1].
+            against: DeepXplore's other models, by version or name. By default all.
+        """
+        names: Any = (transformations, against)
+        plan = Generation(method, seeds, source, seed, names[0], calls, keep, epsilon, names[1])
+        workspace = self._workspace.refresh()
+        check_can_generate(workspace.folder, plan, workspace.module)
+        from failrank.jobs.stress.running import generate  # Imports torch.
+
+        with terminal_progress() as progress:
+            number = generate(workspace.folder, plan, progress, workspace.module)
+        return workspace.folder.cases.run(number) | {"failures": self.cases(number)}
+
+    def runs(self) -> list[dict[str, Any]]:
+        """Every run of `generate`, oldest first, without its cases."""
+        return self._workspace.folder.cases.runs()
+
+    def cases(self, run: int | None = None) -> list[dict[str, Any]]:
+        """The generated cases, of one run or of all, as `failrank cases --json` prints them."""
+        folder = self._workspace.refresh().folder
+        chosen = folder.cases.select(None if run is None else folder.cases.run(run)["run"])
+        return described(folder, chosen, self._workspace.log.answers().codes)
+
+    def review_cases(self, decisions: Mapping[int, bool | None]) -> None:
+        """By id: True accepts a case for retraining, False rejects it, and None undoes either. All or nothing."""
+        decide(self._workspace.folder, decisions, self._annotator)
+
+    def delete_run(self, run: int) -> None:
+        """With its cases and their files. Versions that learned from them stay as they are."""
+        self._workspace.folder.cases.delete_run(run)
 
     def sync(
         self, images: PathLike | None = None, *, probs: Any = None, embeddings: Any = None, ray: str | None = None
@@ -440,6 +518,7 @@ class Project:
             "source": str(folder.source()) if root else None,
             "model": settings.model.name if settings.model else None,
             "version": workspace.version,
+            "further_models": list(further_models(folder)),
             "train": str(train) if (train := folder.training_root()) else None,
             "holdout": str(holdout) if (holdout := folder.holdout_root()) else None,
             "metadata": metadata_fields(folder.database),

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from failrank.generation.plan import Generation
 from failrank.images.decode import ImageFile, UnreadableImage
 from failrank.jobs.auditing import Survey, start_audit
 from failrank.jobs.background import Job
@@ -257,6 +258,12 @@ class Workspace:
 
     def start_simulation(self, request: Simulation) -> Job:
         return self._job("simulate", "simulate", True, **asdict(request))
+
+    def start_generation(self, plan: Generation) -> Job:
+        return self._job("generate", "generate", True, **asdict(plan))
+
+    def start_adding_model(self, recipe: dict[str, Any]) -> Job:
+        return self._job("add_model", "add_model", True, **recipe)
 
     def is_running(self, key: str) -> bool:
         return key in self.jobs and self.jobs[key].status.active

@@ -2,10 +2,12 @@
 
 import argparse
 from collections.abc import Callable
+from fractions import Fraction
 from importlib.metadata import version
 from typing import Any, NoReturn
 
-from failrank.cli import commands, reporting, retraining
+from failrank.cli import commands, reporting, retraining, stress
+from failrank.generation.plan import METHODS, ORIGINS, TRANSFORMATIONS, Generation
 from failrank.jobs.comparing import USUAL_BUDGET, USUAL_PICKS, USUAL_SELECTORS
 from failrank.jobs.demo import DEFAULT_FOLDER
 from failrank.jobs.label_exchange import FORMATS
@@ -19,7 +21,7 @@ _NAMES = ", ".join(SELECTORS)
 # These can run a model or search neighbours, if only to compute a deleted cache again.
 _COMPUTING = (
     *("demo", "init", "index", "serve", "status", "sync", "queue", "selectors", "compare", "audit", "estimate"),
-    *("report", "retrain", "promote", "export-model", "attach", "simulate"),
+    *("report", "retrain", "promote", "export-model", "attach", "simulate", "generate"),
 )
 
 
@@ -90,6 +92,8 @@ def build_parser() -> argparse.ArgumentParser:
         "--control", action="store_true", help="leave out the new labels, to see what training alone does"
     )
     retrain.add_argument("--promote", action="store_true", help="rank by the new version once it is trained")
+    cases = "also learn the generated cases that were accepted (default: on)"
+    retrain.add_argument("--cases", action=argparse.BooleanOptionalAction, default=True, help=cases)
     _add_training(retrain)
     ending("versions", retraining.versions, "list the model versions and their gains")
     promote = ending("promote", retraining.promote, "score the pool with a model version, and rank by it")
@@ -102,8 +106,14 @@ def build_parser() -> argparse.ArgumentParser:
     weights.add_argument(
         "--version", type=int, metavar="N", help="default: the retrained one in use, or else the newest"
     )
-    _add_labeled_sets(ending("attach", retraining.attach, "give the project a training set, a holdout or metadata"))
+    attach = ending("attach", retraining.attach, "give the project a training set, a holdout, metadata or a model")
+    _add_labeled_sets(attach)
+    attach.add_argument("--model", metavar="SPEC", help="a further model, for deepxplore and the selector disagreement")
+    _add_model_description(attach)
+    attach.add_argument("--forget-model", metavar="NAME", help="drop a further model")
     _add_simulation(ending("simulate", retraining.simulate, "compare selectors by simulated rounds of retraining"))
+    _add_generation(ending("generate", stress.generate, "make images that change the model's predictions"))
+    _add_case_review(ending("cases", stress.cases, "list generated cases, and accept or reject them"))
 
     team = ending("team", commands.team, "show who has labeled what, their agreement and their conflicts")
     team.add_argument("--overlap", type=float, metavar="SHARE", help="set the share, from 0 to 1, that two are given")
@@ -182,6 +192,47 @@ def _add_labeled_sets(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--metadata", metavar="FILE", help="a CSV file of items, whose columns the report slices by")
 
 
+def _add_generation(parser: argparse.ArgumentParser) -> None:
+    def share(text: str) -> float:
+        try:
+            return float(Fraction(text))
+        except ArithmeticError as error:
+            raise ValueError from error
+
+    parser.add_argument("--method", choices=METHODS, default="deeptest", help="default: deeptest")
+    parser.add_argument("--seeds", type=int, metavar="N", help="source images (default: 100, or 16 above 64 px)")
+    parser.add_argument("--source", choices=ORIGINS, default="pool", help="where to take them (default: pool)")
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="for all that is random (default: 0)")
+    names = f"deeptest's: {', '.join(TRANSFORMATIONS)} (default: all)"
+    parser.add_argument("--transformations", nargs="+", default=TRANSFORMATIONS, metavar="NAME", help=names)
+    calls = "of the model for each source, in deeptest's search (default: %(default)s)"
+    parser.add_argument("--calls", type=int, default=Generation.calls, metavar="N", help=calls)
+    keep = "deeptest's failures to save for each source (default: %(default)s)"
+    parser.add_argument("--keep", type=int, default=Generation.keep, metavar="N", help=keep)
+    epsilon = "the most that fgsm, bim and pgd change a pixel in [0, 1] (default: 16/255)"
+    parser.add_argument("--epsilon", type=share, default=Generation.epsilon, metavar="X", help=epsilon)
+    against = "deepxplore's other models, by version or name (default: all)"
+    parser.add_argument("--against", nargs="+", default=(), metavar="MODEL", help=against)
+
+
+def _add_case_review(parser: argparse.ArgumentParser) -> None:
+    def case(text: str) -> int | str:
+        return text if text == "all" else int(text)
+
+    parser.add_argument("--run", dest="number", type=int, metavar="N", help="default: every run")
+    for name in ("accept", "reject"):
+        about = f"{name} these cases, or all that are pending"
+        parser.add_argument(f"--{name}", nargs="+", type=case, default=[], metavar="ID|all", help=about)
+    parser.add_argument("--delete", action="store_true", help="delete the run and its files")
+
+
+def _add_model_description(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--weights", metavar="FILE", help="weights to load into the model")
+    parser.add_argument("--size", type=int, metavar="PX", help="the side of the model's square input")
+    parser.add_argument("--mean", nargs="+", metavar="X", help="subtracted from pixels in [0, 1]: one number or three")
+    parser.add_argument("--std", nargs="+", metavar="X", help="divides the pixels after that")
+
+
 def _add_inputs(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--images", metavar="SRC", help="a folder, archive, manifest, or Parquet or NumPy file of images"
@@ -193,11 +244,8 @@ def _add_inputs(parser: argparse.ArgumentParser) -> None:
         help="a Hugging Face name or folder, timm:NAME, torchvision:NAME, a model file, or file.py:factory",
     )
     predictions.add_argument("--probs", metavar="FILE", help="the model's probabilities, as .npy or .npz")
-    parser.add_argument("--weights", metavar="FILE", help="weights to load into the model")
     parser.add_argument("--classes", metavar="FILE", help="class names in the model's order, one a line")
-    parser.add_argument("--size", type=int, metavar="PX", help="the side of the model's square input")
-    parser.add_argument("--mean", nargs="+", metavar="X", help="subtracted from pixels in [0, 1]: one number or three")
-    parser.add_argument("--std", nargs="+", metavar="X", help="divides the pixels after that")
+    _add_model_description(parser)
     context = parser.add_mutually_exclusive_group()
     context.add_argument("--embeddings", metavar="FILE", help="context embeddings, as .npy or .npz")
     context.add_argument("--encoder", metavar="NAME", help=f"an image encoder, or none (default: {DEFAULT_ENCODER})")

@@ -57,6 +57,11 @@ def team(options: Namespace) -> Result:
     return Result(summary, "\n\n".join(parts))
 
 
+def model_description(options: Namespace) -> dict[str, Any]:
+    numbers = {name: " ".join(parts) for name in ("mean", "std") if (parts := getattr(options, name))}
+    return {"weights": options.weights, "size": options.size, **numbers}
+
+
 def init(options: Namespace) -> Result:
     given = (
         "images",
@@ -69,14 +74,11 @@ def init(options: Namespace) -> Result:
         "labels",
         "truth",
         "metadata",
-        "weights",
         "encoder",
-        "size",
         "background",
         "ray",
     )
-    arguments = {name: getattr(options, name) for name in given}
-    arguments |= {name: " ".join(parts) for name in ("mean", "std") if (parts := getattr(options, name))}
+    arguments = {name: getattr(options, name) for name in given} | model_description(options)
     summary = Project.create(options.project, **arguments).status()
     step = f"Start labeling with: failrank serve {shlex.quote(options.project)}"
     return Result(summary, f"{_summary_text(summary, options.project)}\n\n{step}")

@@ -4,8 +4,9 @@ import shlex
 from argparse import Namespace
 from typing import Any
 
-from failrank.cli.commands import Result
+from failrank.cli.commands import Result, model_description
 from failrank.cli.tables import aligned, facts_text
+from failrank.errors import FailrankError
 from failrank.project import Project
 from failrank.ui import describe_rounds as words
 
@@ -19,7 +20,7 @@ def _training(options: Namespace) -> dict[str, Any]:
 
 def retrain(options: Namespace) -> Result:
     project, quoted = Project.open(options.project), shlex.quote(options.project)
-    record = project.retrain(control=options.control, **_training(options))
+    record = project.retrain(control=options.control, cases=options.cases, **_training(options))
     number = record["version"]
     if options.promote:
         project.promote(number)
@@ -70,10 +71,20 @@ def export_model(options: Namespace) -> Result:
 
 def attach(options: Namespace) -> Result:
     project = Project.open(options.project)
-    project.attach(train=options.train, holdout=options.holdout, metadata=options.metadata)
+    sets = {name: getattr(options, name) for name in ("train", "holdout", "metadata")}
+    described = model_description(options)
+    if not options.model and any(described.values()):
+        raise FailrankError("--weights, --size, --mean and --std describe a model, but no --model was given")
+    if any(sets.values()) or not (options.model or options.forget_model):
+        project.attach(**sets)
+    if options.forget_model:
+        project.forget_model(options.forget_model)
+    if options.model:
+        project.add_model(options.model, **described)
     status = project.status()
-    sets = {name: status[name] for name in ("train", "holdout", "metadata")}
+    sets = {name: status[name] for name in (*sets, "further_models")}
     facts = {"Training set": sets["train"], "Holdout": sets["holdout"], "Metadata": ", ".join(sets["metadata"])}
+    facts["Further models"] = ", ".join(sets["further_models"])
     return Result(sets, facts_text({name: value or "none" for name, value in facts.items()}))
 
 

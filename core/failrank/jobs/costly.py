@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from failrank.errors import FailrankError
 from failrank.images.scan import list_images, listing_digest
+from failrank.jobs.committee import no_votes, voters, votes
 from failrank.jobs.image_sets import ImageFiles
 from failrank.jobs.measuring import ModelRun
 from failrank.jobs.model_access import load_version, no_model, no_training_set, not_in_model, pool_root, runs_model
@@ -25,9 +26,15 @@ _FROM_TRAINING_SET = ("surprise", "coverage")
 
 
 class CostlySignals:
-    """`module` is the model itself, for as long as the process that passed it in memory has it."""
+    """`module` is the model itself, for as long as the process that passed it in memory has it.
 
-    def __init__(self, folder: ProjectFolder, signals: Signals, version: int, module: object = None) -> None:
+    Without `versions_vote`, only further models do: a simulation must not learn of the real labels.
+    """
+
+    def __init__(
+        self, folder: ProjectFolder, signals: Signals, version: int, module: object = None, versions_vote: bool = True
+    ) -> None:
+        self._voters = partial(voters, folder, version, versions_vote)
         self._folder, self._signals, self._version, self._module = folder, signals, version, module
         # Probabilities that were computed again from a changed model must not meet the old model's signals.
         self._model_key = _digest(signals.probs[:: len(signals.probs) // 1000 + 1].tobytes() + b"%d" % version)
@@ -36,6 +43,9 @@ class CostlySignals:
     def obstacle(self, selector: str, options: Options) -> str | None:
         """Why this project cannot use the selector, if it cannot."""
         for signal in costly_needs(selector):
+            if signal == "votes":
+                reason = no_votes(self._folder, self._voters(), self._module)
+                return reason if self._cached(signal, options) is None else None
             if signal != "features" and (reason := not_in_model(self._folder, signal)):
                 return reason
             if signal in _FROM_TRAINING_SET and (reason := no_training_set(self._folder)):
@@ -112,6 +122,8 @@ class CostlySignals:
         if signal == "graph":
             return nearest_others(self._signals.context, options.k, progress)[0]
         folder = self._folder
+        if signal == "votes":
+            return votes(folder, self._voters(), self._module, progress)
         check_in_sync(folder, progress)
         classifier = load_version(folder, self._version, self._module, progress)
         root = folder.training_root() if signal in _FROM_TRAINING_SET else None
@@ -124,6 +136,8 @@ class CostlySignals:
         detail = {"dropout": options.passes, "graph": options.k}.get(signal, "")
         if signal in _FROM_TRAINING_SET:
             detail = f"-{self._training_key()}"
+        if signal == "votes":
+            detail = f"-{_digest(repr(self._voters()).encode())}"
         return f"{signal}{detail}-{self._model_key}"
 
     def _training_key(self) -> str:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _NOT_LOADED, _UNREADABLE = -1, -2
 _SKETCH_BYTES = 3 * SKETCH_SIDE**2
+_SMALL_INPUT_VALUES = 3 * 64 * 64
 _BATCH_VALUES, _FEWEST, _MOST = 800_000, 16, 512
 
 
@@ -77,6 +78,10 @@ class ImageBank(ImageFiles):
 
     def sketches(self, rows: Ints) -> Floats:
         return np.asarray(self._stored[self._slots[rows], :_SKETCH_BYTES]).reshape(-1, SKETCH_SIDE, SKETCH_SIDE, 3)
+
+    @property
+    def is_large(self) -> bool:
+        return math.prod(self.shape) > _SMALL_INPUT_VALUES
 
     @property
     def batch(self) -> int:

@@ -29,7 +29,7 @@ class ModelRun:
         return self._over_pool("Scoring the pool", lambda images: self._classifier.predict(images)[0])
 
     def signal(self, signal: CostlySignal, passes: int, predicted: Ints, features: Callable[[], Floats]) -> Floats:
-        """Any costly signal but the graph. `features` gives the pool's, which the caller may have kept."""
+        """Any costly signal but the graph and the votes. `features` gives the pool's, which may be cached."""
         if signal == "surprise":
             return self._surprise(features(), predicted)
         if signal == "coverage":

@@ -28,6 +28,7 @@ _FEATURES = {
     "finetune": "Fine-tuning",
     "last_layer": "Retraining the last layer",
     "scratch": "Training from scratch",
+    "gradients": "DeepXplore and attacks",
     "export": "Export of retrained weights",
 }
 
@@ -52,6 +53,8 @@ def no_model(folder: ProjectFolder, module: object) -> str | None:
 def not_in_model(folder: ProjectFolder, feature: str) -> str | None:
     """Why the model cannot give this costly signal or be retrained in this mode, if it cannot."""
     model = folder.settings.model
+    if model and model.kind == "onnx" and feature == "gradients":  # Format 2 did not record this one.
+        feature = "finetune"
     return model.lacks.get("coverage" if feature == "activity" else feature) if model else None
 
 

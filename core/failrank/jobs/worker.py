@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from failrank.errors import FailrankError
-from failrank.jobs import comparing, costly, creation, demo, derived, kept, maps, recipe
+from failrank.generation.plan import Generation
+from failrank.jobs import committee, comparing, costly, creation, demo, derived, kept, maps, recipe
 from failrank.jobs.background import GRACE_SECONDS, yield_to_labeling
 from failrank.jobs.model_checks import MODEL_CHECK, inspect_model
 from failrank.jobs.report.building import build_report
@@ -68,6 +69,14 @@ def _run(task: str, arguments: dict[str, Any], report: Callable[..., None]) -> N
 
         check_complete(folder := ProjectFolder(path), "retraining")
         comparing.keep_comparison(folder, simulate_rounds(folder, Simulation.from_values(arguments), progress))
+    elif task == "generate":
+        progress("Loading PyTorch", 0, 0)
+        from failrank.jobs.stress.running import generate
+
+        generate(ProjectFolder(path), Generation(**arguments), progress)
+    elif task == "add_model":
+        notes = committee.add_model(folder := ProjectFolder(path), recipe.Recipe(**arguments), progress)
+        kept.keep(folder, task, {"notes": notes})
     else:
         raise FailrankError(f"unknown task {task!r}")
 

@@ -70,6 +70,7 @@ class Classifier(Placed):
         self.mean = per_channel(mean)
         self.std = per_channel(std)
         self.grey = bool(self.form.grey)
+        self.class_order: list[int] | None = None  # For a model that lists the project's classes in another.
         self._gives_probabilities = False
 
     def probe(self, images: Sequence[Image.Image]) -> int:
@@ -102,6 +103,7 @@ class Classifier(Placed):
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         outputs = self._outputs(images).float()
+        outputs = outputs if self.class_order is None else outputs[:, self.class_order]
         return outputs.clamp_min(1e-30).log() if self._gives_probabilities else outputs
 
     def predict(self, images: torch.Tensor, mixed: bool = True) -> tuple[Floats, Floats]:
@@ -160,7 +162,7 @@ class Classifier(Placed):
         images = (self.seen(images.to(device)) - self.mean[:channels].to(device)) / self.std[:channels].to(device)
         weight = next((weight for weight in self.module.parameters() if weight.is_floating_point()), images)
         inputs = self.form.arrange(images, self.form.dtype or weight.dtype)
-        outputs = _class_scores(self.module(inputs))
+        outputs = class_scores(self.module(inputs))
         if not isinstance(outputs, torch.Tensor) or outputs.ndim != 2 or outputs.shape[1] < 2:
             found = f"shape {tuple(outputs.shape)}" if isinstance(outputs, torch.Tensor) else type(outputs).__name__
             raise FailrankError(f"{self.name}: must return scores shaped (images, two or more classes), not {found}")
@@ -237,7 +239,7 @@ def _joined(parts: list[list[torch.Tensor]]) -> list[torch.Tensor]:
     return [torch.cat(column) for column in zip(*parts, strict=True)]
 
 
-def _class_scores(outputs: Any) -> Any:
+def class_scores(outputs: Any) -> Any:
     if isinstance(outputs, Mapping):
         return outputs.get("logits", outputs)
     return outputs[0] if isinstance(outputs, tuple | list) and outputs else outputs

@@ -22,11 +22,17 @@ def neuron_outputs(classifier: Classifier, images: torch.Tensor) -> list[Floats]
     """
 
     def step(batch: torch.Tensor) -> list[torch.Tensor]:
-        with _Recorder(len(batch)) as recorder:
-            logits = classifier(batch)
-        return [*recorder.layers, logits.softmax(dim=1)]
+        *layers, logits = neurons_and_logits(classifier, batch)
+        return [*layers, logits.softmax(dim=1)]
 
     return [layer.numpy() for layer in classifier.rows(step, images, mixed=True)]
+
+
+def neurons_and_logits(classifier: Classifier, batch: torch.Tensor) -> list[torch.Tensor]:
+    """For one batch that the model takes. Gradients pass through."""
+    with _Recorder(len(batch)) as recorder:
+        logits = classifier(batch)
+    return [*recorder.layers, logits]
 
 
 class _Recorder(TorchFunctionMode):

@@ -71,6 +71,25 @@ _MIGRATIONS = (
         """CREATE TABLE early_metadata (
             name TEXT NOT NULL, field TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (name, field)) WITHOUT ROWID""",
     ),
+    (
+        "CREATE TABLE case_runs (id INTEGER PRIMARY KEY AUTOINCREMENT, record TEXT NOT NULL)",
+        """CREATE TABLE cases (
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
+            run INTEGER NOT NULL REFERENCES case_runs (id),
+            origin TEXT NOT NULL,
+            source TEXT NOT NULL,
+            row INTEGER REFERENCES items (row),
+            digest TEXT NOT NULL,
+            label INTEGER REFERENCES classes (id),
+            before INTEGER NOT NULL REFERENCES classes (id),
+            after INTEGER NOT NULL REFERENCES classes (id),
+            seed INTEGER NOT NULL,
+            file TEXT NOT NULL,
+            source_file TEXT NOT NULL,
+            parameters TEXT NOT NULL,
+            decision TEXT NOT NULL DEFAULT 'pending',
+            decided_by TEXT)""",
+    ),
 )
 FORMAT_VERSION = 1 + len(_MIGRATIONS)
 

@@ -20,6 +20,7 @@ from failrank.store.array_sets import ArraySets
 from failrank.store.arrays import ArrayFolder
 from failrank.store.audits import Audits
 from failrank.store.backlog import Backlog
+from failrank.store.cases import Cases
 from failrank.store.database import Database, get_setting, put_setting
 from failrank.store.settings import Location, Settings
 from failrank.store.versions import Versions
@@ -64,6 +65,7 @@ class ProjectFolder:
             self.waiting: int = (get_setting(connection, BACKLOG) or {}).get("waiting", 0)
         self.journal = self.path / _CACHE / JOURNAL
         self.backlog = self.backlog_of(self.path)
+        self.cases = Cases(self.path / _INPUTS / "cases", self.database)
         self.settings, self._fingerprint = self._read_settings()
         self._size_parts()
         # Unlike the id, this tells a copy from its original.

@@ -52,6 +52,14 @@ class ModelSettings:
     # What the model cannot do, by costly signal or retraining mode, with the reason.
     lacks: dict[str, str] = field(default_factory=dict)
 
+    @classmethod
+    def from_values(cls, model: dict[str, Any]) -> "ModelSettings":
+        size = tuple(model["size"]) if model["size"] else None
+        files = {key: _location(model.get(key)) for key in ("location", "weights")}
+        # For projects from before the kind was stored.
+        kind = "factory" if model["factory"] is not None else "hub" if model["loadable"] else "module"
+        return cls(**{"kind": kind} | model | files | {"size": size})
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -69,12 +77,7 @@ class Settings:
     def from_values(cls, values: dict[str, Any]) -> "Settings":
         """The inverse of `dataclasses.asdict` after a trip through JSON."""
         places: dict[str, Any] = {key: _location(values[key]) for key in ("images", "train", "holdout")}
-        if model := values["model"]:
-            size = tuple(model["size"]) if model["size"] else None
-            files = {key: _location(model.get(key)) for key in ("location", "weights")}
-            # For projects from before the kind was stored.
-            kind = "factory" if model["factory"] is not None else "hub" if model["loadable"] else "module"
-            model = ModelSettings(**{"kind": kind} | model | files | {"size": size})
+        model = values["model"] and ModelSettings.from_values(values["model"])
         return cls(**values | places | {"model": model})
 
 

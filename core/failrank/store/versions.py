@@ -4,12 +4,8 @@ Version 0 is the model that the project was made with, and has no folder.
 """
 
 import json
-import shutil
 import sqlite3
-import time
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Collection
 from dataclasses import dataclass
 from numbers import Integral
 from pathlib import Path
@@ -22,14 +18,14 @@ from numpy.typing import NDArray
 from failrank.errors import FailrankError, cause_of
 from failrank.files import atomic_write
 from failrank.records import Floats, Ints
-from failrank.store.arrays import ArrayFolder
+from failrank.store.arrays import ArrayFolder, mapped
 from failrank.store.database import Database, get_setting, put_setting
+from failrank.store.draft_folders import draft_folder
 
 _PROMOTIONS = "promotions"
 _RECORD, _WEIGHTS, _HOLDOUT = "round.json", "weights.safetensors", "holdout.npz"
-_SEEN = "seen.npy"
+_SEEN, _CASES = "seen.npy", "cases.npy"
 _RECORD_KEYS = {"parent", "kind", "control", "settings", "labels", "images", "guarded", "holdout", "curve", "notes"}
-_ABANDONED_SECONDS = 3600
 
 
 @dataclass(frozen=True)
@@ -74,6 +70,7 @@ class Versions:
             record = {"version": number, "weights": str(self.weights(number)), **json.loads(file.read_bytes())}
             if missing := _RECORD_KEYS - record.keys():
                 raise ValueError(f"it has no {min(missing)!r}")
+            record = {"cases": 0, "new_cases": 0, "robustness": None} | record  # Format 2 had no cases.
             if record["holdout"]:
                 record["holdout"].setdefault("audit", False)  # Format 1 had no audits.
             return record
@@ -99,6 +96,11 @@ class Versions:
         except (OSError, ValueError, EOFError) as error:
             raise _damaged(self.path / str(number) / _SEEN) from error
 
+    def cases(self, number: int) -> set[int]:
+        """The generated cases that a version was given."""
+        given = mapped(self.path / str(number) / _CASES)
+        return set() if given is None else set(given.tolist())
+
     def holdout(self, number: int) -> HoldoutPredictions | None:
         try:
             with np.load(self.path / str(number) / _HOLDOUT) as arrays:
@@ -113,15 +115,18 @@ class Versions:
         arrays: dict[str, NDArray[Any]],
         seen: NDArray[Any],
         holdout: HoldoutPredictions | None,
+        cases: Collection[int] = (),
     ) -> int:
         """The version appears whole or not at all. Returns its number."""
-        with self._draft() as draft:
+        with draft_folder(self.path) as draft:
             for name, content in ((_RECORD, json.dumps(record).encode()), (_WEIGHTS, weights)):
                 with atomic_write(draft / name) as stream:
                     stream.write(content)
             for name, array in arrays.items():
                 ArrayFolder(draft, self._item_count).put(name, array)
             ArrayFolder(draft, len(seen)).put(Path(_SEEN).stem, seen)
+            if cases:
+                ArrayFolder(draft, len(cases)).put(Path(_CASES).stem, np.array(sorted(cases)))
             if holdout is not None:
                 with atomic_write(draft / _HOLDOUT) as stream:
                     np.savez_compressed(stream, **{k: v for k, v in vars(holdout).items() if v is not None})
@@ -144,17 +149,3 @@ class Versions:
     def set_promotions(self, numbers: list[int]) -> None:
         with self._database.writing() as connection:
             put_setting(connection, _PROMOTIONS, numbers)
-
-    @contextmanager
-    def _draft(self) -> Iterator[Path]:
-        for old in self.path.glob(".draft-*"):
-            with suppress(OSError):
-                if time.time() - old.stat().st_mtime > _ABANDONED_SECONDS:
-                    shutil.rmtree(old)
-        draft = self.path / f".draft-{uuid.uuid4().hex}"
-        try:
-            yield draft
-        except OSError as error:
-            raise FailrankError(f"{self.path}: cannot be written: {cause_of(error)}") from error
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)

@@ -15,16 +15,34 @@ from failrank.training.loop import seeded
 from failrank.training.plan import MODES
 
 _REMEDY = "give the model as .pt2 or file.py:factory"
+NO_ONNX_GRADIENTS = f"needs gradients, which ONNX does not give; {_REMEDY}"
 
 
 def find_obstacles(classifier: Classifier, images: Sequence[Image.Image]) -> dict[str, str]:
-    """By costly signal, retraining mode or "export". A reason reads on from the feature's name."""
+    """By costly signal, retraining mode, "gradients" or "export". A reason reads on from the feature's name."""
     sample = next(classifier.form.batches(torch.stack([classifier.prepare(image) for image in images])))
     with seeded(0):
         obstacles = _to_signals(classifier, sample) | _to_retraining(classifier, sample)
+        if reason := no_gradients(classifier, sample):
+            obstacles["gradients"] = reason
     if all(mode in obstacles for mode in MODES):
         obstacles["export"] = "needs a retrained version, and this model cannot be retrained"
     return obstacles
+
+
+def no_gradients(classifier: Classifier, sample: torch.Tensor) -> str | None:
+    """Why no gradient reaches the image, if none does."""
+    if isinstance(classifier.module, OnnxModule):
+        return NO_ONNX_GRADIENTS
+
+    def there_and_back() -> None:
+        with torch.enable_grad():
+            images = sample.clone().requires_grad_()
+            torch.autograd.grad(classifier(images).sum(), images)
+
+    if _failure(lambda: classifier.attempt(there_and_back, sample)):
+        return "needs gradients, and none reaches the image through this model"
+    return None
 
 
 def _sealed_format(classifier: Classifier) -> str | None:
@@ -48,7 +66,7 @@ def _to_signals(classifier: Classifier, sample: torch.Tensor) -> dict[str, str]:
 
 def _to_retraining(classifier: Classifier, sample: torch.Tensor) -> dict[str, str]:
     if isinstance(classifier.module, OnnxModule):
-        return dict.fromkeys(MODES, f"needs gradients, which ONNX does not give; {_REMEDY}")
+        return dict.fromkeys(MODES, NO_ONNX_GRADIENTS)
     students: list[Classifier] = []
 
     def find_weights() -> None:

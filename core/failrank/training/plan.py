@@ -19,6 +19,7 @@ _SMALL_BATCH, _BATCH = 32, 128
 _SCHEDULES = {"finetune": (15, 60, 700), "last_layer": (30, 200, 700), "scratch": (20, 300, 5000)}
 # Labels are few and picked for being hard. They are repeated, but not so often that they crowd out the rest.
 _MOST_LABEL_SHARE, _LABEL_REPEATS = 0.25, 30
+_MOST_CASE_SHARE, _CASE_REPEATS = 0.5, 10
 _USUAL_REPEATS, _MOST_REPEATS = 3, 15
 
 
@@ -33,11 +34,12 @@ class Training:
     learning_rate: float | None = None
     seed: int = 0
     augment: bool = True  # where the model withstands it
+    cases: bool = True  # the accepted ones
 
     def __post_init__(self) -> None:
         if self.mode not in MODES:
             raise FailrankError(f"mode: must be one of {', '.join(MODES)}, not {self.mode!r}")
-        for name in ("soft_labels", "augment"):
+        for name in ("soft_labels", "augment", "cases"):
             if getattr(self, name) not in (True, False):
                 raise FailrankError(f"{name}: must be True or False, not {getattr(self, name)!r}")
         check_whole("seed", self.seed, 0, MOST_SEED)
@@ -57,7 +59,7 @@ class Training:
     def as_run(self, steps: int, batch: int, learning_rate: float) -> "Training":
         """With every choice made, in plain numbers."""
         settled = replace(self, soft_labels=bool(self.soft_labels), seed=int(self.seed), augment=bool(self.augment))
-        return replace(settled, steps=steps, batch=batch, learning_rate=float(learning_rate))
+        return replace(settled, steps=steps, batch=batch, learning_rate=float(learning_rate), cases=bool(self.cases))
 
 
 def share_draws(mode: Mode, draws: int, labels: int, replayed: int, soft: int) -> tuple[int, int, int]:
@@ -71,6 +73,11 @@ def share_draws(mode: Mode, draws: int, labels: int, replayed: int, soft: int) -
     rest = draws - to_labels
     to_soft = 0 if not soft else rest // 2 if replayed else rest
     return to_labels, rest - to_soft, to_soft
+
+
+def case_draws(draws: int, cases: int) -> int:
+    """Generated cases have theirs first. Half is left for real images, or clean accuracy would pay for them."""
+    return min(int(_MOST_CASE_SHARE * draws), _CASE_REPEATS * cases)
 
 
 def replay_repeats(replayed: Ints, pool_sizes: Floats) -> Ints:

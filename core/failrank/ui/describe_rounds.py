@@ -37,6 +37,7 @@ def in_use(version: int) -> str:
 
 def version_title(record: Json) -> str:
     labels = "control" if record["control"] else counted(record["labels"], "label")
+    labels += f", {counted(record['cases'], 'case')}" if record["cases"] and not record["control"] else ""
     return f"Version {record['version']} ({labels})"
 
 
@@ -59,10 +60,20 @@ def outcome_lines(record: Json) -> list[str]:
     if record["parent"]:
         lines.append(f"Against the original model, {gain_text(holdout['gain_over_original'])}.")
     if control := record["against_control"]:
+        lacked = "labels or cases" if record["new_cases"] else "labels"
         lines.append(
-            f"Against its control, version {control['version']}, which had no new labels, {gain_text(control)}."
+            f"Against its control, version {control['version']}, which had no new {lacked}, {gain_text(control)}."
         )
     return lines
+
+
+def robustness_of(record: Json) -> str:
+    if not (measured := record["robustness"]):
+        return ""
+    return (
+        f"FGSM must change an image by {measured['after']:.2%} of its norm, against {measured['before']:.2%} before "
+        f"(mean of {measured['images']:,})"
+    )
 
 
 def round_facts(record: Json) -> dict[str, str]:
@@ -72,24 +83,28 @@ def round_facts(record: Json) -> dict[str, str]:
         "replayed": "replayed from the training set",
         "distilled": f"with version {record['parent']}'s own predictions",
         "soft": "with soft labels",
+        "cases": "generated",
     }
     kept_out = {
         "kept_out_labels": "labeled",
         "kept_out_pool": "unlabeled",
         "kept_out_training": "from the training set",
+        "kept_out_cases": "generated",
     }
 
     def listed(titles: Mapping[str, str]) -> str:
-        return ", ".join(f"{images[key]:,} {title}" for key, title in titles.items() if images[key])
+        return ", ".join(f"{images[key]:,} {title}" for key, title in titles.items() if images.get(key))
 
     new = "none new: a control round" if record["control"] else f"{record['new_labels']:,} new"
     facts = {
         "Method": f"{method_title(record)}, from version {record['parent']}",
         "Labels": f"{record['labels']:,}, {new}",
+        "Cases": f"{record['cases']:,}, {record['new_cases']:,} new" if record["cases"] else "",
         "Images": listed(sources),
         "Kept out": listed(kept_out) and f"{listed(kept_out)}, as near-duplicates of holdout or audit images",
         "Training": f"{settings['steps']:,} steps of {settings['batch']:,}, learning rate "
         f"{settings['learning_rate']:g}, seed {settings['seed']}, {record['seconds']:,.0f} s",
+        "Robustness": robustness_of(record),
         "Augmentation": " and ".join(record["augmentations"]),
     }
     return {name: value for name, value in facts.items() if value}

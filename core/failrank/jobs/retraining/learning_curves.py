@@ -40,7 +40,7 @@ def simulate_rounds(folder: ProjectFolder, request: Simulation, progress: Progre
     """From the original model and no labels, whatever the project has done since."""
     check_can_retrain(folder, request.training.mode, module)
     signals = load_signals(folder, progress, 0)
-    costly = CostlySignals(folder, signals, 0, module)
+    costly = CostlySignals(folder, signals, 0, module, versions_vote=False)
     names, notes = costly.choose(request.selectors, request.options)
     truth = load_truth(folder, Path(request.truth_file) if request.truth_file else None, folder.usable())
     model = load_version(folder, 0, module, progress) if folder.settings.model else None
@@ -138,7 +138,7 @@ class _Course:
 
         @cache
         def measured(signal: CostlySignal) -> Floats:
-            if signal == "graph" or model is None or material.pool is None:  # It does not change with the rounds.
+            if signal in ("graph", "votes") or model is None or material.pool is None:  # No round changes it.
                 return self._costly.load(signal, options, progress)
             run = ModelRun(model, material.pool, material.train, progress)
             return run.signal(signal, options.passes, signals.predicted, lambda: measured("features"))

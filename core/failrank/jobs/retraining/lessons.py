@@ -1,17 +1,20 @@
 """What one round learns from: the labels, something that keeps the old knowledge, and the ranker's soft labels."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from failrank.errors import FailrankError
 from failrank.jobs.image_sets import ImageBank
+from failrank.jobs.retraining.case_lesson import case_lesson
 from failrank.jobs.retraining.material import Material
 from failrank.ranking.selector import Options, Signals
 from failrank.ranking.true_class import FailRank
 from failrank.records import UNANSWERED, UNUSED, WITH_LABEL, WITHOUT_LABEL, Ints, Progress, is_open, is_verdict
+from failrank.store.cases import Case
 from failrank.training.loop import Lesson
-from failrank.training.plan import Training, replay_repeats, share_draws
+from failrank.training.plan import Training, case_draws, replay_repeats, share_draws
 
 # A frozen model runs once on each image, and more than this many teach its last layer little more.
 _MOST_FOR_LAST_LAYER = {False: 20_000, True: 4000}
@@ -27,7 +30,14 @@ class Syllabus:
     counts: dict[str, int]  # of images
 
 
-def plan_lessons(material: Material, signals: Signals, codes: Ints, training: Training, progress: Progress) -> Syllabus:
+def plan_lessons(
+    material: Material,
+    signals: Signals,
+    codes: Ints,
+    training: Training,
+    progress: Progress,
+    cases: Sequence[Case] = (),
+) -> Syllabus:
     answered = np.flatnonzero(is_verdict(codes) & material.usable)
     unlabeled: Ints = np.flatnonzero(is_open(codes) & material.usable)
     old: Ints = np.arange(len(material.train_classes))
@@ -67,7 +77,11 @@ def plan_lessons(material: Material, signals: Signals, codes: Ints, training: Tr
         trusted = unlabeled[beliefs[unlabeled].argmax(axis=1) == signals.predicted[unlabeled]]
         distilled = trusted if len(trusted) else unlabeled
     soft = unlabeled if training.soft_labels else unlabeled[:0]
-    draws = share_draws(training.mode, steps * batch, len(labeled), len(old) + len(distilled), len(soft))
+    generated, their_sources = case_lesson(material, cases, codes, labeled, progress)
+    generated = replace(generated, draws=case_draws(steps * batch, len(generated.rows)))
+    draws = share_draws(
+        training.mode, steps * batch - generated.draws, len(labeled), len(old) + len(distilled), len(soft)
+    )
     replay = old
     if len(soft) and len(old):
         # The soft labels also tell the pool's mix of classes, which a skewed training set would pull away from.
@@ -79,6 +93,7 @@ def plan_lessons(material: Material, signals: Signals, codes: Ints, training: Tr
         if material.train
         else Lesson(material.pool_inputs, distilled, signals.probs[distilled], draws[1]),
         Lesson(material.pool_inputs, soft, beliefs[soft], draws[2]),
+        generated,
     ]
 
     use = np.full(len(codes), UNUSED, dtype=np.int8)
@@ -89,8 +104,12 @@ def plan_lessons(material: Material, signals: Signals, codes: Ints, training: Tr
         "replayed": len(old),
         "distilled": len(distilled),
         "soft": len(soft),
+        "cases": len(generated.rows),
+        "kept_out_cases": len(cases) - len(generated.rows),
         "kept_out_labels": labels_kept_out + int(np.sum(material.aside & (codes >= 0))),
         "kept_out_pool": unlabeled_kept_out,
         "kept_out_training": old_kept_out,
     }
-    return Syllabus([lesson for lesson in lessons if lesson.draws], steps, batch, use, old, counts)
+    return Syllabus(
+        [lesson for lesson in lessons if lesson.draws], steps, batch, use, np.union1d(old, their_sources), counts
+    )

@@ -25,7 +25,6 @@ Inputs = Callable[[Ints], torch.Tensor]
 Network = Callable[[torch.Tensor], torch.Tensor]
 
 _SAMPLE, _LARGE_SAMPLE = 1000, 200
-_SMALL_INPUT_VALUES = 3 * 64 * 64
 _EMBEDDING_BATCH = 4096
 
 
@@ -51,6 +50,7 @@ class Material(ExitStack):
         self.train: ImageBank | None = None
         self.train_classes: Ints = np.empty(0, dtype=np.int64)
         self.holdout_images: ImageBank | None = None
+        self.cases: ImageBank | None = None
         self.holdout: Holdout | None = None
         self._folder, self._classifier = folder, classifier
         self.aside = np.zeros(len(self.usable), dtype=bool)
@@ -70,7 +70,7 @@ class Material(ExitStack):
 
     @property
     def large_inputs(self) -> bool:
-        return self.pool is not None and bool(np.prod(self.pool.shape) > _SMALL_INPUT_VALUES)
+        return self.pool is not None and self.pool.is_large
 
     @property
     def batch(self) -> int:
@@ -81,6 +81,10 @@ class Material(ExitStack):
             return self._embeddings[rows]
         assert self.pool is not None
         return self.pool.inputs(rows)
+
+    def open_cases(self, names: list[str]) -> ImageBank:
+        self.cases = self._bank(self._folder.cases.path, names)
+        return self.cases
 
     def set_aside(self, rows: Ints, copies: Mask, progress: Progress) -> None:
         """Keep these pool rows and their near-duplicates out of training. `copies` marks the context's."""
@@ -188,7 +192,7 @@ class Material(ExitStack):
         return [
             f"{len(bank.unreadable):,} of the images in {bank.root.name} cannot be read and took no part, such as "
             f"{name.encode(errors='backslashreplace').decode()}: {reason}."
-            for bank in (self.pool, self.train, self.holdout_images)
+            for bank in (self.pool, self.train, self.holdout_images, self.cases)
             if bank
             for name, reason in list(bank.unreadable.items())[:1]
         ]

@@ -9,7 +9,7 @@ from failrank.jobs.measuring import ModelRun
 from failrank.jobs.model_access import load_version, pool_root
 from failrank.jobs.sync.checking import check_in_sync
 from failrank.neighbors import unit_length
-from failrank.records import WITH_LABEL, Floats, Ints, Progress
+from failrank.records import WITH_LABEL, Floats, Ints, Mask, Progress
 from failrank.store.folder import ProjectFolder
 
 
@@ -44,6 +44,15 @@ def unmemorised(probs: Floats, earlier: Floats, use: Ints) -> Floats:
     A learned answer would teach the ranker that the model never fails, and hide the failures that were found.
     """
     return np.where((use == WITH_LABEL)[:, None], earlier, probs).astype(np.float32)
+
+
+def learned_by(folder: ProjectFolder, version: int) -> Mask:
+    """The items whose labels this version, or one that it descends from, was trained on."""
+    learned = np.zeros(len(folder.names), dtype=bool)
+    while version:
+        learned |= folder.versions.array(version, "use") == WITH_LABEL
+        version = folder.versions.record(version)["parent"]
+    return learned
 
 
 def _earlier_promotions(folder: ProjectFolder) -> list[int]:

@@ -16,12 +16,15 @@ from failrank.jobs.model_access import check_can_retrain, load_version
 from failrank.jobs.retraining.audit_holdout import set_audit_aside
 from failrank.jobs.retraining.lessons import Syllabus, plan_lessons
 from failrank.jobs.retraining.material import Holdout, Material
+from failrank.jobs.retraining.promotion import learned_by
+from failrank.jobs.retraining.robustness import measure_robustness
 from failrank.jobs.retraining.rounds import train_round
 from failrank.jobs.retraining.version_list import list_versions
+from failrank.jobs.stress.review import trainable_cases
 from failrank.jobs.sync.checking import check_in_sync
 from failrank.models.classifier import Classifier
 from failrank.models.weights import weights_as_bytes
-from failrank.records import SKIPPED, UNANSWERED, UNUSED, WITH_LABEL, Curve, Floats, Ints, Mask, Progress
+from failrank.records import SKIPPED, UNANSWERED, UNUSED, Curve, Floats, Ints, Progress
 from failrank.store.folder import ProjectFolder
 from failrank.store.label_log import LabelLog
 from failrank.store.versions import HoldoutPredictions
@@ -41,7 +44,7 @@ def retrain(
     module: object = None,
     parent: int | None = None,
 ) -> int:
-    """Returns the new version's number. A `control` has only the labels that its parent had."""
+    """Returns the new version's number. A `control` has only the labels and cases that its parent had."""
     started = time.perf_counter()
     check_can_retrain(folder, training.mode, module)
     if folder.settings.model:
@@ -51,45 +54,54 @@ def retrain(
     survey = Survey(folder, answers)
     codes = np.where((answers.codes == SKIPPED) | survey.drawn, UNANSWERED, answers.codes)
     training = training if folder.settings.model else replace(training, mode="last_layer")
+    cases = trainable_cases(folder, codes) if training.cases else []
     if parent is None:
         parent, training = _as_control(folder, codes, training) if control else (versions.current(), training)
     known = versions.array(parent, "labels") if parent else np.full(len(folder.names), UNANSWERED, dtype=np.int32)
     known = np.where(survey.drawn, UNANSWERED, known)
     codes = known if control else codes
+    known_cases = versions.cases(parent)
+    cases = [case for case in cases if case.id in known_cases or not control]
+    new_cases = sum(case.id not in known_cases for case in cases)
     signals = load_signals(folder, progress, parent)
     before = load_version(folder, parent, module, progress) if folder.settings.model else None
 
     with Material(folder, before, progress) as material:
         guarded = material.holdout_key()
         spent = _forget_what_ancestors_saw(folder, material, parent)
-        audit_notes = set_audit_aside(material, survey, signals, _learned(folder, parent), progress)
+        audit_notes = set_audit_aside(material, survey, signals, learned_by(folder, parent), progress)
         original = _original_scores(folder, material, parent, module, progress)
-        syllabus = plan_lessons(material, signals, codes, training, progress)
+        syllabus = plan_lessons(material, signals, codes, training, progress, cases)
         trained = train_round(material, before, syllabus, training, len(folder.classes), progress, watch)
         measured, predictions = _measure(
             folder, material, original, signals.probs if before is None else before, trained.network, progress
         )
+        robustness = measure_robustness(material, before, trained.network, progress)
         seen = material.signatures_of(np.flatnonzero(syllabus.use != UNUSED), syllabus.replayed)
         notes = [*_notes(syllabus, spent), *audit_notes, *material.unreadable_notes()]
     record = {
         "parent": parent,
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
         "kind": "model" if before else "head",
-        "control": bool(np.array_equal(codes, known)),
+        "control": bool(np.array_equal(codes, known)) and not new_cases,
         "settings": asdict(trained.training),
         "augmentations": trained.augmentations,
         "labels": int((codes >= 0).sum()),
         "new_labels": int(((codes >= 0) & (codes != known)).sum()),
+        "cases": len(cases),
+        "new_cases": new_cases,
         "images": syllabus.counts,
         "guarded": guarded,
         "holdout": measured,
+        "robustness": robustness,
         "curve": trained.curve,
         "seconds": round(time.perf_counter() - started, 1),
         "notes": notes,
     }
     progress("Saving the version", 0, 0)
     weights = weights_as_bytes(trained.network.module if isinstance(trained.network, Classifier) else trained.network)
-    return versions.add(record, weights, {"labels": codes, "use": syllabus.use}, seen, predictions)
+    arrays = {"labels": codes, "use": syllabus.use}
+    return versions.add(record, weights, arrays, seen, predictions, [case.id for case in cases])
 
 
 def _as_control(folder: ProjectFolder, codes: Ints, training: Training) -> tuple[int, Training]:
@@ -114,15 +126,6 @@ def _forget_what_ancestors_saw(folder: ProjectFolder, material: Material, parent
             seen.append(folder.versions.seen(parent))
         parent = record["parent"]
     return material.forget_seen(seen)
-
-
-def _learned(folder: ProjectFolder, version: int) -> Mask:
-    """The items whose labels this version, or one that it descends from, was trained on."""
-    learned = np.zeros(len(folder.names), dtype=bool)
-    while version:
-        learned |= folder.versions.array(version, "use") == WITH_LABEL
-        version = folder.versions.record(version)["parent"]
-    return learned
 
 
 def _original_scores(

@@ -1,0 +1,1 @@
+"""Making images that a model gets wrong: transformations, DeepXplore and attacks."""

@@ -1,0 +1,128 @@
+"""Adversarial attacks from foolbox and ART, made to survive rounding to an image file."""
+
+import os
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from failrank.generation.plan import BOUNDED_ATTACKS, Generation
+from failrank.generation.subject import Candidate, Generator, Json, Sources, has_changed, logits_of, with_gradients
+from failrank.generation.transformations import as_saved
+from failrank.models.classifier import Classifier
+from failrank.records import Floats, Ints
+from failrank.training.loop import seeded
+
+# foolbox imports GitPython for its model zoo, which would refuse to load on a machine without git.
+os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")
+
+# By method: foolbox's class, and its settings.
+_FOOLBOX: dict[str, tuple[str, Json]] = {
+    "fgsm": ("LinfFastGradientAttack", {}),
+    "bim": ("LinfBasicIterativeAttack", {"steps": 10, "rel_stepsize": 0.2}),
+    "pgd": ("LinfProjectedGradientDescentAttack", {"steps": 20, "rel_stepsize": 0.125}),
+    "deepfool": ("L2DeepFoolAttack", {"steps": 50, "candidates": 10, "overshoot": 0.02}),
+    "cw": ("L2CarliniWagnerAttack", {"steps": 100, "binary_search_steps": 5, "initial_const": 0.1, "confidence": 0.05}),
+}
+_NORMS = {"jsma": "l0", "deepfool": "l2", "cw": "l2"}
+# Rounding wipes out most of a minimal change, so it is stretched until the rounded image works.
+_STRETCHES = (1.0, 1.1, 1.25, 1.5, 2.0, 3.0, 5.0, 8.0, 12.0, 20.0)
+_CURVE_POINTS = 60
+
+
+def epsilon_levels(most: float) -> list[int]:
+    """In an image file's levels, doubling up to `most`. A share of a level could not be saved."""
+    top = int(round(255 * most, 1))
+    return sorted({top, *(2**power for power in range(top.bit_length()))})
+
+
+def distance(change: torch.Tensor, norm: str) -> float:
+    """Of one image, with pixels in [0, 1]. "l0" counts the pixels that changed."""
+    if norm == "l0":
+        return float((change.abs() > 0.5 / 255).any(dim=0).sum())
+    return float(change.norm() if norm == "l2" else change.abs().max())
+
+
+class Attack(Generator):
+    """`classifier` is a copy with frozen weights. `already_wrong` sources count against accuracy at every ε."""
+
+    def __init__(self, classifier: Classifier, plan: Generation, already_wrong: int = 0) -> None:
+        self._classifier, self._plan, self._already_wrong = classifier, plan, already_wrong
+        self._norm = _NORMS.get(plan.method, "linf")
+        self._needed: list[float] = []  # For each source, the least ε that worked.
+
+    def generate(self, sources: Sources) -> list[Candidate]:
+        found: dict[int, Candidate] = {}
+
+        def attempt(make: Callable[[Ints], torch.Tensor], parameters: Json) -> None:
+            """On the sources that still stand."""
+            left = np.array([place for place in range(len(sources)) if place not in found], dtype=np.int64)
+            if len(left) == 0:
+                return
+            images = as_saved(make(left).nan_to_num())
+            for index in np.flatnonzero(has_changed(logits_of(self._classifier, images), sources.classes[left])):
+                place, image = int(left[index]), images[index]
+                size = {"norm": self._norm, "distance": distance(image - sources.images[place], self._norm)}
+                found[place] = Candidate(place, image, parameters | size)
+
+        with seeded(int(sources.seeds[0])):
+            for make, parameters in self._attempts(sources):
+                attempt(make, parameters)
+        sizes = {place: each.parameters.get("epsilon", each.parameters["distance"]) for place, each in found.items()}
+        self._needed += [sizes.get(place, np.inf) for place in range(len(sources))]
+        return [found[place] for place in sorted(found)]
+
+    def _attempts(self, sources: Sources) -> list[tuple[Callable[[Ints], torch.Tensor], Json]]:
+        """Ways to change some of the sources, the least change first, each with its parameters."""
+        if self._plan.method == "jsma":
+            from failrank.generation.jsma import saliency_attack
+
+            def salient(theta: float, left: Ints) -> torch.Tensor:
+                return saliency_attack(self._classifier, sources.images[left], theta)
+
+            return [(partial(salient, theta), {"theta": theta}) for theta in (1.0, -1.0)]
+        settings = _FOOLBOX[self._plan.method][1]
+        if self._plan.method in BOUNDED_ATTACKS:
+            levels = [level / 255 for level in epsilon_levels(self._plan.epsilon)]
+            return [(partial(self._foolbox, sources, each), settings | {"epsilon": each}) for each in levels]
+        change = self._foolbox(sources, None, np.arange(len(sources))) - sources.images
+
+        def stretched(stretch: float, left: Ints) -> torch.Tensor:
+            return sources.images[left] + stretch * change[left]
+
+        return [(partial(stretched, stretch), settings | {"stretch": stretch}) for stretch in _STRETCHES]
+
+    def _foolbox(self, sources: Sources, epsilon: float | None, left: Ints) -> torch.Tensor:
+        import foolbox
+
+        name, settings = _FOOLBOX[self._plan.method]
+        model = foolbox.PyTorchModel(_Unplaced(self._classifier).eval(), (0, 1), "cpu")
+        images, classes = sources.images[left].contiguous(), torch.from_numpy(sources.classes[left]).long()
+        bound = {} if epsilon is None else {"epsilon": epsilon}
+        run: Any = partial(getattr(foolbox.attacks, name)(**settings).run, model, images, classes, **bound)
+        result: torch.Tensor = with_gradients(self._classifier, run, images)
+        return result.detach()
+
+    def figures(self) -> Json:
+        needed = np.array(self._needed)
+        steps: Floats = np.array(epsilon_levels(self._plan.epsilon)) / 255
+        if self._plan.method not in BOUNDED_ATTACKS:
+            sizes = needed[np.isfinite(needed)]
+            shares = np.linspace(0, 1, _CURVE_POINTS)
+            steps = np.unique(np.quantile(sizes, shares, method="higher")) if len(sizes) else sizes
+        epsilons = [0.0, *steps.tolist()]
+        accuracy = [float((needed > each).sum() / (len(needed) + self._already_wrong)) for each in epsilons]
+        return {"norm": self._norm, "epsilon": epsilons, "accuracy": accuracy}
+
+
+class _Unplaced(torch.nn.Module):
+    """Shows foolbox no weights, as it would move them off the device that the classifier has chosen."""
+
+    def __init__(self, classifier: Classifier) -> None:
+        super().__init__()
+        self._logits = classifier.forward
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        return self._logits(images)

@@ -1,0 +1,175 @@
+"""DeepXplore (Pei et al., SOSP 2017): gradient ascent on the models' disagreement, plus neuron coverage."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from failrank.generation.plan import CONSTRAINTS
+from failrank.generation.subject import (
+    Candidate,
+    Generator,
+    Json,
+    Sources,
+    active_among,
+    has_changed,
+    with_gradients,
+)
+from failrank.generation.transformations import as_saved
+from failrank.models.classifier import Classifier
+from failrank.models.neurons import neurons_and_logits
+from failrank.records import Ints, Mask
+
+# The paper's λ1 and λ2.
+_OWN_WEIGHT, _COVERAGE_WEIGHT = 1.0, 0.1
+_MOST_STEPS = 40
+# Lighting ends 80 levels from the source, and forty specks cover a seventh of it at most.
+_LIGHT_STEP, _PATCH_STEP, _DIRT_STEP = 2 / 255, 10 / 255, 0.6
+_PATCH_SIDE, _SPECK_SIDE, _SPECKS_TRIED = 1 / 4, 1 / 17, 8
+
+
+class Member:
+    """A model that takes part, with its neurons that the run has activated. `size` is its input's height and width."""
+
+    def __init__(self, name: str, classifier: Classifier, size: Sequence[int]) -> None:
+        self.name, self.classifier, self._size = name, classifier, list(size)
+        self.covered: Mask | None = None
+        self.covered_by_sources: Mask | None = None
+
+    def look(self, images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, Mask]:
+        """The logits, each neuron's output on its layer's scale, and which are active."""
+        if list(images.shape[2:]) != self._size:
+            images = functional.interpolate(images, self._size, mode="bilinear", antialias=True)
+        *layers, logits = with_gradients(self.classifier, partial(neurons_and_logits, self.classifier, images), images)
+        scaled = [layer / (layer.amax(1, True) - layer.amin(1, True)).detach().clamp_min(1e-6) for layer in layers]
+        return logits, torch.cat([images.new_zeros(len(images), 0), *scaled], dim=1), active_among(layers, len(images))
+
+    def cover(self, active: Mask, by_sources: bool = False) -> None:
+        if active.size:
+            self.covered = _union(self.covered, active)
+            self.covered_by_sources = _union(self.covered_by_sources, active) if by_sources else self.covered_by_sources
+
+
+class DeepXplore(Generator):
+    """The first member is the one under test. A case makes it leave a class that another member keeps."""
+
+    def __init__(self, members: Sequence[Member]) -> None:
+        self._members, self._tried, self._disputed = members, 0, 0
+        self._found = dict.fromkeys(CONSTRAINTS, 0)
+
+    def generate(self, sources: Sources) -> list[Candidate]:
+        agreed, inactive = np.ones(len(sources), dtype=bool), []
+        for member in self._members:
+            logits, _, active = member.look(sources.images)
+            member.cover(active, by_sources=True)
+            agreed &= logits.argmax(dim=1).numpy() == sources.classes
+            inactive.append(~active)
+        self._tried, self._disputed = self._tried + len(sources), self._disputed + int((~agreed).sum())
+        return [candidate for name in CONSTRAINTS for candidate in self._ascend(sources, name, inactive)]
+
+    def _ascend(self, sources: Sources, constraint: str, inactive: list[Mask]) -> list[Candidate]:
+        randoms = [np.random.default_rng([seed, CONSTRAINTS.index(constraint)]) for seed in sources.seeds.tolist()]
+        neurons = [_wanted_neurons(member, off, randoms) for member, off in zip(self._members, inactive, strict=True)]
+        limits = [_Constraint(constraint, sources.images.shape[2:], random) for random in randoms]
+        images, left, found = sources.images.clone(), np.arange(len(sources)), []
+        for step in range(_MOST_STEPS + 1):
+            classes, batch = sources.classes[left], as_saved(images[left]).requires_grad_()
+            with torch.enable_grad():
+                looks = [member.look(batch) for member in self._members]
+                objective = _objective(looks, classes, [wanted[left] for wanted in neurons])
+            votes = np.array([logits.argmax(dim=1).numpy() for logits, _, _ in looks[1:]])
+            done = has_changed(looks[0][0].detach(), classes) & (votes == classes).any(axis=0)
+            for place in np.flatnonzero(done):
+                keeping = [
+                    m.name for m, vote in zip(self._members[1:], votes[:, place], strict=True) if vote == classes[place]
+                ]
+                parameters = {"constraint": constraint, "iterations": step, "unmoved": keeping}
+                found.append(Candidate(int(left[place]), batch[place].detach(), parameters))
+            for member, (_, _, active) in zip(self._members, looks, strict=True):
+                member.cover(active[done])
+            if done.all() or step == _MOST_STEPS:
+                break
+            gradients, left = torch.autograd.grad(objective, batch)[0][~done].nan_to_num(), left[~done]
+            for row, gradient in zip(left.tolist(), gradients, strict=True):
+                limits[row].step(images[row], gradient)
+        self._found[constraint] += len(found)
+        return found
+
+    def figures(self) -> Json:
+        return {
+            "disputed": self._disputed,
+            "constraints": {name: count / self._tried for name, count in self._found.items()},
+            "models": [
+                {
+                    "name": member.name,
+                    "sources": _share(member.covered_by_sources),
+                    "with_cases": _share(member.covered),
+                }
+                for member in self._members
+            ],
+        }
+
+
+def _objective(
+    looks: list[tuple[torch.Tensor, torch.Tensor, Mask]], classes: Ints, neurons: list[Ints]
+) -> torch.Tensor:
+    rows = np.arange(len(classes))
+    # In double precision, or a confident model's probability would have no gradient.
+    own, *others = (logits.double().softmax(dim=1)[rows, classes].sum() for logits, _, _ in looks)
+    raised = (
+        outputs[rows, wanted].sum()
+        for (_, outputs, _), wanted in zip(looks, neurons, strict=True)
+        if outputs.numel() and wanted.min() >= 0
+    )
+    total: torch.Tensor = sum(others) - _OWN_WEIGHT * own + _COVERAGE_WEIGHT * sum(raised)
+    return total
+
+
+def _wanted_neurons(member: Member, inactive: Mask, randoms: list[np.random.Generator]) -> Ints:
+    """For each source, one that the run has not activated or, failing that, one that the source does not."""
+    if member.covered is None or inactive.size == 0:
+        return np.full(len(randoms), -1)
+    never = np.flatnonzero(~member.covered)
+    return np.array(
+        [
+            random.choice(never if len(never) else np.flatnonzero(off))
+            for random, off in zip(randoms, inactive, strict=True)
+        ]
+    )
+
+
+class _Constraint:
+    """What one image may undergo: all pixels alike, one rectangle freely, or tiny rectangles darker."""
+
+    def __init__(self, name: str, size: Sequence[int], random: np.random.Generator) -> None:
+        self._name, self._size, self._random = name, size, random
+        self._patch, self._light = self._box(_PATCH_SIDE), 0.0
+
+    def step(self, image: torch.Tensor, gradient: torch.Tensor) -> None:
+        """In place."""
+        if self._name == "lighting":
+            # With one thing to vary, plain ascent stalls on the first bump. So it keeps its first direction.
+            self._light = self._light or _LIGHT_STEP * float(gradient.mean().sign())
+            image += self._light
+        elif self._name == "occlusion":
+            image[self._patch] = (image[self._patch] + _PATCH_STEP * gradient[self._patch].sign()).clamp(0, 1)
+        else:
+            specks = [self._box(_SPECK_SIDE) for _ in range(_SPECKS_TRIED)]
+            gains = [-float((gradient[speck] * image[speck]).sum()) for speck in specks]
+            if max(gains) > 0:
+                image[specks[int(np.argmax(gains))]] *= 1 - _DIRT_STEP
+
+    def _box(self, share: float) -> tuple[slice, ...]:
+        sides = [max(round(side * share), 1) for side in self._size]
+        starts = [self._random.integers(whole - side + 1) for whole, side in zip(self._size, sides, strict=True)]
+        return slice(None), *(slice(start, start + side) for start, side in zip(starts, sides, strict=True))
+
+
+def _union(covered: Mask | None, active: Mask) -> Mask:
+    return np.asarray(active.any(axis=0) if covered is None else covered | active.any(axis=0))
+
+
+def _share(covered: Mask | None) -> float | None:
+    return None if covered is None else float(covered.mean())

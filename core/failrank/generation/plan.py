@@ -1,0 +1,59 @@
+"""The methods of generating cases, and a run's settings. Does not import torch."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Literal, get_args
+
+from failrank.errors import FailrankError
+from failrank.records import check_whole
+
+Origin = Literal["pool", "train", "holdout"]
+ORIGINS: tuple[Origin, ...] = get_args(Origin)
+
+BOUNDED_ATTACKS = ("fgsm", "bim", "pgd")
+ATTACKS = (*BOUNDED_ATTACKS, "jsma", "deepfool", "cw")
+METHODS = ("deeptest", "deepxplore", *ATTACKS)
+TRANSFORMATIONS = ("brightness", "contrast", "translation", "scale", "shear", "rotation", "blur", "fog", "rain")
+SEVERITIES = (1, 2, 3, 4, 5)
+CONSTRAINTS = ("lighting", "occlusion", "dirt")
+
+MOST_SOURCES, MOST_KEPT, MOST_CALLS, MOST_SEED = 100_000, 50, 1000, 2**32 - 1
+USUAL_EPSILON = 16 / 255
+# By whether the model's input is over 64 px.
+USUAL_SOURCES = {False: 100, True: 16}
+
+
+@dataclass(frozen=True)
+class Generation:
+    method: str = "deeptest"
+    seeds: int | None = None  # how many source images
+    source: Origin = "pool"
+    seed: int = 0
+    transformations: tuple[str, ...] = TRANSFORMATIONS
+    calls: int = 30  # of the model, for each source, in DeepTest's search
+    keep: int = 3  # of DeepTest's failures, for each source
+    epsilon: float = USUAL_EPSILON
+    against: tuple[str, ...] = ()  # DeepXplore's other models; none for all
+
+    def __post_init__(self) -> None:
+        for name, choices in (("method", METHODS), ("source", ORIGINS)):
+            if getattr(self, name) not in choices:
+                raise FailrankError(f"{name}: must be one of {', '.join(choices)}, not {getattr(self, name)!r}")
+        if self.seeds is not None:
+            check_whole("seeds", self.seeds, 1, MOST_SOURCES)
+        for name, least, most in (("seed", 0, MOST_SEED), ("calls", 0, MOST_CALLS), ("keep", 1, MOST_KEPT)):
+            check_whole(name, getattr(self, name), least, most)
+        epsilon: object = self.epsilon
+        if not (isinstance(epsilon, Real) and 1 <= round(255 * float(epsilon), 1) <= 255):
+            raise FailrankError(f"epsilon: must be from 1/255, an image file's least step, to 1, not {epsilon!r}")
+        names = _names(self.transformations)
+        if unknown := [name for name in names or [""] if name not in TRANSFORMATIONS]:
+            raise FailrankError(f"transformations: choose from {', '.join(TRANSFORMATIONS)}, not {unknown[0]!r}")
+        plain = {name: int(getattr(self, name)) for name in ("seed", "calls", "keep")}
+        vars(self).update(plain, seeds=self.seeds and int(self.seeds), epsilon=float(self.epsilon))
+        vars(self).update(transformations=names, against=_names(self.against))
+
+
+def _names(given: Any) -> tuple[str, ...]:
+    several = hasattr(given, "__iter__") and not isinstance(given, str)
+    return tuple(dict.fromkeys(map(str, given if several else [given])))

@@ -1,0 +1,165 @@
+"""Metamorphic relations: a change of the input, and what is then expected of the output."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+
+from failrank.errors import FailrankError, cause_of
+from failrank.generation.plan import MOST_SEED, SEVERITIES, TRANSFORMATIONS
+from failrank.generation.transformations import Step, as_saved, transformed
+from failrank.models.classifier import class_scores
+from failrank.models.placement import device_of
+from failrank.records import Floats, Mask, check_whole
+from failrank.training.loop import seeded
+
+Transform = Callable[[torch.Tensor], torch.Tensor]
+# The outputs before and after, and the targets if there are any, to where the relation holds.
+Expectation = Callable[[Floats, Floats, Floats | None], Any]
+
+
+def transformation(name: str, severity: int = 3) -> Transform:
+    """One of DeepTest's nine, at a severity from 1 to 5. Its chance comes from torch's generator."""
+    if name not in TRANSFORMATIONS:
+        raise FailrankError(f"transformation: choose from {', '.join(TRANSFORMATIONS)}, not {name!r}")
+    check_whole("severity", severity, min(SEVERITIES), max(SEVERITIES))
+    return partial(_transform, name, int(severity))
+
+
+def _transform(name: str, severity: int, images: torch.Tensor) -> torch.Tensor:
+    batch = _as_batch(images)
+    chains = [[Step(name, severity, seed)] for seed in torch.randint(2**31, (len(batch),)).tolist()]
+    changed = transformed(batch.expand(-1, 3, -1, -1), chains)
+    changed = changed if batch.shape[1] == 3 else as_saved(changed.mean(dim=1, keepdim=True))
+    return changed.to(images.device) if isinstance(images, torch.Tensor) else changed
+
+
+def same_class(before: Floats, after: Floats, targets: Floats | None = None) -> Mask:
+    """The highest score stays with the same class."""
+    if before.ndim != 2 or before.shape[1] < 2:
+        raise FailrankError(
+            f"same_class: needs a score for each class, not outputs shaped {before.shape}; see within_mse"
+        )
+    return np.asarray((before.argmax(axis=1) == after.argmax(axis=1)) & ~np.isnan(after).any(axis=1))
+
+
+def within_mse(factor: float = 5.0, mse: float | None = None) -> Expectation:
+    """DeepTest's relation for regression: (target - output after)² ≤ `factor` × `mse`.
+
+    By default `mse` is the model's own on the unchanged images. Give one to hold several models to the same bound.
+    """
+    for name, value in (("factor", factor), ("mse", 1 if mse is None else mse)):
+        if not (isinstance(value, Real) and 0 <= float(value) < math.inf):
+            raise FailrankError(f"{name}: must be a number, zero or more, not {value!r}")
+
+    def holds(before: Floats, after: Floats, targets: Floats | None) -> Mask:
+        if targets is None or targets.size != before.size or not np.isfinite(targets).all():
+            raise FailrankError(f"within_mse: needs finite targets shaped like the outputs, {before.shape}")
+        old, new = (
+            np.square(each - targets.reshape(each.shape)).reshape(len(each), -1).mean(axis=1)
+            for each in (before, after)
+        )
+        return np.asarray(new <= factor * (old.mean() if mse is None else mse))
+
+    return holds
+
+
+@dataclass(frozen=True)
+class RelationResult:
+    """Each array has one entry for each image."""
+
+    violated: Mask
+    before: Floats
+    after: Floats
+    images: torch.Tensor  # after the transformation, as an image file would hold them
+
+    @property
+    def rate(self) -> float:
+        return float(self.violated.mean())
+
+
+@dataclass(frozen=True)
+class Relation:
+    """`transform` takes and gives floats in [0, 1], shaped (N, 3, H, W). `expect` says where the relation holds."""
+
+    transform: Transform
+    expect: Expectation = same_class
+
+    def __post_init__(self) -> None:
+        for name in ("transform", "expect"):
+            if not callable(getattr(self, name)):
+                raise FailrankError(f"{name}: must be a function, not {getattr(self, name)!r}")
+
+    def check(self, model: Any, images: Any, targets: Any = None, *, seed: int = 0, batch: int = 64) -> RelationResult:
+        """Run `model` before and after. `images` are such floats, or PIL images of one size."""
+        check_whole("seed", seed, 0, MOST_SEED)
+        check_whole("batch", batch, 1)
+        sources = _as_batch(images)
+        with seeded(int(seed)):
+            changed = torch.cat([self._changed(part) for part in sources.split(batch)])
+            before, after = (_outputs(model, each, batch) for each in (sources, changed))
+        holds = np.asarray(self.expect(before, after, None if targets is None else _as_numbers("targets", targets)))
+        if holds.dtype != bool or holds.size != len(sources):
+            raise FailrankError(
+                f"expect: must give True or False for each image, not {holds.dtype} shaped {holds.shape}"
+            )
+        return RelationResult(~holds.reshape(-1), before, after, changed)
+
+    def _changed(self, images: torch.Tensor) -> torch.Tensor:
+        changed: object = self.transform(images.clone())
+        if not (isinstance(changed, torch.Tensor) and changed.ndim == 4 and len(changed) == len(images)):
+            raise FailrankError("transform: must give a tensor with one image for each that it takes")
+        return as_saved(changed.detach().cpu().float())
+
+
+def _as_batch(images: Any) -> torch.Tensor:
+    if isinstance(images, Sequence) and images and all(isinstance(image, Image.Image) for image in images):
+        if len({image.size for image in images}) > 1:
+            raise FailrankError("images: must all have one size")
+        return (
+            torch.from_numpy(np.stack([image.convert("RGB") for image in images])).permute(0, 3, 1, 2).contiguous()
+            / 255
+        )
+    batch = torch.tensor(_as_numbers("images", images), dtype=torch.float32)
+    if batch.ndim != 4 or batch.shape[1] not in (1, 3) or batch.numel() == 0:
+        raise FailrankError(f"images: must be shaped (N, 3, H, W) or (N, 1, H, W), not {tuple(batch.shape)}")
+    if not (batch.min() >= -1e-4 and batch.max() <= 1 + 1e-4):
+        raise FailrankError("images: must be floats in [0, 1]; normalise them inside the model")
+    return batch
+
+
+def _as_numbers(name: str, values: Any) -> Floats:
+    try:
+        array = np.asarray(values.detach().cpu().float() if isinstance(values, torch.Tensor) else values)
+        return array if array.dtype.kind == "f" else array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise FailrankError(f"{name}: must be an array of numbers: {cause_of(error)}") from error
+
+
+def _outputs(model: Any, images: torch.Tensor, batch: int) -> Floats:
+    if not callable(model):
+        raise FailrankError(f"model: must be a torch module or a function, not {type(model).__name__}")
+    is_module = isinstance(model, torch.nn.Module)
+    training = [layer for layer in model.modules() if layer.training] if is_module else []
+    try:
+        for layer in training:
+            layer.training = False
+        with torch.no_grad():
+            parts = (part.to(device_of(model) if is_module else "cpu", copy=True) for part in images.split(batch))
+            outputs = np.concatenate([np.atleast_1d(_as_numbers("model", _scores(model(part)))) for part in parts])
+    finally:
+        for layer in training:
+            layer.training = True
+    if len(outputs) != len(images):
+        raise FailrankError(f"model: gave {len(outputs):,} outputs for {len(images):,} images")
+    return outputs
+
+
+def _scores(outputs: Any) -> Any:
+    return outputs if isinstance(outputs, list) else class_scores(outputs)

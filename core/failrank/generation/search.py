@@ -1,0 +1,102 @@
+"""DeepTest's greedy search over stacked transformations, and random stacking to compare it with."""
+
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from failrank.generation.subject import Sources, has_changed, observe
+from failrank.generation.transformations import Step, transformed
+from failrank.models.classifier import Classifier
+from failrank.records import Floats, Mask
+
+Chain = tuple[Step, ...]
+
+# More, or stronger, and few results would still show their class.
+LONGEST_CHAIN, _MOST_SEVERE = 3, 3
+_PATIENCE = 3
+
+
+class Stacker(ABC):
+    """Proposes chains for one source, each of different transformations."""
+
+    def __init__(self, names: Sequence[str], seed: int) -> None:
+        self._names, self._random = names, np.random.default_rng([seed, 1])
+
+    @abstractmethod
+    def propose(self) -> Chain: ...
+
+    @abstractmethod
+    def learn(self, chain: Chain, covered_more: bool) -> None: ...
+
+    def _extended(self, chain: Chain, length: int, wanted: str | None = None) -> Chain:
+        while len(chain) < min(length, len(self._names)):
+            unused = [name for name in self._names if name not in {step.name for step in chain}]
+            name = wanted if wanted is not None and wanted in unused else unused[self._random.integers(len(unused))]
+            chain += (Step(name, int(self._random.integers(_MOST_SEVERE)) + 1, int(self._random.integers(2**31))),)
+        return chain
+
+
+class RandomStacker(Stacker):
+    def __init__(self, names: Sequence[str], seed: int, lengths: Sequence[int] = (2, LONGEST_CHAIN)) -> None:
+        super().__init__(names, seed)
+        self._lengths = lengths
+
+    def propose(self) -> Chain:
+        return self._extended((), int(self._random.choice(self._lengths)))
+
+    def learn(self, chain: Chain, covered_more: bool) -> None:
+        return
+
+
+class GuidedStacker(Stacker):
+    """The paper's algorithm 1: build on an image that raised coverage, with the transformations that did so."""
+
+    def __init__(self, names: Sequence[str], seed: int) -> None:
+        super().__init__(names, seed)
+        self._parent: Chain = ()
+        self._useful: deque[str] = deque()
+        self._failed = 0
+
+    def propose(self) -> Chain:
+        wanted = self._useful.popleft() if self._useful else None
+        return self._extended(self._parent, max(len(self._parent) + 1, 2), wanted)
+
+    def learn(self, chain: Chain, covered_more: bool) -> None:
+        if covered_more:
+            self._useful.extend(step.name for step in chain[len(self._parent) :])
+            self._failed = 0
+            if len(chain) < min(LONGEST_CHAIN, len(self._names)):
+                self._parent = chain
+        elif (failed := self._failed + 1) < _PATIENCE:
+            self._failed = failed
+        else:
+            self._parent, self._failed = (), 0
+
+
+@dataclass(frozen=True)
+class Search:
+    failures: list[list[Chain]]  # for each source
+    own: Floats  # (calls + 1, N): how many neurons each source and its results have activated so far
+    joint: Mask  # (calls + 1, neurons): those that any has
+    steps: int  # in all the chains that were tried
+
+
+def search(classifier: Classifier, sources: Sources, stackers: Sequence[Stacker], calls: int) -> Search:
+    """Coverage is each source's own: over a whole set it is soon complete, and then guides nothing."""
+    covered = observe(classifier, sources.images)[1]
+    own, joint, steps = [covered.sum(axis=1)], [covered.any(axis=0)], 0
+    failures: list[list[Chain]] = [[] for _ in stackers]
+    for _ in range(calls):
+        chains = [stacker.propose() for stacker in stackers]
+        logits, active = observe(classifier, transformed(sources.images, chains))
+        for stacker, chain, more in zip(stackers, chains, (active & ~covered).any(axis=1), strict=True):
+            stacker.learn(chain, bool(more))
+        for place in np.flatnonzero(has_changed(logits, sources.classes)):
+            failures[place].append(chains[place])
+        covered, steps = covered | active, steps + sum(map(len, chains))
+        own.append(covered.sum(axis=1))
+        joint.append(covered.any(axis=0))
+    return Search(failures, np.array(own), np.array(joint), steps)

@@ -1,0 +1,82 @@
+"""The model under test, as the generators ask it, and what they hand back."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+
+from failrank.errors import FailrankError
+from failrank.models.classifier import Classifier
+from failrank.models.neurons import neurons_and_logits
+from failrank.ranking.coverage import active_neurons
+from failrank.records import Ints, Mask
+
+Json = dict[str, Any]
+Result = TypeVar("Result")
+
+# A closer call could go the other way in another batch, or on another machine.
+_LEAST_LEAD = 1e-3
+
+
+@dataclass(frozen=True)
+class Sources:
+    """A batch of images to start from."""
+
+    images: torch.Tensor  # (N, 3, H, W)
+    classes: Ints  # the model's predictions for them
+    seeds: Ints  # one each, for all that is random about its cases
+
+    def __len__(self) -> int:
+        return len(self.classes)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """An image that changes its source's prediction in memory. It is a failure once its file does too."""
+
+    place: int  # of the source, in its batch
+    image: torch.Tensor
+    parameters: Json
+
+
+class Generator(ABC):
+    """Takes sources a batch at a time, and keeps its figures across them."""
+
+    @abstractmethod
+    def generate(self, sources: Sources) -> list[Candidate]: ...
+
+    @abstractmethod
+    def figures(self) -> Json: ...
+
+
+def has_changed(logits: torch.Tensor, classes: Ints) -> Mask:
+    own = logits[np.arange(len(logits)), classes]
+    return np.asarray(logits.max(dim=1).values - own > _LEAST_LEAD)
+
+
+def logits_of(classifier: Classifier, images: torch.Tensor) -> torch.Tensor:
+    return _finite(classifier, classifier.run(classifier, images))
+
+
+def observe(classifier: Classifier, images: torch.Tensor) -> tuple[torch.Tensor, Mask]:
+    """The logits, and which neurons are active, (N, neurons). A model that hides its layers has none."""
+    *layers, logits = classifier.rows(partial(neurons_and_logits, classifier), images, mixed=False)
+    return _finite(classifier, logits), active_among(layers, len(images))
+
+
+def active_among(layers: list[torch.Tensor], count: int) -> Mask:
+    return active_neurons([layer.detach().numpy() for layer in layers]) if layers else np.zeros((count, 0), dtype=bool)
+
+
+def with_gradients(classifier: Classifier, work: Callable[[], Result], images: torch.Tensor) -> Result:
+    return classifier.attempt(torch.enable_grad()(work), images)
+
+
+def _finite(classifier: Classifier, logits: torch.Tensor) -> torch.Tensor:
+    if logits.isnan().any():
+        raise FailrankError(f"{classifier.name}: computed NaN")
+    return logits

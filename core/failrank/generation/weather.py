@@ -1,0 +1,58 @@
+"""Fog and rain. Sizes are shares of the image, so a scene looks the same at any resolution."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from PIL import Image, ImageDraw
+from torch.nn import functional
+
+_FOG_COLOUR, _RAIN_COLOUR = (0.80, 0.82, 0.84), (0.86, 0.89, 0.94)
+_OCTAVES = (2, 4, 8, 16)
+# From far to near: streaks in a square image at full density, their length and width, and their opacity.
+_RAIN_LAYERS = ((260, 0.06, 0.003, 0.40), (90, 0.12, 0.005, 0.60), (22, 0.24, 0.008, 0.85))
+_LEAST_CANVAS = 192
+
+
+def fog(images: torch.Tensor, density: torch.Tensor, seeds: Sequence[int]) -> torch.Tensor:
+    """Koschmieder's law, with banks of fractal noise. The top of a picture is taken to be farther away."""
+    height, width = images.shape[2:]
+    randoms = [np.random.default_rng([seed, 1]) for seed in seeds]
+    banks = torch.zeros(len(images), 1, height, width)
+    for cells in _OCTAVES:
+        shape = (1, cells + 1, math.ceil(cells * width / height / 1.5) + 1)  # Banks are wider than they are tall.
+        noise = torch.tensor(np.array([random.uniform(-1, 1, shape) for random in randoms]), dtype=torch.float32)
+        banks += functional.interpolate(noise, (height, width), mode="bicubic", align_corners=True) / cells
+    depth = torch.linspace(1.25, 0.7, height).view(-1, 1) * (1 + 0.75 * banks).clamp_min(0.15)
+    clear = torch.exp(-density.view(-1, 1, 1, 1) * depth)
+    return images * clear + _colour(_FOG_COLOUR) * (1 - clear)
+
+
+def rain(images: torch.Tensor, density: torch.Tensor, seeds: Sequence[int]) -> torch.Tensor:
+    """Overcast light, and wind-slanted streaks at three distances."""
+    height, width = images.shape[2:]
+    layers = [_streaks(height, width, heaviness, seed) for heaviness, seed in zip(density.tolist(), seeds, strict=True)]
+    streaks, heavy = torch.from_numpy(np.array(layers))[:, None] / 255, density.view(-1, 1, 1, 1)
+    dull = torch.lerp(images, images.mean(dim=1, keepdim=True), 0.3 * heavy) * (1 - 0.35 * heavy) + 0.06 * heavy
+    return torch.lerp(dull, _colour(_RAIN_COLOUR), streaks)
+
+
+def _streaks(height: int, width: int, density: float, seed: int) -> np.ndarray:
+    # Drawn larger and reduced, which smooths the lines.
+    random, zoom = np.random.default_rng([seed, 2]), max(math.ceil(_LEAST_CANVAS / min(height, width)), 2)
+    canvas = Image.new("L", (width * zoom, height * zoom))
+    pen, side, wind = ImageDraw.Draw(canvas), min(canvas.size), random.uniform(-0.35, 0.35)
+    for full_count, length, thickness, opacity in _RAIN_LAYERS:
+        count = math.ceil(full_count * density * max(canvas.size) / side)
+        middles = random.uniform(size=(count, 2)) * canvas.size
+        slant = wind + random.normal(0, 0.03, count)
+        reach = np.column_stack([np.sin(slant), np.cos(slant)]) * side * length * random.uniform(0.3, 0.7, (count, 1))
+        shades = 255 * opacity * random.uniform(0.4, 1, count)
+        for ends, shade in zip(np.hstack([middles - reach, middles + reach]).tolist(), shades.tolist(), strict=True):
+            pen.line(ends, round(shade), max(round(side * thickness), 1))
+    return np.asarray(canvas.reduce(zoom))
+
+
+def _colour(values: Sequence[float]) -> torch.Tensor:
+    return torch.tensor(values).view(3, 1, 1)

@@ -1,0 +1,30 @@
+"""Accepted cases as a lesson. A case may be trained on only if its source may."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from failrank.jobs.retraining.material import Material
+from failrank.records import Ints, Progress
+from failrank.store.cases import Case
+from failrank.training.loop import Lesson
+
+
+def case_lesson(
+    material: Material, cases: Sequence[Case], codes: Ints, labeled: Ints, progress: Progress
+) -> tuple[Lesson, Ints]:
+    """The lesson, without draws yet, and its sources' rows in the training set. `labeled` are the pool's that may."""
+    admissible = set(labeled.tolist())
+    labels = {case.id: int(codes[case.row]) for case in cases if case.row is not None and case.row in admissible}
+    sources: Ints = np.empty(0, dtype=np.int64)
+    if (train := material.train) and (wanted := {case.source for case in cases if case.origin == "train"}):
+        rows = np.flatnonzero([name in wanted for name in train.names])
+        sources = material.admit(train, rows, "Reading the training set", progress)[0]
+        by_content = {(train.names[row], train.digests[train.names[row]]): row for row in sources.tolist()}
+        found = ((case, by_content.get((case.source, case.digest))) for case in cases if case.origin == "train")
+        labels |= {case.id: int(material.train_classes[row]) for case, row in found if row is not None}
+    if not (kept := [case for case in cases if case.id in labels]):
+        return Lesson(material.pool_inputs, sources[:0], sources[:0], 0), sources[:0]
+    bank = material.open_cases([case.name for case in kept])
+    rows = material.admit(bank, np.arange(len(kept)), "Reading the generated cases", progress)[0]
+    return Lesson(bank.inputs, rows, np.array([labels[case.id] for case in kept])[rows], 0), sources

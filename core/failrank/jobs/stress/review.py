@@ -1,0 +1,76 @@
+"""Cases as they stand now: whose label they inherit, whether they may be trained on, and deciding on them."""
+
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from failrank.errors import FailrankError
+from failrank.evaluation.audit_sample import drawn_mask
+from failrank.records import UNANSWERED, Ints
+from failrank.store.cases import Case, Decision
+from failrank.store.folder import ProjectFolder
+
+Json = dict[str, Any]
+
+_DECISIONS: dict[bool | None, Decision] = {True: "accepted", False: "rejected", None: "pending"}
+UNLABELED_SOURCE = "its source has no label"
+
+
+def trainable_cases(folder: ProjectFolder, codes: Ints) -> list[Case]:
+    """The accepted ones that nothing bars. A round also looks for near-duplicates of the holdout among them."""
+    cases = folder.cases.select(decision="accepted")
+    return [case for case, reason in zip(cases, _barred(folder, cases, codes), strict=True) if reason is None]
+
+
+def _barred(folder: ProjectFolder, cases: Sequence[Case], codes: Ints) -> list[str | None]:
+    if not cases:
+        return []
+    drawn, usable = drawn_mask(folder.audits.all(), len(codes)), folder.usable()
+
+    def reason(case: Case) -> str | None:
+        if case.row is None:
+            return "it was made from a holdout image" if case.origin == "holdout" else None
+        if case.row >= len(codes) or not usable[case.row]:
+            return "its source has left the pool"
+        if drawn[case.row]:
+            return "it was made from an audit image"
+        return None if codes[case.row] >= 0 else UNLABELED_SOURCE
+
+    return [reason(case) for case in cases]
+
+
+def described(folder: ProjectFolder, cases: Sequence[Case], codes: Ints) -> list[Json]:
+    methods = {run["run"]: run["method"] for run in folder.cases.runs()}
+
+    def as_json(case: Case, barred: str | None) -> Json:
+        row = case.row if case.row is not None and case.row < len(codes) else None
+        label = (UNANSWERED if case.label is None else case.label) if row is None else int(codes[row])
+        return {
+            "id": case.id,
+            "run": case.run,
+            "method": methods.get(case.run),
+            "source": case.source if row is None or folder.removed[row] else folder.names[row],
+            "origin": case.origin,
+            "path": str(folder.cases.path / case.name),
+            "source_path": str(folder.cases.path / str(case.run) / case.source_file),
+            "label": folder.classes[label] if label >= 0 else None,
+            "before": folder.classes[case.before],
+            "predicted": folder.classes[case.after],
+            "parameters": case.parameters,
+            "seed": case.seed,
+            "decision": case.decision,
+            "barred": barred,
+        }
+
+    return [as_json(case, barred) for case, barred in zip(cases, _barred(folder, cases, codes), strict=True)]
+
+
+def decide(folder: ProjectFolder, decisions: Mapping[int, bool | None], annotator: str) -> None:
+    if not hasattr(decisions, "items"):
+        raise FailrankError(f"decisions: needs a dict of a case's id to True, False or None, not {decisions!r:.60}")
+    for number, accepted in decisions.items():
+        if not isinstance(number, Integral) or not isinstance(accepted, bool | np.bool_ | None):
+            raise FailrankError(f"decisions: needs a case's id with True, False or None, not {number!r}: {accepted!r}")
+    folder.cases.decide({int(number): _DECISIONS[accepted] for number, accepted in decisions.items()}, annotator)

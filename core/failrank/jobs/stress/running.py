@@ -1,0 +1,162 @@
+"""One run: generate from the version in use, keep what still fails once it is saved, and store it. Imports torch."""
+
+import time
+from contextlib import closing
+from dataclasses import asdict
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from failrank.errors import FailrankError
+from failrank.generation.attacks import Attack
+from failrank.generation.deeptest import DeepTest
+from failrank.generation.deepxplore import DeepXplore, Member
+from failrank.generation.framing import Frame
+from failrank.generation.plan import Generation
+from failrank.generation.spread import evenness
+from failrank.generation.subject import Candidate, Generator, Json, Sources, has_changed, logits_of
+from failrank.images.decode import read_image
+from failrank.jobs.committee import load_voter
+from failrank.jobs.indexing import sample_images
+from failrank.jobs.model_access import load_version, pool_root
+from failrank.jobs.stress.naturalness import measure_distance
+from failrank.jobs.stress.obstacles import check_can_generate, rivals
+from failrank.jobs.stress.source_images import SourceImages, choose_sources, labeled_origin, open_bank
+from failrank.models.classifier import Classifier
+from failrank.records import Ints, Progress
+from failrank.store.cases import Case
+from failrank.store.draft_folders import draft_folder
+from failrank.store.folder import ProjectFolder
+from failrank.training import layers
+from failrank.training.loop import seeded
+from failrank.training.obstacles import no_gradients
+
+# Sources at once, by whether inputs are large. A few batches give a progress bar something to show.
+_BATCHES = {False: (25, 200), True: (2, 8)}
+_WANTED_BATCHES = 8
+
+
+def generate(folder: ProjectFolder, plan: Generation, progress: Progress, module: object = None) -> int:
+    """Returns the run's number."""
+    started, version = time.perf_counter(), folder.versions.current()
+    check_can_generate(folder, plan, module)
+    classifier = load_version(folder, version, module, progress)
+    root, names, labels = labeled_origin(folder, plan.source)
+    with (
+        closing(open_bank(folder, root, names, classifier)) as bank,
+        draft_folder(folder.cases.path) as draft,
+        seeded(plan.seed),
+    ):
+        chosen = choose_sources(folder, plan, bank, labels, classifier, progress)
+        generator = _generator(folder, plan, classifier, chosen, module, progress)
+        saver, done = _Saver(classifier, chosen, plan.source, draft), 0
+        for rows, sources in chosen.batches(
+            int(np.clip(len(chosen.rows) // _WANTED_BATCHES, *_BATCHES[bank.is_large]))
+        ):
+            progress("Generating from the source images", done, len(chosen.rows))
+            saver.save(rows, sources, generator.generate(sources))
+            done += len(rows)
+        progress("Generating from the source images", done, done)
+        record = {
+            "method": plan.method,
+            "version": version,
+            "created": datetime.now(UTC).isoformat(timespec="seconds"),
+            "settings": asdict(plan),
+            "sources": len(chosen.rows),
+            "labeled": int((labels[chosen.rows] >= 0).sum()),
+            "already_wrong": chosen.already_wrong,
+            "failed_sources": len({case.source_file for case in saver.cases}),
+            "lost_in_saving": saver.lost,
+            "border": saver.frame.border,
+            "figures": generator.figures(),
+            "spread": _spread(saver.cases, folder.classes),
+            "distance": measure_distance(folder, draft, saver.cases, classifier, bank.is_large, progress),
+        }
+        return folder.cases.add_run(draft, record | {"seconds": round(time.perf_counter() - started, 1)}, saver.cases)
+
+
+def _generator(
+    folder: ProjectFolder,
+    plan: Generation,
+    classifier: Classifier,
+    chosen: SourceImages,
+    module: object,
+    progress: Progress,
+) -> Generator:
+    if plan.method == "deeptest":
+        return DeepTest(classifier, plan, folder.classes)
+    photo = sample_images(pool_root(folder), folder.names)[0]
+
+    def member(name: str, model: Classifier) -> Member:
+        """A frozen copy, so that no gradient is left on the user's own module."""
+        sample = model.prepare(photo)[None]
+        if reason := no_gradients(model, sample):
+            raise FailrankError(f"{model.name}: {plan.method} {reason}")
+        layers.train_only(frozen := layers.in_full_precision(model), [])
+        return Member(name, frozen, sample.shape[2:])
+
+    subject = member(f"version {folder.versions.current()}", classifier)
+    if plan.method != "deepxplore":
+        return Attack(subject.classifier, plan, chosen.already_wrong)
+    others = (member(each.name, load_voter(folder, each, module, progress)) for each in rivals(folder, plan.against))
+    return DeepXplore([subject, *others])
+
+
+class _Saver:
+    """Writes candidates, and reads each back as any image would be read. Only those that still fail become cases."""
+
+    def __init__(self, classifier: Classifier, chosen: SourceImages, origin: str, draft: Path) -> None:
+        self._classifier, self._chosen, self._origin, self._draft = classifier, chosen, origin, draft
+        self.frame = Frame(classifier.prepare, *chosen.bank.shape[:2])
+        self.cases: list[Case] = []
+        self.lost = 0
+
+    def save(self, rows: Ints, sources: Sources, candidates: list[Candidate]) -> None:
+        candidates, batch = sorted(candidates, key=lambda each: each.place), self._chosen.bank.batch
+        for start in range(0, len(candidates), batch):
+            self._save(rows, sources, candidates[start : start + batch])
+
+    def _save(self, rows: Ints, sources: Sources, candidates: list[Candidate]) -> None:
+        first = len(self.cases) + self.lost + 1
+        paths = [self._draft / f"{number}.png" for number in range(first, first + len(candidates))]
+        for path, candidate in zip(paths, candidates, strict=True):
+            self.frame.around(candidate.image).save(path)
+        logits = logits_of(
+            self._classifier, torch.stack([self._classifier.prepare(read_image(path)) for path in paths])
+        )
+        changed = has_changed(logits, sources.classes[[candidate.place for candidate in candidates]])
+        for path, candidate, fails, after in zip(
+            paths, candidates, changed, logits.argmax(dim=1).tolist(), strict=True
+        ):
+            if fails:
+                self.cases.append(self._case(int(rows[candidate.place]), sources, candidate, after, path))
+            else:
+                path.unlink()
+                self.lost += 1
+
+    def _case(self, row: int, sources: Sources, candidate: Candidate, after: int, path: Path) -> Case:
+        bank, place, in_pool = self._chosen.bank, candidate.place, self._origin == "pool"
+        if not (source_file := self._draft / f"source-{row}.png").exists():
+            self.frame.around(sources.images[place]).save(source_file)
+        return Case(
+            origin=self._origin,
+            source=bank.names[row],
+            row=row if in_pool else None,
+            digest=bank.digests[bank.names[row]] or "",
+            label=None if in_pool else int(self._chosen.labels[row]),
+            before=int(sources.classes[place]),
+            after=after,
+            seed=int(sources.seeds[place]),
+            file=path.name,
+            source_file=source_file.name,
+            parameters=candidate.parameters,
+        )
+
+
+def _spread(cases: list[Case], classes: list[str]) -> Json:
+    predicted = np.array([case.after for case in cases], dtype=np.int64)
+    counts = np.bincount(predicted)
+    commonest = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+    return {"evenness": evenness(predicted, len(classes)), "predicted": {classes[c]: int(counts[c]) for c in commonest}}

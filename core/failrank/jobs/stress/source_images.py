@@ -1,0 +1,89 @@
+"""Choosing and reading the images that a run starts from."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from failrank.errors import FailrankError
+from failrank.evaluation.audit_sample import drawn_mask
+from failrank.generation.plan import USUAL_SOURCES, Generation
+from failrank.generation.subject import Sources, logits_of
+from failrank.jobs.derived import version_probs
+from failrank.jobs.image_sets import ImageBank
+from failrank.jobs.labeled_sets import read_labeled_set
+from failrank.jobs.model_access import pool_root
+from failrank.models.classifier import Classifier
+from failrank.records import Ints, Progress, is_open
+from failrank.store.catalog import item_digests
+from failrank.store.folder import ProjectFolder
+from failrank.store.label_log import LabelLog
+
+
+@dataclass(frozen=True)
+class SourceImages:
+    """Those of the chosen images that the model is not known to get wrong already."""
+
+    bank: ImageBank
+    rows: Ints
+    predicted: Ints
+    labels: Ints  # by row of the bank
+    already_wrong: int
+    seed: int
+
+    def batches(self, size: int) -> Iterator[tuple[Ints, Sources]]:
+        for start in range(0, len(self.rows), size):
+            rows = self.rows[start : start + size]
+            seeds = np.array([np.random.default_rng([self.seed, row]).integers(2**31) for row in rows.tolist()])
+            yield rows, Sources(self.bank.inputs(rows), self.predicted[start : start + size], seeds)
+
+
+def open_bank(folder: ProjectFolder, root: Path, names: list[str], classifier: Classifier) -> ImageBank:
+    folder.cache.folder.mkdir(exist_ok=True)
+    return ImageBank(root, names, classifier, folder.cache.folder)
+
+
+def labeled_origin(folder: ProjectFolder, origin: str) -> tuple[Path, list[str], Ints]:
+    root = {"train": folder.training_root(), "holdout": folder.holdout_root()}.get(origin)
+    if root is None:
+        return pool_root(folder), folder.names, LabelLog(folder.database, len(folder.names)).answers().codes
+    return root, *read_labeled_set(root, folder.classes)
+
+
+def choose_sources(
+    folder: ProjectFolder, plan: Generation, bank: ImageBank, labels: Ints, classifier: Classifier, progress: Progress
+) -> SourceImages:
+    order = np.random.default_rng(plan.seed).permutation(len(labels))
+    if plan.source == "pool":
+        order = _best_first(folder, order, labels, progress)
+    rows, taken, count = order[:0], 0, plan.seeds or 1
+    while len(rows) < count and taken < len(order):
+        more, taken = order[taken : taken + count - len(rows)], taken + count - len(rows)
+        rows = np.concatenate([rows, bank.load(more, "Reading the source images", progress)])
+        count = plan.seeds or (USUAL_SOURCES[bank.is_large] if len(rows) else 1)
+    if len(rows) == 0:
+        raise FailrankError(f"{bank.root}: has no image to start from")
+    if plan.source == "pool":
+        stored = item_digests(folder)
+        if changed := [bank.names[row] for row in rows if bank.digests[bank.names[row]] != stored[row]]:
+            raise FailrankError(f"{bank.root / changed[0]}: the file has changed; run `failrank sync`")
+    parts = []
+    for start in range(0, len(rows), bank.batch):
+        progress("Running the model on the source images", start, len(rows))
+        parts.append(logits_of(classifier, bank.inputs(rows[start : start + bank.batch])).argmax(dim=1).numpy())
+    predicted = np.concatenate(parts)
+    wrong = (labels[rows] >= 0) & (labels[rows] != predicted)
+    if wrong.all():
+        raise FailrankError(f"{bank.root}: the model already gets all {len(rows):,} chosen images wrong; choose more")
+    return SourceImages(bank, rows[~wrong], predicted[~wrong], labels, int(wrong.sum()), plan.seed)
+
+
+def _best_first(folder: ProjectFolder, order: Ints, codes: Ints, progress: Progress) -> Ints:
+    """Those whose cases can be trained on, then the unlabeled, then an audit's, then the known failures."""
+    version = folder.versions.current()
+    predicted = version_probs(folder, version, progress).argmax(axis=1)
+    right, drawn = codes == predicted, drawn_mask(folder.audits.all(), len(codes))
+    rank = np.select([(codes >= 0) & ~right, drawn, is_open(codes)], [3, 2, 1], 0)
+    order = order[(folder.usable() & ((codes >= 0) | is_open(codes)))[order]]
+    return order[np.argsort(rank[order], kind="stable")]

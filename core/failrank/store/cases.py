@@ -1,0 +1,101 @@
+"""Generated cases: their runs, their image files and what a reviewer said of each. They are never items of the pool."""
+
+import json
+import shutil
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass, replace
+from pathlib import Path
+from typing import Any, Literal
+
+from failrank.errors import FailrankError
+from failrank.store.database import Database
+
+Json = dict[str, Any]
+Decision = Literal["pending", "accepted", "rejected"]
+
+_COLUMNS = "origin, source, row, digest, label, before, after, seed, file, source_file, parameters"
+
+
+@dataclass(frozen=True)
+class Case:
+    origin: str  # "pool", "train" or "holdout"
+    source: str  # its name there, at the time
+    row: int | None  # in the pool, where names can change
+    digest: str
+    label: int | None  # outside the pool, the class of the source's folder
+    before: int  # the prediction for the source
+    after: int
+    seed: int
+    file: str  # in the run's folder
+    source_file: str  # the source as the model got it
+    parameters: Json
+    id: int = 0
+    run: int = 0
+    decision: Decision = "pending"
+
+    @property
+    def name(self) -> str:
+        """Its file, under the folder of all runs."""
+        return f"{self.run}/{self.file}"
+
+
+class Cases:
+    def __init__(self, path: Path, database: Database) -> None:
+        self.path, self._database = path, database
+
+    def add_run(self, draft: Path, record: Json, cases: Sequence[Case]) -> int:
+        """`draft` holds the files. The run appears whole or not at all, and its number is never used again."""
+        with self._database.writing() as connection:
+            number = connection.execute("INSERT INTO case_runs (record) VALUES (?)", [json.dumps(record)]).lastrowid
+            assert number is not None
+            connection.executemany(
+                f"INSERT INTO cases (run, {_COLUMNS}) VALUES ({', '.join('?' * 12)})",
+                [(number, *astuple(replace(case, parameters={}))[:10], json.dumps(case.parameters)) for case in cases],
+            )
+            shutil.rmtree(self.path / str(number), ignore_errors=True)  # Left by a crash before the commit.
+            draft.rename(self.path / str(number))
+        return number
+
+    def runs(self) -> list[Json]:
+        """Oldest first, each with its cases counted by decision."""
+        with self._database.reading() as connection:
+            stored = connection.execute("SELECT id, record FROM case_runs ORDER BY id").fetchall()
+            tallies = connection.execute("SELECT run, decision, count(*) FROM cases GROUP BY run, decision").fetchall()
+        runs = {
+            run: {"run": run, **json.loads(record), "pending": 0, "accepted": 0, "rejected": 0}
+            for run, record in stored
+        }
+        for run, decision, count in tallies:
+            runs[run][decision] = count
+        return list(runs.values())
+
+    def run(self, number: object) -> Json:
+        runs = self.runs()
+        if found := next((run for run in runs if run["run"] == number), None):
+            return found
+        known = f"it has {', '.join(str(run['run']) for run in runs)}" if runs else "make one with `failrank generate`"
+        raise FailrankError(f"{self._database.path.parent}: has no run {number!r}; {known}")
+
+    def select(
+        self, run: int | None = None, decision: Decision | None = None, start: int = 0, count: int = -1
+    ) -> list[Case]:
+        query = f"""SELECT {_COLUMNS}, id, run, decision FROM cases
+            WHERE coalesce(run = ?, 1) AND coalesce(decision = ?, 1) ORDER BY id LIMIT ? OFFSET ?"""
+        with self._database.reading() as connection:
+            rows = connection.execute(query, [run, decision, count, start]).fetchall()
+        return [replace(Case(*row), parameters=json.loads(row[10])) for row in rows]
+
+    def decide(self, decisions: dict[int, Decision], annotator: str) -> None:
+        """All or nothing."""
+        with self._database.writing() as connection:
+            for number, decision in decisions.items():
+                change = "UPDATE cases SET decision = ?, decided_by = ? WHERE id = ?"
+                if not 0 < number < 2**63 or connection.execute(change, [decision, annotator, number]).rowcount == 0:
+                    raise FailrankError(f"{self._database.path.parent}: has no case {number}")
+
+    def delete_run(self, number: object) -> None:
+        number = self.run(number)["run"]
+        with self._database.writing() as connection:
+            connection.execute("DELETE FROM cases WHERE run = ?", [number])
+            connection.execute("DELETE FROM case_runs WHERE id = ?", [number])
+        shutil.rmtree(self.path / str(number), ignore_errors=True)

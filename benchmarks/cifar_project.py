@@ -18,7 +18,7 @@ def cifar_tensors(root: Path) -> tuple[torch.Tensor, torch.Tensor]:
     """The images in a project's "train" or "holdout" as floats in [0, 1], and their classes, shuffled."""
     files = sorted(root.glob("*/*.jpg"))
     files = [files[place] for place in np.random.default_rng(0).permutation(len(files))]
-    pixels = torch.from_numpy(np.stack([Image.open(file).convert("RGB") for file in files]))
+    pixels = torch.from_numpy(np.stack([np.asarray(Image.open(file).convert("RGB")) for file in files]))
     return pixels.permute(0, 3, 1, 2).contiguous() / 255, torch.tensor([CLASSES.index(f.parent.name) for f in files])
 
 

@@ -23,7 +23,12 @@ from failrank.store.folder import ProjectFolder
 
 
 def wrong_on(classifier: Classifier, images: torch.Tensor, truth: torch.Tensor) -> Mask:
-    logits = torch.cat([classifier.run(classifier, batch) for batch in images.split(250)])
+    logits = torch.cat(
+        [
+            classifier.run(classifier, batch)
+            for batch in torch.split(images.contiguous(memory_format=torch.channels_last), 250)
+        ]
+    )
     return np.asarray(logits.argmax(dim=1) != truth)
 
 

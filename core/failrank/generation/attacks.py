@@ -70,7 +70,8 @@ class Attack(Generator):
         with seeded(int(sources.seeds[0])):
             for make, parameters in self._attempts(sources):
                 attempt(make, parameters)
-        sizes = {place: each.parameters.get("epsilon", each.parameters["distance"]) for place, each in found.items()}
+        key = "epsilon" if self._norm == "linf" else "distance"
+        sizes = {place: each.parameters[key] for place, each in found.items()}
         self._needed += [sizes.get(place, np.inf) for place in range(len(sources))]
         return [found[place] for place in sorted(found)]
 
@@ -98,7 +99,7 @@ class Attack(Generator):
         import foolbox
 
         name, settings = _FOOLBOX[self._plan.method]
-        model = foolbox.PyTorchModel(_Unplaced(self._classifier).eval(), (0, 1), "cpu")
+        model = foolbox.PyTorchModel(_Unplaced(self._classifier, sources.layout).eval(), (0, 1), "cpu")
         images, classes = sources.images[left].contiguous(), torch.from_numpy(sources.classes[left]).long()
         bound = {} if epsilon is None else {"epsilon": epsilon}
         run: Any = partial(getattr(foolbox.attacks, name)(**settings).run, model, images, classes, **bound)
@@ -120,9 +121,9 @@ class Attack(Generator):
 class _Unplaced(torch.nn.Module):
     """Shows foolbox no weights, as it would move them off the device that the classifier has chosen."""
 
-    def __init__(self, classifier: Classifier) -> None:
+    def __init__(self, classifier: Classifier, layout: torch.memory_format) -> None:
         super().__init__()
-        self._logits = classifier.forward
+        self._logits, self._layout = classifier.forward, layout
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
-        return self._logits(images)
+        return self._logits(images.contiguous(memory_format=self._layout))

@@ -25,8 +25,8 @@ from failrank.records import Ints, Mask
 # The paper's λ1 and λ2.
 _OWN_WEIGHT, _COVERAGE_WEIGHT = 1.0, 0.1
 _MOST_STEPS = 40
-# Lighting ends 80 levels from the source, and forty specks cover a seventh of it at most.
-_LIGHT_STEP, _PATCH_STEP, _DIRT_STEP = 2 / 255, 10 / 255, 0.6
+# Lighting ends 100 levels from the source, and forty specks cover a seventh of it at most.
+_LIGHT_STEP, _PATCH_STEP, _DIRT_STEP = 5 / 255, 10 / 255, 0.6
 _PATCH_SIDE, _SPECK_SIDE, _SPECKS_TRIED = 1 / 4, 1 / 17, 8
 
 
@@ -145,14 +145,18 @@ class _Constraint:
 
     def __init__(self, name: str, size: Sequence[int], random: np.random.Generator) -> None:
         self._name, self._size, self._random = name, size, random
-        self._patch, self._light = self._box(_PATCH_SIDE), 0.0
+        self._patch, self._light, self._steps = self._box(_PATCH_SIDE), 0.0, 0
 
     def step(self, image: torch.Tensor, gradient: torch.Tensor) -> None:
         """In place."""
         if self._name == "lighting":
-            # With one thing to vary, plain ascent stalls on the first bump. So it keeps its first direction.
+            # With one thing to vary, plain ascent stalls on the first bump. So it goes one way, then the other.
             self._light = self._light or _LIGHT_STEP * float(gradient.mean().sign())
+            if self._steps == _MOST_STEPS // 2:
+                image -= self._steps * self._light
+                self._light = -self._light
             image += self._light
+            self._steps += 1
         elif self._name == "occlusion":
             image[self._patch] = (image[self._patch] + _PATCH_STEP * gradient[self._patch].sign()).clamp(0, 1)
         else:

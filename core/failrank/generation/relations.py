@@ -102,7 +102,7 @@ class Relation:
         check_whole("batch", batch, 1)
         sources = _as_batch(images)
         with seeded(int(seed)):
-            changed = torch.cat([self._changed(part) for part in sources.split(batch)])
+            changed = torch.cat([self._changed(part) for part in torch.split(sources, batch)])
             before, after = (_outputs(model, each, batch) for each in (sources, changed))
         holds = np.asarray(self.expect(before, after, None if targets is None else _as_numbers("targets", targets)))
         if holds.dtype != bool or holds.size != len(sources):
@@ -151,7 +151,9 @@ def _outputs(model: Any, images: torch.Tensor, batch: int) -> Floats:
         for layer in training:
             layer.training = False
         with torch.no_grad():
-            parts = (part.to(device_of(model) if is_module else "cpu", copy=True) for part in images.split(batch))
+            parts = (
+                part.to(device_of(model) if is_module else "cpu", copy=True) for part in torch.split(images, batch)
+            )
             outputs = np.concatenate([np.atleast_1d(_as_numbers("model", _scores(model(part)))) for part in parts])
     finally:
         for layer in training:

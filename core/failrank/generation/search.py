@@ -92,7 +92,7 @@ def search(classifier: Classifier, sources: Sources, stackers: Sequence[Stacker]
     for _ in range(calls):
         chains = [stacker.propose() for stacker in stackers]
         logits, active = observe(classifier, transformed(sources.images, chains))
-        for stacker, chain, more in zip(stackers, chains, (active & ~covered).any(axis=1), strict=True):
+        for stacker, chain, more in zip(stackers, chains, (active & ~covered).sum(axis=1), strict=True):
             stacker.learn(chain, bool(more))
         for place in np.flatnonzero(has_changed(logits, sources.classes)):
             failures[place].append(chains[place])

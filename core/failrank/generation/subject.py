@@ -33,6 +33,11 @@ class Sources:
     def __len__(self) -> int:
         return len(self.classes)
 
+    @property
+    def layout(self) -> torch.memory_format:
+        """Channels come last where the model takes that, which is much faster."""
+        return torch.contiguous_format if self.images.is_contiguous() else torch.channels_last
+
 
 @dataclass(frozen=True)
 class Candidate:

@@ -42,7 +42,7 @@ def as_saved(images: torch.Tensor) -> torch.Tensor:
 
 def transformed(images: torch.Tensor, chains: Sequence[Sequence[Step]]) -> torch.Tensor:
     """Each image after its own chain of steps."""
-    images = images.clone(memory_format=torch.contiguous_format)
+    images = images.clone()
     for depth in range(max(map(len, chains), default=0)):
         steps = {place: chain[depth] for place, chain in enumerate(chains) if depth < len(chain)}
         for name in {step.name for step in steps.values()}:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from PIL import Image, ImageDraw
+from PIL import Image
 from torch.nn import functional
 
 _FOG_COLOUR, _RAIN_COLOUR = (0.80, 0.82, 0.84), (0.86, 0.89, 0.94)
@@ -41,17 +41,17 @@ def rain(images: torch.Tensor, density: torch.Tensor, seeds: Sequence[int]) -> t
 def _streaks(height: int, width: int, density: float, seed: int) -> np.ndarray:
     # Drawn larger and reduced, which smooths the lines.
     random, zoom = np.random.default_rng([seed, 2]), max(math.ceil(_LEAST_CANVAS / min(height, width)), 2)
-    canvas = Image.new("L", (width * zoom, height * zoom))
-    pen, side, wind = ImageDraw.Draw(canvas), min(canvas.size), random.uniform(-0.35, 0.35)
+    canvas, wind = np.zeros((height * zoom, width * zoom), dtype=np.uint8), random.uniform(-0.35, 0.35)
+    side, ends = min(canvas.shape), np.array(canvas.shape)
     for full_count, length, thickness, opacity in _RAIN_LAYERS:
-        count = math.ceil(full_count * density * max(canvas.size) / side)
-        middles = random.uniform(size=(count, 2)) * canvas.size
-        slant = wind + random.normal(0, 0.03, count)
-        reach = np.column_stack([np.sin(slant), np.cos(slant)]) * side * length * random.uniform(0.3, 0.7, (count, 1))
-        shades = 255 * opacity * random.uniform(0.4, 1, count)
-        for ends, shade in zip(np.hstack([middles - reach, middles + reach]).tolist(), shades.tolist(), strict=True):
-            pen.line(ends, round(shade), max(round(side * thickness), 1))
-    return np.asarray(canvas.reduce(zoom))
+        count = math.ceil(full_count * density * max(canvas.shape) / side)
+        row, column, stretch, shade = random.uniform(size=(4, count, 1, 1))
+        along = np.linspace(-1, 1, math.ceil(1.4 * side * length) + 1)[:, None] * side * length * (0.3 + 0.4 * stretch)
+        slant, across = wind + random.normal(0, 0.03, (count, 1, 1)), np.arange(max(round(side * thickness), 1))
+        rows = (row * ends[0] + along * np.cos(slant)).astype(int) % ends[0]
+        columns = (column * ends[1] + along * np.sin(slant) + across).astype(int) % ends[1]
+        canvas[rows, columns] = 255 * opacity * (0.4 + 0.6 * shade)
+    return np.asarray(Image.fromarray(canvas).reduce(zoom))
 
 
 def _colour(values: Sequence[float]) -> torch.Tensor:

@@ -55,10 +55,11 @@ class ModelSettings:
     @classmethod
     def from_values(cls, model: dict[str, Any]) -> "ModelSettings":
         size = tuple(model["size"]) if model["size"] else None
-        files = {key: _location(model.get(key)) for key in ("location", "weights")}
+        files: dict[str, Any] = {key: _location(model.get(key)) for key in ("location", "weights")}
         # For projects from before the kind was stored.
         kind = "factory" if model["factory"] is not None else "hub" if model["loadable"] else "module"
-        return cls(**{"kind": kind} | model | files | {"size": size})
+        values: dict[str, Any] = {"kind": kind} | model | files | {"size": size}
+        return cls(**values)
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ class Settings:
     def from_values(cls, values: dict[str, Any]) -> "Settings":
         """The inverse of `dataclasses.asdict` after a trip through JSON."""
         places: dict[str, Any] = {key: _location(values[key]) for key in ("images", "train", "holdout")}
-        model = values["model"] and ModelSettings.from_values(values["model"])
+        model: Any = values["model"] and ModelSettings.from_values(values["model"])
         return cls(**values | places | {"model": model})
 
 

@@ -32,7 +32,7 @@ FAINT = "rgba(140, 140, 140, 0.45)"
 RIGHT, WRONG = "#3f90da", "#e76300"
 STILL = {"displayModeBar": False}
 _SCORE_SCALE = (RIGHT, "#c4c4c4", WRONG)
-_LEGEND_LETTERS = 24
+_LEGEND_LETTERS, _AXIS_LETTERS = 24, 28
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,11 @@ class Colouring:
     groups: list[Group]
     membership: Ints  # (N,), an index into groups
     values: Floats | None = None
+
+
+def short_name(name: str) -> str:
+    """A class's name for an axis, where plotly would read markup."""
+    return escape(name[:_AXIS_LETTERS])
 
 
 def by_prediction(predicted: Ints, classes: list[str]) -> Colouring:

@@ -1,20 +1,19 @@
 """Rounds of retraining as plotly figures: each has accuracy on the left and loss on the right."""
 
 from collections.abc import Mapping, Sequence
-from html import escape
 from typing import Any
 
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
 from failrank.records import Curve
-from failrank.ui.charts import FAINT, RIGHT, WRONG
+from failrank.ui.charts import FAINT, RIGHT, WRONG, short_name
 from failrank.ui.compare_charts import add_banded_line
 
 Json = Mapping[str, Any]
 
 _TRAINING = "#8c8c8c"
-_CLASSES_SHOWN, _CLASS_LETTERS = 30, 28
+_CLASSES_SHOWN = 30
 _LEGEND_BELOW = {"orientation": "h", "yref": "container", "y": 0, "yanchor": "bottom", "tracegroupgap": 0}
 
 
@@ -90,6 +89,28 @@ def history_figure(records: Sequence[Json], by_labels: bool) -> go.Figure:
     return figure
 
 
+def robustness_figure(records: Sequence[Json]) -> go.Figure:
+    """`records` were measured on the same images. A line joins each version to the one that it started from."""
+    values = {r["parent"]: r["robustness"]["before"] for r in records}
+    values |= {r["version"]: r["robustness"]["after"] for r in records}
+    figure = _pair([""], "Round")
+    for ends in ([record["parent"], record["version"]] for record in records):
+        y = [values[number] for number in ends]
+        figure.add_scatter(x=ends, y=y, mode="lines", line_color=FAINT, hoverinfo="skip")
+    figure.add_scatter(
+        x=list(values),
+        y=list(values.values()),
+        text=[f"v{number}" for number in values],
+        textposition="top center",
+        mode="markers+text",
+        marker={"color": RIGHT, "size": 10},
+        hovertemplate="%{y:.2%}<extra></extra>",
+    )
+    figure.update_xaxes(dtick=1 if max(values) < 12 else None, zeroline=False)
+    figure.update_yaxes(title="Change needed", tickformat=".2~%", range=[0, 1.2 * max(values.values())])
+    return figure.update_layout(showlegend=False)
+
+
 def classes_figure(changes: Sequence[Json]) -> go.Figure:
     """Of many classes, those that changed most. Only a change beyond noise gets a colour."""
     largest = sorted(changes, key=lambda change: -abs(change["fixed"] - change["broken"]))[:_CLASSES_SHOWN]
@@ -115,7 +136,7 @@ def classes_figure(changes: Sequence[Json]) -> go.Figure:
             name=verdict.capitalize(),
             width=0.7,
         )
-    titles = [f"{escape(c['class'][:_CLASS_LETTERS])}: {c['before']:.0%} → {c['after']:.0%} " for c in shown]
+    titles = [f"{short_name(c['class'])}: {c['before']:.0%} → {c['after']:.0%} " for c in shown]
     figure.update_layout(
         height=110 + 28 * len(shown),
         margin={"l": 0, "r": 10, "t": 0, "b": 0},

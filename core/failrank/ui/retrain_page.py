@@ -7,6 +7,7 @@ from failrank.jobs.background import JobStatus
 from failrank.jobs.model_access import no_retraining
 from failrank.jobs.retraining.promotion import roll_back, version_to_roll_back_to
 from failrank.jobs.retraining.version_list import list_versions
+from failrank.jobs.stress.review import trainable_cases
 from failrank.records import UNANSWERED, is_verdict
 from failrank.ui import describe_rounds as words
 from failrank.ui.access import is_shared
@@ -63,7 +64,7 @@ def _rounds(session: Session) -> None:
     if records:
         show_version(workspace, records)
     elif not workspace.is_running("round"):
-        if (workspace.log.answers().codes >= 0).any():
+        if (workspace.log.answers().codes >= 0).any() or folder.cases.select(decision="accepted", count=1):
             notice(
                 "No rounds yet. Press Retrain to train a copy of the model on your labels, and see what they bought."
             )
@@ -77,19 +78,22 @@ def _controls(session: Session) -> None:
     codes = np.where(workspace.survey().drawn, UNANSWERED, workspace.log.answers().codes)
     known = folder.versions.arrays(workspace.version).get("labels")
     labels, new = int(np.sum(codes >= 0)), int(np.sum((codes >= 0) & (codes != known)))
+    cases = {case.id for case in trainable_cases(folder, codes)}
     with st.container(horizontal=True, vertical_alignment="center"):
         start = st.container(width="content")
         with st.popover("Settings"):
-            training = training_inputs(session, "round")
+            training = training_inputs(session, "round", len(cases))
         reason = no_retraining(folder, training.mode, None)
         off = workspace.is_running("round") or reason is not None
         if start.button("Retrain", type="primary", disabled=off):
             workspace.start_round(training)
             st.rerun()
         in_use = words.in_use(workspace.version)
-        remark(
-            f"{in_use}, and the next round starts from it. {counted(labels, 'label')} to train on, {new:,} new to it."
-        )
+        material = f"{counted(labels, 'label')} to train on, {new:,} new to it."
+        if cases and training.cases:
+            new_cases = len(cases - folder.versions.cases(workspace.version))
+            material += f" Also {counted(len(cases), 'generated case')}, {new_cases:,} new."
+        remark(f"{in_use}, and the next round starts from it. {material}")
         if (earlier := version_to_roll_back_to(folder)) is not None:
             st.space("stretch")
             busy = workspace.is_running("promote")

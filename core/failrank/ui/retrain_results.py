@@ -54,8 +54,11 @@ def show_version(workspace: Workspace, records: list[Json]) -> None:
         notice("\n".join(words.outcome_lines(record)), _TONES.get(holdout["gain"]["verdict"], "info"))
     else:
         remark("This round had no holdout or audit to be measured on, so its gain is not known.")
-    titles = ["Gain", "Fixed and broken"] * bool(holdout) + ["Training", "All versions"]
-    *proof, training, everything = st.tabs(titles)
+    titles = ["Gain", "Fixed and broken"] * bool(holdout) + ["Robustness"] * bool(record["robustness"])
+    *proof, training, everything = st.tabs([*titles, "Training", "All versions"])
+    if record["robustness"]:
+        with proof[-1]:
+            _robustness(record, records)
     if holdout:
         with proof[0]:
             _gain(record, records)
@@ -111,6 +114,13 @@ def _gain(record: Json, records: list[Json]) -> None:
     st.caption("A bar is one accuracy's 95% interval. A gain is paired on the same images, so its own is narrower.")
     heading(f"Accuracy by class, from version {record['parent']} to {record['version']}")
     st.plotly_chart(charts.classes_figure(holdout["classes"]), config=STILL, key="classes", width=900)
+
+
+def _robustness(record: Json, records: list[Json]) -> None:
+    comparable = [other for other in records if (other["robustness"] or {}).get("key") == record["robustness"]["key"]]
+    heading("Empirical robustness by round")
+    remark(f"In version {record['version']}, {words.robustness_of(record)}. Higher is more robust.")
+    st.plotly_chart(charts.robustness_figure(comparable), config=STILL, key="robustness", width=900)
 
 
 def _galleries(workspace: Workspace, record: Json) -> None:

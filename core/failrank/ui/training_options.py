@@ -17,7 +17,7 @@ _SOFT_LABELS = "Also learn the ranker's best guess at each unlabeled image's cla
 _AUGMENT = "Each is used only if the model's predictions withstand it."
 
 
-def training_inputs(session: Session, key: str) -> Training:
+def training_inputs(session: Session, key: str, cases: int = 0) -> Training:
     """What is chosen lasts for the session, on both views."""
     known, key = session.training, f"{key}-{session.workspace.folder.identity}"
     modes, mode = list(_MODE_CAPTIONS), known.mode
@@ -26,6 +26,7 @@ def training_inputs(session: Session, key: str) -> Training:
         mode = st.radio("Mode", modes, modes.index(mode), MODE_TITLES.__getitem__, f"{key}-mode", captions=captions)
     soft = st.checkbox("Learn from soft labels", known.soft_labels, f"{key}-soft", _SOFT_LABELS)
     augment = st.checkbox("Shift and mirror images", known.augment, f"{key}-augment", _AUGMENT)
+    with_cases = st.checkbox("Learn from accepted cases", known.cases, f"{key}-cases") if cases else known.cases
 
     def optional(title: str, kept: Any, least: Any, most: Any, **look: Any) -> Any:
         # Only a field that starts empty can be emptied again, so the kept value goes in by its key.
@@ -39,5 +40,5 @@ def training_inputs(session: Session, key: str) -> Training:
         batch = optional("Batch size", known.batch, 2, MOST_BATCH, step=16)
         rate = optional("Learning rate", known.learning_rate, 1e-9, 1.0, step=1e-4, format="%g")
         seed = st.number_input("Seed", 0, MOST_SEED, known.seed, key=f"{key}-seed", width=160)
-    session.training = Training(mode, soft, steps, batch, rate, seed, augment)
+    session.training = Training(mode, soft, steps, batch, rate, seed, augment, with_cases)
     return session.training

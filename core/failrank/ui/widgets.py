@@ -57,13 +57,17 @@ class Tile(NamedTuple):
 
 
 def tiles(shown: Sequence[Tile], columns: int) -> None:
+    st.html(tiles_html(shown, columns))
+
+
+def tiles_html(shown: Sequence[Tile], columns: int) -> str:
     figures = "".join(
         f'<figure class="fr-tile" title="{"&#10;".join(filter(None, (name, caption, aside)))}">'
         f'<img src="{src}" alt="{name}"><span class="fr-line">{caption}</span>'
         f'<span class="fr-line fr-muted">{aside}</span></figure>'
         for name, src, caption, aside in (map(escape, tile) for tile in shown)
     )
-    st.html(f'<div class="fr-picks" style="grid-template-columns: repeat({columns}, minmax(0, 1fr))">{figures}</div>')
+    return f'<div class="fr-picks" style="grid-template-columns: repeat({columns}, minmax(0, 1fr))">{figures}</div>'
 
 
 def csv_downloads(files: Mapping[str, bytes]) -> None:

@@ -18,8 +18,8 @@ def case_lesson(
     labels = {case.id: int(codes[case.row]) for case in cases if case.row is not None and case.row in admissible}
     sources: Ints = np.empty(0, dtype=np.int64)
     if (train := material.train) and (wanted := {case.source for case in cases if case.origin == "train"}):
-        rows = np.flatnonzero([name in wanted for name in train.names])
-        sources = material.admit(train, rows, "Reading the training set", progress)[0]
+        named = np.flatnonzero([name in wanted for name in train.names])
+        sources = material.admit(train, named, "Reading the training set", progress)[0]
         by_content = {(train.names[row], train.digests[train.names[row]]): row for row in sources.tolist()}
         found = ((case, by_content.get((case.source, case.digest))) for case in cases if case.origin == "train")
         labels |= {case.id: int(material.train_classes[row]) for case, row in found if row is not None}

@@ -54,7 +54,7 @@ def labeled_origin(folder: ProjectFolder, origin: str) -> tuple[Path, list[str],
 def choose_sources(
     folder: ProjectFolder, plan: Generation, bank: ImageBank, labels: Ints, classifier: Classifier, progress: Progress
 ) -> SourceImages:
-    order = np.random.default_rng(plan.seed).permutation(len(labels))
+    order: Ints = np.random.default_rng(plan.seed).permutation(len(labels))
     if plan.source == "pool":
         order = _best_first(folder, order, labels, progress)
     rows, taken, count = order[:0], 0, plan.seeds or 1
@@ -68,6 +68,7 @@ def choose_sources(
         stored = item_digests(folder)
         if changed := [bank.names[row] for row in rows if bank.digests[bank.names[row]] != stored[row]]:
             raise FailrankError(f"{bank.root / changed[0]}: the file has changed; run `failrank sync`")
+    bank.channels_last = classifier.takes_channels_last(bank.inputs(rows[:2]))
     parts = []
     for start in range(0, len(rows), bank.batch):
         progress("Running the model on the source images", start, len(rows))

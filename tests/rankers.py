@@ -29,6 +29,7 @@ def every_signal(pool, rows=slice(None), classes=slice(None)):
         "surprise": surprise.measure_surprise(features, signals.predicted, train_features, train_predicted),
         "activity": coverage.measure_activity([features]),
         "coverage": coverage.TrainingRanges([[train_features[:5]]]).measure([features]),
+        "votes": passes[:3].argmax(axis=2).T,
         "graph": nearest_others(signals.context, 10)[0],
     }
     for array in (signals.probs, signals.context, signals.neighbors, signals.similarities, *costly.values()):

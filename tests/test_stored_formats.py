@@ -5,8 +5,11 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import pytest
+
 from failrank import Answer, Project
 from failrank.store.database import FORMAT_VERSION
+from failrank.ui.describe_rounds import round_facts
 
 
 def schema(project):
@@ -15,10 +18,24 @@ def schema(project):
         return connection.execute("SELECT name, sql FROM sqlite_master ORDER BY name").fetchall()
 
 
+def opened(name, tmp_path):
+    return Project.open(shutil.copytree(Path(__file__).with_name("stored") / name, tmp_path / "old"), annotator="user")
+
+
+def test_a_project_of_format_2_opens_whole_with_its_audit_and_version(tmp_path, project):
+    old = opened("format-2", tmp_path)
+    assert schema(old) == schema(project)
+    assert (len(old.answers()), old.answers()["02.png"], old.labels()["19.png"]) == (9, Answer.BAD_IMAGE, "dog")
+    assert (old.estimate().accuracy, old.estimate().audit_labels) == (pytest.approx(16 / 23), 6)
+    (record,) = old.versions()
+    assert (old.version, record["cases"], record["robustness"], old.cases()) == (1, 0, None, [])
+    assert "2 labeled" in round_facts(record)["Images"]
+    assert len(old.queue(99, "disagreement")) == 15
+    assert old.retrain(steps=2)["parent"] == 1
+
+
 def test_a_project_of_format_1_opens_whole_and_takes_an_audit(tmp_path, project):
-    old = Project.open(
-        shutil.copytree(Path(__file__).with_name("stored") / "format-1", tmp_path / "old"), annotator="user"
-    )
+    old = opened("format-1", tmp_path)
     assert schema(old) == schema(project)
     assert old.answers() == {
         "a/00.png": "ant",

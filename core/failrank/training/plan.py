@@ -19,7 +19,7 @@ _SMALL_BATCH, _BATCH = 32, 128
 _SCHEDULES = {"finetune": (15, 60, 700), "last_layer": (30, 200, 700), "scratch": (20, 300, 5000)}
 # Labels are few and picked for being hard. They are repeated, but not so often that they crowd out the rest.
 _MOST_LABEL_SHARE, _LABEL_REPEATS = 0.25, 30
-_MOST_CASE_SHARE, _CASE_REPEATS = 0.5, 10
+_MOST_CASE_SHARE, _CASE_REPEATS, _MOST_CASE_STEPS = 0.5, 10, 1400
 _USUAL_REPEATS, _MOST_REPEATS = 3, 15
 
 
@@ -50,11 +50,12 @@ class Training:
         if rate is not None and not (isinstance(rate, Real) and 0 < float(rate) <= 1):
             raise FailrankError(f"learning_rate: must be above 0 and at most 1, not {rate!r}")
 
-    def schedule(self, examples: int, large_inputs: bool) -> tuple[int, int]:
+    def schedule(self, examples: int, large_inputs: bool, cases: int = 0) -> tuple[int, int]:
         """The steps, and the batch size."""
         batch = self.batch or (_SMALL_BATCH if large_inputs or examples < 4 * _BATCH else _BATCH)
         passes, fewest, most = _SCHEDULES[self.mode]
-        return int(self.steps or min(max(math.ceil(passes * examples / batch), fewest), most)), int(batch)
+        for_cases = min(_CASE_REPEATS * cases // batch, _MOST_CASE_STEPS)
+        return int(self.steps or min(max(math.ceil(passes * examples / batch), fewest), most) + for_cases), int(batch)
 
     def as_run(self, steps: int, batch: int, learning_rate: float) -> "Training":
         """With every choice made, in plain numbers."""

@@ -42,7 +42,7 @@ def plan_lessons(
     unlabeled: Ints = np.flatnonzero(is_open(codes) & material.usable)
     old: Ints = np.arange(len(material.train_classes))
     from_pool = material.usable.sum() if training.soft_labels or training.mode != "scratch" else len(answered)
-    steps, batch = training.schedule(len(old) + int(from_pool), material.large_inputs)
+    steps, batch = training.schedule(len(old) + int(from_pool), material.large_inputs, len(cases))
     random = np.random.default_rng([training.seed, 1])
     frozen = training.mode == "last_layer" and material.pool is not None
     most = min(steps * batch, _MOST_FOR_LAST_LAYER[material.large_inputs]) if frozen else steps * batch

@@ -68,7 +68,7 @@ def test_jsma_whitens_the_values_that_matter_most():
 
 
 def test_epsilons_are_whole_levels_of_an_image_file():
-    assert [epsilon_levels(most) for most in (1 / 255, 0.03, 0.0313725)] == [[1], [1, 2, 4, 7], [1, 2, 4, 8]]
+    assert [epsilon_levels(most) for most in (1 / 255, 0.031, 0.04)] == [[1], [1, 2, 4, 8], [1, 2, 4, 8, 10]]
 
 
 def test_robustness_is_fgsms_least_relative_change():

@@ -106,6 +106,16 @@ def test_an_attack_survives_a_processor_that_crops(task):
         assert before != after
 
 
+def test_a_greyscale_models_cases_survive_its_owners_conversion(task):
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Conv2d(1, 3, SIDE), nn.Flatten())
+    project = task.project(labels=0, model=model)
+    cases = project.generate("deepfool", seeds=20)["failures"]
+    grey = torch.tensor(np.array([Image.open(case["path"]).convert("L") for case in cases]))[:, None] / 255
+    assert [CLASSES[code] for code in model(grey).argmax(dim=1)] == [case["predicted"] for case in cases]
+    assert (len(cases), {int(np.ptp(pixels(case["path"]), axis=2).max()) for case in cases}) == (20, {0})
+
+
 def test_a_round_learns_accepted_cases_with_their_sources_label_and_no_evaluation_image(task):
     trained_on, model = set(), task.module()
 
@@ -167,6 +177,11 @@ def test_training_on_cases_fixes_them_and_a_control_leaves_them_out(task):
     later = project.retrain(steps=1)
     assert (later["control"], later["new_labels"], later["new_cases"]) == (False, 0, len(more))
     assert later["robustness"]["before"] == pytest.approx(records[0]["robustness"]["after"])
+    project.label({"149.png": "b"})
+    project.retrain(cases=False, steps=1)
+    assert project.retrain(control=True)["cases"] == 0
+    (task.root / "train" / cases[0]["source"]).unlink()
+    assert project.cases()[0]["barred"] == "its source has left the training set"
 
 
 def test_cases_follow_a_renamed_source_and_a_moved_project_and_are_never_synced_in(task):
@@ -190,8 +205,12 @@ def test_the_command_reviews_and_deletes_and_a_cancelled_run_leaves_nothing(task
     assert main(["generate", str(project.path), "--method", "pgd", "--seeds", "3", "--epsilon", "1"]) == 0
     assert cases("--accept", "1", "99")[0] == 1
     assert {case["decision"] for case in project.cases()} == {"pending"}
-    assert "2 accepted cases can join" in cases("--run", "1", "--accept", "all", "--reject", "2")[1]
+    assert "2 accepted cases can join" in cases("--run", "1", "--reject", "2", "--accept", "1", "--accept", "3")[1]
     assert [case["decision"] for case in project.cases()] == ["accepted", "rejected", "accepted"]
+    project.generate("fgsm", seeds=1, epsilon=1)
+    assert "run 1 has no case 4" in cases("--run", "1", "--reject", "4")[1]
+    assert "3 accepted cases" in cases("--accept", "all")[1]
+    project.delete_run(2)
     assert cases("--run", "1", "--delete")[0] == 0
 
     def interrupt(*_):
@@ -249,6 +268,12 @@ def test_other_models_outvote_a_prediction_and_a_learned_label_is_no_vote(task):
     scores = {entry.item: entry.score for entry in project.queue(150, "disagreement")}
     assert [np.floor(3 * scores[item] + 1e-9) for item in project.items] == lead
 
+    project.forget_model("model.py:build with red.safetensors")
+    with pytest.raises(FailrankError, match="retrained versions know the real labels"):
+        project.compare("disagreement", truth=task.root / "truth.csv")
+    for red in (-99, 99):
+        project.add_model(**rival(task, "red", red))
+        assert (scores == {entry.item: entry.score for entry in project.queue(150, "disagreement")}) == (red > 0)
     assert project.status()["further_models"] == ["model.py:build with red.safetensors"]
     with pytest.raises(FailrankError, match="'7' is not one of its other models; choose from version 1, model"):
         project.generate("deepxplore", against=[7])

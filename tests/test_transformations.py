@@ -137,6 +137,11 @@ def test_the_default_relation_is_the_same_class_and_leaves_the_model_as_it_was()
     assert not first.equal(other)
 
 
+def test_a_relation_gives_a_model_its_own_channels_and_number_type():
+    model = nn.Sequential(nn.Conv2d(1, 2, 4), nn.Flatten()).double()
+    assert Relation(transformation("fog")).check(model, [Image.new("L", (4, 4))]).images.shape == (1, 1, 4, 4)
+
+
 def test_the_regression_relation_by_hand():
     def violated(*arguments):
         # Errors of 0.1 before, so an MSE of 0.01; squared errors of 0.01, 0.09, 0.01 and 0.09 after.
@@ -162,6 +167,10 @@ def test_the_regression_relation_by_hand():
         (lambda: Relation(abs).check(lambda x: x.mean((1, 2, 3)), GREYS), "see within_mse"),
         (lambda: Relation(abs, within_mse()).check(nn.Flatten(), GREYS), "needs finite targets"),
         (lambda: Relation(abs, lambda *_: True).check(nn.Flatten(), GREYS), "for each image"),
+        (lambda: Relation(lambda x: 255 * x).check(nn.Flatten(), GREYS), "transform: must give floats"),
+        (lambda: Relation(abs).check(nn.Linear(5, 2), GREYS), "model: fails"),
+        (lambda: Relation(abs).check(lambda x: x.flatten(1) * torch.nan, GREYS), "NaN"),
+        (lambda: Relation(abs, within_mse).check(nn.Flatten(), GREYS), "expect: fails"),
         (lambda: Relation(lambda x: x[0]).check(nn.Flatten(), GREYS), "one image for each"),
     ],
 )

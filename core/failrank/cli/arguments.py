@@ -212,7 +212,7 @@ def _add_generation(parser: argparse.ArgumentParser) -> None:
     epsilon = "the most that fgsm, bim and pgd change a pixel in [0, 1] (default: 16/255)"
     parser.add_argument("--epsilon", type=share, default=Generation.epsilon, metavar="X", help=epsilon)
     against = "deepxplore's other models, by version or name (default: all)"
-    parser.add_argument("--against", nargs="+", default=(), metavar="MODEL", help=against)
+    parser.add_argument("--against", nargs="+", action="extend", default=[], metavar="MODEL", help=against)
 
 
 def _add_case_review(parser: argparse.ArgumentParser) -> None:
@@ -222,7 +222,9 @@ def _add_case_review(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--run", dest="number", type=int, metavar="N", help="default: every run")
     for name in ("accept", "reject"):
         about = f"{name} these cases, or all that are pending"
-        parser.add_argument(f"--{name}", nargs="+", type=case, default=[], metavar="ID|all", help=about)
+        parser.add_argument(
+            f"--{name}", nargs="+", type=case, action="extend", default=[], metavar="ID|all", help=about
+        )
     parser.add_argument("--delete", action="store_true", help="delete the run and its files")
 
 

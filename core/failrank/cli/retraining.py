@@ -75,12 +75,14 @@ def attach(options: Namespace) -> Result:
     described = model_description(options)
     if not options.model and any(described.values()):
         raise FailrankError("--weights, --size, --mean and --std describe a model, but no --model was given")
+    if options.model and options.forget_model:
+        raise FailrankError("give either --model or --forget-model; a model that is given again takes its own place")
     if any(sets.values()) or not (options.model or options.forget_model):
         project.attach(**sets)
-    if options.forget_model:
-        project.forget_model(options.forget_model)
     if options.model:
         project.add_model(options.model, **described)
+    if options.forget_model:
+        project.forget_model(options.forget_model)
     status = project.status()
     sets = {name: status[name] for name in (*sets, "further_models")}
     facts = {"Training set": sets["train"], "Holdout": sets["holdout"], "Metadata": ", ".join(sets["metadata"])}

@@ -37,6 +37,8 @@ def cases(options: Namespace) -> Result:
         if both := set(options.accept) & set(options.reject):
             raise FailrankError(f"{both.pop()}: cannot be both accepted and rejected")
         decisions |= {each: each in options.accept for each in options.accept + options.reject if each != "all"}
+        if options.number is not None and (strays := decisions.keys() - {case["id"] for case in listed}):
+            raise FailrankError(f"{project.path}: run {options.number} has no case {min(strays)}")
         project.review_cases(decisions)
         listed = project.cases(options.number)
     if not (runs := project.runs()):

@@ -9,8 +9,16 @@ import numpy as np
 import torch
 
 from failrank.generation.plan import BOUNDED_ATTACKS, Generation
-from failrank.generation.subject import Candidate, Generator, Json, Sources, has_changed, logits_of, with_gradients
-from failrank.generation.transformations import as_saved
+from failrank.generation.subject import (
+    Candidate,
+    Generator,
+    Json,
+    Sources,
+    as_file,
+    has_changed,
+    logits_of,
+    with_gradients,
+)
 from failrank.models.classifier import Classifier
 from failrank.records import Floats, Ints
 from failrank.training.loop import seeded
@@ -33,8 +41,8 @@ _CURVE_POINTS = 60
 
 
 def epsilon_levels(most: float) -> list[int]:
-    """In an image file's levels, doubling up to `most`. A share of a level could not be saved."""
-    top = int(round(255 * most, 1))
+    """In an image file's levels, doubling up to the nearest to `most`. A share of a level could not be saved."""
+    top = round(255 * most)
     return sorted({top, *(2**power for power in range(top.bit_length()))})
 
 
@@ -61,7 +69,7 @@ class Attack(Generator):
             left = np.array([place for place in range(len(sources)) if place not in found], dtype=np.int64)
             if len(left) == 0:
                 return
-            images = as_saved(make(left).nan_to_num())
+            images = as_file(self._classifier, make(left).nan_to_num())
             for index in np.flatnonzero(has_changed(logits_of(self._classifier, images), sources.classes[left])):
                 place, image = int(left[index]), images[index]
                 size = {"norm": self._norm, "distance": distance(image - sources.images[place], self._norm)}

@@ -14,10 +14,10 @@ from failrank.generation.subject import (
     Json,
     Sources,
     active_among,
+    as_file,
     has_changed,
     with_gradients,
 )
-from failrank.generation.transformations import as_saved
 from failrank.models.classifier import Classifier
 from failrank.models.neurons import neurons_and_logits
 from failrank.records import Ints, Mask
@@ -42,9 +42,13 @@ class Member:
         """The logits, each neuron's output on its layer's scale, and which are active."""
         if list(images.shape[2:]) != self._size:
             images = functional.interpolate(images, self._size, mode="bilinear", antialias=True)
-        *layers, logits = with_gradients(self.classifier, partial(neurons_and_logits, self.classifier, images), images)
+        *layers, logits = with_gradients(self.classifier, partial(self._outputs, images), images)
         scaled = [layer / (layer.amax(1, True) - layer.amin(1, True)).detach().clamp_min(1e-6) for layer in layers]
         return logits, torch.cat([images.new_zeros(len(images), 0), *scaled], dim=1), active_among(layers, len(images))
+
+    def _outputs(self, images: torch.Tensor) -> list[torch.Tensor]:
+        parts = [neurons_and_logits(self.classifier, batch) for batch in self.classifier.form.batches(images)]
+        return [torch.cat(column)[: len(images)] for column in zip(*parts, strict=True)]
 
     def cover(self, active: Mask, by_sources: bool = False) -> None:
         if active.size:
@@ -75,7 +79,7 @@ class DeepXplore(Generator):
         limits = [_Constraint(constraint, sources.images.shape[2:], random) for random in randoms]
         images, left, found = sources.images.clone(), np.arange(len(sources)), []
         for step in range(_MOST_STEPS + 1):
-            classes, batch = sources.classes[left], as_saved(images[left]).requires_grad_()
+            classes, batch = sources.classes[left], as_file(self._members[0].classifier, images[left]).requires_grad_()
             with torch.enable_grad():
                 looks = [member.look(batch) for member in self._members]
                 objective = _objective(looks, classes, [wanted[left] for wanted in neurons])

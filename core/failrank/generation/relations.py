@@ -15,13 +15,15 @@ from failrank.errors import FailrankError, cause_of
 from failrank.generation.plan import MOST_SEED, SEVERITIES, TRANSFORMATIONS
 from failrank.generation.transformations import Step, as_saved, transformed
 from failrank.models.classifier import class_scores
-from failrank.models.placement import device_of
 from failrank.records import Floats, Mask, check_whole
 from failrank.training.loop import seeded
 
 Transform = Callable[[torch.Tensor], torch.Tensor]
 # The outputs before and after, and the targets if there are any, to where the relation holds.
 Expectation = Callable[[Floats, Floats, Floats | None], Any]
+
+# Nearer values are clipped, as after adding noise. These come from another scale.
+_FAR_OUT_OF_RANGE = 8
 
 
 def transformation(name: str, severity: int = 3) -> Transform:
@@ -104,7 +106,10 @@ class Relation:
         with seeded(int(seed)):
             changed = torch.cat([self._changed(part) for part in torch.split(sources, batch)])
             before, after = (_outputs(model, each, batch) for each in (sources, changed))
-        holds = np.asarray(self.expect(before, after, None if targets is None else _as_numbers("targets", targets)))
+        if np.isnan(before).any():
+            raise FailrankError("model: computed NaN for an unchanged image")
+        wanted = None if targets is None else _as_numbers("targets", targets)
+        holds = np.asarray(_called("expect", self.expect, before, after, wanted))
         if holds.dtype != bool or holds.size != len(sources):
             raise FailrankError(
                 f"expect: must give True or False for each image, not {holds.dtype} shaped {holds.shape}"
@@ -112,20 +117,30 @@ class Relation:
         return RelationResult(~holds.reshape(-1), before, after, changed)
 
     def _changed(self, images: torch.Tensor) -> torch.Tensor:
-        changed: object = self.transform(images.clone())
+        changed: object = _called("transform", self.transform, images.clone())
         if not (isinstance(changed, torch.Tensor) and changed.ndim == 4 and len(changed) == len(images)):
             raise FailrankError("transform: must give a tensor with one image for each that it takes")
+        if not changed.abs().max() <= _FAR_OUT_OF_RANGE:
+            raise FailrankError("transform: must give floats in about [0, 1]")
         return as_saved(changed.detach().cpu().float())
+
+
+def _called(name: str, function: Callable[..., Any], *arguments: object) -> Any:
+    try:
+        return function(*arguments)
+    except FailrankError:
+        raise
+    except Exception as error:  # The user's code is running, and can raise anything.
+        raise FailrankError(f"{name}: fails: {cause_of(error)}") from error
 
 
 def _as_batch(images: Any) -> torch.Tensor:
     if isinstance(images, Sequence) and images and all(isinstance(image, Image.Image) for image in images):
         if len({image.size for image in images}) > 1:
             raise FailrankError("images: must all have one size")
-        return (
-            torch.from_numpy(np.stack([image.convert("RGB") for image in images])).permute(0, 3, 1, 2).contiguous()
-            / 255
-        )
+        mode = "L" if all(image.mode == "L" for image in images) else "RGB"
+        pixels = torch.from_numpy(np.stack([np.atleast_3d(image.convert(mode)) for image in images]))
+        return pixels.permute(0, 3, 1, 2).contiguous() / 255
     batch = torch.tensor(_as_numbers("images", images), dtype=torch.float32)
     if batch.ndim != 4 or batch.shape[1] not in (1, 3) or batch.numel() == 0:
         raise FailrankError(f"images: must be shaped (N, 3, H, W) or (N, 1, H, W), not {tuple(batch.shape)}")
@@ -147,14 +162,17 @@ def _outputs(model: Any, images: torch.Tensor, batch: int) -> Floats:
         raise FailrankError(f"model: must be a torch module or a function, not {type(model).__name__}")
     is_module = isinstance(model, torch.nn.Module)
     training = [layer for layer in model.modules() if layer.training] if is_module else []
+    like = (
+        next((weight for weight in model.parameters() if weight.is_floating_point()), images) if is_module else images
+    )
     try:
         for layer in training:
             layer.training = False
         with torch.no_grad():
-            parts = (
-                part.to(device_of(model) if is_module else "cpu", copy=True) for part in torch.split(images, batch)
+            parts = (part.to(like, copy=True) for part in torch.split(images, batch))
+            outputs = np.concatenate(
+                [np.atleast_1d(_as_numbers("model", _scores(_called("model", model, part)))) for part in parts]
             )
-            outputs = np.concatenate([np.atleast_1d(_as_numbers("model", _scores(model(part)))) for part in parts])
     finally:
         for layer in training:
             layer.training = True

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from failrank.errors import FailrankError
+from failrank.generation.transformations import as_saved
 from failrank.models.classifier import Classifier
 from failrank.models.neurons import neurons_and_logits
 from failrank.ranking.coverage import active_neurons
@@ -56,6 +57,11 @@ class Generator(ABC):
 
     @abstractmethod
     def figures(self) -> Json: ...
+
+
+def as_file(classifier: Classifier, images: torch.Tensor) -> torch.Tensor:
+    """What a file would hold. For a greyscale model that is grey too, or its owner's conversion would round again."""
+    return as_saved(classifier.seen(images)).repeat(1, 3, 1, 1) if classifier.grey else as_saved(images)
 
 
 def has_changed(logits: torch.Tensor, classes: Ints) -> Mask:

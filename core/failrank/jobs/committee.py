@@ -1,6 +1,7 @@
 """The models that can be set against the one in use: the project's other versions, and further models."""
 
 import hashlib
+import uuid
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import count
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from failrank.models.classifier import Classifier
 
 NO_SECOND_MODEL = "needs a second model: retrain once, or add one (attach --model)"
+NO_FURTHER_MODEL = "needs a further model here (attach --model), since retrained versions know the real labels"
 _SETTING = "further_models"
 # Each costs a pass over the pool.
 _MOST_VERSIONS = 4
@@ -38,6 +40,7 @@ class Voter:
     name: str
     version: int | None = None
     settings: ModelSettings | None = None
+    stamp: str = ""  # tells it from an earlier one of the same name
 
     @property
     def key(self) -> str:
@@ -50,12 +53,13 @@ def further_models(folder: ProjectFolder) -> dict[str, ModelSettings]:
     return {name: ModelSettings.from_values(values) for name, values in stored.items()}
 
 
-def voters(folder: ProjectFolder, version: int, with_versions: bool = True, every: bool = False) -> list[Voter]:
+def voters(folder: ProjectFolder, version: int, with_retrained: bool = True, every: bool = False) -> list[Voter]:
     """All but `version`. Of the retrained ones the newest few, unless `every` one is wanted."""
-    retrained = [number for number in folder.versions.numbers() if number != version]
+    retrained = [number for number in folder.versions.numbers() if number != version and with_retrained]
     numbers = [0] * bool(version) + (retrained if every else retrained[-_MOST_VERSIONS:])
-    versions = [Voter(f"version {number}", number) for number in numbers if with_versions]
-    return versions + [Voter(name, settings=settings) for name, settings in further_models(folder).items()]
+    versions = [Voter(f"version {number}", number, stamp=folder.versions.stamp(number)) for number in numbers]
+    further = further_models(folder).items()
+    return versions + [Voter(name, settings=settings, stamp=settings.attached) for name, settings in further]
 
 
 def voters_named(folder: ProjectFolder, version: int, names: Sequence[str]) -> list[Voter]:
@@ -133,7 +137,9 @@ def add_model(folder: ProjectFolder, recipe: Recipe, progress: Progress) -> list
             f"{settings.name} agrees with the project's model on {agreed:.0%} of {len(places)} images. "
             "Check its class order and normalisation."
         )
-    settings = replace(settings, witness=theirs.max(axis=1)[:8].round(4).tolist())  # New weights, new votes.
+    if classifier.classes and set(classifier.classes) != set(folder.classes):
+        notes.append(f"{settings.name} names its classes differently, so they are taken in the project's order.")
+    settings = replace(settings, attached=uuid.uuid4().hex)
     title = f"{settings.name} with {settings.weights.find(folder.path).name}" if settings.weights else settings.name
     models = {name: each for name, each in further_models(folder).items() if _place(each) != _place(settings)}
     titles = (title if turn == 1 else f"{title} ({turn})" for turn in count(1))

@@ -50,7 +50,7 @@ class Request:
 def compare(folder: ProjectFolder, request: Request, progress: Progress, module: object = None) -> Json:
     version = folder.versions.current()
     signals = load_signals(folder, progress, version)
-    costly = CostlySignals(folder, signals, version, module)
+    costly = CostlySignals(folder, signals, version, module, retrained_vote=request.mode == "picks")
     names, notes = costly.choose(request.selectors, request.options)
     run = {"replay": _replays, "audit": _on_audit, "picks": _picks}[request.mode]
     result = run(folder, request, names, signals, costly, progress)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from failrank.errors import FailrankError
 from failrank.images.scan import list_images, listing_digest
-from failrank.jobs.committee import no_votes, voters, votes
+from failrank.jobs.committee import NO_FURTHER_MODEL, no_votes, voters, votes
 from failrank.jobs.image_sets import ImageFiles
 from failrank.jobs.measuring import ModelRun
 from failrank.jobs.model_access import load_version, no_model, no_training_set, not_in_model, pool_root, runs_model
@@ -28,13 +28,14 @@ _FROM_TRAINING_SET = ("surprise", "coverage")
 class CostlySignals:
     """`module` is the model itself, for as long as the process that passed it in memory has it.
 
-    Without `versions_vote`, only further models do: a simulation must not learn of the real labels.
+    Without `retrained_vote`, those versions have no say: where selectors are scored, none may know more labels.
     """
 
     def __init__(
-        self, folder: ProjectFolder, signals: Signals, version: int, module: object = None, versions_vote: bool = True
+        self, folder: ProjectFolder, signals: Signals, version: int, module: object = None, retrained_vote: bool = True
     ) -> None:
-        self._voters = partial(voters, folder, version, versions_vote)
+        self._voters = partial(voters, folder, version, retrained_vote)
+        self._retrained_vote = retrained_vote
         self._folder, self._signals, self._version, self._module = folder, signals, version, module
         # Probabilities that were computed again from a changed model must not meet the old model's signals.
         self._model_key = _digest(signals.probs[:: len(signals.probs) // 1000 + 1].tobytes() + b"%d" % version)
@@ -44,6 +45,8 @@ class CostlySignals:
         """Why this project cannot use the selector, if it cannot."""
         for signal in costly_needs(selector):
             if signal == "votes":
+                if not (self._retrained_vote or self._voters()):
+                    return NO_FURTHER_MODEL
                 reason = no_votes(self._folder, self._voters(), self._module)
                 return reason if self._cached(signal, options) is None else None
             if signal != "features" and (reason := not_in_model(self._folder, signal)):

@@ -51,6 +51,7 @@ class ModelSettings:
     weights: Location | None = None
     # What the model cannot do, by costly signal or retraining mode, with the reason.
     lacks: dict[str, str] = field(default_factory=dict)
+    attached: str = ""  # of a further model, a token that is new each time
 
     @classmethod
     def from_values(cls, model: dict[str, Any]) -> "ModelSettings":

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from failrank.errors import FailrankError, cause_of
-from failrank.files import atomic_write
+from failrank.files import atomic_write, content_digest
 from failrank.records import Floats, Ints
 from failrank.store.arrays import ArrayFolder, mapped
 from failrank.store.database import Database, get_setting, put_setting
@@ -79,6 +79,10 @@ class Versions:
 
     def weights(self, number: int) -> Path:
         return self.path / str(number) / _WEIGHTS
+
+    def stamp(self, number: int) -> str:
+        """It differs for a version that took the number of a deleted one."""
+        return (content_digest(self.path / str(number) / _RECORD) or "") if number else ""
 
     def arrays(self, number: int) -> ArrayFolder:
         """Holds "labels" and "use", and "probs" once the version has been promoted."""

@@ -45,6 +45,8 @@ def case_gallery(workspace: Workspace, number: int) -> None:
             pending = [case.id for case in cases if case.decision == "pending"]
             accept = partial(_decide, workspace, pending, True)
             st.button(f"Accept the {len(pending)} pending on this page", on_click=accept, disabled=not pending)
+            if run["pending"] > _PAGE:
+                _accept_all(workspace, run)
         _tally(run, sum(case.run == number for case in trainable_cases(folder, codes)))
         if not cases:
             remark(f"None is {decision}.")
@@ -53,6 +55,15 @@ def case_gallery(workspace: Workspace, number: int) -> None:
             for column, (case, facts) in zip(st.columns(_COLUMNS), listed[start : start + _COLUMNS], strict=False):
                 with column.container(border=True, key=f"case-{case.id}", gap="xsmall"):
                     _card(workspace, case, facts, run["border"])
+
+
+def _accept_all(workspace: Workspace, run: Json) -> None:
+    def accept() -> None:
+        _decide(workspace, [case.id for case in workspace.folder.cases.select(run["run"], "pending")], True)
+
+    with st.popover("Accept all"):
+        remark("Look through a few pages first: a case that has lost its class teaches the model a wrong label.")
+        st.button(f"Accept all {run['pending']:,} pending", on_click=accept, type="primary")
 
 
 def _tally(run: Json, ready: int) -> None:

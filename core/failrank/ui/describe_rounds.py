@@ -89,7 +89,6 @@ def round_facts(record: Json) -> dict[str, str]:
         "kept_out_labels": "labeled",
         "kept_out_pool": "unlabeled",
         "kept_out_training": "from the training set",
-        "kept_out_cases": "generated",
     }
 
     def listed(titles: Mapping[str, str]) -> str:

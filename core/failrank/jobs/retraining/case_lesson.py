@@ -12,8 +12,11 @@ from failrank.training.loop import Lesson
 
 def case_lesson(
     material: Material, cases: Sequence[Case], codes: Ints, labeled: Ints, progress: Progress
-) -> tuple[Lesson, Ints]:
-    """The lesson, without draws yet, and its sources' rows in the training set. `labeled` are the pool's that may."""
+) -> tuple[Lesson, list[int], Ints]:
+    """The lesson without draws yet, its cases' ids, and their sources in the training set.
+
+    `labeled` are the pool's rows that may be trained on.
+    """
     admissible = set(labeled.tolist())
     labels = {case.id: int(codes[case.row]) for case in cases if case.row is not None and case.row in admissible}
     sources: Ints = np.empty(0, dtype=np.int64)
@@ -24,7 +27,8 @@ def case_lesson(
         found = ((case, by_content.get((case.source, case.digest))) for case in cases if case.origin == "train")
         labels |= {case.id: int(material.train_classes[row]) for case, row in found if row is not None}
     if not (kept := [case for case in cases if case.id in labels]):
-        return Lesson(material.pool_inputs, sources[:0], sources[:0], 0), sources[:0]
+        return Lesson(material.pool_inputs, sources[:0], sources[:0], 0), [], sources[:0]
     bank = material.open_cases([case.name for case in kept])
     rows = material.admit(bank, np.arange(len(kept)), "Reading the generated cases", progress)[0]
-    return Lesson(bank.inputs, rows, np.array([labels[case.id] for case in kept])[rows], 0), sources
+    used = [kept[row].id for row in rows]
+    return Lesson(bank.inputs, rows, np.array([labels[number] for number in used]), 0), used, sources

@@ -40,7 +40,7 @@ def simulate_rounds(folder: ProjectFolder, request: Simulation, progress: Progre
     """From the original model and no labels, whatever the project has done since."""
     check_can_retrain(folder, request.training.mode, module)
     signals = load_signals(folder, progress, 0)
-    costly = CostlySignals(folder, signals, 0, module, versions_vote=False)
+    costly = CostlySignals(folder, signals, 0, module, retrained_vote=False)
     names, notes = costly.choose(request.selectors, request.options)
     truth = load_truth(folder, Path(request.truth_file) if request.truth_file else None, folder.usable())
     model = load_version(folder, 0, module, progress) if folder.settings.model else None

@@ -28,6 +28,7 @@ class Syllabus:
     use: Ints  # (N,)
     replayed: Ints  # rows of the training set
     counts: dict[str, int]  # of images
+    cases: list[int]  # the ids of the generated ones
 
 
 def plan_lessons(
@@ -77,7 +78,7 @@ def plan_lessons(
         trusted = unlabeled[beliefs[unlabeled].argmax(axis=1) == signals.predicted[unlabeled]]
         distilled = trusted if len(trusted) else unlabeled
     soft = unlabeled if training.soft_labels else unlabeled[:0]
-    generated, their_sources = case_lesson(material, cases, codes, labeled, progress)
+    generated, used_cases, their_sources = case_lesson(material, cases, codes, labeled, progress)
     generated = replace(generated, draws=case_draws(steps * batch, len(generated.rows)))
     draws = share_draws(
         training.mode, steps * batch - generated.draws, len(labeled), len(old) + len(distilled), len(soft)
@@ -111,5 +112,11 @@ def plan_lessons(
         "kept_out_training": old_kept_out,
     }
     return Syllabus(
-        [lesson for lesson in lessons if lesson.draws], steps, batch, use, np.union1d(old, their_sources), counts
+        [lesson for lesson in lessons if lesson.draws],
+        steps,
+        batch,
+        use,
+        np.union1d(old, their_sources),
+        counts,
+        used_cases,
     )

@@ -54,15 +54,14 @@ def retrain(
     survey = Survey(folder, answers)
     codes = np.where((answers.codes == SKIPPED) | survey.drawn, UNANSWERED, answers.codes)
     training = training if folder.settings.model else replace(training, mode="last_layer")
-    cases = trainable_cases(folder, codes) if training.cases else []
     if parent is None:
         parent, training = _as_control(folder, codes, training) if control else (versions.current(), training)
     known = versions.array(parent, "labels") if parent else np.full(len(folder.names), UNANSWERED, dtype=np.int32)
     known = np.where(survey.drawn, UNANSWERED, known)
+    cases = trainable_cases(folder, codes) if training.cases else []
     codes = known if control else codes
     known_cases = versions.cases(parent)
     cases = [case for case in cases if case.id in known_cases or not control]
-    new_cases = sum(case.id not in known_cases for case in cases)
     signals = load_signals(folder, progress, parent)
     before = load_version(folder, parent, module, progress) if folder.settings.model else None
 
@@ -79,6 +78,7 @@ def retrain(
         robustness = measure_robustness(material, before, trained.network, progress)
         seen = material.signatures_of(np.flatnonzero(syllabus.use != UNUSED), syllabus.replayed)
         notes = [*_notes(syllabus, spent), *audit_notes, *material.unreadable_notes()]
+    new_cases = len(set(syllabus.cases) - known_cases)
     record = {
         "parent": parent,
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -88,7 +88,7 @@ def retrain(
         "augmentations": trained.augmentations,
         "labels": int((codes >= 0).sum()),
         "new_labels": int(((codes >= 0) & (codes != known)).sum()),
-        "cases": len(cases),
+        "cases": len(syllabus.cases),
         "new_cases": new_cases,
         "images": syllabus.counts,
         "guarded": guarded,
@@ -101,7 +101,7 @@ def retrain(
     progress("Saving the version", 0, 0)
     weights = weights_as_bytes(trained.network.module if isinstance(trained.network, Classifier) else trained.network)
     arrays = {"labels": codes, "use": syllabus.use}
-    return versions.add(record, weights, arrays, seen, predictions, [case.id for case in cases])
+    return versions.add(record, weights, arrays, seen, predictions, syllabus.cases)
 
 
 def _as_control(folder: ProjectFolder, codes: Ints, training: Training) -> tuple[int, Training]:
@@ -112,7 +112,7 @@ def _as_control(folder: ProjectFolder, codes: Ints, training: Training) -> tuple
         fresh = newest["parent"] == current or np.array_equal(codes, folder.versions.array(newest["version"], "labels"))
         if fresh and (theirs.mode, theirs.soft_labels) == (training.mode, training.soft_labels):
             given = {name: value for name, value in asdict(training).items() if value is not None}
-            given["augment"] = theirs.augment and training.augment
+            given |= {"augment": theirs.augment and training.augment, "cases": theirs.cases and training.cases}
             return newest["parent"], replace(theirs, **given)
     return current, training
 
@@ -187,6 +187,11 @@ def _notes(syllabus: Syllabus, spent: int) -> list[str]:
         notes.append(
             f"Training images that look like copies of holdout images: {shared:,}. They were not replayed, but the "
             "original model learned from them, so accuracy may be a little high before and after."
+        )
+    if dropped := syllabus.counts["kept_out_cases"]:
+        notes.append(
+            "Accepted cases left out, because they or their sources have changed, cannot be read, or are "
+            f"near-duplicates of holdout or audit images: {dropped:,}."
         )
     if spent:
         notes.append(

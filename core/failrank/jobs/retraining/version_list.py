@@ -66,6 +66,7 @@ def _is_control_of(other: Json, record: Json) -> bool:
     return (
         other["parent"] == record["parent"]
         and all(ours[name] == theirs[name] for name in ("mode", "soft_labels", "augment", "steps", "batch"))
+        and other["cases"] <= record["cases"]
         and bool(other["images"]["replayed"]) == bool(record["images"]["replayed"])
         and math.isclose(ours["learning_rate"], theirs["learning_rate"], rel_tol=_RATE_TOLERANCE)
     )

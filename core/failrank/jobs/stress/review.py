@@ -28,10 +28,14 @@ def _barred(folder: ProjectFolder, cases: Sequence[Case], codes: Ints) -> list[s
     if not cases:
         return []
     drawn, usable = drawn_mask(folder.audits.all(), len(codes)), folder.usable()
+    root, named = folder.training_root(), {case.source for case in cases if case.origin == "train"}
+    training = {name for name in named if root and (root / name).is_file()}
 
     def reason(case: Case) -> str | None:
+        if case.origin == "holdout":
+            return "it was made from a holdout image"
         if case.row is None:
-            return "it was made from a holdout image" if case.origin == "holdout" else None
+            return None if case.source in training else "its source has left the training set"
         if case.row >= len(codes) or not usable[case.row]:
             return "its source has left the pool"
         if drawn[case.row]:

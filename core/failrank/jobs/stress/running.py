@@ -16,7 +16,7 @@ from failrank.generation.deepxplore import DeepXplore, Member
 from failrank.generation.framing import Frame
 from failrank.generation.plan import Generation
 from failrank.generation.spread import evenness
-from failrank.generation.subject import Candidate, Generator, Json, Sources, has_changed, logits_of
+from failrank.generation.subject import Candidate, Generator, Json, Sources, as_file, has_changed, logits_of
 from failrank.images.decode import read_image
 from failrank.jobs.committee import load_voter
 from failrank.jobs.indexing import sample_images
@@ -122,7 +122,7 @@ class _Saver:
         first = len(self.cases) + self.lost + 1
         paths = [self._draft / f"{number}.png" for number in range(first, first + len(candidates))]
         for path, candidate in zip(paths, candidates, strict=True):
-            self.frame.around(candidate.image).save(path)
+            self.frame.around(as_file(self._classifier, candidate.image[None])[0]).save(path)
         logits = logits_of(
             self._classifier, torch.stack([self._classifier.prepare(read_image(path)) for path in paths])
         )

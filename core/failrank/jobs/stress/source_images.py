@@ -9,7 +9,7 @@ import numpy as np
 from failrank.errors import FailrankError
 from failrank.evaluation.audit_sample import drawn_mask
 from failrank.generation.plan import USUAL_SOURCES, Generation
-from failrank.generation.subject import Sources, logits_of
+from failrank.generation.subject import Sources, as_file, logits_of
 from failrank.jobs.derived import version_probs
 from failrank.jobs.image_sets import ImageBank
 from failrank.jobs.labeled_sets import read_labeled_set
@@ -26,6 +26,7 @@ class SourceImages:
     """Those of the chosen images that the model is not known to get wrong already."""
 
     bank: ImageBank
+    classifier: Classifier
     rows: Ints
     predicted: Ints
     labels: Ints  # by row of the bank
@@ -36,7 +37,10 @@ class SourceImages:
         for start in range(0, len(self.rows), size):
             rows = self.rows[start : start + size]
             seeds = np.array([np.random.default_rng([self.seed, row]).integers(2**31) for row in rows.tolist()])
-            yield rows, Sources(self.bank.inputs(rows), self.predicted[start : start + size], seeds)
+            yield (
+                rows,
+                Sources(as_file(self.classifier, self.bank.inputs(rows)), self.predicted[start : start + size], seeds),
+            )
 
 
 def open_bank(folder: ProjectFolder, root: Path, names: list[str], classifier: Classifier) -> ImageBank:
@@ -72,19 +76,23 @@ def choose_sources(
     parts = []
     for start in range(0, len(rows), bank.batch):
         progress("Running the model on the source images", start, len(rows))
-        parts.append(logits_of(classifier, bank.inputs(rows[start : start + bank.batch])).argmax(dim=1).numpy())
+        images = as_file(classifier, bank.inputs(rows[start : start + bank.batch]))
+        parts.append(logits_of(classifier, images).argmax(dim=1).numpy())
     predicted = np.concatenate(parts)
     wrong = (labels[rows] >= 0) & (labels[rows] != predicted)
     if wrong.all():
         raise FailrankError(f"{bank.root}: the model already gets all {len(rows):,} chosen images wrong; choose more")
-    return SourceImages(bank, rows[~wrong], predicted[~wrong], labels, int(wrong.sum()), plan.seed)
+    return SourceImages(bank, classifier, rows[~wrong], predicted[~wrong], labels, int(wrong.sum()), plan.seed)
 
 
 def _best_first(folder: ProjectFolder, order: Ints, codes: Ints, progress: Progress) -> Ints:
-    """Those whose cases can be trained on, then the unlabeled, then an audit's, then the known failures."""
+    """Those whose cases can be trained on, then the unlabeled, then an audit's, then the known failures.
+
+    Never one that an audit waits for: its card would show the prediction to whoever is to label it.
+    """
     version = folder.versions.current()
     predicted = version_probs(folder, version, progress).argmax(axis=1)
     right, drawn = codes == predicted, drawn_mask(folder.audits.all(), len(codes))
     rank = np.select([(codes >= 0) & ~right, drawn, is_open(codes)], [3, 2, 1], 0)
-    order = order[(folder.usable() & ((codes >= 0) | is_open(codes)))[order]]
+    order = order[(folder.usable() & ((codes >= 0) | (is_open(codes) & ~drawn)))[order]]
     return order[np.argsort(rank[order], kind="stable")]

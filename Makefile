@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install
 INSTALLED := .venv/.installed
 VISION := .venv-vision
 
@@ -26,7 +27,7 @@ lint: setup
 $(INSTALLED): requirements.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "failrank needs Python 3.11 or newer: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install -r requirements.txt -e .
+	$(INSTALL) -r requirements.txt -e .
 	touch $@
 
 $(VISION)/.installed: requirements.txt requirements-vision.txt pyproject.toml

@@ -5,7 +5,11 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 from playwright.sync_api import expect
+
+from failrank.jobs.maps import map_name
+from failrank.store.folder import ProjectFolder
 
 IMAGE = "img[data-item]"
 
@@ -13,15 +17,15 @@ IMAGE = "img[data-item]"
 class AppServer:
     """`arguments` follow `python -m`; `{port}` in one stands for a free loopback port."""
 
-    def __init__(self, arguments, folder):
+    def __init__(self, arguments, folder, popen=subprocess.Popen):
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = probe.getsockname()[1]
         self.url = f"http://127.0.0.1:{self.port}"
         self.command = [sys.executable, "-m", *(str(part).replace("{port}", str(self.port)) for part in arguments)]
-        self.folder = folder
+        self.folder, self.popen = folder, popen
 
     def start(self):
-        self.process = subprocess.Popen(self.command, cwd=self.folder, stdin=subprocess.DEVNULL)
+        self.process = self.popen(self.command, cwd=self.folder, stdin=subprocess.DEVNULL)
         wait_until(self.is_listening, seconds=120)
 
     def is_listening(self):
@@ -39,6 +43,13 @@ def wait_until(condition, seconds=30):
     while not condition():
         assert time.monotonic() < deadline, "timed out"
         time.sleep(0.05)
+
+
+def with_map(project):
+    """Or the Label page starts UMAP, which takes a core for a minute."""
+    folder = ProjectFolder(project.path)
+    folder.cache.put(map_name("umap"), np.random.default_rng(0).random((len(folder.names), 2)))
+    return project
 
 
 def shown(page):

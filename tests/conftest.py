@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -6,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
+import warm_start
 from blind_task import BlindTask
 from failrank import Project
 from pools import CLASSES, blind_spot_pool, write_images
@@ -20,6 +22,26 @@ os.environ["FAILRANK_DEVICE"] = "cpu"
 # Tests make their own models, and the default encoder cannot be had. The library reads these on import.
 os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ["HF_HUB_CACHE"] = str(Path(__file__).with_name("no-such-cache"))
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "cold: a browser test whose server and jobs start as a user's do")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The libraries' objects stay for good, so the garbage collector need not go through them again and again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@pytest.fixture
+def warm_jobs(monkeypatch):
+    warm_start.fork_jobs(monkeypatch.setattr)
 
 
 @pytest.fixture(scope="session")

@@ -54,6 +54,7 @@ def test_a_changed_training_set_is_measured_again(full, train):
     assert full.queue(1, "snac")[0].score == 0
 
 
+@pytest.mark.usefixtures("warm_jobs")
 def test_a_job_that_saw_another_training_set_is_not_run_for_ever(full, train):
     workspace = Workspace(full.path)
     assert workspace.costly.missing("snac", Options())

@@ -83,6 +83,7 @@ def test_an_export_loads_into_the_users_module_and_overwrites_nothing(task):
         project.export_model(task.root / "model.pt")
 
 
+@pytest.mark.usefixtures("warm_jobs")
 @pytest.mark.parametrize("ending", ["cancelled", "failed"])
 def test_a_round_that_is_cancelled_or_killed_leaves_the_project_as_it_was(task, ending):
     project = task.project()

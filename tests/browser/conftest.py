@@ -1,10 +1,12 @@
 import os
 import shutil
+import subprocess
 
 import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+import warm_start
 from app_server import IMAGE, AppServer
 from failrank import Project
 from failrank.jobs.maps import compute_map
@@ -41,13 +43,15 @@ def page(browser):
 
 
 @pytest.fixture
-def start(tmp_path, browser):
+def start(request, tmp_path, browser):
+    """Servers and their jobs start warm, unless the test is marked `cold`."""
+    popen = subprocess.Popen if request.node.get_closest_marker("cold") else warm_start.popen
     servers = []
 
     def start(*arguments, folder=tmp_path):
         if arguments[0] in ("serve", "demo"):
             arguments = ("failrank", *arguments, "--port", "{port}", "--no-browser")
-        servers.append(AppServer(arguments, folder))
+        servers.append(AppServer(arguments, folder, popen))
         servers[-1].start()
         return servers[-1]
 

@@ -33,6 +33,7 @@ def test_without_truth_the_page_shows_picks_and_says_why_selectors_are_off(serve
     assert int(downloaded(page, "overlap.csv")[0]["kcenter"]) == len(set(queues["maxp"]) & set(queues["kcenter"]))
 
 
+@pytest.mark.cold  # A warm job could end before the click on Cancel.
 def test_a_replay_needs_a_truth_can_be_cancelled_and_outlasts_a_reload(tmp_path, server, small, page):
     truth = [(item, CLASSES[c]) for item, c in zip(small.items, blind_spot_pool(120).truth, strict=True)]
     compare = page.get_by_role("button", name="Compare")

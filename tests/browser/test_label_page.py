@@ -3,9 +3,10 @@ import shutil
 import time
 
 import numpy as np
+import pytest
 from playwright.sync_api import expect
 
-from app_server import IMAGE, answer, choose, shown, wait_saved, wait_until
+from app_server import IMAGE, answer, choose, shown, wait_saved, wait_until, with_map
 from failrank import Answer, Project
 from pools import write_images
 
@@ -17,7 +18,9 @@ addEventListener("keydown", (event) => {
 """
 
 
-def test_fifty_demo_labels_at_ten_keys_a_second_survive_a_restart(tmp_path, start, page):
+@pytest.mark.cold
+def test_fifty_demo_labels_at_ten_keys_a_second_survive_a_restart(tmp_path, monkeypatch, start, page):
+    monkeypatch.delenv("FAILRANK_NICE")  # As for a user, UMAP runs meanwhile on what the cores have left.
     server = start("demo", "demo")
     project = Project.open(tmp_path / "demo")
     truth = dict(csv.reader((project.path / "fashion-mnist/truth.csv").read_text().splitlines()))
@@ -178,7 +181,7 @@ def test_search_among_many_classes_to_the_end_of_the_pool(tmp_path, start, page)
     images = write_images(tmp_path / "images", {f"{i}.png": (i, 0, 0) for i in range(3)})
     project = Project.create(tmp_path / "many", images, probs=np.eye(1500)[[1499] * 3], classes=classes, encoder="none")
     (images / "2.png").unlink()
-    page.goto(start("serve", project.path).url)
+    page.goto(start("serve", with_map(project).path).url)
     expect(page.locator(".fr-prediction .fr-line").first).to_have_text(markup)
     page.keyboard.type("/brulee")
     first = answer(page, "Enter")

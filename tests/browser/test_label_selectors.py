@@ -3,7 +3,7 @@
 import numpy as np
 from playwright.sync_api import expect
 
-from app_server import IMAGE, answer, shown, wait_saved
+from app_server import IMAGE, answer, shown, wait_saved, with_map
 from failrank import Project
 from pools import CLASSES, blind_spot_pool
 
@@ -13,7 +13,7 @@ def test_a_costly_selector_is_computed_while_labeling_goes_on(tmp_path, start, p
     gate = tmp_path / "gate"
     waiting = f"import os, time\nwhile not os.path.exists({str(gate)!r}):\n    time.sleep(0.05)\n"
     model_file.write_text(waiting + model_file.read_text())
-    page.goto(start("serve", project.path).url)
+    page.goto(start("serve", with_map(project).path).url)
     expect(page.locator("option[value=dsa]")).to_be_disabled()
     expect(page.locator("option[value=dsa]")).to_contain_text("needs the training set")
 
@@ -37,8 +37,10 @@ def test_a_costly_selector_is_computed_while_labeling_goes_on(tmp_path, start, p
 
     page.get_by_role("button", name="Selector settings").click()
     page.get_by_label("Dropout passes").fill("5")
+    gate.unlink()
     page.get_by_role("button", name="Apply").click()
     expect(page.get_by_text("is not ready yet")).to_be_visible()
+    gate.touch()
     expect(page.get_by_text("is not ready yet")).to_be_hidden(timeout=90_000)
     assert len(list(project.path.glob("cache/dropout5-*"))) == 1
 
@@ -48,7 +50,7 @@ def test_an_answer_goes_to_the_near_duplicates_only_when_asked(tmp_path, start, 
     project = Project.create(
         tmp_path / "p", probs=pool.probs[source], embeddings=pool.embeddings[source], classes=CLASSES
     )
-    page.goto(start("serve", project.path).url)
+    page.goto(start("serve", with_map(project).path).url)
     expect(page.locator(".fr-duplicates")).to_contain_text("its 2 near-duplicates")
     expect(page.locator(".fr-copies img")).to_have_count(2)
     alone = answer(page, "1")

@@ -1,8 +1,9 @@
 import shutil
 
+import pytest
 from playwright.sync_api import expect
 
-from app_server import IMAGE, answer, wait_saved
+from app_server import IMAGE, answer, wait_saved, with_map
 from failrank import Project
 from failrank.bundle import APP_ROOT
 
@@ -20,6 +21,7 @@ def test_the_page_shows_what_the_model_sees_and_warns_of_swapped_classes(task, s
     expect(page.get_by_alt_text("Model's input")).to_have_count(6, timeout=90_000)
 
 
+@pytest.mark.cold
 def test_from_an_empty_app_to_a_first_label(tmp_path, images, model_file, start, page):
     (images / "**broken**.png").write_text("no image")
     page.goto(start("serve").url)
@@ -68,6 +70,7 @@ def test_import_and_export(tmp_path, server, small, page):
 
 def test_a_moved_image_folder_can_be_pointed_to(tmp_path, images, model_file, start, page):
     project = Project.create(tmp_path / "project", images, f"{model_file}:load", encoder="none")
+    with_map(project)
     shutil.move(images, tmp_path / "moved")
     page.goto(start("serve", project.path).url)
     expect(page.get_by_role("alert")).to_contain_text("is gone")
@@ -78,6 +81,7 @@ def test_a_moved_image_folder_can_be_pointed_to(tmp_path, images, model_file, st
     assert Project.open(project.path).image("r/0.png").size == (16, 16)
 
 
+@pytest.mark.cold
 def test_plain_streamlit_runs_the_app_and_opens_a_project(start, small, page):
     server = start("streamlit", "run", "app.py", "--server.port={port}", "--server.headless=true", folder=APP_ROOT)
     page.goto(server.url)

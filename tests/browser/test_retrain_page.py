@@ -3,27 +3,14 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
-from app_server import IMAGE, answer, shown, tick_only, wait_saved, wait_until
+from app_server import IMAGE, answer, shown, tick_only, wait_saved, wait_until, with_map
 from failrank import Project
-from failrank.jobs.maps import compute_map
-from failrank.records import no_progress
-from failrank.store.folder import ProjectFolder
 
 TRAINING = {"timeout": 240_000}
 
 
 def button(page, name):
     return page.get_by_role("button", name=name, exact=True)
-
-
-def without_map_job(project):
-    """With a map there, no job competes with the rounds for the cores."""
-    folder = ProjectFolder(project.path)
-    if len(folder.names) > 1000:
-        folder.cache.put("evened128-umap", project._workspace.signals.context[:, :2])
-    else:
-        compute_map(folder, "tsne", no_progress)
-    return project
 
 
 def set_steps(page, popover, steps):
@@ -35,7 +22,7 @@ def set_steps(page, popover, steps):
 
 def test_on_the_demo_label_retrain_and_promote_change_the_queue(tmp_path, start, page):
     server = start("demo", "demo")
-    project = without_map_job(Project.open(tmp_path / "demo"))
+    project = with_map(Project.open(tmp_path / "demo"))
     truth = dict(line.split(",") for line in (project.path / "fashion-mnist/truth.csv").read_text().splitlines())
     page.goto(server.url)
 
@@ -104,7 +91,7 @@ def test_a_holdout_can_be_added_a_round_cancelled_and_a_control_run(task, start,
 
 
 def test_simulated_rounds_are_plotted_and_the_goal_switch_changes_the_selector(task, start, page):
-    project = without_map_job(task.project(truth=task.root / "truth.csv"))
+    project = with_map(task.project(truth=task.root / "truth.csv"))
     page.goto(start("serve", project.path).url)
     button(page, "Improve the model").click()
     expect(button(page, "Improve the model")).to_have_attribute("aria-pressed", "true")

@@ -11,6 +11,7 @@ import copy
 import csv
 import io
 import tarfile
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,7 @@ from failrank import Relation, transformation, within_mse
 
 FACTOR, SEVERITIES = 5, range(1, 6)
 CHANGES = ("brightness", "contrast", "blur", "fog", "rain")  # The geometric ones would move the road.
-SIZE, STRETCH, GAP = (80, 40), 100, 10
+SIZE, STRETCH, GAP, SMOOTHED = (80, 40), 100, 10, 5
 STEPS, MORE_STEPS, BATCH = 600, 300, 32
 CAUSED = "Of those, on frames that were within it"
 
@@ -36,7 +37,9 @@ def read_drive(data: Path) -> Frames:
     rows = list(csv.DictReader(files["driving/steering.csv"].decode().splitlines()))
     pictures = [Image.open(io.BytesIO(files[f"driving/{row['file_name']}"])).resize(SIZE) for row in rows]
     images = torch.tensor(np.array(pictures)).permute(0, 3, 1, 2).contiguous() / 255
-    return images, torch.tensor([float(row["steering"]) for row in rows])
+    # The recorded steering comes in jerks, which no single frame explains.
+    angles = np.convolve([float(row["steering"]) for row in rows], np.ones(SMOOTHED) / SMOOTHED, mode="same")
+    return images, torch.tensor(angles, dtype=torch.float32)
 
 
 def split(images: Tensor, angles: Tensor) -> tuple[Frames, Frames]:
@@ -82,16 +85,15 @@ def over_bound(model: nn.Module, frames: Frames, mse: float) -> Tensor:
 
 
 def generated(model: nn.Module, frames: Frames) -> Frames:
-    """The violations, with their sources' angles. Each frame meets each transformation at one severity."""
+    """The violations, with their sources' angles."""
     mse, images, angles = mse_of(model, frames), [], []
-    sound = torch.where(~over_bound(model, frames, mse))[0]
-    for seed, name in enumerate(CHANGES):
-        for severity, rows in zip(SEVERITIES, sound[torch.randperm(len(sound))].chunk(len(SEVERITIES)), strict=True):
-            relation = Relation(transformation(name, severity), within_mse(FACTOR, mse))
-            result = relation.check(model, frames[0][rows], frames[1][rows], seed=seed + 1)
-            violated = torch.tensor(result.violated)
-            images.append(result.images[violated])
-            angles.append(frames[1][rows][violated])
+    sound = ~over_bound(model, frames, mse)
+    for seed, (name, severity) in enumerate(product(CHANGES, SEVERITIES), start=1):
+        relation = Relation(transformation(name, severity), within_mse(FACTOR, mse))
+        result = relation.check(model, frames[0][sound], frames[1][sound], seed=seed)
+        violated = torch.tensor(result.violated)
+        images.append(result.images[violated])
+        angles.append(frames[1][sound][violated])
     return torch.cat(images), torch.cat(angles)
 
 

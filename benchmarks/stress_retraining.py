@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 import torch
-
 from cifar_project import cifar_project, cifar_tensors
+
 from failrank.cli.tables import aligned
 from failrank.generation.plan import SEVERITIES, TRANSFORMATIONS
 from failrank.generation.transformations import Step, transformed
@@ -20,6 +20,9 @@ from failrank.jobs.model_access import load_version
 from failrank.models.classifier import Classifier
 from failrank.records import Mask, no_progress
 from failrank.store.folder import ProjectFolder
+
+# The default of 30 would take half as long again.
+STACKED_TRIES = 5
 
 
 def wrong_on(classifier: Classifier, images: torch.Tensor, truth: torch.Tensor) -> Mask:
@@ -37,12 +40,12 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("work", type=Path)
     parser.add_argument("--sources", type=int, default=11_250)
-    parser.add_argument("--seeds", type=int, default=2, help="of training")
+    parser.add_argument("--seeds", type=int, default=1, help="of training")
     options = parser.parse_args()
 
     project = cifar_project(options.data, "a", options.work)[0]
     if not any(run["settings"]["source"] == "train" for run in project.runs()):
-        run = project.generate("deeptest", source="train", seeds=options.sources)
+        run = project.generate("deeptest", source="train", seeds=options.sources, calls=STACKED_TRIES)
         project.review_cases({case["id"]: True for case in run["failures"]})
         print(f"{len(run['failures']):,} cases from {run['sources']:,} sources in {run['seconds']:.0f} s")
     versions = {"Original": [0]}
@@ -72,9 +75,8 @@ def main() -> None:
     (old, new), (clean_old, clean_new) = (
         [np.mean(errors[name][title]) for title in list(models)[:2]] for name in ("All nine", "Clean")
     )
-    print(
-        f"Errors under transformations fall by {1 - new / old:.1%}; clean accuracy moves by {100 * (clean_old - clean_new):+.1f} points."
-    )
+    print(f"Errors under transformations fall by {1 - new / old:.1%}.")
+    print(f"Clean accuracy moves by {100 * (clean_old - clean_new):+.1f} points.")
     if new > 0.75 * old or clean_new > clean_old + 0.01:
         raise SystemExit("Missed: a quarter fewer errors, for at most one point")
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 import torch
-
 from cifar_project import cifar_project, cifar_tensors
+
 from failrank.cli.tables import aligned
 from failrank.generation.plan import TRANSFORMATIONS, Generation
 from failrank.generation.search import LONGEST_CHAIN, GuidedStacker, RandomStacker, Stacker, search

@@ -24,6 +24,7 @@ _IMPORTS = (
     "failrank.cli.arguments",
     "failrank.jobs.retraining.learning_curves",
     "failrank.jobs.retraining.real_round",
+    "failrank.jobs.stress.running",
     "faiss",
     "pandas",
     "plotly.graph_objects",

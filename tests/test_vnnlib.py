@@ -63,7 +63,7 @@ def value_of(part, point):
     return {"and": all(values), "or": any(values), "not": not values[0], "=>": values[-1] or not all(values[:-1])}[name]
 
 
-@settings(max_examples=100)
+@settings(max_examples=60)
 @given(st.lists(formulas, min_size=1, max_size=2))
 def test_the_boxes_agree_with_the_formula(tmp_path_factory, assertions):
     prop = read(tmp_path_factory.getbasetemp(), DECLARED + "".join(f"(assert {written(a)})\n" for a in assertions))

@@ -13,6 +13,7 @@ st.navigation(
         st.Page(page_path("retrain"), title="Retrain"),
         st.Page(page_path("report"), title="Report"),
         st.Page(page_path("stress"), title="Stress"),
+        st.Page(page_path("certify"), title="Certify"),
         st.Page(page_path("project"), title="Project"),
     ],
     position="top",

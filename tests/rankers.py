@@ -30,6 +30,7 @@ def every_signal(pool, rows=slice(None), classes=slice(None)):
         "activity": coverage.measure_activity([features]),
         "coverage": coverage.TrainingRanges([[train_features[:5]]]).measure([features]),
         "votes": passes[:3].argmax(axis=2).T,
+        "radius": np.where(probs.max(axis=1) < 0.7, probs.max(axis=1) / 255, np.nan),
         "graph": nearest_others(signals.context, 10)[0],
     }
     for array in (signals.probs, signals.context, signals.neighbors, signals.similarities, *costly.values()):

@@ -25,7 +25,9 @@ def train(tmp_path):
 
 @pytest.fixture
 def full(tmp_path, images, model_file, train):
-    return Project.create(tmp_path / "full", images, f"{model_file}:load", classes=list("rgb"), train=train)
+    project = Project.create(tmp_path / "full", images, f"{model_file}:load", classes=list("rgb"), train=train)
+    project.add_model(f"{model_file}:load", mean=0.5)
+    return project
 
 
 def off(project):
@@ -68,7 +70,7 @@ def test_missing_inputs_are_named(tmp_path, project, full, images, model_file, t
     assert set(off(project)) == need_model
     assert off(project)["dsa"] == "needs the model, and this project has only its probabilities"
     without_train = Project.create(tmp_path / "plain", images, f"{model_file}:load")
-    assert set(off(without_train)) == NEED_TRAINING_SET
+    assert set(off(without_train)) == NEED_TRAINING_SET | {"disagreement"}
     assert "--train" in off(without_train)["anc"]
     assert off(full) == {}
     shutil.rmtree(train)

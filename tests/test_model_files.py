@@ -139,8 +139,8 @@ def selectors_off(project):
 def test_an_onnx_project_says_what_it_lacks_and_does_the_rest(task):
     write_onnx(task.root / "net.onnx", [1, 3, SIDE, SIDE])
     project = task.project(model=task.root / "net.onnx")
-    assert selectors_off(project) == {"Dropout", "Surprise", "Coverage"}
-    assert len(lacking_features(ProjectFolder(project.path))) == 8
+    assert selectors_off(project) == {"Dropout", "Surprise", "Coverage", "Other models"}
+    assert len(lacking_features(ProjectFolder(project.path))) == 9
     with pytest.raises(FailrankError, match="selector nc needs to see the model's layers, which ONNX hides"):
         project.queue(1, "nc")
     with pytest.raises(FailrankError, match="retraining needs gradients"):

@@ -18,7 +18,13 @@ from pools import CLASSES, write_images
 
 
 def test_the_public_names():
-    assert failrank.__all__ == ["Answer", "Estimate", "FailrankError", "Project", "QueueEntry", "use_device"]
+    assert failrank.__all__ == sorted(
+        name for name in failrank._HOMES | {"FailrankError": ""} if getattr(failrank, name)
+    )
+    assert set(failrank.__all__) == {
+        *("Answer", "Estimate", "FailrankError", "Project", "QueueEntry", "use_device", "verify"),
+        *("Relation", "RelationResult", "same_class", "transformation", "within_mse"),
+    }
 
 
 def test_labeling_with_the_default_selector_loads_no_heavy_library(project):

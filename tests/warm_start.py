@@ -25,6 +25,7 @@ _IMPORTS = (
     "failrank.jobs.retraining.learning_curves",
     "failrank.jobs.retraining.real_round",
     "failrank.jobs.stress.running",
+    "failrank.jobs.certify.images",
     "faiss",
     "pandas",
     "plotly.graph_objects",

@@ -12,6 +12,7 @@ from failrank.errors import FailrankError
 if TYPE_CHECKING:
     from failrank.devices import use_device
     from failrank.generation.relations import Relation, RelationResult, same_class, transformation, within_mse
+    from failrank.jobs.certify.files import verify
     from failrank.project import Project
     from failrank.records import Answer, Estimate, QueueEntry
 
@@ -29,6 +30,7 @@ __all__ = [
     "same_class",
     "transformation",
     "use_device",
+    "verify",
     "within_mse",
 ]
 
@@ -38,6 +40,7 @@ _HOMES = {
     "Project": "project",
     "QueueEntry": "records",
     "use_device": "devices",
+    "verify": "jobs.certify.files",
     **dict.fromkeys(
         ("Relation", "RelationResult", "same_class", "transformation", "within_mse"), "generation.relations"
     ),

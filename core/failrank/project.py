@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from PIL import Image
 
@@ -12,6 +12,8 @@ from failrank.evaluation.comparison import Protocol
 from failrank.formats.arrays import read_embeddings, read_probabilities
 from failrank.generation.plan import TRANSFORMATIONS, Generation, Origin
 from failrank.jobs.auditing import close_audits
+from failrank.jobs.certify.request import Certification
+from failrank.jobs.certify.results import check_can_certify
 from failrank.jobs.committee import add_model, forget_model, further_models
 from failrank.jobs.comparing import USUAL_BUDGET, USUAL_PICKS, USUAL_SELECTORS, Request
 from failrank.jobs.creation import create_project
@@ -414,6 +416,36 @@ class Project:
     def delete_run(self, run: int) -> None:
         """With its cases and their files. Versions that learned from them stay as they are."""
         self._workspace.folder.cases.delete_run(run)
+
+    def certify(
+        self,
+        items: Sequence[str] | str | None = None,
+        *,
+        n: int | None = None,
+        source: Origin = "pool",
+        seed: int = 0,
+        norm: Literal["linf", "l2"] = "linf",
+        versions: Sequence[int] | int | str | None = None,
+        epsilon: float | None = None,
+        timeout: float = Certification.timeout,
+        noise: Literal["uniform", "gaussian"] | None = None,
+        confidence: float = Certification.confidence,
+    ) -> dict[str, Any]:
+        """For each image, a radius within which its prediction is proved to stay, and the smallest attack found.
+
+        Args:
+            items: Names in `source`. Without any, `n` random ones: by default 20, or 3 for a larger network.
+            versions: Their numbers, or "all". By default the one in use.
+            epsilon: Also decide each image at this size, for pixels in [0, 1], in up to `timeout` seconds each.
+            noise: Also find how much random noise a prediction withstands with the probability `confidence`.
+        """
+        request = Certification(items, n, source, seed, norm, versions, epsilon, timeout, noise, confidence)
+        workspace = self._workspace.refresh()
+        check_can_certify(workspace.folder, request, workspace.module)
+        from failrank.jobs.certify.images import certify  # Imports torch.
+
+        with terminal_progress() as progress:
+            return certify(workspace.folder, request, progress, workspace.module)
 
     def sync(
         self, images: PathLike | None = None, *, probs: Any = None, embeddings: Any = None, ray: str | None = None

@@ -13,6 +13,7 @@ from failrank.generation.plan import Generation
 from failrank.images.decode import ImageFile, UnreadableImage
 from failrank.jobs.auditing import Survey, start_audit
 from failrank.jobs.background import Job
+from failrank.jobs.certify.request import Certification
 from failrank.jobs.comparing import Request, compare
 from failrank.jobs.costly import CostlySignals
 from failrank.jobs.derived import is_ready_to_rank, load_signals
@@ -261,6 +262,9 @@ class Workspace:
 
     def start_generation(self, plan: Generation) -> Job:
         return self._job("generate", "generate", True, **asdict(plan))
+
+    def start_certification(self, request: Certification) -> Job:
+        return self._job("certify", "certify", True, **asdict(request))
 
     def start_adding_model(self, recipe: dict[str, Any]) -> Job:
         return self._job("add_model", "add_model", True, **recipe)

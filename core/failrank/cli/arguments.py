@@ -2,12 +2,12 @@
 
 import argparse
 from collections.abc import Callable
-from fractions import Fraction
 from importlib.metadata import version
 from typing import Any, NoReturn
 
-from failrank.cli import commands, reporting, retraining, stress
+from failrank.cli import certifying, commands, reporting, retraining, stress
 from failrank.generation.plan import METHODS, ORIGINS, TRANSFORMATIONS, Generation
+from failrank.jobs.certify.request import NOISES, NORMS, USUAL_TIMEOUT, Certification
 from failrank.jobs.comparing import USUAL_BUDGET, USUAL_PICKS, USUAL_SELECTORS
 from failrank.jobs.demo import DEFAULT_FOLDER
 from failrank.jobs.label_exchange import FORMATS
@@ -21,7 +21,7 @@ _NAMES = ", ".join(SELECTORS)
 # These can run a model or search neighbours, if only to compute a deleted cache again.
 _COMPUTING = (
     *("demo", "init", "index", "serve", "status", "sync", "queue", "selectors", "compare", "audit", "estimate"),
-    *("report", "retrain", "promote", "export-model", "attach", "simulate", "generate"),
+    *("report", "retrain", "promote", "export-model", "attach", "simulate", "generate", "certify"),
 )
 
 
@@ -114,6 +114,14 @@ def build_parser() -> argparse.ArgumentParser:
     _add_simulation(ending("simulate", retraining.simulate, "compare selectors by simulated rounds of retraining"))
     _add_generation(ending("generate", stress.generate, "make images that change the model's predictions"))
     _add_case_review(ending("cases", stress.cases, "list generated cases, and accept or reject them"))
+    _add_certification(ending("certify", certifying.certify, "prove how far images are from another prediction"))
+    verify = command("verify", certifying.verify, "decide a property of a network or a tree ensemble")
+    verify.add_argument("network", metavar="NETWORK", help="an ONNX file")
+    verify.add_argument("property", metavar="PROPERTY", help="a VNN-LIB file, which describes the violations")
+    verify.add_argument(
+        "--timeout", type=float, default=USUAL_TIMEOUT, metavar="S", help="default: %(default)g seconds"
+    )
+    verify.add_argument("--json", action="store_true", help="print the result as one JSON value")
 
     team = ending("team", commands.team, "show who has labeled what, their agreement and their conflicts")
     team.add_argument("--overlap", type=float, metavar="SHARE", help="set the share, from 0 to 1, that two are given")
@@ -192,13 +200,36 @@ def _add_labeled_sets(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--metadata", metavar="FILE", help="a CSV file of items, whose columns the report slices by")
 
 
-def _add_generation(parser: argparse.ArgumentParser) -> None:
-    def share(text: str) -> float:
-        try:
-            return float(Fraction(text))
-        except ArithmeticError as error:
-            raise ValueError from error
+def fraction(text: str) -> float:
+    """Such as 0.03 or 8/255. argparse quotes this function's name."""
+    top, slash, bottom = text.partition("/")
+    if slash and float(bottom) == 0:
+        raise ValueError
+    return float(top) / (float(bottom) if slash else 1)
 
+
+def _add_certification(parser: argparse.ArgumentParser) -> None:
+    def version(text: str) -> int | str:
+        return text if text == "all" else int(text)
+
+    which = parser.add_mutually_exclusive_group()
+    which.add_argument("--items", nargs="+", action="extend", metavar="NAME", help="the images to certify")
+    which.add_argument("-n", type=int, help="or this many at random (default: 20, or 3 for a larger network)")
+    parser.add_argument("--source", choices=ORIGINS, default="pool", help="where to take them (default: pool)")
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
+    parser.add_argument("--norm", choices=NORMS, default="linf", help="default: linf")
+    parser.add_argument("--versions", nargs="+", type=version, metavar="N|all", help="default: the one in use")
+    parser.add_argument(
+        "--epsilon", type=fraction, metavar="X", help="also decide each image at this size, as in 2/255"
+    )
+    timeout = "seconds for that, an image (default: %(default)g)"
+    parser.add_argument("--timeout", type=float, default=Certification.timeout, metavar="S", help=timeout)
+    parser.add_argument("--noise", choices=NOISES, help="also find how much random noise a prediction withstands")
+    confidence = "with this probability (default: %(default)s)"
+    parser.add_argument("--confidence", type=float, default=Certification.confidence, metavar="P", help=confidence)
+
+
+def _add_generation(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--method", choices=METHODS, default="deeptest", help="default: deeptest")
     parser.add_argument("--seeds", type=int, metavar="N", help="source images (default: 100, or 16 above 64 px)")
     parser.add_argument("--source", choices=ORIGINS, default="pool", help="where to take them (default: pool)")
@@ -210,7 +241,7 @@ def _add_generation(parser: argparse.ArgumentParser) -> None:
     keep = "deeptest's failures to save for each source (default: %(default)s)"
     parser.add_argument("--keep", type=int, default=Generation.keep, metavar="N", help=keep)
     epsilon = "the most that fgsm, bim and pgd change a pixel in [0, 1] (default: 16/255)"
-    parser.add_argument("--epsilon", type=share, default=Generation.epsilon, metavar="X", help=epsilon)
+    parser.add_argument("--epsilon", type=fraction, default=Generation.epsilon, metavar="X", help=epsilon)
     against = "deepxplore's other models, by version or name (default: all)"
     parser.add_argument("--against", nargs="+", action="extend", default=[], metavar="MODEL", help=against)
 

@@ -13,13 +13,14 @@ from failrank.errors import FailrankError
 from failrank.images.scan import list_images, listing_digest
 from failrank.jobs.committee import NO_FURTHER_MODEL, no_votes, voters, votes
 from failrank.jobs.image_sets import ImageFiles
+from failrank.jobs.indexing import sample_images
 from failrank.jobs.measuring import ModelRun
 from failrank.jobs.model_access import load_version, no_model, no_training_set, not_in_model, pool_root, runs_model
 from failrank.jobs.sync.checking import check_in_sync
 from failrank.neighbors import nearest_others
 from failrank.ranking.registry import SELECTORS, costly_needs
 from failrank.ranking.selector import CostlySignal, Options, Signals
-from failrank.records import Progress
+from failrank.records import Progress, no_progress
 from failrank.store.folder import ProjectFolder
 
 _FROM_TRAINING_SET = ("surprise", "coverage")
@@ -76,9 +77,20 @@ class CostlySignals:
             return list(selectors), []
         by_obstacle: dict[str | None, list[str]] = {}
         for name in SELECTORS:
-            by_obstacle.setdefault(self.obstacle(name, options), []).append(name)
+            by_obstacle.setdefault(self.obstacle(name, options) or self._untraceable(name, options), []).append(name)
         notes = [f"Left out {', '.join(names)}: each {reason}." for reason, names in by_obstacle.items() if reason]
         return by_obstacle[None], notes
+
+    def _untraceable(self, selector: str, options: Options) -> str | None:
+        """Projects of format 2 did not record whether bounds can follow their model."""
+        if "radius" not in costly_needs(selector) or not self.missing(selector, options):
+            return None
+        from failrank.jobs.certify.networks import no_certification
+
+        classifier = load_version(self._folder, self._version, self._module, no_progress)
+        return no_certification(
+            classifier, classifier.prepare(sample_images(pool_root(self._folder), self._folder.names)[0])
+        )
 
     def is_ready(self, selector: str, options: Options) -> bool:
         return not self.obstacle(selector, options) and not self.missing(selector, options)
@@ -133,7 +145,7 @@ class CostlySignals:
         train = ImageFiles(root, list_images(root), classifier) if root else None
         run = ModelRun(classifier, ImageFiles(pool_root(folder), folder.names, classifier), train, progress)
         features = partial(self.load, "features", options, progress)
-        return run.signal(signal, options.passes, self._signals.predicted, features)
+        return run.signal(signal, options.passes, self._signals, features)
 
     def _name(self, signal: CostlySignal, options: Options) -> str:
         detail = {"dropout": options.passes, "graph": options.k}.get(signal, "")

@@ -9,7 +9,7 @@ from failrank.errors import FailrankError
 from failrank.jobs.image_sets import ImageFiles
 from failrank.ranking.coverage import TrainingRanges, measure_activity
 from failrank.ranking.dropout import summarise_passes
-from failrank.ranking.selector import CostlySignal
+from failrank.ranking.selector import CostlySignal, Signals
 from failrank.ranking.surprise import measure_surprise
 from failrank.records import Floats, Ints, Progress, no_progress
 
@@ -28,10 +28,14 @@ class ModelRun:
     def probabilities(self) -> Floats:
         return self._over_pool("Scoring the pool", lambda images: self._classifier.predict(images)[0])
 
-    def signal(self, signal: CostlySignal, passes: int, predicted: Ints, features: Callable[[], Floats]) -> Floats:
+    def signal(self, signal: CostlySignal, passes: int, signals: Signals, features: Callable[[], Floats]) -> Floats:
         """Any costly signal but the graph and the votes. `features` gives the pool's, which may be cached."""
         if signal == "surprise":
-            return self._surprise(features(), predicted)
+            return self._surprise(features(), signals.predicted)
+        if signal == "radius":
+            from failrank.jobs.certify.shortlist import shortlist_radii
+
+            return shortlist_radii(self._classifier, self._pool, signals.probs, self._progress)
         if signal == "coverage":
             ranges = TrainingRanges(self._neurons(images) for images in self._training_batches())
             return self._over_pool("Measuring coverage", lambda images: ranges.measure(self._neurons(images)))

@@ -29,6 +29,7 @@ _FEATURES = {
     "last_layer": "Retraining the last layer",
     "scratch": "Training from scratch",
     "gradients": "DeepXplore and attacks",
+    "radius": "Certifying",
     "export": "Export of retrained weights",
 }
 

@@ -46,6 +46,7 @@ def prepare_model(
     model: ModelSettings, recipe: Recipe, project: Path, sample: list[Image.Image], notes: list[str]
 ) -> tuple[ModelSettings, "Classifier"]:
     """Load a new project's model, and complete its settings with what only the model can tell."""
+    from failrank.jobs.certify.networks import no_certification
     from failrank.models.loading import native_size
     from failrank.training.obstacles import find_obstacles
 
@@ -60,6 +61,8 @@ def prepare_model(
     classifier = loaded.classifier(model.size, model.mean, model.std)
     classifier.probe(sample[:2])
     lacks = find_obstacles(classifier, sample[:2])
+    if reason := no_certification(classifier, classifier.prepare(sample[0])):
+        lacks["radius"] = reason
     if "features" in lacks and recipe.encoder == "none" and recipe.embeddings is None:
         notes.append("The model hides its features, so its class scores stand in for them as context.")
     return replace(model, lacks=lacks), classifier

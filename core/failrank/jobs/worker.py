@@ -15,6 +15,7 @@ from failrank.errors import FailrankError
 from failrank.generation.plan import Generation
 from failrank.jobs import committee, comparing, costly, creation, demo, derived, kept, maps, recipe
 from failrank.jobs.background import GRACE_SECONDS, yield_to_labeling
+from failrank.jobs.certify.request import Certification
 from failrank.jobs.model_checks import MODEL_CHECK, inspect_model
 from failrank.jobs.report.building import build_report
 from failrank.jobs.retraining import promotion
@@ -74,6 +75,11 @@ def _run(task: str, arguments: dict[str, Any], report: Callable[..., None]) -> N
         from failrank.jobs.stress.running import generate
 
         generate(ProjectFolder(path), Generation(**arguments), progress)
+    elif task == "certify":
+        progress("Loading PyTorch", 0, 0)
+        from failrank.jobs.certify.images import certify
+
+        certify(ProjectFolder(path), Certification(**arguments), progress)
     elif task == "add_model":
         notes = committee.add_model(folder := ProjectFolder(path), recipe.Recipe(**arguments), progress)
         kept.keep(folder, task, {"notes": notes})

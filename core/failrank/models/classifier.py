@@ -71,24 +71,24 @@ class Classifier(Placed):
         self.std = per_channel(std)
         self.grey = bool(self.form.grey)
         self.class_order: list[int] | None = None  # For a model that lists the project's classes in another.
-        self._gives_probabilities = False
+        self.gives_probabilities = False
 
     def probe(self, images: Sequence[Image.Image]) -> int:
         """Learn from a few real images what the module takes and gives. Returns its number of classes."""
         batch = torch.stack([self.prepare(image) for image in images])
         try:
-            outputs = self.run(self._outputs, batch)
+            outputs = self.run(self.outputs, batch)
         except FailrankError as colour_error:
             if self.form.grey is not None:
                 raise
             self.grey = True
             try:
-                outputs = self.run(self._outputs, batch)
+                outputs = self.run(self.outputs, batch)
             except FailrankError:
                 raise colour_error from None
         rounding = max(1e-4, torch.finfo(outputs.dtype).eps * 2) if outputs.is_floating_point() else 0
         sums_to_one = torch.allclose(outputs.float().sum(dim=1), torch.ones(len(outputs)), atol=rounding)
-        self._gives_probabilities = sums_to_one and bool((outputs >= 0).all())
+        self.gives_probabilities = sums_to_one and bool((outputs >= 0).all())
         return int(outputs.shape[1])
 
     def normalised_by(self, mean: Sequence[float], std: Sequence[float]) -> "Classifier":
@@ -102,9 +102,9 @@ class Classifier(Placed):
         return (images * per_channel(_LUMA).to(images.device)).sum(dim=1, keepdim=True) if self.grey else images
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
-        outputs = self._outputs(images).float()
+        outputs = self.outputs(images).float()
         outputs = outputs if self.class_order is None else outputs[:, self.class_order]
-        return outputs.clamp_min(1e-30).log() if self._gives_probabilities else outputs
+        return outputs.clamp_min(1e-30).log() if self.gives_probabilities else outputs
 
     def predict(self, images: torch.Tensor, mixed: bool = True) -> tuple[Floats, Floats]:
         """Probabilities (N, C), and features (N, D): the last linear layer's input, or else the logits."""
@@ -151,7 +151,8 @@ class Classifier(Placed):
 
         return self.attempt(there_and_back, images)
 
-    def _outputs(self, images: torch.Tensor) -> torch.Tensor:
+    def outputs(self, images: torch.Tensor) -> torch.Tensor:
+        """The module's own, which may be probabilities."""
         if self.form.most_batch is None and self.form.least_batch <= len(images):
             return self._batch_outputs(images)
         return torch.cat([self._batch_outputs(batch) for batch in self.form.batches(images)])[: len(images)]

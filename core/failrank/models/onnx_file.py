@@ -30,13 +30,20 @@ class OnnxModule(nn.Module):
         device, cause = torch_device(), None
         wanted = device.type == "cuda" and _CUDA in onnxruntime.get_available_providers()
         try:
-            self.session = _session(source, (_CUDA, {"device_id": device.index or 0})) if wanted else _session(source)
+            self.session = (
+                open_session(source, (_CUDA, {"device_id": device.index or 0})) if wanted else open_session(source)
+            )
         except Exception as error:
             if not wanted:
                 raise
-            self.session, cause = _session(source), cause_of(error)
+            self.session, cause = open_session(source), cause_of(error)
         if device.type != "cpu" and not self._on_gpu:
             self._note(cause or f"this ONNX Runtime cannot use {device}")
+
+    @property
+    def file(self) -> Path:
+        assert isinstance(self._source, Path), "only a copy on a cluster has none"
+        return self._source
 
     @property
     def _on_gpu(self) -> bool:
@@ -48,7 +55,7 @@ class OnnxModule(nn.Module):
         except Exception as error:
             if not self._on_gpu or (is_out_of_memory(error) and self._can_shrink(images)):
                 raise
-            session = _session(self._source)
+            session = open_session(self._source)
             scores = self._scores(session, images)
             self.session = session
             self._note(cause_of(error))
@@ -71,7 +78,7 @@ class OnnxModule(nn.Module):
         note_once(f"{self._name} runs on the CPU: {cause}")
 
 
-def _session(source: Path | bytes, *preferred: tuple[str, dict[str, int]]) -> Any:
+def open_session(source: Path | bytes, *preferred: tuple[str, dict[str, int]]) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any, cast, get_args
 
 from failrank.errors import FailrankError
-from failrank.ranking import coverage, disagreement, diversity, dropout, surprise, testrank, uncertainty
+from failrank.ranking import certified, coverage, disagreement, diversity, dropout, surprise, testrank, uncertainty
 from failrank.ranking.selector import CostlySignal, Selector
 from failrank.ranking.true_class import FailRank
 
@@ -24,6 +24,7 @@ FAMILIES: dict[str, tuple[type[Selector[Any]], ...]] = {
     "Surprise": (surprise.LSA, surprise.DSA, surprise.Silhouette),
     "Coverage": (coverage.NC, coverage.ANC, coverage.KMNC, coverage.NBC, coverage.SNAC),
     "Other models": (disagreement.Disagreement,),
+    "Proofs": (certified.CertifiedRadius,),
     "Retraining": (diversity.BADGE, diversity.KCenter),
     "Baseline": (uncertainty.Random,),
 }

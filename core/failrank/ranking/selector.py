@@ -15,7 +15,7 @@ from failrank.ranking.duplicates import NearDuplicates
 from failrank.records import Floats, Ints, Mask, by_chunks, check_whole
 
 # These are computed only once a selector asks for them. Each is one array with a row for each item.
-CostlySignal = Literal["dropout", "features", "surprise", "activity", "coverage", "graph", "votes"]
+CostlySignal = Literal["dropout", "features", "surprise", "activity", "coverage", "graph", "votes", "radius"]
 Signal = Literal["probabilities", "embeddings"] | CostlySignal
 Fit = TypeVar("Fit")
 

@@ -17,6 +17,12 @@ def top_probability(probs: Floats) -> Floats:
     return np.asarray(probs.max(axis=1), dtype=np.float64)
 
 
+def closeness(probs: Floats) -> Floats:
+    """One minus the gap between the top two probabilities."""
+    second, first = by_chunks(lambda some: np.partition(some, -2, axis=1)[:, -2:].copy(), probs).T
+    return 1 - np.asarray(first - second, dtype=np.float64)
+
+
 class DeepGini(FixedScores):
     """Feng et al., "DeepGini", ISSTA 2020."""
 
@@ -43,8 +49,7 @@ class Margin(FixedScores):
     needs = ("probabilities",)
 
     def _measure(self, signals: Signals) -> Floats:
-        second, first = by_chunks(lambda probs: np.partition(probs, -2, axis=1)[:, -2:].copy(), signals.probs).T
-        return 1 - np.asarray(first - second, dtype=np.float64)
+        return closeness(signals.probs)
 
 
 class Entropy(FixedScores):
@@ -70,12 +75,12 @@ class MCP(FixedScores):
         count, classes = signals.probs.shape
         rows, first = np.arange(count), signals.predicted
         second = by_chunks(_second_class, signals.probs)
-        closeness = signals.probs[rows, second] / top_probability(signals.probs)
+        ratio = signals.probs[rows, second] / top_probability(signals.probs)
         boundary = first * classes + second
-        order = np.lexsort((-closeness, boundary))
+        order = np.lexsort((-ratio, boundary))
         rounds = np.empty(count)
         rounds[order] = rows - np.searchsorted(boundary[order], boundary[order])
-        scores: Floats = 1 / (rounds + 2 - closeness)
+        scores: Floats = 1 / (rounds + 2 - ratio)
         return scores
 
 

@@ -7,6 +7,7 @@ from html import escape
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import streamlit as st
 
 from failrank.images.data_uris import placeholder
@@ -132,4 +133,4 @@ def _pictures(source: Path, result: Path, before: int, after: int, _project: str
         missing = placeholder(f"Cannot be read: {error.reason}")
         return missing, missing, missing, 1.0
     box = (before, before, images[0].width - after, images[0].height - after)
-    return compared(images[0].crop(box), images[1].crop(box))
+    return compared(*(np.asarray(image.crop(box), dtype=np.float32) for image in images))

@@ -10,6 +10,7 @@ from failrank.errors import FailrankError
 from failrank.files import content_digest
 from failrank.images.data_uris import encode, encode_file, placeholder
 from failrank.images.decode import UnreadableImage
+from failrank.records import Floats
 from failrank.ui.widgets import Tile
 from failrank.workspace import Workspace
 
@@ -37,12 +38,14 @@ def file_picture(path: Path, digest: str, side: int) -> str:
     )
 
 
-def compared(source: Image.Image, result: Image.Image) -> tuple[str, str, str, float]:
-    """Both, their difference about mid-grey, and by how much that was amplified to be seen."""
-    change = np.asarray(result, dtype=np.float32) - np.asarray(source.resize(result.size))
-    gain = 127 / max(float(np.abs(change).max()), 1)
-    difference = Image.fromarray((128 + gain * change).round().astype(np.uint8))
-    return encode(source, _COMPARED), encode(result, _COMPARED), encode(difference, _COMPARED), gain
+def compared(source: Floats, result: Floats) -> tuple[str, str, str, float]:
+    """Both, their difference about mid-grey, and by how much that was amplified. They are (H, W, 3), up to 255."""
+    gain = 127 / max(float(np.abs(result - source).max()), 1e-3)
+    first, second, third = (
+        encode(Image.fromarray(pixels.round().astype(np.uint8)), _COMPARED)
+        for pixels in (source, result, 128 + gain * (result - source))
+    )
+    return first, second, third, gain
 
 
 def comparison_tiles(name: str, pictures: tuple[str, str, str, float], before: str, after: str) -> list[Tile]:

@@ -141,7 +141,7 @@ class _Course:
             if signal in ("graph", "votes") or model is None or material.pool is None:  # No round changes it.
                 return self._costly.load(signal, options, progress)
             run = ModelRun(model, material.pool, material.train, progress)
-            return run.signal(signal, options.passes, signals.predicted, lambda: measured("features"))
+            return run.signal(signal, options.passes, signals, lambda: measured("features"))
 
         return measured
 

@@ -1,0 +1,57 @@
+"""`failrank verify` on VNN-COMP 2021's mnistfc, checked against the competition's verdicts.
+
+    python benchmarks/verification.py DATA
+
+Each instance is a fresh command, and its time limit includes importing torch.
+"""
+
+import argparse
+import csv
+import json
+import subprocess
+import sys
+import tarfile
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+TARGET = 50
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--timeout", type=float, default=30)
+    options = parser.parse_args()
+
+    tally: Counter[tuple[str, str]] = Counter()
+    contradictions, longest = [], 0.0
+    with tempfile.TemporaryDirectory() as temporary, tarfile.open(options.data / "mnistfc.tar.xz") as archive:
+        archive.extractall(temporary, filter="data")
+        folder = Path(temporary) / "mnistfc"
+        for row in csv.DictReader((folder / "expected.csv").read_text().splitlines()):
+            files = [folder / row["network"], folder / row["property"]]
+            if not all(file.exists() for file in files):
+                print(f"Not in the archive: {row['network']}, {row['property']}")
+                continue
+            command = [sys.executable, "-m", "failrank", "verify", *map(str, files), "--json"]
+            started = time.monotonic()
+            result = json.loads(subprocess.check_output([*command, "--timeout", str(options.timeout)]))
+            seconds = time.monotonic() - started
+            late = seconds > options.timeout and result["verdict"] != "unknown"
+            tally[("unknown", "decided too late") if late else (result["verdict"], result["reason"])] += 1
+            longest = max(longest, seconds)
+            print(*list(row.values())[:3], "→", result["verdict"], f"({result['reason']}, {seconds:.1f} s)", flush=True)
+            if {row["verdict"], result["verdict"]} == {"holds", "violated"}:
+                contradictions.append(files)
+    for (verdict, reason), count in sorted(tally.items()):
+        print(f"{count:3}  {verdict}: {reason}")
+    decided = sum(count for (verdict, _), count in tally.items() if verdict != "unknown")
+    print(f"Decided {decided} of {tally.total()}, with {len(contradictions)} contradictions. Longest: {longest:.1f} s.")
+    if contradictions or decided < TARGET:
+        raise SystemExit(f"Missed: at least {TARGET} decided, and no contradiction")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,139 @@
+"""Interval bounds (Gowal et al., 2018) and CROWN's linear bounds (Zhang et al., 2018), for a batch of regions."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import torch
+from torch import Tensor
+
+from failrank.certification.network import Activation, Network
+from failrank.certification.regions import Regions, dot
+from failrank.certification.relaxations import Relaxation, relaxation
+
+Range = tuple[Tensor, Tensor]
+# Given an activation's node and rows over its output, returns rows over its input and constants.
+Through = Callable[[int, Tensor], tuple[Tensor, Tensor]]
+
+# Multiplications that one layer of one region may take. The neurons beyond them keep their intervals.
+_LAYER_BUDGET = 2e10
+_CHUNK_VALUES = 600_000
+
+
+def interval_of(network: Network, index: int, ranges: list[Range]) -> Range:
+    """A node's interval, from those of the nodes before it."""
+    node = network.nodes[index]
+    if isinstance(node, Activation):
+        return node(ranges[node.source][0]), node(ranges[node.source][1])
+    if node.greater_of:
+        one, other = (ranges[source] for source in node.greater_of)
+        return torch.maximum(one[0], other[0]), torch.maximum(one[1], other[1])
+    middle = node.bias.expand(len(ranges[0][0]), -1)
+    radius = torch.zeros_like(middle)
+    for source, linear in node.terms:
+        lower, upper = ranges[source]
+        middle, radius = middle + linear(lower / 2 + upper / 2), radius + linear.spread(upper / 2 - lower / 2)
+    return middle - radius, middle + radius
+
+
+def intervals(network: Network, regions: Regions) -> list[Range]:
+    ranges = [(regions.lower, regions.upper)]
+    for index in range(1, len(network.nodes)):
+        ranges.append(interval_of(network, index, ranges))
+    return ranges
+
+
+def backward(network: Network, target: int, rows: Tensor, through: Through) -> tuple[Tensor, Tensor]:
+    """A linear function of the input that is nowhere above `rows` @ the target node: its rows, and constants."""
+    pending, constants = {target: rows}, rows.new_zeros(rows.shape[:2])
+    for index in range(target, 0, -1):
+        if (here := pending.pop(index, None)) is None:
+            continue
+        node = network.nodes[index]
+        if isinstance(node, Activation):
+            earlier, added = through(index, here)
+            parts = [(node.source, earlier)]
+        else:
+            parts, added = [(source, linear.transposed(here)) for source, linear in node.terms], here @ node.bias
+        constants = constants + added
+        for source, part in parts:
+            pending[source] = pending[source] + part if source in pending else part
+    return pending[0] if 0 in pending else rows.new_zeros(*rows.shape[:2], network.widths[0]), constants
+
+
+class Crown:
+    """The range of every node. Where intervals leave an activation undecided, CROWN narrows its input's.
+
+    `choices` are the relaxations' free slopes, by the node being bounded and the activation, for the neurons in
+    `narrowed`. `known` are ranges that hold already, such as a larger region's.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        regions: Regions,
+        known: Sequence[Range] | None = None,
+        check: Callable[[], None] = lambda: None,
+        choices: Mapping[tuple[int, int], Tensor] | None = None,
+        narrowed: Mapping[int, Tensor] | None = None,
+    ) -> None:
+        self.network, self.regions, self.choices, self.check = network, regions, choices or {}, check
+        self.ranges: list[Range] = [(regions.lower, regions.upper)]
+        self.lines: dict[int, Relaxation] = {}
+        self.narrowed: dict[int, Tensor] = {}  # By node, the neurons: (B, count).
+        kinds = {node.source: node.kind for node in network.activations.values()}
+        centres = None if regions.radii is None else network.values(regions.centres)
+        for index, node in enumerate(network.nodes[1:], start=1):
+            if isinstance(node, Activation):
+                self.lines[index] = relaxation(node.kind, *self.ranges[node.source])
+            found = interval_of(network, index, self.ranges)
+            if known:
+                found = tighter(found, known[index])
+            if centres and regions.radii is not None and index in network.gains:
+                reach = regions.radii[:, None] * network.gains[index]
+                found = tighter(found, (centres[index] - reach, centres[index] + reach))
+            if index in kinds and network.mixings[index] > 1:
+                neurons = self._undecided(index, kinds[index], *found) if narrowed is None else narrowed.get(index)
+                if neurons is not None:
+                    self.narrowed[index], found = neurons, self._narrow(index, neurons, *found)
+            self.ranges.append(found)
+
+    def linear_bound(self, target: int, rows: Tensor, part: slice = slice(None)) -> tuple[Tensor, Tensor]:
+        """`part` says which of the target's choices these rows have."""
+
+        def through(index: int, here: Tensor) -> tuple[Tensor, Tensor]:
+            choice = self.choices.get((target, index))
+            return self.lines[index].backward(here, None if choice is None else choice[:, part])
+
+        self.check()
+        return backward(self.network, target, rows, through)
+
+    def least(self, target: int, rows: Tensor, part: slice = slice(None)) -> Tensor:
+        """Lower bounds (B, S) of `rows` @ the target."""
+        over_input, constants = self.linear_bound(target, rows, part)
+        return self.regions.least(over_input) + constants
+
+    def least_by_intervals(self, rows: Tensor) -> Tensor:
+        lower, upper = self.ranges[-1]
+        return dot(rows.clamp_min(0), lower) + dot(rows.clamp_max(0), upper)
+
+    def _undecided(self, index: int, kind: str, lower: Tensor, upper: Tensor) -> Tensor | None:
+        """The most doubtful first."""
+        doubt = upper - lower if kind == "tanh" else torch.minimum(-lower, upper)
+        count = min(int((doubt > 0).sum(dim=1).max()), int(_LAYER_BUDGET / 2 / self.network.costs[index]))
+        return doubt.topk(count, dim=1).indices if count else None
+
+    def _narrow(self, index: int, neurons: Tensor, lower: Tensor, upper: Tensor) -> Range:
+        count, widest = neurons.shape[1], max(self.network.widths[: index + 1])
+        both, signs = neurons.repeat(1, 2)[:, :, None], torch.tensor([1.0, -1.0]).repeat_interleave(count)
+        step, parts = max(_CHUNK_VALUES // (len(lower) * widest), 1), []
+        for part in (slice(start, start + step) for start in range(0, 2 * count, step)):
+            rows = torch.zeros(*both[:, part].shape[:2], lower.shape[1]).scatter_(2, both[:, part], 1.0)
+            parts.append(self.least(index, rows * signs[part, None], part))
+        least = torch.cat(parts, dim=1)
+        found = lower.scatter(1, neurons, least[:, :count]), upper.scatter(1, neurons, -least[:, count:])
+        return tighter(found, (lower, upper))
+
+
+def tighter(one: Range, other: Range) -> Range:
+    """Rounding can leave the ends crossed, and they are then swapped."""
+    lower, upper = torch.maximum(one[0], other[0]), torch.minimum(one[1], other[1])
+    return torch.minimum(lower, upper), torch.maximum(lower, upper)

@@ -1,0 +1,65 @@
+"""Verifying a VNN-LIB property, one box of inputs at a time."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from failrank.certification.network import Network
+from failrank.certification.regions import Goals, Regions
+from failrank.certification.search import Problem
+from failrank.certification.verifier import verify
+from failrank.formats.properties import Box, Property, Verdict
+from failrank.records import Floats
+
+# The real model, on flat vectors.
+Run = Callable[[Floats], Floats]
+
+_GOALS_AT_ONCE = 200
+
+
+def verify_property(network: Network, prop: Property, run: Run, deadline: float) -> Verdict:
+    """Every box must be finite."""
+    verdicts = []
+    for box in prop.boxes:
+        for start in range(0, len(box.clauses), _GOALS_AT_ONCE):
+            part = Box(box.lower, box.upper, box.clauses[start : start + _GOALS_AT_ONCE])
+            if (verdict := verify(_problem(network, part, run, deadline))).verdict == "violated":
+                return verdict
+            verdicts.append(verdict)
+    unknown = [verdict for verdict in verdicts if verdict.verdict == "unknown"]
+    return (unknown or verdicts or [Verdict("holds", "no input meets the property's conditions")])[-1]
+
+
+def _problem(network: Network, box: Box, run: Run, deadline: float) -> Problem:
+    on_inputs = any(clause.on_inputs.any() for clause in box.clauses)
+    network, most = network.with_inputs() if on_inputs else network, max(len(clause.limits) for clause in box.clauses)
+    # A clause without conditions is always met, so its goal is never reached. Short ones repeat their rows.
+    rows, offsets = (
+        np.zeros((len(box.clauses), most or 1, network.widths[-1])),
+        np.full((len(box.clauses), most or 1), -1e9),
+    )
+    for place, clause in enumerate(box.clauses):
+        if count := len(clause.limits):
+            own = np.hstack([clause.on_outputs, clause.on_inputs]) if on_inputs else clause.on_outputs
+            sizes, repeated = np.abs(own).max(axis=1).clip(1e-30), np.arange(most) % count
+            rows[place], offsets[place] = (own / sizes[:, None])[repeated], (-clause.limits / sizes)[repeated]
+    region = Regions.boxes(_rounded(box.lower, -np.inf), _rounded(box.upper, np.inf))
+    goals = Goals(*(torch.tensor(each.clip(-1e30, 1e30), dtype=torch.float32)[None] for each in (rows, offsets)))
+    return Problem(network, region, goals.tightened(network(region.centres)), partial(_replay, box, run), deadline)
+
+
+def _rounded(values: Floats, toward: float) -> Tensor:
+    """To single precision, (1, n), never away from `toward`."""
+    single = values.astype(np.float32)
+    short = single > values if toward < 0 else single < values
+    return torch.from_numpy(np.where(short, np.nextafter(single, np.float32(toward)), single))[None]
+
+
+def _replay(box: Box, run: Run, point: Tensor) -> Floats | None:
+    """Where the box holds a single-precision value, the input is one, so that the model gets it unchanged."""
+    inside = point.clamp(_rounded(box.lower, np.inf)[0], _rounded(box.upper, -np.inf)[0]).double().numpy()
+    inputs = np.clip(inside, box.lower, box.upper)
+    return inputs if box.is_violated_by(inputs, run(inputs)) else None

@@ -1,0 +1,31 @@
+"""Reading an ONNX file's graph."""
+
+import gzip
+from pathlib import Path
+from typing import Any
+
+from failrank.errors import FailrankError, cause_of
+
+_MOST_BYTES = 500_000_000
+
+
+def read_onnx(path: Path) -> Any:
+    """The ModelProto, also from a .gz file."""
+    import onnx
+
+    if not path.is_file():
+        raise FailrankError(f"{path}: {'is a folder, not an ONNX file' if path.is_dir() else 'no such file'}")
+    try:
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as stream:
+            content = stream.read(_MOST_BYTES + 1)
+        if len(content) > _MOST_BYTES:
+            raise FailrankError(f"{path}: is too large: the limit is {_MOST_BYTES // 1_000_000} MB")
+        model = onnx.load_model_from_string(content)
+        if not (model.graph.input and model.graph.output):
+            raise ValueError("it has no graph")
+        onnx.load_external_data_for_model(model, str(path.parent))
+    except FailrankError:
+        raise
+    except Exception as error:
+        raise FailrankError(f"{path}: cannot be loaded as ONNX: {cause_of(error)}") from error
+    return model

@@ -1,0 +1,1 @@
+"""Certifying a project's images, and verifying a network's file against a property's."""

@@ -1,0 +1,111 @@
+"""`failrank verify`: an ONNX network or tree ensemble against a VNN-LIB property."""
+
+import math
+import time
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from failrank.errors import FailrankError, cause_of
+from failrank.formats.properties import Property, Verdict
+from failrank.formats.vnnlib import read_property
+from failrank.jobs.certify.request import NO_SOLVERS, USUAL_TIMEOUT, check_seconds
+from failrank.jobs.recipe import PathLike, user_path
+from failrank.records import Floats
+
+_TYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64}
+_LARGEST_INPUT = 1e18
+
+
+def verify(network: PathLike, property: PathLike, *, timeout: float = USUAL_TIMEOUT) -> dict[str, Any]:
+    """Whether an ONNX network or tree ensemble can violate a VNN-LIB property, as `failrank verify --json` prints it.
+
+    `verdict` is "holds", "violated" or "unknown". The time limit, in seconds, includes reading the files.
+    """
+    check_seconds(timeout)
+    started, path, property_path = time.monotonic(), user_path(network), user_path(property)
+    if not all(map(find_spec, ("onnx", "highspy", "z3"))):
+        raise FailrankError(f"verifying {NO_SOLVERS}")
+    from failrank.certification.tree_verifier import is_tree_ensemble, verify_trees
+    from failrank.formats.onnx_model import read_onnx
+
+    model, prop, deadline = read_onnx(path), read_property(property_path), started + timeout
+    if is_tree_ensemble(model):
+        verdict = verify_trees(path, model, prop, deadline)
+    else:
+        verdict = _verify_network(path, model, property_path, prop, deadline)
+    found = None if verdict.counterexample is None else verdict.counterexample.tolist()
+    seconds = round(time.monotonic() - started, 2)
+    return {
+        "verdict": verdict.verdict,
+        "reason": verdict.reason,
+        "counterexample": found,
+        **verdict.details,
+        "seconds": seconds,
+    }
+
+
+def _verify_network(path: Path, model: Any, property_path: Path, prop: Property, deadline: float) -> Verdict:
+    import torch
+
+    from failrank.certification.building import Unsupported
+    from failrank.certification.properties import verify_property
+    from failrank.certification.tracing import trace
+    from failrank.models.onnx_graph import OnnxGraph, UnknownOperator
+
+    try:
+        graph = OnnxGraph(model)
+    except UnknownOperator as error:
+        raise FailrankError(f"{path}: has an unsupported layer: {error}") from None
+    real = _RealModel(path, model, prop.inputs)
+    outputs = real(example := np.zeros(math.prod(real.shape))).size
+    if (example.size, outputs) != (prop.inputs, prop.outputs):
+        raise FailrankError(
+            f"{property_path}: is for {prop.inputs:,} inputs and {prop.outputs:,} outputs, but {path.name} has "
+            f"{example.size:,} and {outputs:,}"
+        )
+    for box in prop.boxes:
+        if len(loose := np.flatnonzero(~(np.maximum(-box.lower, box.upper) < _LARGEST_INPUT))):
+            raise FailrankError(f"{property_path}: X_{loose[0]} needs a lower and an upper limit")
+        example = box.lower + (box.upper - box.lower) * np.random.default_rng(0).random(example.size)
+    try:
+        network = trace(graph, point := torch.tensor(example, dtype=torch.float32).view(real.shape))
+    except Unsupported as error:
+        raise FailrankError(f"{path}: {error}") from None
+    ours, theirs = network(point.flatten()).numpy(), real(example)
+    if ours.shape != theirs.shape or not np.abs(ours - theirs).max() <= 1e-3 * np.abs(theirs).max() + 1e-6:
+        raise FailrankError(f"{path}: has a layer with an unsupported setting: ONNX Runtime gives other outputs")
+    verdict = verify_property(network, prop, real, deadline)
+    if verdict.counterexample is not None:
+        verdict.details["outputs"] = real(verdict.counterexample).tolist()
+    return verdict
+
+
+class _RealModel:
+    """The file as ONNX Runtime runs it, on flat vectors."""
+
+    def __init__(self, path: Path, model: Any, inputs: int) -> None:
+        from failrank.models.onnx_file import open_session
+
+        self._path = path
+        try:
+            self._session = open_session(model.SerializeToString())
+        except Exception as error:
+            raise FailrankError(f"{path}: cannot be loaded as ONNX: {cause_of(error)}") from error
+        given, results = self._session.get_inputs(), self._session.get_outputs()
+        if len(given) != 1 or len(results) != 1 or given[0].type not in _TYPES:
+            raise FailrankError(f"{path}: must take one tensor of float or double values, and give one")
+        self._input = given[0]
+        sides = [side if isinstance(side, int) and side > 0 else None for side in self._input.shape] or [inputs]
+        self.shape = [side or 1 for side in sides]
+        if sides[-1] is None:  # Its width is left open.
+            self.shape[-1] = max(inputs // math.prod(self.shape), 1)
+
+    def __call__(self, inputs: Floats) -> Floats:
+        try:
+            feed = {self._input.name: inputs.astype(_TYPES[self._input.type]).reshape(self.shape)}
+            return np.asarray(self._session.run(None, feed)[0], dtype=np.float64).ravel()
+        except Exception as error:
+            raise FailrankError(f"{self._path}: cannot be run: {cause_of(error)}") from error

@@ -1,0 +1,210 @@
+"""Brackets for a project's images: a proved radius below, and a replayed attack above. Imports torch."""
+
+import time
+import uuid
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from failrank.certification.falsifying import nearest_failures
+from failrank.certification.network import Network
+from failrank.certification.proven import noise_levels
+from failrank.certification.radius import batch_size, certified_radii
+from failrank.certification.regions import Goals, Regions
+from failrank.certification.search import Problem
+from failrank.certification.verifier import verify
+from failrank.errors import FailrankError
+from failrank.generation.subject import LEAST_LEAD, has_changed, logits_of
+from failrank.jobs.certify.networks import network_of
+from failrank.jobs.certify.request import Certification
+from failrank.jobs.certify.results import certificates_folder, check_can_certify, curve, keep_certificates, versions_of
+from failrank.jobs.indexing import Index, tensor_batches
+from failrank.jobs.model_access import load_version
+from failrank.jobs.staged.partial import no_row_for
+from failrank.jobs.stress.source_images import labeled_origin
+from failrank.models.classifier import Classifier
+from failrank.records import NONE_OF_THESE, Floats, Ints, Progress, no_progress
+from failrank.store.catalog import item_digest
+from failrank.store.draft_folders import draft_folder
+from failrank.store.folder import ProjectFolder
+
+Json = dict[str, Any]
+
+# By whether the network is cheap enough to bound several images at once.
+_USUAL_IMAGES = {True: 20, False: 3}
+# The real model rounds otherwise than the traced one, so an attack may need to go a little farther.
+_STRETCHES = (1.0, 1.01, 1.1, 1.5)
+
+
+def certify(folder: ProjectFolder, request: Certification, progress: Progress, module: object = None) -> Json:
+    started = time.perf_counter()
+    check_can_certify(folder, request, module)
+    numbers, (root, names, labels) = versions_of(folder, request), labeled_origin(folder, request.source)
+    order, final = _order(folder, request, root, names), certificates_folder(folder) / uuid.uuid4().hex[:12]
+    entries: list[Json] = []
+    with draft_folder(final.parent) as draft:
+        for number in numbers:
+            classifier = load_version(folder, number, module, progress)
+            if not entries:
+                example = _read(folder, request, root, names, order, 1, classifier)[1][0]
+            certifier = _Certifier(classifier, network_of(classifier, example), request)
+            if not entries:
+                count = len(request.items) or request.n or _USUAL_IMAGES[batch_size(certifier.network) > 1]
+                rows, images = _read(folder, request, root, names, order, count, classifier)
+            step = batch_size(certifier.network) if request.epsilon is None else 1
+            for start in range(0, len(rows), step):
+                progress(f"Certifying version {number}", start, len(rows))
+                for place, found in enumerate(certifier.brackets(images[start : start + step]), start=start):
+                    files = _save(draft, final, f"{place + 1}", number, images[place], found.point)
+                    known = {
+                        "item": names[rows[place]],
+                        "version": number,
+                        **_label(folder, labels[rows[place]], found.predicted),
+                    }
+                    entries.append(known | found.as_json(folder.classes) | files)
+            progress(f"Certifying version {number}", len(rows), len(rows))
+        draft.rename(final)
+    result = {
+        **{
+            name: value
+            for name, value in asdict(request).items()
+            if name in ("source", "norm", "epsilon", "noise", "confidence")
+        },
+        "images": entries,
+        "curves": [curve(number, [entry for entry in entries if entry["version"] == number]) for number in numbers],
+        "seconds": round(time.perf_counter() - started, 1),
+    }
+    keep_certificates(folder, final, result)
+    return result
+
+
+def _order(folder: ProjectFolder, request: Certification, root: Path, names: list[str]) -> Ints:
+    in_pool = request.source == "pool"
+    if not request.items:
+        return np.random.default_rng(request.seed).permutation(
+            np.flatnonzero(folder.usable()) if in_pool else len(names)
+        )
+    row_of = folder.row_of if in_pool else {name: row for row, name in enumerate(names)}
+    for item in request.items:
+        if item not in row_of:
+            raise no_row_for(folder, item) if in_pool else FailrankError(f"{root}: has no image named {item!r}")
+    return np.array([row_of[item] for item in request.items])
+
+
+def _read(
+    folder: ProjectFolder,
+    request: Certification,
+    root: Path,
+    names: list[str],
+    order: Ints,
+    count: int,
+    classifier: Classifier,
+) -> tuple[list[int], Tensor]:
+    """The first `count` that can be read, unrounded, as the model gets them."""
+    index, row_of = Index(), {names[row]: row for row in order[: 2 * count + 100].tolist()}
+    parts: list[Tensor] = []
+    with closing(tensor_batches(root, list(row_of), [classifier], index, "", no_progress)) as batches:
+        for _, (images,) in batches:
+            parts.append(images)
+            if len(index.names) >= count:
+                break
+    if not parts or (request.items and index.unreadable):
+        name, reason = next(iter(index.unreadable.items()), ("", "has no image"))
+        raise FailrankError(f"{root / name}: {reason}")
+    rows = [row_of[name] for name in index.names[:count]]
+    for row, digest in zip(rows, index.digests, strict=False):
+        if request.source == "pool" and digest != item_digest(folder, row):
+            raise FailrankError(f"{root / names[row]}: the file has changed; run `failrank sync`")
+    return rows, torch.cat(parts)[:count].clamp(0, 1).contiguous()
+
+
+def _label(folder: ProjectFolder, code: int, predicted: int) -> Json:
+    right = bool(code == predicted) if code >= 0 or code == NONE_OF_THESE else None
+    return {"label": folder.classes[code] if code >= 0 else None, "right": right}
+
+
+def _save(draft: Path, final: Path, name: str, version: int, image: Tensor, point: Tensor | None) -> Json:
+    """As arrays, since most attacks are finer than an image file's levels."""
+    files = {"input": f"{name}.npy", "counterexample": None if point is None else f"{name}-v{version}.npy"}
+    for file, values in zip(files.values(), (image, point), strict=True):
+        if file and values is not None:
+            np.save(draft / file, values.view_as(image).numpy())
+    return {key: file and str(final / file) for key, file in files.items()}
+
+
+@dataclass
+class _Bracket:
+    predicted: int
+    radius: float = 0.0
+    attack: float | None = None
+    point: Tensor | None = None
+    attacked: int | None = None
+    verdict: str | None = None
+    noise_level: float | None = None
+
+    def as_json(self, classes: Sequence[str]) -> Json:
+        figures = {name: getattr(self, name) for name in ("radius", "attack", "verdict", "noise_level")}
+        return {
+            "predicted": classes[self.predicted],
+            "attacked": None if self.attacked is None else classes[self.attacked],
+            **figures,
+        }
+
+
+class _Certifier:
+    def __init__(self, classifier: Classifier, network: Network, request: Certification) -> None:
+        self._classifier, self.network, self._request = classifier, network, request
+
+    @torch.no_grad()
+    def brackets(self, images: Tensor) -> list[_Bracket]:
+        request, flat, classes = self._request, images.flatten(1), logits_of(self._classifier, images).argmax(dim=1)
+        logits, found = self.network(flat), [_Bracket(code) for code in classes.tolist()]
+        goals = Goals.keeping(logits, classes).tightened(logits)
+        distances, points = nearest_failures(
+            self.network, flat, Goals(goals.rows, goals.offsets.abs() + 2 * LEAST_LEAD), request.norm
+        )
+        for bracket, image, point, distance in zip(found, images, points, distances, strict=True):
+            for stretch in _STRETCHES if distance.isfinite() else ():
+                if (
+                    self._replay(bracket, image, (image.flatten() + stretch * (point - image.flatten())).clamp(0, 1))
+                    is not None
+                ):
+                    break
+        most = torch.tensor([np.inf if each.attack is None else each.attack for each in found], dtype=torch.float32)
+        radii = certified_radii(self.network, flat, goals, request.norm, most)
+        levels = noise_levels(self.network, flat, goals, request.noise, request.confidence) if request.noise else None
+        for place, bracket in enumerate(found):
+            bracket.radius, bracket.noise_level = float(radii[place]), None if levels is None else float(levels[place])
+            if request.epsilon is not None:
+                bracket.verdict = self._decide(bracket, images[place], goals[place : place + 1], request.epsilon)
+        return found
+
+    def _replay(self, bracket: _Bracket, image: Tensor, point: Tensor) -> Floats | None:
+        """Takes the point into the bracket, if the real model changes its prediction there."""
+        logits = logits_of(self._classifier, point.view_as(image)[None])
+        if not has_changed(logits, np.array([bracket.predicted]))[0]:
+            return None
+        bracket.attack = float((point - image.flatten()).norm(torch.inf if self._request.norm == "linf" else 2))
+        bracket.point, bracket.attacked = point.clone(), int(logits.argmax())
+        return point.numpy()
+
+    def _decide(self, bracket: _Bracket, image: Tensor, goals: Goals, epsilon: float) -> str:
+        if bracket.radius >= epsilon:
+            return "holds"
+        if bracket.attack is not None and bracket.attack <= epsilon:
+            return "violated"
+        region = Regions.around(image.flatten()[None], torch.tensor([epsilon]), self._request.norm)
+        deadline = time.monotonic() + self._request.timeout
+        verdict = verify(Problem(self.network, region, goals, partial(self._replay, bracket, image), deadline)).verdict
+        if verdict == "holds":
+            bracket.radius = epsilon
+        elif verdict == "violated" and bracket.attack is not None:
+            bracket.attack = min(bracket.attack, epsilon)  # Single precision can put it a hair beyond.
+        return verdict

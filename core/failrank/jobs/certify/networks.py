@@ -1,0 +1,72 @@
+"""A project's classifier as a network for bounds. Imports torch."""
+
+from importlib.util import find_spec
+
+import torch
+
+from failrank.certification.building import Unsupported
+from failrank.certification.network import Network
+from failrank.certification.tracing import trace
+from failrank.errors import FailrankError, cause_of
+from failrank.formats.onnx_model import read_onnx
+from failrank.jobs.certify.request import NO_SOLVERS
+from failrank.models.classifier import Classifier
+from failrank.models.onnx_file import OnnxModule
+from failrank.models.onnx_graph import OnnxGraph, UnknownOperator
+from failrank.training import layers
+from failrank.training.loop import seeded
+
+_MOST_WEIGHTS = 20_000_000
+
+
+class Uncertifiable(FailrankError):
+    def __init__(self, name: str, cause: str) -> None:
+        self.reason = f"needs a model that bounds can follow, and this one {cause}"
+        super().__init__(f"{name}: certifying {self.reason}")
+
+
+def network_of(classifier: Classifier, image: torch.Tensor) -> Network:
+    """From the model's input, flat and in [0, 1], to its logits."""
+    try:
+        with seeded(0):
+            plain = _in_torch(classifier).eval()
+            network = trace(plain.outputs, image[None], only_order=True)
+    except (Unsupported, UnknownOperator) as error:
+        cause = f"has an unsupported layer: {error}" if isinstance(error, UnknownOperator) else str(error)
+        raise Uncertifiable(classifier.name, cause) from None
+    if isinstance(classifier.module, OnnxModule):
+        ours, theirs = network(image.flatten()), classifier.run(classifier, image[None])[0]
+        if not (
+            classifier.gives_probabilities and torch.allclose(ours, theirs.exp(), atol=1e-3)
+        ) and not torch.allclose(ours.softmax(dim=0), theirs.softmax(dim=0), atol=1e-3):
+            raise Uncertifiable(classifier.name, "has a layer with an unsupported setting")
+    return network
+
+
+def no_certification(classifier: Classifier, image: torch.Tensor) -> str | None:
+    try:
+        network_of(classifier, image)
+    except Uncertifiable as error:
+        return error.reason
+    except FailrankError:  # An extra is missing, which may come.
+        return None
+    except Exception as error:  # No reason to refuse a new project.
+        return Uncertifiable(classifier.name, f"fails when it is traced: {cause_of(error)}").reason
+    return None
+
+
+def _in_torch(classifier: Classifier) -> Classifier:
+    """A copy on the CPU, in single precision."""
+    module = classifier.module
+    weights = (
+        module.file.stat().st_size // 4
+        if isinstance(module, OnnxModule)
+        else sum(w.numel() for w in module.parameters())
+    )
+    if weights > _MOST_WEIGHTS:
+        raise Unsupported(f"is too large: it has {weights:,} weights, and the limit is {_MOST_WEIGHTS:,}")
+    if not isinstance(module, OnnxModule):
+        return layers.in_full_precision(classifier)
+    if not find_spec("onnx"):
+        raise FailrankError(f"{classifier.name}: certifying an ONNX model {NO_SOLVERS}")
+    return classifier.around(OnnxGraph(read_onnx(module.file), module.output), is_own=True)

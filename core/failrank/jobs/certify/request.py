@@ -1,0 +1,64 @@
+"""What to certify. Does not import torch."""
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Literal
+
+from failrank.errors import FailrankError
+from failrank.generation.plan import MOST_SEED, ORIGINS, Origin
+from failrank.records import check_whole
+
+NORMS, NOISES = ("linf", "l2"), ("uniform", "gaussian")
+USUAL_TIMEOUT, MOST_IMAGES, _MOST_SECONDS = 60.0, 10_000, 1e7
+NO_SOLVERS = "needs the extra `solvers`: pip install '.[solvers]' in failrank's folder"
+
+
+def check_seconds(seconds: object) -> None:
+    if not (isinstance(seconds, Real) and 0 < float(seconds) <= _MOST_SECONDS):
+        raise FailrankError(f"timeout: must be above 0 and at most {_MOST_SECONDS:,.0f} seconds, not {seconds!r}")
+
+
+@dataclass(frozen=True)
+class Certification:
+    items: Any = ()  # by name; or else `n` at random
+    n: int | None = None
+    source: Origin = "pool"
+    seed: int = 0
+    norm: Literal["linf", "l2"] = "linf"
+    versions: Any = ()  # numbers, or "all"; none for the one in use
+    epsilon: float | None = None  # at which to decide each image completely
+    timeout: float = 10.0  # for that, an image
+    noise: Literal["uniform", "gaussian"] | None = None
+    confidence: float = 0.99
+
+    def __post_init__(self) -> None:
+        for name, choices in (("source", ORIGINS), ("norm", NORMS), ("noise", (None, *NOISES))):
+            if getattr(self, name) not in choices:
+                raise FailrankError(
+                    f"{name}: must be one of {', '.join(filter(None, choices))}, not {getattr(self, name)!r}"
+                )
+        items, versions = _listed(self.items), _listed(self.versions)
+        if self.n is not None:
+            check_whole("n", self.n, 1, MOST_IMAGES)
+        if len(items) > MOST_IMAGES or (items and self.n) or not all(isinstance(item, str) for item in items):
+            raise FailrankError(f"items: must be up to {MOST_IMAGES:,} names, and then without n")
+        check_whole("seed", self.seed, 0, MOST_SEED)
+        check_seconds(self.timeout)
+        epsilon: object = self.epsilon
+        if epsilon is not None and not (
+            isinstance(epsilon, Real) and 0 < float(epsilon) <= (1 if self.norm == "linf" else 1e4)
+        ):
+            raise FailrankError(f"epsilon: must be above 0, for pixels in [0, 1], such as 2/255; not {epsilon!r}")
+        confidence: object = self.confidence
+        if not (isinstance(confidence, Real) and 0.5 <= float(confidence) < 1):
+            raise FailrankError(f"confidence: must be from 0.5 to below 1, not {confidence!r}")
+        vars(self).update(items=items, versions=versions, n=self.n and int(self.n), seed=int(self.seed))
+        vars(self).update(
+            {name: float(value) for name in ("epsilon", "timeout", "confidence") if (value := getattr(self, name))}
+        )
+
+
+def _listed(given: Any) -> tuple[Any, ...]:
+    several = hasattr(given, "__iter__") and not isinstance(given, str)
+    values = [] if given is None else list(given) if several else [given]
+    return tuple(value for place, value in enumerate(values) if value not in values[:place])

@@ -1,0 +1,231 @@
+"""`failrank verify` on networks: verdicts against an exact distance, each complete method alone, and ONNX's layers."""
+
+import gzip
+import json
+import time
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+from onnx import TensorProto, helper, numpy_helper
+from torch import nn
+
+from failrank import FailrankError, verify
+from failrank.certification.bounds import Crown
+from failrank.certification.input_splitting import split_inputs
+from failrank.certification.milp import solve_goals
+from failrank.certification.optimising import bound_goals
+from failrank.certification.regions import Goals, Regions
+from failrank.certification.relu_splitting import ReluSplitting
+from failrank.certification.search import OutOfTime, Problem, Violated
+from failrank.certification.tracing import trace
+from failrank.cli import main
+from failrank.models.onnx_graph import OnnxGraph
+from small_networks import SHAPE, dense_network, exact_distance, random_network
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::DeprecationWarning", "ignore::FutureWarning", "ignore:Constant folding"
+)
+
+METHODS = {
+    "milp": lambda problem, bounds: solve_goals(problem, bounds, 60),
+    "relus": lambda problem, bounds: ReluSplitting(problem, bounds).prove(),
+    "inputs": lambda problem, _: split_inputs(problem),
+}
+
+
+def exported(folder, model, shape):
+    torch.onnx.export(model, (torch.rand(shape),), folder / "net.onnx", dynamo=False)
+    return folder / "net.onnx"
+
+
+def written(folder, lower, upper, outputs, violation):
+    lines = [
+        f"(declare-const {name}_{i} Real)" for name, count in (("X", len(lower)), ("Y", outputs)) for i in range(count)
+    ]
+    lines += [f"(assert (>= X_{i} {low})) (assert (<= X_{i} {upper[i]}))" for i, low in enumerate(lower)]
+    (folder / "prop.vnnlib").write_text("\n".join([*lines, f"(assert {violation})"]))
+    return folder / "prop.vnnlib"
+
+
+def robustness(folder, model, image, radius):
+    own, classes = int(model(image).argmax()), model(image).numel()
+    rivals = " ".join(f"(>= Y_{rival} Y_{own})" for rival in range(classes) if rival != own)
+    ends = [(image.flatten() + sign * radius).clamp(0, 1).tolist() for sign in (-1, 1)]
+    return written(folder, *ends, classes, f"(or {rivals})")
+
+
+@settings(max_examples=8)
+@given(st.sampled_from([(4, 7, 6, 3), (14, 8, 6, 3)]), st.integers(0, 999))
+def test_the_verdict_turns_at_the_exact_distance(tmp_path_factory, widths, seed):
+    model, image, folder = dense_network(widths, seed), torch.rand(widths[0]), tmp_path_factory.mktemp("turn")
+    assume(0.01 < (exact := exact_distance(model, image)) < 1)
+    network = exported(folder, model, (1, widths[0]))
+    below, above = (verify(network, robustness(folder, model, image, exact * factor)) for factor in (0.98, 1.02))
+    assert (below["verdict"], below["counterexample"], above["verdict"]) == ("holds", None, "violated")
+    point = torch.tensor(above["counterexample"])
+    assert (point - image).abs().max() <= 1.02 * exact + 1e-6
+    assert model(point).argmax() != model(image).argmax()
+    assert above["outputs"] == pytest.approx(model(point).tolist(), abs=1e-4)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_each_complete_method_alone_proves_what_bounds_cannot_and_never_what_is_false(method):
+    beyond_bounds = 0
+    for seed in range(6):
+        model, image = dense_network((4, 8, 8, 3), seed), torch.rand(1, 4)
+        exact, network = min(exact_distance(model, image[0]), 9), trace(model, image)
+        goals = Goals.keeping(model(image), model(image).argmax(dim=1)).tightened(model(image))
+
+        def replay(point, model=model, image=image):
+            return point.numpy() if model(point).argmax() != model(image).argmax() else None
+
+        for factor in (0.9, 1.05) if exact < 1 else ():
+            region = Regions.around(image, torch.tensor([exact * factor]), "linf")
+            problem = Problem(network, region, goals, replay, time.monotonic() + 600)
+            if ((bounds := bound_goals(Crown(network, region), goals, 5)).least > 0).all():
+                assert factor < 1
+                continue
+            try:
+                proved = METHODS[method](problem, bounds)
+            except Violated:
+                proved = None
+            # Splitting ReLUs may end on a part that it cannot settle, which is what the MILP is for.
+            assert proved is (factor < 1 or None) or (method, proved) == ("relus", False)
+            beyond_bounds += proved is True
+    assert beyond_bounds >= 2
+
+
+@pytest.mark.parametrize("method", ["relus", "inputs"])
+def test_a_search_that_is_out_of_time_says_so(method):
+    model = dense_network((4, 8, 8, 3), 0)
+    network, region = trace(model, image := torch.rand(1, 4)), Regions.boxes(torch.zeros(1, 4), torch.ones(1, 4))
+    goals = Goals(torch.ones(1, 1, 1, 3), torch.full((1, 1, 1), -99.0))
+    with pytest.raises(OutOfTime):
+        METHODS[method](Problem(network, region, goals, lambda _: image, 0), bound_goals(Crown(network, region), goals))
+
+
+@pytest.fixture
+def absolute(tmp_path):
+    """Y_0 = |X_0| and Y_1 = X_0 + X_1."""
+
+    class Absolute(nn.Module):
+        def forward(self, x):
+            return torch.stack([x[:, 0].relu() + (-x[:, 0]).relu(), x[:, 0] + x[:, 1]], dim=1)
+
+    return exported(tmp_path, Absolute(), (1, 2))
+
+
+@pytest.mark.parametrize(
+    ("violation", "verdict"),
+    [
+        ("(>= Y_0 1.01)", "holds"),
+        ("(>= Y_0 1)", "violated"),
+        ("(> Y_0 1)", "unknown"),  # It holds by nothing at all, and a proof must clear rounding.
+        ("(and (<= Y_0 0.2) (>= Y_1 1.3))", "holds"),
+        ("(and (<= Y_0 0.2) (>= Y_1 1.19))", "violated"),
+        ("(or (>= Y_0 2) (and (>= Y_1 1.5) (<= X_0 0.4)))", "holds"),
+        ("(< Y_0 (- X_0 0.01))", "holds"),
+        ("(and (>= (- X_0 X_1) 1.5) (>= Y_1 0.6))", "holds"),
+        ("(and (>= (- X_0 X_1) 1.5) (>= Y_1 0.4))", "violated"),
+        ("(>= X_0 2)", "holds"),
+        ("(= X_0 0.1)", "violated"),
+    ],
+)
+def test_properties_worked_by_hand(tmp_path, absolute, violation, verdict):
+    assert verify(absolute, written(tmp_path, [-1, -1], [1, 1], 2, violation), timeout=600)["verdict"] == verdict
+
+
+def test_a_time_out_is_unknown_and_the_command_prints_one_value(tmp_path, absolute, capsys):
+    (packed := tmp_path / "net.onnx.gz").write_bytes(gzip.compress(absolute.read_bytes()))
+    command = ["verify", str(packed), str(written(tmp_path, [-1, -1], [1, 1], 2, "(>= Y_0 5)"))]
+    for timeout, verdict in (("1e-6", "unknown"), ("600", "holds")):
+        assert main([*command, "--timeout", timeout, "--json"]) == 0
+        assert json.loads(capsys.readouterr().out)["verdict"] == verdict
+    written(tmp_path, [-1, -1], [1, 1], 2, "(>= Y_1 2)")
+    assert main(command) == 0
+    assert "Counterexample: X_0 = 1, X_1 = 1\n" in capsys.readouterr().out
+
+
+def test_a_smooth_network_is_decided_on_either_side_of_its_maximum(tmp_path):
+    model = dense_network((2, 6, 6, 1), 3, nn.Sigmoid)
+    highest = model(torch.cartesian_prod(*[torch.linspace(-3, 3, 300)] * 2)).max().item()
+    properties = (written(tmp_path, [-3, -3], [3, 3], 1, f"(>= Y_0 {highest + gap})") for gap in (0.01, -0.01))
+    assert [verify(exported(tmp_path, model, (1, 2)), each)["verdict"] for each in properties] == ["holds", "violated"]
+
+
+@pytest.mark.parametrize("block", ["conv", "batch norm", "max pool", "average pool", "residual"])
+def test_an_exported_convolutional_network_is_verified(tmp_path, block):
+    model, image = random_network(block, "relu", 1), torch.rand(SHAPE)
+    if block == "average pool":
+        del model[0][3]  # ONNX has no uneven adaptive pooling.
+        model[1] = nn.Linear(27, 8).requires_grad_(False)
+    assert verify(exported(tmp_path, model, SHAPE), robustness(tmp_path, model, image, 1e-4))["verdict"] == "holds"
+
+
+def one_node(operator, constants=(), opset=17, **attributes):
+    weights = [numpy_helper.from_array(np.array(value), f"c{i}") for i, value in enumerate(constants)]
+    node = helper.make_node(operator, ["x", *(weight.name for weight in weights)], ["y"], **attributes)
+    ends = [
+        [helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)] for name, shape in (("x", SHAPE), ("y", None))
+    ]
+    graph = helper.make_graph([node], "one", *ends, weights)
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=8)
+
+
+def noise(*shape):
+    return np.random.default_rng(0).normal(size=shape).astype(np.float32)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        one_node("Conv", [noise(3, 2, 3, 2)], auto_pad="SAME_LOWER", strides=[2, 1]),
+        one_node("Conv", [noise(4, 1, 2, 2), noise(4)], pads=[0, 1, 2, 0], group=2),
+        one_node("MaxPool", kernel_shape=[3, 3], strides=[2, 2], auto_pad="SAME_UPPER"),
+        one_node("AveragePool", kernel_shape=[3, 2], pads=[1, 0, 1, 1]),
+        one_node("AveragePool", kernel_shape=[3, 3], pads=[1, 1, 1, 1], count_include_pad=1),
+        one_node("GlobalMaxPool"),
+        one_node("MatMul", [noise(6, 4)]),
+        one_node("Pad", [[0, 0, 1, 0, 0, 0, 0, 2], np.float32(0.5)]),
+        one_node("Pad", opset=9, pads=[0, 0, 1, 1, 0, 0, 1, 1], mode="reflect"),
+        one_node("Slice", [[4, 1], [-99, 5], [3, 2], [-2, 1]]),
+        one_node("Gather", [[[-1, 0]]], axis=2),
+        one_node("Reshape", [[0, -1, 4]]),
+        one_node("Transpose"),
+        one_node("Unsqueeze", [[-1, 0]]),
+        one_node("Clip", [np.float32(-0.2), np.float32(0.3)]),
+        one_node("PRelu", [noise(2, 1, 1)]),
+        one_node("Min", [noise(6)]),
+        one_node("Div", [noise(6, 1)]),
+        one_node("ReduceSum", [[1, 3]], keepdims=0),
+    ],
+    ids=lambda model: model.graph.node[0].op_type,
+)
+def test_an_onnx_layer_gives_what_onnx_runtime_gives(model):
+    network, inputs = trace(OnnxGraph(model), torch.rand(SHAPE)), noise(*SHAPE)
+    (expected,) = onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"x": inputs})
+    assert network(torch.tensor(inputs).flatten()).numpy() == pytest.approx(expected.ravel(), abs=1e-4)
+
+
+def test_files_that_cannot_be_verified_are_named_with_the_cause(tmp_path, absolute):
+    good = written(tmp_path, [0] * 72, [1] * 72, 72, "(>= Y_0 5)")
+    for name, content, message in (
+        ("erf.onnx", one_node("Erf").SerializeToString(), "unsupported layer: Erf"),
+        ("soft.onnx", one_node("Softmax").SerializeToString(), "unsupported layer: softmax"),
+        ("empty.onnx", b"", "cannot be loaded as ONNX"),
+        ("swapped.onnx", good.read_bytes(), "cannot be loaded as ONNX"),
+    ):
+        (tmp_path / name).write_bytes(content)
+        with pytest.raises(FailrankError, match=f"{name}: .*{message}"):
+            verify(tmp_path / name, good)
+    with pytest.raises(FailrankError, match=r"is for 72 inputs and 72 outputs, but net\.onnx has 2 and 2"):
+        verify(absolute, good)
+    written(tmp_path, [0, 0], [1, 1], 2, "(>= Y_0 5)").write_text(good.read_text().replace("(assert (<= X_1 1))", ""))
+    with pytest.raises(FailrankError, match="X_1 needs a lower and an upper limit"):
+        verify(absolute, good)
+    with pytest.raises(FailrankError, match="timeout: must be above 0"):
+        verify(absolute, good, timeout=float("nan"))

@@ -102,7 +102,8 @@ def test_the_selector_puts_the_least_radius_first(colours):
 
 def test_an_unsupported_model_is_named_at_once_and_left_out_of_a_comparison(task):
     (task.root / "gelu.py").write_text(
-        "import torch\nfrom torch import nn\ndef load():\n torch.manual_seed(0)\n return nn.Sequential(nn.Flatten(), nn.Linear(432, 3), nn.GELU())"
+        "import torch\nfrom torch import nn\ndef load():\n torch.manual_seed(0)\n"
+        " return nn.Sequential(nn.Flatten(), nn.Linear(432, 3), nn.GELU())"
     )
     project = task.project(model=f"{task.root / 'gelu.py'}:load", train=None)
     assert project.selectors()["certified_radius"].endswith("has an unsupported layer: gelu")

@@ -16,15 +16,16 @@ def descend(
     network: Network,
     region: Regions,
     goals: Goals,
+    first: Tensor,
     starts: int,
     steps: int,
     random: torch.Generator,
     check: Callable[[], None],
-) -> tuple[Tensor, Tensor]:
-    """PGD on each goal of one region, from its centre and from random points. The best margins, (K,), and where."""
+) -> Tensor:
+    """PGD on each goal of one region, from `first`, (1, K, n), and random points. Returns the best, (K, n)."""
     count, widths = goals.rows.shape[1], region.upper - region.lower
     points = region.lower + widths * torch.rand(1, count * starts, widths.shape[1], generator=random)
-    points[:, ::starts] = region.centres
+    points[:, ::starts] = first
     points, momentum = region.nearest(points), torch.zeros_like(points)
     best, where = torch.full((count * starts,), torch.inf), points[0]
     for step in range(steps + 1):
@@ -43,8 +44,7 @@ def descend(
             else 2 * region.radii * functional.normalize(momentum, dim=2)
         )
         points = region.nearest(points - 0.25 * 0.02 ** (step / steps) * move)
-    least, places = best.view(count, starts).min(dim=1)
-    return least, where.view(count, starts, -1)[torch.arange(count), places]
+    return where.view(count, starts, -1)[torch.arange(count), best.view(count, starts).argmin(dim=1)]
 
 
 def nearest_failures(network: Network, images: Tensor, goals: Goals, norm: Norm) -> tuple[Tensor, Tensor]:

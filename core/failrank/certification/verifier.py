@@ -51,10 +51,12 @@ def _stages(problem: Problem) -> Iterator[Stage]:
     network, region, random = problem.network, problem.region, torch.Generator().manual_seed(0)
     bounds: Bounds
 
-    def attack(effort: int) -> bool:
+    def attack(effort: int, first: torch.Tensor) -> bool:
         goals = problem.goals.rows.shape[1]
         starts = int(min(max(effort * _ATTACK_COST / (goals * network.costs[-1]), 1), _MOST_STARTS))
-        problem.try_points(descend(network, region, problem.goals, starts, 30 * effort, random, problem.check_time)[1])
+        problem.try_points(
+            descend(network, region, problem.goals, first, starts, 30 * effort, random, problem.check_time)
+        )
         return False
 
     def bound(steps: int, throughout: bool) -> bool:
@@ -65,11 +67,13 @@ def _stages(problem: Problem) -> Iterator[Stage]:
             problem = replace(problem, goals=problem.goals[:, bounds.least[0] <= 0])
         return bool((bounds.least > 0).all())
 
-    yield "an attack", partial(attack, 1)
+    yield "an attack", partial(attack, 1, region.centres)
     crown = Crown(network, region, check=problem.check_time)
     bounds = bound_goals(crown, problem.goals)
     yield "CROWN", partial(bound, 20, False)
-    yield "an attack", partial(attack, 3)
+    # Where the network is flat around the centre, a gradient leads nowhere, but the bounds see the whole region.
+    corners = region.worst(crown.linear_bound(network.output, problem.goals.rows.sum(dim=2))[0])
+    yield "an attack", partial(attack, 3, corners)
     if (
         region.radii is None
         and int((region.upper > region.lower).sum()) <= _FEW_INPUTS

@@ -29,7 +29,7 @@ class Tangled(nn.Module):
         maps = torch.cat([1 - maps[:, :1].flip(3), maps[:, 1:] / 3], dim=1)
         maps[:, 0, :2] = torch.maximum(2 * maps[:, 1, :2], 1 + maps[:, 2, 1:3])
         maps = functional.pad(maps.permute(0, 1, 3, 2), (1, 0, 0, 1), value=0.5)
-        return maps - maps.mean(dim=(2, 3), keepdim=True) + maps.amax(dim=1, keepdim=True)
+        return maps - maps.mean(dim=(2, 3), keepdim=True) + maps.max(dim=1, keepdim=True)[0]
 
 
 BLOCKS = {

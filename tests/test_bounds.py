@@ -146,6 +146,8 @@ def test_proven_is_hoeffdings_bound_for_a_linear_model():
         (lambda x: x if x.sum() > 0 else -x, "unsupported layer"),
         (lambda x: x.flatten().softmax(0) * 2, "softmax that is not its last"),
         (lambda x: torch.from_numpy(x.numpy() ** 2), "outside torch"),
+        (lambda x: x * (2 if x.mean().tolist() > 0.99 else 1), "outside torch"),
+        (lambda x: x + x.max(dim=1)[1], "place of a maximum"),
         (lambda x: x + torch.rand(6), "random numbers"),
         (lambda x: x.half(), "conversion to float16"),
         (nn.Conv2d(2, 6000, 1), "too large: a layer has 216,000 values"),

@@ -115,6 +115,11 @@ def test_an_unsupported_model_is_named_at_once_and_left_out_of_a_comparison(task
         folder._update_settings(replace(folder.settings, model=replace(folder.settings.model, lacks={})))
 
 
+def test_a_model_in_half_precision_is_refused(task):
+    with pytest.raises(FailrankError, match="half precision"):
+        task.project(model=task.module().bfloat16()).certify()
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

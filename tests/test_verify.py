@@ -15,6 +15,7 @@ from torch import nn
 
 from failrank import FailrankError, verify
 from failrank.certification.bounds import Crown
+from failrank.certification.building import Unsupported
 from failrank.certification.input_splitting import split_inputs
 from failrank.certification.milp import solve_goals
 from failrank.certification.optimising import bound_goals
@@ -139,6 +140,33 @@ def test_properties_worked_by_hand(tmp_path, absolute, violation, verdict):
     assert verify(absolute, written(tmp_path, [-1, -1], [1, 1], 2, violation), timeout=600)["verdict"] == verdict
 
 
+class Formula(nn.Module):
+    def __init__(self, formula):
+        super().__init__()
+        self.forward = formula
+
+
+def spike(x):
+    """1 at 0.3, and 0 from 1e-4 away."""
+    return (1 - 1e4 * ((x - 0.3).relu() + (0.3 - x).relu())).relu()
+
+
+@pytest.mark.parametrize(
+    ("formula", "ends", "violation", "verdict"),
+    [
+        (lambda x: (3.01 - x).relu(), (3, 1e6), "(>= Y_0 0.005)", "violated"),
+        (lambda x: x.clamp(-1e4, 1e4), (0.5, 1.0004), "(>= Y_0 1.0002)", "violated"),
+        (lambda x: spike((1e-10 * x).relu() * 1e10), (0, 1), "(>= Y_0 0.5)", "violated"),
+        (lambda x: spike(1e-10 * x), (0, 1e10), "(>= Y_0 0.5)", "violated"),
+        (lambda x: 1e-7 * x, (1, 2), "(<= Y_0 0)", "holds"),
+        (lambda x: (2 * x).relu(), (-1, 1), "(< Y_0 0)", "holds"),
+    ],
+)
+def test_scales_far_from_one_do_not_turn_a_verdict(tmp_path, formula, ends, violation, verdict):
+    prop = written(tmp_path, ends[:1], ends[1:], 1, violation)
+    assert verify(exported(tmp_path, Formula(formula), (1, 1)), prop, timeout=600)["verdict"] == verdict
+
+
 def test_a_time_out_is_unknown_and_the_command_prints_one_value(tmp_path, absolute, capsys):
     (packed := tmp_path / "net.onnx.gz").write_bytes(gzip.compress(absolute.read_bytes()))
     command = ["verify", str(packed), str(written(tmp_path, [-1, -1], [1, 1], 2, "(>= Y_0 5)"))]
@@ -209,6 +237,13 @@ def test_an_onnx_layer_gives_what_onnx_runtime_gives(model):
     network, inputs = trace(OnnxGraph(model), torch.rand(SHAPE)), noise(*SHAPE)
     (expected,) = onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"x": inputs})
     assert network(torch.tensor(inputs).flatten()).numpy() == pytest.approx(expected.ravel(), abs=1e-4)
+
+
+def test_a_padding_that_torch_cannot_match_is_refused():
+    with pytest.raises(Unsupported, match="dilation and uneven padding"):
+        trace(
+            OnnxGraph(one_node("MaxPool", kernel_shape=[1, 2], dilations=[1, 2], pads=[0, 1, 0, 0])), torch.rand(SHAPE)
+        )
 
 
 def test_files_that_cannot_be_verified_are_named_with_the_cause(tmp_path, absolute):

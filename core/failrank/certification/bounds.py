@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from failrank.certification.network import Activation, Network
-from failrank.certification.regions import Regions, dot
+from failrank.certification.regions import CANCELLING, Regions, dot, half_width
 from failrank.certification.relaxations import Relaxation, relaxation
 
 Range = tuple[Tensor, Tensor]
@@ -27,10 +27,10 @@ def interval_of(network: Network, index: int, ranges: list[Range]) -> Range:
         one, other = (ranges[source] for source in node.greater_of)
         return torch.maximum(one[0], other[0]), torch.maximum(one[1], other[1])
     middle = node.bias.expand(len(ranges[0][0]), -1)
-    radius = torch.zeros_like(middle)
+    radius = CANCELLING * middle.abs()
     for source, linear in node.terms:
         lower, upper = ranges[source]
-        middle, radius = middle + linear(lower / 2 + upper / 2), radius + linear.spread(upper / 2 - lower / 2)
+        middle, radius = middle + linear(lower / 2 + upper / 2), radius + linear.spread(half_width(lower, upper))
     return middle - radius, middle + radius
 
 
@@ -50,10 +50,11 @@ def backward(network: Network, target: int, rows: Tensor, through: Through) -> t
         node = network.nodes[index]
         if isinstance(node, Activation):
             earlier, added = through(index, here)
-            parts = [(node.source, earlier)]
+            parts, constants = [(node.source, earlier)], constants + added
         else:
-            parts, added = [(source, linear.transposed(here)) for source, linear in node.terms], here @ node.bias
-        constants = constants + added
+            parts = [(source, linear.transposed(here)) for source, linear in node.terms]
+            if node.bias.any():
+                constants = constants + here @ node.bias - CANCELLING * (here.detach().abs() @ node.bias.abs())
         for source, part in parts:
             pending[source] = pending[source] + part if source in pending else part
     return pending[0] if 0 in pending else rows.new_zeros(*rows.shape[:2], network.widths[0]), constants

@@ -27,13 +27,16 @@ def solve_goals(problem: Problem, bounds: Bounds, seconds: float) -> bool:
         options = {"output_flag": False, "objective_target": -_CLEAR_VIOLATION, "mip_feasibility_tolerance": 1e-7}
         for name, value in (options | {"time_limit": max(problem.seconds_left - stop, 0.01)}).items():
             solver.setOptionValue(name, value)
-        solver.passModel(program.missing(goal))
+        if solver.passModel(program.missing(goal)) == highspy.HighsStatus.kError:
+            return False
         solver.run()
         if solver.getModelStatus() == highspy.HighsModelStatus.kInfeasible:
             bounds.least[0, goal] = torch.inf
             continue
         if (solution := solver.getSolution()).value_valid:
-            point = torch.tensor(solution.col_value[: problem.network.widths[0]], dtype=torch.float32)
+            point = torch.tensor(program.sizes * solution.col_value[:-1], dtype=torch.float32)[
+                : problem.network.widths[0]
+            ]
             problem.try_points(problem.region.nearest(point[None, None])[0])
         return False
     return True
@@ -46,7 +49,7 @@ class _Program:
         self._problem, network = problem, problem.network
         lower, upper = (np.concatenate([pair[end][0].double().numpy() for pair in bounds.ranges]) for end in (0, 1))
         self._starts = np.cumsum([0, *network.widths])
-        slack = ROUNDING * (np.maximum(-lower, upper).clip(0) + 0.1)
+        slack = ROUNDING * np.maximum(-lower, upper)
         slack[: network.widths[0]] = 0
         lower, upper, self._values = lower - slack, upper + slack, len(lower)
         self._blocks: list[tuple[list[tuple[int, Any]], Any, Any]] = []
@@ -61,6 +64,9 @@ class _Program:
                 self._blocks.append(([(start, sparse.eye_array(width)), *terms], node.bias.numpy(), node.bias.numpy()))
         self._lower = np.concatenate([lower, np.zeros(self._switches), [-np.inf]])
         self._upper = np.concatenate([upper, np.ones(self._switches), [0]])
+        # HiGHS drops tiny coefficients and has absolute tolerances, so every column and row is brought to size 1.
+        sizes = np.maximum(-self._lower, self._upper)[:-1]
+        self.sizes = np.where(sizes > 0, sizes, 1)
 
     def _relu(self, after: int, before: int, lower: Any, upper: Any) -> None:
         ones, undecided = sparse.eye_array(len(lower), format="csr"), (lower < 0) & (upper > 0)
@@ -89,14 +95,18 @@ class _Program:
         last = [(self._starts[-2], rows), (columns - 1, -np.ones((len(rows), 1)))], offsets - np.inf, -offsets
         blocks = [*self._blocks, last]
         matrix = sparse.vstack([sum(_placed(*part, columns) for part in parts) for parts, _, _ in blocks], format="csc")
+        sizes = np.append(self.sizes, (np.abs(rows) @ self.sizes[self._starts[-2] : self._values]).max() or 1)
+        matrix = matrix @ sparse.diags_array(sizes * ((self._lower != 0) | (self._upper != 0)))
+        heights = abs(matrix).max(axis=1).toarray().ravel()
+        heights[heights == 0] = 1
+        matrix = sparse.csc_array(sparse.diags_array(1 / heights) @ matrix)
         program = highspy.HighsLp()
         program.num_row_, program.num_col_ = matrix.shape
-        program.col_cost_, program.col_lower_, program.col_upper_ = (
-            np.arange(columns) == columns - 1,
-            self._lower,
-            self._upper,
+        program.col_cost_ = np.arange(columns) == columns - 1
+        program.col_lower_, program.col_upper_ = self._lower / sizes, self._upper / sizes
+        program.row_lower_, program.row_upper_ = (
+            np.concatenate([each[end] for each in blocks]) / heights for end in (1, 2)
         )
-        program.row_lower_, program.row_upper_ = (np.concatenate([block[end] for block in blocks]) for end in (1, 2))
         program.a_matrix_.start_, program.a_matrix_.index_, program.a_matrix_.value_ = (
             matrix.indptr,
             matrix.indices,

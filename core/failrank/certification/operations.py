@@ -12,8 +12,6 @@ from torch.nn import functional
 from failrank.certification.building import Builder, Unsupported
 from failrank.certification.linear_maps import Convolution, Dense, Sparse
 
-_PLANES_AT_ONCE = 256
-
 
 def _add(build: Builder, result: Tensor, one: Tensor, other: Tensor | float, alpha: float = 1, sign: float = 1) -> int:
     if not build.varies(other):
@@ -80,15 +78,17 @@ def _batch_norm(build: Builder, result: Tensor, values: Tensor, *rest: Any) -> i
 
 
 def _average(operation: Callable[..., Tensor], build: Builder, result: Tensor, images: Tensor, *settings: Any) -> int:
-    """The pooling's own results for single pixels give its weights, whatever it does at the edges."""
-    before, after = math.prod(images.shape[-2:]), math.prod(result.shape[-2:])
-    parts = []
-    for pixels in torch.split(torch.arange(before), _PLANES_AT_ONCE):
-        planes = torch.zeros(len(pixels), before).scatter_(1, pixels[:, None], 1.0)
-        responses = operation(planes.view(-1, 1, *images.shape[-2:]), *settings).flatten(1)
-        sources, targets = torch.where(responses != 0)
-        parts.append((targets, pixels[sources], responses[sources, targets]))
-    targets, sources, weights = map(torch.cat, zip(*parts, strict=True))
+    """The pooling's own results for single rows and columns give its windows, whatever it does at the edges."""
+    (height, width), (rows, columns) = images.shape[-2:], result.shape[-2:]
+    before, after = height * width, rows * columns
+    in_rows = operation(torch.eye(height)[:, None, :, None].repeat(1, 1, 1, width), *settings)[:, 0].any(dim=2)
+    in_columns = operation(torch.eye(width)[:, None, None, :].repeat(1, 1, height, 1), *settings)[:, 0].any(dim=1)
+    (from_row, to_row), (from_column, to_column) = torch.where(in_rows), torch.where(in_columns)
+    targets, sources = (
+        (to_row[:, None] * columns + to_column).flatten(),
+        (from_row[:, None] * width + from_column).flatten(),
+    )
+    weights = operation(torch.ones(1, 1, height, width), *settings).flatten()[targets] / targets.bincount()[targets]
     planes = torch.arange(images.numel() // before)[:, None]
     entries = (planes * after + targets).flatten(), (planes * before + sources).flatten(), weights.repeat(len(planes))
     return build.linear(build.read(images), Sparse(*entries, (result.numel(), images.numel())))
@@ -146,6 +146,8 @@ def _adaptive_max_pool(build: Builder, result: Tensor, images: Tensor, size: Seq
 
 
 def _amax(build: Builder, result: Tensor, values: Tensor, dims: Any = None, *_: Any) -> int:
+    if isinstance(dims, Tensor):
+        return _extreme(1.0, build, result, values, dims)
     return _greatest(build, _grouped(build.codes_of(build.read(values)).view(values.shape), dims))
 
 
@@ -158,7 +160,10 @@ def _clamp(build: Builder, result: Tensor, values: Tensor, least: Any = None, mo
     node = build.read(values, result)
     for sign, limit in ((1.0, least), (-1.0, most)):
         if limit is not None and (edge := build.constant(limit, "a clamp").expand_as(result)).abs().min() < 1e30:
-            node = build.scaled(build.activation(build.scaled(node, sign, -sign * edge)), sign, edge)
+            if edge.any():  # As what is cut off, which is exactly zero far from the limit.
+                node = build.summed(node, build.activation(build.scaled(node, -sign, sign * edge)), sign)
+            else:
+                node = build.scaled(build.activation(build.scaled(node, sign)), sign)
     return node
 
 
@@ -197,7 +202,7 @@ RULES: dict[str, Callable[..., int]] = {
     "sum": partial(_total, False),
     **dict.fromkeys(("max_pool2d_with_indices", "max_pool2d"), _max_pool),
     "adaptive_max_pool2d": _adaptive_max_pool,
-    "amax": _amax,
+    **dict.fromkeys(("amax", "max"), _amax),
     "maximum": partial(_extreme, 1.0),
     "minimum": partial(_extreme, -1.0),
     "relu": lambda build, result, values: build.activation(build.read(values)),

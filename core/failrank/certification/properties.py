@@ -11,7 +11,7 @@ from failrank.certification.network import Network
 from failrank.certification.regions import Goals, Regions
 from failrank.certification.search import Problem
 from failrank.certification.verifier import verify
-from failrank.formats.properties import Box, Property, Verdict
+from failrank.formats.properties import Box, Clause, Property, Verdict
 from failrank.records import Floats
 
 # The real model, on flat vectors.
@@ -24,13 +24,23 @@ def verify_property(network: Network, prop: Property, run: Run, deadline: float)
     """Every box must be finite."""
     verdicts = []
     for box in prop.boxes:
-        for start in range(0, len(box.clauses), _GOALS_AT_ONCE):
-            part = Box(box.lower, box.upper, box.clauses[start : start + _GOALS_AT_ONCE])
+        clauses = [clause for clause in box.clauses if not _asks_for_a_negative_relu(network, clause)]
+        for start in range(0, len(clauses), _GOALS_AT_ONCE):
+            part = Box(box.lower, box.upper, clauses[start : start + _GOALS_AT_ONCE])
             if (verdict := verify(_problem(network, part, run, deadline))).verdict == "violated":
                 return verdict
             verdicts.append(verdict)
     unknown = [verdict for verdict in verdicts if verdict.verdict == "unknown"]
-    return (unknown or verdicts or [Verdict("holds", "no input meets the property's conditions")])[-1]
+    return (unknown or verdicts or [Verdict("holds", "nothing can meet the property's conditions")])[-1]
+
+
+def _asks_for_a_negative_relu(network: Network, clause: Clause) -> bool:
+    """It never is, but often by nothing at all, and so by less than any allowance for rounding."""
+    last = network.activations.get(network.output)
+    if last is None or last.kind != "relu":
+        return False
+    never_negative = (clause.on_outputs >= 0).all(axis=1) & ~clause.on_inputs.any(axis=1)
+    return bool((never_negative & clause.strict & (clause.limits <= 0)).any())
 
 
 def _problem(network: Network, box: Box, run: Run, deadline: float) -> Problem:

@@ -8,8 +8,10 @@ from torch import Tensor
 
 Norm = Literal["linf", "l2"]
 
-# Of the outputs' size. Far more than single precision loses in a layer, so a proof must clear zero by this much.
+# Of the outputs' size: a proof must clear zero by this much.
 ROUNDING = 1e-5
+# Of each term's size, where large terms could cancel: eight times single precision's rounding.
+CANCELLING = 2**-21
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class Regions:
 
     def least(self, rows: Tensor) -> Tensor:
         """A lower bound of each row's product with the input: (B, S, n) to (B, S). One region can serve all B."""
-        least = dot(rows, self.lower / 2 + self.upper / 2) - dot(rows.abs(), self.upper / 2 - self.lower / 2)
+        least = dot(rows, self.lower / 2 + self.upper / 2) - dot(rows.abs(), half_width(self.lower, self.upper))
         if self.radii is None:
             return least
         # A value that is at the box's edge cannot move beyond it.
@@ -84,11 +86,17 @@ class Goals:
     def tightened(self, outputs: Tensor) -> "Goals":
         """By the allowance for rounding, given typical outputs (B, outputs)."""
         sizes = (self.rows.abs() * outputs.abs()[:, None, None]).sum(dim=3) + self.offsets.abs()
-        return Goals(self.rows, self.offsets - ROUNDING * (sizes + 0.1 * self.rows.abs().sum(dim=3)))
+        least = 0.1 * self.rows.abs().sum(dim=3) * outputs.abs().amax(dim=1).clamp_max(1)[:, None, None]
+        return Goals(self.rows, self.offsets - ROUNDING * (sizes + least))
 
     def margins(self, outputs: Tensor) -> Tensor:
         """For outputs (B, K, P, outputs), how well each reaches its goal: (B, K, P)."""
         return (outputs @ self.rows.transpose(2, 3) + self.offsets[:, :, None]).amax(dim=3)
+
+
+def half_width(lower: Tensor, upper: Tensor) -> Tensor:
+    """With the allowance for rounding."""
+    return upper / 2 - lower / 2 + CANCELLING * torch.maximum(-lower, upper)
 
 
 def dot(rows: Tensor, values: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor
 
-from failrank.certification.regions import dot
+from failrank.certification.regions import CANCELLING, dot
 
 _TINY = 1e-12
 
@@ -25,9 +25,9 @@ class ReluLines(Relaxation):
 
     def __init__(self, lower: Tensor, upper: Tensor) -> None:
         self.unstable = (lower < 0) & (upper > 0)
-        chord = upper.clamp_min(0) / (upper.clamp_min(0) - lower.clamp_max(0)).clamp_min(_TINY)
+        chord = upper / torch.where(self.unstable, upper - lower, 1)
         self.slopes = torch.where(self.unstable, chord, (lower >= 0).float())
-        self.gaps = -self.slopes * lower.clamp_max(0)
+        self.gaps = -(1 + CANCELLING) * self.slopes * lower.clamp_max(0)
         self.first_choice = (self.slopes.detach() > 0.5).float()[:, None]
 
     def backward(self, rows: Tensor, choice: Tensor | None) -> tuple[Tensor, Tensor]:

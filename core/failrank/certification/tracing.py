@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
@@ -25,6 +26,8 @@ _MOVES = {
 _SHAPE_ONLY = {"empty_like", "zeros_like", "ones_like", "full_like", "new_empty", "new_zeros", "new_ones", "new_full"}
 _ORDER_KEEPING = {"_softmax", "_log_softmax"}
 _TITLES = {"_local_scalar_dense": "a branch on a value", "bmm": "a product of two activations, as in attention"}
+_EXPORTS = {"tolist", "numpy", "__array__", "__dlpack__", "data_ptr"}
+_LATE_SOFTMAX = "has an unsupported layer: a softmax that is not its last"
 _TOLERANCE = 1e-3
 
 
@@ -33,23 +36,42 @@ def trace(function: Callable[[Tensor], Tensor], example: Tensor, only_order: boo
     tracer = _Tracer(example := example.clone(memory_format=torch.contiguous_format), only_order)
     start = example.clone()
     try:
-        with torch.no_grad(), torch.jit.optimized_execution(False), tracer:  # type: ignore[attr-defined]
+        with torch.no_grad(), torch.jit.optimized_execution(False), _NoExport(tracer), tracer:  # type: ignore[attr-defined]
             output = function(example)
     except Exception as error:  # TorchScript raises its own error in place of ours.
         raise tracer.refusal or Unsupported(f"fails when it is traced: {cause_of(error)}") from error
     network = tracer.network_of(output)
     with torch.no_grad():
         noise = torch.randn(2, *start.shape, generator=torch.Generator().manual_seed(0))
-        for inputs in (start, start + 0.03 * noise[0], (start + 0.5 * noise[1]).clamp(start.min(), start.max())):
+        far = (start + 0.5 * noise[1]).clamp(start.min(), start.max())
+        for inputs in (start, start + 0.03 * noise[0], far, 0 * start + start.min(), 0 * start + start.max()):
             _check_same(network(inputs.flatten().float()), function(inputs.clone()).flatten().float(), tracer.softmax)
     return network
+
+
+def agrees(traced: Tensor, real: Tensor) -> bool:
+    return traced.shape == real.shape and bool((traced - real).abs().max() <= _TOLERANCE * real.abs().max() + 1e-6)
 
 
 def _check_same(traced: Tensor, real: Tensor, softmax: str | None) -> None:
     if softmax:
         traced = traced.softmax(dim=0) if softmax == "_softmax" else traced.log_softmax(dim=0)
-    if not (traced - real).abs().max() <= _TOLERANCE * real.abs().max() + 1e-6:
-        raise Unsupported("gives NaN, draws random numbers, or computes part of its result outside torch's operations")
+    if not agrees(traced, real):
+        raise Unsupported("gives NaN, draws random numbers, or depends on rounding")
+
+
+class _NoExport(TorchFunctionMode):
+    """These calls pass by the dispatcher, and what came of them would look like a constant."""
+
+    def __init__(self, tracer: "_Tracer") -> None:
+        super().__init__()
+        self._tracer = tracer
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if getattr(function, "__name__", "") in _EXPORTS and self._tracer.follows(args[0]):
+            self._tracer.refusal = Unsupported("computes part of its result outside torch's operations")
+            raise self._tracer.refusal
+        return function(*args, **(kwargs or {}))
 
 
 class _Tracer(TorchDispatchMode):
@@ -58,6 +80,7 @@ class _Tracer(TorchDispatchMode):
         self._shadows: dict[int, tuple[Tensor, Tensor]] = {}  # The tensor is held, or its address could be used again.
         self._builder, self._only_order = Builder(example.numel(), self._codes), only_order
         self._last: tuple[Tensor, int, str] | None = None  # A softmax's result, its input's node, and its name.
+        self._unfollowed: dict[int, Tensor] = {}  # They depend on the input, and have no node.
         self.refusal: Unsupported | None = None
         self.softmax: str | None = None
         self._write(example, self._builder.codes_of(0))
@@ -66,8 +89,16 @@ class _Tracer(TorchDispatchMode):
     def _should_skip_dynamo(cls) -> bool:
         return False  # Or the first operation would import the compiler, which takes seconds.
 
+    def follows(self, tensor: Tensor) -> bool:
+        return _address(tensor) in self._shadows.keys() | self._unfollowed.keys() or self._is_softmax(tensor)
+
+    def _is_softmax(self, tensor: Tensor) -> bool:
+        return self._last is not None and _address(tensor) == _address(self._last[0])
+
     def network_of(self, output: Tensor) -> Network:
-        if self._last and _address(output) == _address(self._last[0]):
+        if self._last and self._is_softmax(output):
+            if output.numel() != self._last[0].numel():
+                raise Unsupported(_LATE_SOFTMAX)
             _, node, self.softmax = self._last
             return self._builder.network(node)
         return self._builder.network(self._builder.read(output))
@@ -82,6 +113,8 @@ class _Tracer(TorchDispatchMode):
     def _follow(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         name = func.overloadpacket.__name__.removesuffix("_")
         addresses = {_address(each) for each in tree_leaves((args, kwargs)) if isinstance(each, Tensor)}
+        if addresses & self._unfollowed.keys() and not (func.is_view or name == "squeeze"):
+            raise Unsupported("has an unsupported layer: a use of the place of a maximum")
         after_softmax = self._last is not None and _address(self._last[0]) in addresses
         if name in _SHAPE_ONLY or not (after_softmax or addresses & self._shadows.keys()):
             return func(*args, **kwargs)
@@ -94,7 +127,7 @@ class _Tracer(TorchDispatchMode):
             ):
                 self._last = copy, *self._last[1:]
                 return copy
-            raise Unsupported("has an unsupported layer: a softmax that is not its last")
+            raise Unsupported(_LATE_SOFTMAX)
         # What is written in place must still be read as it was.
         given = (self._kept(args[0]), *args[1:]) if func._schema.is_mutable else args
         if name in _MOVES:
@@ -106,6 +139,8 @@ class _Tracer(TorchDispatchMode):
             raise Unsupported(f"has an unsupported layer: {_TITLES.get(name, name.strip('_').removeprefix('native_'))}")
         result = func(*args, **kwargs)
         first = result[0] if isinstance(result, tuple | list) else result
+        if "max" in name and first is not result:
+            self._unfollowed[_address(result[1])] = result[1]
         self._builder.check_width(first.numel())
         self._write(first, self._builder.codes_of(RULES[name](self._builder, first, *given, **kwargs)))
         return result

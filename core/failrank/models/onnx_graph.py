@@ -110,6 +110,8 @@ def _conv(at: Json, images: Tensor, weights: Tensor, bias: Tensor | None = None)
 
 def _max_pool(at: Json, images: Tensor) -> Tensor:
     strides, dilations, before, after = _window(at, images.shape[2:], at["kernel_shape"])
+    if before != after and max(dilations) > 1:
+        raise UnknownOperator("MaxPool with dilation and uneven padding")
     if before != after:  # The edge is in every window that the padding is in.
         images, before = _padded(images, before, after, "replicate"), [0] * len(before)
     pool = functional.max_pool2d if images.ndim == 4 else functional.max_pool1d
@@ -171,6 +173,8 @@ def _split(at: Json, values: Tensor, sizes: Tensor | None = None) -> tuple[Tenso
 
 def _reduction(operation: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def run(at: Json, values: Tensor, axes: Tensor | None = None) -> Tensor:
+        if at.get("noop_with_empty_axes") and not _listed(axes, at, "axes"):
+            return values
         return operation(values, _listed(axes, at, "axes") or list(range(values.ndim)), bool(at.get("keepdims", 1)))
 
     return run

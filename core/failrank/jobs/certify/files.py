@@ -3,20 +3,21 @@
 import math
 import time
 from importlib.util import find_spec
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from failrank.errors import FailrankError, cause_of
-from failrank.formats.properties import Property, Verdict
+from failrank.formats.properties import Box, Property, Verdict
 from failrank.formats.vnnlib import read_property
 from failrank.jobs.certify.request import NO_SOLVERS, USUAL_TIMEOUT, check_seconds
 from failrank.jobs.recipe import PathLike, user_path
 from failrank.records import Floats
 
 _TYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64}
-_LARGEST_INPUT = 1e18
+_LARGEST_INPUT, _COMPARED = 1e18, 20
 
 
 def verify(network: PathLike, property: PathLike, *, timeout: float = USUAL_TIMEOUT) -> dict[str, Any]:
@@ -52,7 +53,7 @@ def _verify_network(path: Path, model: Any, property_path: Path, prop: Property,
 
     from failrank.certification.building import Unsupported
     from failrank.certification.properties import verify_property
-    from failrank.certification.tracing import trace
+    from failrank.certification.tracing import agrees, trace
     from failrank.models.onnx_graph import OnnxGraph, UnknownOperator
 
     try:
@@ -69,18 +70,28 @@ def _verify_network(path: Path, model: Any, property_path: Path, prop: Property,
     for box in prop.boxes:
         if len(loose := np.flatnonzero(~(np.maximum(-box.lower, box.upper) < _LARGEST_INPUT))):
             raise FailrankError(f"{property_path}: X_{loose[0]} needs a lower and an upper limit")
-        example = box.lower + (box.upper - box.lower) * np.random.default_rng(0).random(example.size)
+    points = _points_in(prop.boxes) if prop.boxes else example[None]
     try:
-        network = trace(graph, point := torch.tensor(example, dtype=torch.float32).view(real.shape))
+        network = trace(graph, torch.tensor(points[0], dtype=torch.float32).view(real.shape))
     except Unsupported as error:
         raise FailrankError(f"{path}: {error}") from None
-    ours, theirs = network(point.flatten()).numpy(), real(example)
-    if ours.shape != theirs.shape or not np.abs(ours - theirs).max() <= 1e-3 * np.abs(theirs).max() + 1e-6:
-        raise FailrankError(f"{path}: has a layer with an unsupported setting: ONNX Runtime gives other outputs")
+    if not agrees(
+        network(torch.tensor(points, dtype=torch.float32)), torch.tensor(np.array([real(each) for each in points]))
+    ):
+        raise FailrankError(
+            f"{path}: has a layer with an unsupported setting, or depends on rounding: ONNX Runtime gives other outputs"
+        )
     verdict = verify_property(network, prop, real, deadline)
     if verdict.counterexample is not None:
         verdict.details["outputs"] = real(verdict.counterexample).tolist()
     return verdict
+
+
+def _points_in(boxes: list[Box]) -> Floats:
+    """At random, the later half at corners."""
+    shares = np.random.default_rng(0).random((_COMPARED, len(boxes[0].lower)))
+    shares[_COMPARED // 2 :] = shares[_COMPARED // 2 :].round()
+    return np.array([box.lower + (box.upper - box.lower) * share for box, share in zip(cycle(boxes), shares)])
 
 
 class _RealModel:

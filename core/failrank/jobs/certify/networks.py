@@ -6,7 +6,7 @@ import torch
 
 from failrank.certification.building import Unsupported
 from failrank.certification.network import Network
-from failrank.certification.tracing import trace
+from failrank.certification.tracing import agrees, trace
 from failrank.errors import FailrankError, cause_of
 from failrank.formats.onnx_model import read_onnx
 from failrank.jobs.certify.request import NO_SOLVERS
@@ -16,7 +16,8 @@ from failrank.models.onnx_graph import OnnxGraph, UnknownOperator
 from failrank.training import layers
 from failrank.training.loop import seeded
 
-_MOST_WEIGHTS = 20_000_000
+_MOST_WEIGHTS, _COMPARED = 20_000_000, 8
+_HALVES = {torch.float16, torch.bfloat16}
 
 
 class Uncertifiable(FailrankError):
@@ -35,10 +36,10 @@ def network_of(classifier: Classifier, image: torch.Tensor) -> Network:
         cause = f"has an unsupported layer: {error}" if isinstance(error, UnknownOperator) else str(error)
         raise Uncertifiable(classifier.name, cause) from None
     if isinstance(classifier.module, OnnxModule):
-        ours, theirs = network(image.flatten()), classifier.run(classifier, image[None])[0]
-        if not (
-            classifier.gives_probabilities and torch.allclose(ours, theirs.exp(), atol=1e-3)
-        ) and not torch.allclose(ours.softmax(dim=0), theirs.softmax(dim=0), atol=1e-3):
+        noise = torch.rand(_COMPARED, *image.shape, generator=torch.Generator().manual_seed(0))
+        images = torch.lerp(image, noise, torch.linspace(0, 1, _COMPARED).view(-1, 1, 1, 1))
+        ours, theirs = network(images.flatten(1)), classifier.run(classifier.outputs, images).float()
+        if not any(agrees(each, theirs) for each in (ours, ours.softmax(dim=1), ours.log_softmax(dim=1))):
             raise Uncertifiable(classifier.name, "has a layer with an unsupported setting")
     return network
 
@@ -65,6 +66,8 @@ def _in_torch(classifier: Classifier) -> Classifier:
     )
     if weights > _MOST_WEIGHTS:
         raise Unsupported(f"is too large: it has {weights:,} weights, and the limit is {_MOST_WEIGHTS:,}")
+    if _HALVES & {classifier.form.dtype, *(weight.dtype for weight in module.parameters())}:
+        raise Unsupported("runs in half precision, whose rounding no proof covers; give it in float32")
     if not isinstance(module, OnnxModule):
         return layers.in_full_precision(classifier)
     if not find_spec("onnx"):

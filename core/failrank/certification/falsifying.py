@@ -31,7 +31,7 @@ def descend(
     for step in range(steps + 1):
         with torch.enable_grad():
             margins = goals.margins(network(points.requires_grad_()).view(1, count, starts, -1)).flatten()
-            gradient = _gradient(margins, points)
+            gradient = gradient_of(margins, points)
         better, points = margins.detach() < best, points.detach()
         best, where = torch.where(better, margins.detach(), best), torch.where(better[:, None], points[0], where)
         if best.min() < 0 and step % 10 == 0:
@@ -60,7 +60,7 @@ def nearest_failures(network: Network, images: Tensor, goals: Goals, norm: Norm)
     for step in range(_NEAREST_STEPS):
         with torch.enable_grad():
             margins = goals.margins(network(points.requires_grad_()).view(len(images), count, 1, -1)).flatten()
-            gradient = _gradient(margins, points)
+            gradient = gradient_of(margins, points)
         points, margins, pace = points.detach(), margins.detach(), 0.5 * 0.02 ** (step / _NEAREST_STEPS)
         distances, failed = (points - centres).norm(order, dim=1), margins < 0
         where = torch.where((failed & (distances < best))[:, None], points, where)
@@ -80,7 +80,7 @@ def nearest_failures(network: Network, images: Tensor, goals: Goals, norm: Norm)
     return least, where.view(len(images), count, -1)[torch.arange(len(images)), places]
 
 
-def _gradient(margins: Tensor, points: Tensor) -> Tensor:
+def gradient_of(margins: Tensor, points: Tensor) -> Tensor:
     if not margins.requires_grad:  # The output does not depend on the input.
         return torch.zeros_like(points)
     return torch.autograd.grad(margins.sum(), points)[0].nan_to_num()

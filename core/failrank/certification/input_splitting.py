@@ -3,12 +3,14 @@
 import torch
 
 from failrank.certification.bounds import Crown
+from failrank.certification.falsifying import gradient_of
+from failrank.certification.network import Network
 from failrank.certification.optimising import blended, bound_goals
 from failrank.certification.regions import Regions
 from failrank.certification.search import Problem
 
 _BATCH_COST, _FEWEST, _MOST = 2e9, 2, 512
-_STEPS = 3
+_STEPS, _PROBES = 3, 4
 _NARROWEST = 1e-6
 
 
@@ -32,14 +34,22 @@ def split_inputs(problem: Problem) -> bool:
         if not is_open.any():
             continue
         problem.try_points(torch.cat([regions.worst(over_input)[is_open, 0], regions.centres[is_open]]))
-        boxes, slopes = boxes[is_open], over_input[is_open, 0].abs()
+        boxes, slopes = boxes[is_open], _sensitivity(network, regions[is_open], rows[is_open])
         widths = boxes[:, 1] - boxes[:, 0]
         if (widths <= _NARROWEST * torch.maximum(sides, boxes.abs().amax(dim=1))).all(dim=1).any():
             return False
-        # The added tenth halves every side in the end, also one that the bound does not show to matter.
-        reach = widths * (slopes + 0.1 * slopes.amax(dim=1, keepdim=True) + 1e-12)
+        # The added share halves every side in the end, also one that did not seem to matter.
+        reach = widths * (slopes + 0.2 * slopes.amax(dim=1, keepdim=True) + 1e-12)
         places, axes = torch.arange(len(boxes)), reach.argmax(dim=1)
         halves = torch.stack([boxes, boxes], dim=1)
         halves[places, 0, 1, axes] = halves[places, 1, 0, axes] = boxes[places, :, axes].mean(dim=1)
         stack = torch.cat([stack, halves.flatten(0, 1)])
     return True
+
+
+def _sensitivity(network: Network, regions: Regions, rows: torch.Tensor) -> torch.Tensor:
+    """The mean gradient's size at a few points. A loose bound's own slopes point to the wrong sides."""
+    shares = torch.rand(_PROBES, network.widths[0], generator=torch.Generator().manual_seed(0))
+    with torch.enable_grad():
+        points = torch.lerp(regions.lower[:, None], regions.upper[:, None], shares).requires_grad_()
+        return gradient_of(network(points) * rows, points).abs().mean(dim=1)

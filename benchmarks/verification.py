@@ -14,6 +14,7 @@ import tarfile
 import tempfile
 import time
 from collections import Counter
+from itertools import product
 from pathlib import Path
 
 TARGET = 50
@@ -30,11 +31,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as temporary, tarfile.open(options.data / "mnistfc.tar.xz") as archive:
         archive.extractall(temporary, filter="data")
         folder = Path(temporary) / "mnistfc"
-        for row in csv.DictReader((folder / "expected.csv").read_text().splitlines()):
-            files = [folder / row["network"], folder / row["property"]]
-            if not all(file.exists() for file in files):
-                print(f"Not in the archive: {row['network']}, {row['property']}")
-                continue
+        rows = csv.DictReader((folder / "expected.csv").read_text().splitlines())
+        expected = {(row["network"], row["property"]): row["verdict"] for row in rows}
+        for files in product(sorted(folder.glob("*.onnx")), sorted(folder.glob("*.vnnlib"))):
+            known = expected.get((files[0].name, files[1].name), "not listed")
             command = [sys.executable, "-m", "failrank", "verify", *map(str, files), "--json"]
             started = time.monotonic()
             result = json.loads(subprocess.check_output([*command, "--timeout", str(options.timeout)]))
@@ -42,8 +42,16 @@ def main() -> None:
             late = seconds > options.timeout and result["verdict"] != "unknown"
             tally[("unknown", "decided too late") if late else (result["verdict"], result["reason"])] += 1
             longest = max(longest, seconds)
-            print(*list(row.values())[:3], "→", result["verdict"], f"({result['reason']}, {seconds:.1f} s)", flush=True)
-            if {row["verdict"], result["verdict"]} == {"holds", "violated"}:
+            print(
+                files[0].name,
+                files[1].name,
+                known,
+                "→",
+                result["verdict"],
+                f"({result['reason']}, {seconds:.1f} s)",
+                flush=True,
+            )
+            if {known, result["verdict"]} == {"holds", "violated"}:
                 contradictions.append(files)
     for (verdict, reason), count in sorted(tally.items()):
         print(f"{count:3}  {verdict}: {reason}")

@@ -38,8 +38,8 @@ METHODS = {
 }
 
 
-def exported(folder, model, shape):
-    torch.onnx.export(model, (torch.rand(shape),), folder / "net.onnx", dynamo=False)
+def exported(folder, model, shape, dtype=torch.float32):
+    torch.onnx.export(model, (torch.rand(shape, dtype=dtype),), folder / "net.onnx", dynamo=False)
     return folder / "net.onnx"
 
 
@@ -165,6 +165,23 @@ def spike(x):
 def test_scales_far_from_one_do_not_turn_a_verdict(tmp_path, formula, ends, violation, verdict):
     prop = written(tmp_path, ends[:1], ends[1:], 1, violation)
     assert verify(exported(tmp_path, Formula(formula), (1, 1)), prop, timeout=600)["verdict"] == verdict
+
+
+NEARLY_ONE = torch.tensor([1 + 1e-8], dtype=torch.float64)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda x: (spike(x) * NEARLY_ONE - spike(x)) * 1e8,
+        lambda x: (spike(x) @ NEARLY_ONE[None] - spike(x)) * 1e8,
+        lambda x: (spike(x) * NEARLY_ONE - spike(x)).relu() * 1e8,
+    ],
+)
+def test_what_single_precision_rounds_away_is_not_proved_absent(tmp_path, formula):
+    assert formula(torch.tensor([[0.3]], dtype=torch.float64)) > 0.6
+    network = exported(tmp_path, Formula(formula), (1, 1), torch.float64)
+    assert verify(network, written(tmp_path, [0], [1], 1, "(>= Y_0 0.5)"), timeout=2)["verdict"] != "holds"
 
 
 def test_a_time_out_is_unknown_and_the_command_prints_one_value(tmp_path, absolute, capsys):

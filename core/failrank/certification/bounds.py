@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 import torch
 from torch import Tensor
 
-from failrank.certification.network import Activation, Network
+from failrank.certification.network import Activation, Affine, Network
 from failrank.certification.regions import CANCELLING, Regions, dot, half_width
 from failrank.certification.relaxations import Relaxation, relaxation
 
@@ -41,7 +41,22 @@ def intervals(network: Network, regions: Regions) -> list[Range]:
     return ranges
 
 
-def backward(network: Network, target: int, rows: Tensor, through: Through) -> tuple[Tensor, Tensor]:
+@torch.no_grad()
+def rounding_of(node: Affine, ranges: Sequence[Range]) -> Tensor:
+    """How far rounded weights could move a node's values, (B, n). Its terms set this, since their sum may cancel."""
+    sizes = node.bias.abs()[None]
+    for source, linear in node.terms:
+        sizes = sizes + linear.spread(torch.maximum(-ranges[source][0], ranges[source][1]))
+    return CANCELLING * sizes
+
+
+def roundings_of(network: Network, ranges: Sequence[Range]) -> dict[int, Tensor]:
+    return {index: rounding_of(node, ranges) for index, node in enumerate(network.nodes) if isinstance(node, Affine)}
+
+
+def backward(
+    network: Network, target: int, rows: Tensor, through: Through, roundings: Mapping[int, Tensor]
+) -> tuple[Tensor, Tensor]:
     """A linear function of the input that is nowhere above `rows` @ the target node: its rows, and constants."""
     pending, constants = {target: rows}, rows.new_zeros(rows.shape[:2])
     for index in range(target, 0, -1):
@@ -53,8 +68,7 @@ def backward(network: Network, target: int, rows: Tensor, through: Through) -> t
             parts, constants = [(node.source, earlier)], constants + added
         else:
             parts = [(source, linear.transposed(here)) for source, linear in node.terms]
-            if node.bias.any():
-                constants = constants + here @ node.bias - CANCELLING * (here.detach().abs() @ node.bias.abs())
+            constants = constants + here @ node.bias - dot(here.detach().abs(), roundings[index])
         for source, part in parts:
             pending[source] = pending[source] + part if source in pending else part
     return pending[0] if 0 in pending else rows.new_zeros(*rows.shape[:2], network.widths[0]), constants
@@ -79,12 +93,15 @@ class Crown:
         self.network, self.regions, self.choices, self.check = network, regions, choices or {}, check
         self.ranges: list[Range] = [(regions.lower, regions.upper)]
         self.lines: dict[int, Relaxation] = {}
+        self.roundings: dict[int, Tensor] = {}
         self.narrowed: dict[int, Tensor] = {}  # By node, the neurons: (B, count).
         kinds = {node.source: node.kind for node in network.activations.values()}
         centres = None if regions.radii is None else network.values(regions.centres)
         for index, node in enumerate(network.nodes[1:], start=1):
             if isinstance(node, Activation):
                 self.lines[index] = relaxation(node.kind, *self.ranges[node.source])
+            else:
+                self.roundings[index] = rounding_of(node, self.ranges)
             found = interval_of(network, index, self.ranges)
             if known:
                 found = tighter(found, known[index])
@@ -105,7 +122,7 @@ class Crown:
             return self.lines[index].backward(here, None if choice is None else choice[:, part])
 
         self.check()
-        return backward(self.network, target, rows, through)
+        return backward(self.network, target, rows, through, self.roundings)
 
     def least(self, target: int, rows: Tensor, part: slice = slice(None)) -> Tensor:
         """Lower bounds (B, S) of `rows` @ the target."""

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from scipy import sparse
 
+from failrank.certification.bounds import rounding_of
 from failrank.certification.linear_maps import LinearMap
 from failrank.certification.network import Activation
 from failrank.certification.optimising import Bounds
@@ -61,7 +62,8 @@ class _Program:
                 self._relu(start, before.start, lower[before], upper[before])
             else:
                 terms = [(self._starts[source], -_matrix(linear, width)) for source, linear in node.terms]
-                self._blocks.append(([(start, sparse.eye_array(width)), *terms], node.bias.numpy(), node.bias.numpy()))
+                bias, play = node.bias.double().numpy(), rounding_of(node, bounds.ranges)[0].numpy()
+                self._blocks.append(([(start, sparse.eye_array(width)), *terms], bias - play, bias + play))
         self._lower = np.concatenate([lower, np.zeros(self._switches), [-np.inf]])
         self._upper = np.concatenate([upper, np.ones(self._switches), [0]])
         # HiGHS drops tiny coefficients and has absolute tolerances, so every column and row is brought to size 1.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from failrank.certification.bounds import backward
+from failrank.certification.bounds import backward, roundings_of
 from failrank.certification.optimising import Ascent, Bounds, blended
 from failrank.certification.relaxations import Relaxation, ReluLines, relaxation
 from failrank.certification.search import Problem
@@ -52,6 +52,7 @@ class ReluSplitting:
     def __init__(self, problem: Problem, bounds: Bounds) -> None:
         self._problem, self._bounds, self._neurons = problem, bounds, undecided_neurons(problem, bounds)
         self._counts = [len(neurons) for neurons in self._neurons.values()]
+        self._roundings = roundings_of(problem.network, bounds.ranges)
 
     def prove(self) -> bool:
         """False if a part stays open that has no ReLU left to split, or the open parts outgrow memory."""
@@ -133,7 +134,7 @@ class ReluSplitting:
             return earlier - pulls[index][:, None], constants
 
         rows, offsets = blended(self._problem.goals[0, domains.goals, None], domains.blends[:, None])
-        over_input, constants = backward(network, network.output, rows, through)
+        over_input, constants = backward(network, network.output, rows, through, self._roundings)
         return (self._problem.region.least(over_input) + constants + offsets)[:, 0], over_input, reached
 
     def _best_splits(self, domains: _Domains) -> Tensor:

@@ -41,3 +41,10 @@ def test_cases_are_generated_reviewed_accepted_and_trained_on(task, start, page)
     expect(page.get_by_text(f"Also {record['cases']} generated cases")).to_be_visible()
     page.get_by_role("tab", name="Robustness").click()
     expect(page.locator(".st-key-robustness .textpoint")).to_have_text(["v0", "v1"])
+
+    # A retrained version has seen labels, so it may vote on picks but not in a replay that is scored by them.
+    page.get_by_role("link", name="Compare", exact=True).click()
+    voting = page.get_by_role("checkbox", name="disagreement")
+    expect(voting).to_be_enabled()
+    page.get_by_text("Replay against the truth").click()
+    expect(voting).to_be_disabled()

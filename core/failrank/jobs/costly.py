@@ -42,6 +42,10 @@ class CostlySignals:
         self._model_key = _digest(signals.probs[:: len(signals.probs) // 1000 + 1].tobytes() + b"%d" % version)
         self._listing: tuple[object, str] = (None, "")
 
+    def for_scoring(self, version: int) -> "CostlySignals":
+        """To ask for the obstacles that scoring selectors on that version would meet."""
+        return CostlySignals(self._folder, self._signals, version, self._module, retrained_vote=False)
+
     def obstacle(self, selector: str, options: Options) -> str | None:
         """Why this project cannot use the selector, if it cannot."""
         for signal in costly_needs(selector):

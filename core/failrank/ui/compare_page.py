@@ -77,11 +77,10 @@ def show_compare_page() -> None:
 def _settings(session: Session, mode: Any, busy: bool, last: dict[str, Any]) -> None:
     """The fields start from the last result's settings."""
     workspace, replay = session.workspace, mode == "replay"
-    upload = None
+    costly = workspace.costly if mode == "picks" else workspace.costly.for_scoring(workspace.version)
+    ticked, upload = [entry["selector"] for entry in last.get("selectors", ())] or USUAL_SELECTORS, None
     with st.form(f"compare-{mode}", border=False, enter_to_submit=False):
-        chosen = selector_boxes(
-            session, mode, [entry["selector"] for entry in last.get("selectors", ())] or USUAL_SELECTORS
-        )
+        chosen = selector_boxes(costly, session.options, mode, ticked)
         with st.container(horizontal=True):
             title, usual = ("Labels to spend", USUAL_BUDGET) if replay else ("Picks for each", USUAL_PICKS)
             protocol = Protocol(usual)

@@ -50,7 +50,7 @@ def show_simulation(session: Session) -> None:
 
 def _settings(session: Session, last: dict[str, Any], busy: bool) -> None:
     ticked = [entry["selector"] for entry in last.get("selectors", ())] or USUAL_TEACHERS
-    chosen = selector_boxes(session, "rounds", ticked)
+    chosen = selector_boxes(session.workspace.costly.for_scoring(0), session.options, "rounds", ticked)
     with st.container(horizontal=True, vertical_alignment="bottom"):
         rounds = st.number_input("Rounds", 1, MOST_ROUNDS, last.get("rounds", USUAL_ROUNDS), width=160)
         labels = st.number_input("Labels a round", 1, value=last.get("labels", USUAL_LABELS), step=50, width=160)

@@ -8,10 +8,10 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from failrank.errors import FailrankError
 from failrank.files import atomic_write
+from failrank.jobs.costly import CostlySignals
 from failrank.jobs.truth import has_truth
 from failrank.ranking.registry import FAMILIES
 from failrank.ranking.selector import MOST_LINKS, MOST_PASSES, Options
-from failrank.ui.session import Session
 from failrank.ui.uploads import upload_name
 from failrank.ui.widgets import remark
 from failrank.workspace import Workspace
@@ -23,10 +23,10 @@ def option_inputs(options: Options) -> Options:
     return replace(options, k=k, passes=passes)
 
 
-def selector_boxes(session: Session, key: str, ticked: Sequence[str]) -> list[str]:
+def selector_boxes(costly: CostlySignals, options: Options, key: str, ticked: Sequence[str]) -> list[str]:
     chosen = []
     for family, kinds in FAMILIES.items():
-        reasons = {kind.name: session.workspace.costly.obstacle(kind.name, session.options) for kind in kinds}
+        reasons = {kind.name: costly.obstacle(kind.name, options) for kind in kinds}
         with st.container(horizontal=True, vertical_alignment="center"):
             st.markdown(f"**{family}**", width=100)
             for kind in kinds:

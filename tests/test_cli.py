@@ -1,3 +1,4 @@
+import errno
 import json
 import os
 import socket
@@ -10,7 +11,7 @@ import pytest
 from failrank import Project
 from failrank.bundle import APP_ROOT
 from failrank.cli import main
-from failrank.ui.server import OPTIONS
+from failrank.ui.server import OPTIONS, choose_port
 
 
 @pytest.fixture
@@ -87,6 +88,22 @@ def test_a_busy_port_is_named(run, project):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         assert f"port {port}: Address already in use" in run(f"serve project --port {port}")[2]
+
+
+def test_a_port_takes_no_connection_while_it_is_tried(monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    answers, close = [], socket.socket.close
+
+    def knock_and_close(trial):
+        monkeypatch.undo()
+        with socket.socket() as client:
+            answers.append(client.connect_ex(("127.0.0.1", port)))
+        close(trial)
+
+    monkeypatch.setattr(socket.socket, "close", knock_and_close)
+    assert choose_port("127.0.0.1", port) == port
+    assert answers == [errno.ECONNREFUSED]
 
 
 def test_plain_streamlit_gets_the_same_options_as_serve():

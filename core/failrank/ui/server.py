@@ -63,12 +63,22 @@ def choose_port(host: str, port: int | None) -> int:
     failure = ""
     for candidate in [port] if port else _USUAL_PORTS:
         try:
-            socket.create_server((host, candidate), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+            _try_port(host, candidate)
         except OSError as error:
             failure = f"port {candidate}: {cause_of(error)}"
         else:
             return candidate
     raise FailrankError(failure)
+
+
+def _try_port(host: str, port: int) -> None:
+    """Binds without listening, or a script that waits for the port could take this trial for the app."""
+    with socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET) as trial:
+        if os.name == "posix":  # A server that has just stopped must not hold the port.
+            trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        if trial.family == socket.AF_INET6:
+            trial.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 1)
+        trial.bind((host, port))
 
 
 def run_server(project: Path | None, host: str, port: int, open_browser: bool) -> None:

@@ -11,8 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from onnx import TensorProto, helper, numpy_helper
 
-from failrank.certification import tree_model, tree_ranges, tree_verifier
-from failrank.certification.tree_verifier import is_tree_ensemble, verify_trees
+from failrank.certification.trees import model as tree_model
+from failrank.certification.trees import ranges as tree_ranges
+from failrank.certification.trees import verifier as tree_verifier
+from failrank.certification.trees.verifier import is_tree_ensemble, verify_trees
 from failrank.errors import FailrankError
 from failrank.formats.vnnlib import read_property
 
@@ -255,5 +257,5 @@ def test_a_network_is_not_a_tree_ensemble():
 
 
 def test_importing_needs_neither_torch_nor_z3():
-    code = "import sys, failrank.certification.tree_verifier; print({'torch', 'z3'} & set(sys.modules))"
+    code = "import sys, failrank.certification.trees.verifier; print({'torch', 'z3'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

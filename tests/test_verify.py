@@ -18,13 +18,13 @@ from failrank.certification.bounds import Crown
 from failrank.certification.building import Unsupported
 from failrank.certification.input_splitting import split_inputs
 from failrank.certification.milp import solve_goals
+from failrank.certification.onnx_graph import OnnxGraph
 from failrank.certification.optimising import bound_goals
 from failrank.certification.regions import Goals, Regions
 from failrank.certification.relu_splitting import ReluSplitting
 from failrank.certification.search import OutOfTime, Problem, Violated
 from failrank.certification.tracing import trace
 from failrank.cli import main
-from failrank.models.onnx_graph import OnnxGraph
 from small_networks import SHAPE, dense_network, exact_distance, random_network
 
 pytestmark = pytest.mark.filterwarnings(

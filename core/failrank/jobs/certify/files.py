@@ -29,7 +29,7 @@ def verify(network: PathLike, property: PathLike, *, timeout: float = USUAL_TIME
     started, path, property_path = time.monotonic(), user_path(network), user_path(property)
     if not all(map(find_spec, ("onnx", "highspy", "z3"))):
         raise FailrankError(f"verifying {NO_SOLVERS}")
-    from failrank.certification.tree_verifier import is_tree_ensemble, verify_trees
+    from failrank.certification.trees.verifier import is_tree_ensemble, verify_trees
     from failrank.formats.onnx_model import read_onnx
 
     model, prop, deadline = read_onnx(path), read_property(property_path), started + timeout
@@ -52,9 +52,9 @@ def _verify_network(path: Path, model: Any, property_path: Path, prop: Property,
     import torch
 
     from failrank.certification.building import Unsupported
+    from failrank.certification.onnx_graph import OnnxGraph, UnknownOperator
     from failrank.certification.properties import verify_property
     from failrank.certification.tracing import agrees, trace
-    from failrank.models.onnx_graph import OnnxGraph, UnknownOperator
 
     try:
         graph = OnnxGraph(model)

@@ -6,13 +6,13 @@ import torch
 
 from failrank.certification.building import Unsupported
 from failrank.certification.network import Network
+from failrank.certification.onnx_graph import OnnxGraph, UnknownOperator
 from failrank.certification.tracing import agrees, trace
 from failrank.errors import FailrankError, cause_of
 from failrank.formats.onnx_model import read_onnx
 from failrank.jobs.certify.request import NO_SOLVERS
 from failrank.models.classifier import Classifier
 from failrank.models.onnx_file import OnnxModule
-from failrank.models.onnx_graph import OnnxGraph, UnknownOperator
 from failrank.training import layers
 from failrank.training.loop import seeded
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import expit, softmax
 
-from failrank.certification.tree_grid import Grid, Ranks
+from failrank.certification.trees.grid import Grid, Ranks
 from failrank.records import Floats, Ints
 
 _UNIT_ROUNDOFF = 2.0**-24

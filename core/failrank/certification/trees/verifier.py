@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from failrank.certification.tree_ensemble import Unsupported
-from failrank.certification.tree_formula import OutOfTime, check_time
-from failrank.certification.tree_grid import Ranks
-from failrank.certification.tree_model import OPERATORS, TreeModel
-from failrank.certification.tree_property import TreeProperty
-from failrank.certification.tree_ranges import violating_ranges
-from failrank.certification.tree_search import Search
+from failrank.certification.trees.ensemble import Unsupported
+from failrank.certification.trees.formula import OutOfTime, check_time
+from failrank.certification.trees.grid import Ranks
+from failrank.certification.trees.model import OPERATORS, TreeModel
+from failrank.certification.trees.property import TreeProperty
+from failrank.certification.trees.ranges import violating_ranges
+from failrank.certification.trees.search import Search
 from failrank.errors import FailrankError
 from failrank.formats.properties import Property, Verdict
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from failrank.certification.tree_formula import OutOfTime
-from failrank.certification.tree_grid import Ranks
-from failrank.certification.tree_model import TreeModel
-from failrank.certification.tree_property import TreeProperty
-from failrank.certification.tree_search import Search
+from failrank.certification.trees.formula import OutOfTime
+from failrank.certification.trees.grid import Ranks
+from failrank.certification.trees.model import TreeModel
+from failrank.certification.trees.property import TreeProperty
+from failrank.certification.trees.search import Search
 
 MAX_RANGES = 50
 

@@ -5,8 +5,8 @@ from math import log
 
 import numpy as np
 
-from failrank.certification.tree_ensemble import Ensemble, Unsupported
-from failrank.certification.tree_grid import Ranks
+from failrank.certification.trees.ensemble import Ensemble, Unsupported
+from failrank.certification.trees.grid import Ranks
 from failrank.formats.properties import Box, Clause, Property
 from failrank.records import Floats
 

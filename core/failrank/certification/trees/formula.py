@@ -10,9 +10,9 @@ from fractions import Fraction
 
 import numpy as np
 
-from failrank.certification.tree_ensemble import Ensemble
-from failrank.certification.tree_grid import Ranks
-from failrank.certification.tree_property import Row, TreeProperty
+from failrank.certification.trees.ensemble import Ensemble
+from failrank.certification.trees.grid import Ranks
+from failrank.certification.trees.property import Row, TreeProperty
 from failrank.records import Floats
 
 

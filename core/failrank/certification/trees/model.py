@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from failrank.certification.tree_ensemble import Ensemble, Unsupported
-from failrank.certification.tree_grid import Grid, Ranks
-from failrank.certification.tree_nodes import readings
+from failrank.certification.trees.ensemble import Ensemble, Unsupported
+from failrank.certification.trees.grid import Grid, Ranks
+from failrank.certification.trees.nodes import readings
 from failrank.errors import cause_of
 from failrank.records import Floats
 

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from failrank.certification.tree_formula import Formula, OutOfTime, check_time, cut_name
-from failrank.certification.tree_grid import Ranks
-from failrank.certification.tree_model import TreeModel
-from failrank.certification.tree_property import TreeProperty
+from failrank.certification.trees.formula import Formula, OutOfTime, check_time, cut_name
+from failrank.certification.trees.grid import Ranks
+from failrank.certification.trees.model import TreeModel
+from failrank.certification.trees.property import TreeProperty
 
 _LONGEST_WAIT_MS = 2**31
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from failrank.certification.tree_ensemble import Ensemble, Unsupported, parents_first, rounding_of, worst_rounding
-from failrank.certification.tree_grid import Grid
+from failrank.certification.trees.ensemble import Ensemble, Unsupported, parents_first, rounding_of, worst_rounding
+from failrank.certification.trees.grid import Grid
 
 MAX_VOTES = 50_000_000
 

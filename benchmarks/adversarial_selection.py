@@ -17,10 +17,10 @@ from cifar_project import CLASSES, cifar_project
 from failrank import Project
 from failrank.evaluation.metrics import kendall_tau
 from failrank.generation.plan import ATTACKS
-from failrank.jobs.labeled_sets import read_labeled_set
 from failrank.ranking.registry import DEFAULT_SELECTOR, SELECTORS
 from failrank.ranking.selector import Options
 from failrank.records import UNANSWERED, no_progress
+from failrank.state.labeled_sets import read_labeled_set
 from failrank.workspace import Workspace
 
 COMPARED = (

@@ -20,8 +20,8 @@ from PIL import Image
 
 from failrank.devices import mixed_precision, torch_device
 from failrank.images.decode import read_image
-from failrank.jobs.indexing import Index, index_images, tensor_batches
-from failrank.jobs.input_needs import batch_size
+from failrank.inference.indexing import Index, index_images, tensor_batches
+from failrank.inference.input_needs import batch_size
 from failrank.models.classifier import Classifier
 from failrank.models.encoder import Encoder, suitable_side
 from failrank.models.factory import call_factory

@@ -16,9 +16,9 @@ from cifar_project import cifar_project, cifar_tensors
 from failrank.cli.tables import aligned
 from failrank.generation.plan import SEVERITIES, TRANSFORMATIONS
 from failrank.generation.transformations import Step, transformed
-from failrank.jobs.model_access import load_version
 from failrank.models.classifier import Classifier
 from failrank.records import Mask, no_progress
+from failrank.state.predictor import load_version
 from failrank.store.folder import ProjectFolder
 
 # The default of 30 would take half as long again.

@@ -8,7 +8,7 @@ import time
 import numpy as np
 from playwright.sync_api import expect
 
-from failrank.jobs.maps import map_name
+from failrank.state.maps import map_name
 from failrank.store.folder import ProjectFolder
 
 IMAGE = "img[data-item]"

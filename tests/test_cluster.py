@@ -16,14 +16,14 @@ from scipy.special import softmax
 
 from blind_task import SIDE
 from failrank import FailrankError, Project
-from failrank.jobs import cluster as cluster_module
-from failrank.jobs.indexing import index_images
-from failrank.jobs.model_spec import model_settings, prepare_model
-from failrank.jobs.ray_connection import connected
-from failrank.jobs.recipe import Recipe
+from failrank.inference import cluster as cluster_module
+from failrank.inference.indexing import index_images
+from failrank.inference.ray_connection import connected
 from failrank.models.encoder import Encoder
 from failrank.models.loading import wrap_module
 from failrank.records import no_progress
+from failrank.state.model_spec import model_settings, prepare_model
+from failrank.state.recipe import Recipe
 from failrank.workspace import Workspace
 from ray_cluster import PRIVATE, two_nodes
 from staged_pool import StagedPool

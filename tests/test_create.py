@@ -7,7 +7,7 @@ import pytest
 
 from failrank import FailrankError, Project
 from failrank.jobs.creation import create_project
-from failrank.jobs.recipe import Recipe
+from failrank.state.recipe import Recipe
 from pools import write_images
 
 RGB = list("rgb")

@@ -21,9 +21,9 @@ from failrank import Project
 from failrank.files import content_digest
 from failrank.images import decode
 from failrank.images.decode import read_image
-from failrank.jobs.indexing import Index, index_images, tensor_batches
-from failrank.jobs.input_needs import batch_size
-from failrank.jobs.networks import Networks
+from failrank.inference.indexing import Index, index_images, tensor_batches
+from failrank.inference.input_needs import batch_size
+from failrank.inference.networks import Networks
 from failrank.models import encoder as encoder_module
 from failrank.models.classifier import resizing
 from failrank.models.loading import wrap_module
@@ -135,7 +135,7 @@ def test_a_cancelled_run_keeps_its_work_and_leaves_no_thread(pool):
 
 KILLED_MIDWAY = """
 import os, pathlib, sys, torch
-from failrank.jobs.indexing import index_images
+from failrank.inference.indexing import index_images
 from failrank.models.loading import wrap_module
 from failrank.store import journal
 class Net(torch.nn.Module):

@@ -13,12 +13,12 @@ from scipy.spatial import ConvexHull, Delaunay
 from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 
-from failrank.jobs import maps
 from failrank.jobs.background import Job
 from failrank.neighbors import reduce_context, unit_length
 from failrank.projection.layout import lay_out, place
 from failrank.projection.region import inside_polygon
 from failrank.projection.window import Window
+from failrank.state import maps
 from failrank.ui import charts
 from failrank.workspace import Workspace
 

@@ -15,11 +15,11 @@ from torch import nn
 
 from blind_task import CLASSES, SIDE
 from failrank import FailrankError, Project
-from failrank.jobs.kept import keep
-from failrank.jobs.model_checks import MODEL_CHECK, inspect_model, inspect_new_model, model_warnings
 from failrank.models.label_signs import class_order_warning
 from failrank.models.loading import wrap_module
 from failrank.records import no_progress
+from failrank.state.cached_results import keep
+from failrank.state.model_checks import MODEL_CHECK, inspect_model, inspect_new_model, model_warnings
 from failrank.workspace import Workspace
 from pools import write_images
 

@@ -15,13 +15,13 @@ from torch import nn
 
 from blind_task import SIDE, BlindTask, as_tensor, predictions
 from failrank import FailrankError, Project
-from failrank.jobs.model_access import lacking_features, no_retraining
-from failrank.jobs.model_spec import model_settings, prepare_model
-from failrank.jobs.recipe import Recipe
 from failrank.models.dropout import DropoutRunner
 from failrank.models.loading import wrap_module
 from failrank.models.neurons import neuron_outputs
 from failrank.ranking.registry import FAMILIES
+from failrank.state.model_spec import model_settings, prepare_model
+from failrank.state.predictor import lacking_features, no_retraining
+from failrank.state.recipe import Recipe
 from failrank.store.folder import ProjectFolder
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")

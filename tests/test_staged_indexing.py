@@ -18,10 +18,11 @@ import failrank
 from app_server import wait_until
 from failrank import FailrankError, Project
 from failrank.cli import commands, main
-from failrank.jobs import creation, derived, maps
+from failrank.jobs import creation
 from failrank.jobs.staged import control, first_slice, stages
 from failrank.jobs.sync import growing
 from failrank.records import no_progress
+from failrank.state import derived, maps
 from failrank.store.backlog import Run
 from failrank.store.folder import ProjectFolder
 from failrank.store.metadata import stored_metadata

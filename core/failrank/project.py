@@ -11,30 +11,20 @@ from failrank.errors import FailrankError
 from failrank.evaluation.comparison import Protocol
 from failrank.formats.arrays import read_embeddings, read_probabilities
 from failrank.generation.plan import TRANSFORMATIONS, Generation, Origin
-from failrank.jobs.auditing import close_audits
 from failrank.jobs.certify.request import Certification
 from failrank.jobs.certify.results import check_can_certify
-from failrank.jobs.committee import add_model, forget_model, further_models
 from failrank.jobs.comparing import USUAL_BUDGET, USUAL_PICKS, USUAL_SELECTORS, Request
 from failrank.jobs.creation import create_project
 from failrank.jobs.label_exchange import export_labels, import_labels
-from failrank.jobs.labeled_sets import attach
-from failrank.jobs.model_checks import model_warnings
-from failrank.jobs.recipe import PathLike, Recipe, cluster_named, is_path, user_path
 from failrank.jobs.report.building import build_report
 from failrank.jobs.report.document import write_report
 from failrank.jobs.retraining.model_export import export_model
-from failrank.jobs.retraining.promotion import promote, roll_back
 from failrank.jobs.retraining.simulation_request import USUAL_LABELS, USUAL_ROUNDS, USUAL_TEACHERS, Simulation
-from failrank.jobs.retraining.version_list import latest_version, list_versions
 from failrank.jobs.staged.control import index_here, index_in_background, indexing_status, pause
-from failrank.jobs.staged.partial import check_complete, no_row_for, waiting_among
 from failrank.jobs.stress.obstacles import check_can_generate
-from failrank.jobs.stress.review import decide, described
 from failrank.jobs.sync.syncing import sync_project
 from failrank.jobs.team import team_summary
 from failrank.jobs.terminal import terminal_progress
-from failrank.jobs.truth import has_truth
 from failrank.ranking.registry import SELECTORS, selector_names
 from failrank.ranking.selector import Options
 from failrank.records import (
@@ -46,6 +36,16 @@ from failrank.records import (
     QueueEntry,
     check_whole,
 )
+from failrank.state.auditing import close_audits
+from failrank.state.cases import decide, described
+from failrank.state.committee import add_model, forget_model, further_models
+from failrank.state.labeled_sets import attach
+from failrank.state.model_checks import model_warnings
+from failrank.state.partial import check_complete, no_row_for, waiting_among
+from failrank.state.promotion import promote, roll_back
+from failrank.state.recipe import PathLike, Recipe, cluster_named, is_path, user_path
+from failrank.state.truth import has_truth
+from failrank.state.version_list import latest_version, list_versions
 from failrank.store.label_log import LabelLog
 from failrank.store.metadata import metadata_fields
 from failrank.store.opinions import set_overlap

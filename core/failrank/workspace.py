@@ -11,17 +11,10 @@ from PIL import Image
 
 from failrank.generation.plan import Generation
 from failrank.images.decode import ImageFile, UnreadableImage
-from failrank.jobs.auditing import Survey, start_audit
 from failrank.jobs.background import Job
 from failrank.jobs.certify.request import Certification
 from failrank.jobs.comparing import Request, compare
-from failrank.jobs.costly import CostlySignals
-from failrank.jobs.derived import is_ready_to_rank, load_signals
-from failrank.jobs.maps import any_map, cached_map, map_is_outgrown
-from failrank.jobs.model_access import pool_root
-from failrank.jobs.model_checks import MODEL_CHECK
 from failrank.jobs.retraining.simulation_request import Simulation
-from failrank.jobs.staged.partial import waiting_answers
 from failrank.jobs.terminal import terminal_progress
 from failrank.ranking.ranker import Ranker, Ranking
 from failrank.ranking.registry import DEFAULT_SELECTOR, selector_named
@@ -39,6 +32,13 @@ from failrank.records import (
     is_open,
     is_verdict,
 )
+from failrank.state.auditing import Survey, start_audit
+from failrank.state.derived import is_ready_to_rank, load_signals
+from failrank.state.maps import any_map, cached_map, map_is_outgrown
+from failrank.state.model_checks import MODEL_CHECK
+from failrank.state.on_demand import CostlySignals
+from failrank.state.partial import waiting_answers
+from failrank.state.predictor import pool_root
 from failrank.store.catalog import item_digest
 from failrank.store.folder import ProjectFolder
 from failrank.store.label_log import LabelLog

@@ -9,8 +9,8 @@ from playwright.sync_api import expect, sync_playwright
 import warm_start
 from app_server import IMAGE, AppServer
 from failrank import Project
-from failrank.jobs.maps import compute_map
 from failrank.records import no_progress
+from failrank.state.maps import compute_map
 from failrank.store.folder import ProjectFolder
 from pools import CLASSES, blind_spot_pool, write_images
 

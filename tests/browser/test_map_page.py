@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 
 from app_server import IMAGE, answer, choose
 from failrank import Project
-from failrank.jobs.maps import map_name
+from failrank.state.maps import map_name
 from failrank.ui.charts import MOST_DRAWN
 from failrank.workspace import Workspace
 

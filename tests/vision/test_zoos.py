@@ -7,8 +7,8 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 
 from failrank import FailrankError, Project
-from failrank.jobs.model_spec import model_settings, prepare_model
-from failrank.jobs.recipe import Recipe
+from failrank.state.model_spec import model_settings, prepare_model
+from failrank.state.recipe import Recipe
 
 timm = pytest.importorskip("timm", reason="needs the extra `vision`")
 models = pytest.importorskip("torchvision.models", reason="needs the extra `vision`")

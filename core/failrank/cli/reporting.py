@@ -9,8 +9,8 @@ from typing import Any
 from failrank.cli.commands import Result
 from failrank.cli.tables import aligned, facts_text
 from failrank.formats.report import words
-from failrank.jobs.recipe import user_path
 from failrank.project import Project
+from failrank.state.recipe import user_path
 
 _USUAL_AUDIT = 100
 _GROUPS_SHOWN = 5

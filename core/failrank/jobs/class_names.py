@@ -5,8 +5,8 @@ import os
 from failrank.errors import FailrankError
 from failrank.formats.classes import checked_classes, read_classes
 from failrank.images.scan import list_images
-from failrank.jobs.labeled_sets import class_folders, classes_of_folders
-from failrank.jobs.recipe import Recipe, user_path
+from failrank.state.labeled_sets import class_folders, classes_of_folders
+from failrank.state.recipe import Recipe, user_path
 
 
 class ClassNames:

@@ -11,16 +11,16 @@ from failrank.errors import FailrankError
 from failrank.evaluation.audit_comparison import places_in, score_places
 from failrank.evaluation.audit_sample import known_before
 from failrank.evaluation.comparison import Protocol, simulate, starting_rows
-from failrank.jobs.auditing import Survey
-from failrank.jobs.costly import CostlySignals
-from failrank.jobs.derived import load_signals
-from failrank.jobs.kept import keep, kept
-from failrank.jobs.staged.partial import partial_notes
-from failrank.jobs.truth import load_truth
 from failrank.ranking.ranker import Ranker
 from failrank.ranking.registry import selector_named
 from failrank.ranking.selector import Options, Signals
 from failrank.records import Progress, is_failure, is_open, is_verdict, within
+from failrank.state.auditing import Survey
+from failrank.state.cached_results import keep, kept
+from failrank.state.derived import load_signals
+from failrank.state.on_demand import CostlySignals
+from failrank.state.partial import partial_notes
+from failrank.state.truth import load_truth
 from failrank.store.folder import ProjectFolder
 from failrank.store.label_log import LabelLog
 

@@ -14,20 +14,20 @@ from PIL import Image
 from failrank.devices import VARIABLE
 from failrank.errors import FailrankError
 from failrank.formats.labels.reading import has_hunted_rows
+from failrank.inference.indexing import Index, index_images, sample_images, unreadable_among
+from failrank.inference.ray_connection import check_cluster
 from failrank.jobs.class_names import ClassNames
-from failrank.jobs.derived import get_ready_to_rank
 from failrank.jobs.draft_sources import DraftSources
-from failrank.jobs.indexing import Index, index_images, sample_images, unreadable_among
-from failrank.jobs.kept import keep
-from failrank.jobs.model_checks import MODEL_CHECK, inspect_new_model, model_warnings
-from failrank.jobs.model_spec import model_settings, prepare_model
 from failrank.jobs.pool import Pool
-from failrank.jobs.ray_connection import check_cluster
-from failrank.jobs.recipe import Recipe, cluster_named, user_path
 from failrank.jobs.staged.control import index_in_background, owner_of
 from failrank.jobs.staged.first_slice import in_random_order, index_first_slice
-from failrank.jobs.truth import chosen_by_a_selector
 from failrank.records import DEFAULT_ENCODER, UNANSWERED, Floats, Progress
+from failrank.state.cached_results import keep
+from failrank.state.derived import get_ready_to_rank
+from failrank.state.model_checks import MODEL_CHECK, inspect_new_model, model_warnings
+from failrank.state.model_spec import model_settings, prepare_model
+from failrank.state.recipe import Recipe, cluster_named, user_path
+from failrank.state.truth import chosen_by_a_selector
 from failrank.store.backlog import Known, Run
 from failrank.store.catalog import open_backlog
 from failrank.store.drafts import journal_beside, new_project_folder

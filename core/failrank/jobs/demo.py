@@ -11,8 +11,8 @@ from failrank.bundle import ASSETS
 from failrank.errors import FailrankError, cause_of
 from failrank.formats.classes import read_classes
 from failrank.jobs.creation import create_project
-from failrank.jobs.recipe import Recipe
 from failrank.records import Progress
+from failrank.state.recipe import Recipe
 from failrank.store.drafts import check_can_create
 from failrank.store.folder import is_project
 

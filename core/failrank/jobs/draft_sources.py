@@ -5,10 +5,10 @@ import zipfile
 from pathlib import Path
 
 from failrank.formats.text import as_csv
-from failrank.jobs.recipe import PathLike, Recipe, user_path
 from failrank.records import Progress
 from failrank.sources.listing import Listing
 from failrank.sources.opening import label_column, open_labeled_set, open_source
+from failrank.state.recipe import PathLike, Recipe, user_path
 from failrank.store.settings import Location
 
 

@@ -13,8 +13,8 @@ from failrank.formats.labels.table import is_export
 from failrank.formats.labels.trees import write_folder, write_zip
 from failrank.formats.labels.writing import FORMATS, Format, choose_format
 from failrank.formats.names import ClassMatcher, ItemMatcher
-from failrank.jobs.staged.partial import split_early, waiting_answers, waiting_names
 from failrank.records import ANSWER_OF_CODE, SKIPPED, UNANSWERED, Event, outcome_of
+from failrank.state.partial import split_early, waiting_answers, waiting_names
 from failrank.store.catalog import item_digests
 from failrank.store.folder import ProjectFolder
 from failrank.store.label_log import LabelLog

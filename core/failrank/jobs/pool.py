@@ -8,9 +8,9 @@ from failrank.formats.arrays import Matrix, read_embeddings, read_probabilities
 from failrank.formats.labels.reading import read_labels
 from failrank.formats.metadata_csv import read_metadata
 from failrank.formats.names import ClassMatcher, ItemMatcher
-from failrank.jobs.recipe import PathLike, Recipe, user_path
 from failrank.records import Floats
 from failrank.sources.listing import Listing
+from failrank.state.recipe import PathLike, Recipe, user_path
 
 
 class Pool:

@@ -13,16 +13,18 @@ from typing import Any
 
 from failrank.errors import FailrankError
 from failrank.generation.plan import Generation
-from failrank.jobs import committee, comparing, costly, creation, demo, derived, kept, maps, recipe
+from failrank.jobs import comparing, creation, demo
 from failrank.jobs.background import GRACE_SECONDS, yield_to_labeling
 from failrank.jobs.certify.request import Certification
-from failrank.jobs.model_checks import MODEL_CHECK, inspect_model
 from failrank.jobs.report.building import build_report
-from failrank.jobs.retraining import promotion
 from failrank.jobs.retraining.simulation_request import Simulation
-from failrank.jobs.staged.partial import check_complete
 from failrank.jobs.sync.syncing import sync_project
 from failrank.ranking.selector import Options
+from failrank.state import cached_results as kept
+from failrank.state import committee, derived, maps, promotion, recipe
+from failrank.state import on_demand as costly
+from failrank.state.model_checks import MODEL_CHECK, inspect_model
+from failrank.state.partial import check_complete
 from failrank.store.folder import ProjectFolder
 from failrank.training.plan import Training
 

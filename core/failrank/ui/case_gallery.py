@@ -12,7 +12,7 @@ import streamlit as st
 
 from failrank.images.data_uris import placeholder
 from failrank.images.decode import UnreadableImage, read_image
-from failrank.jobs.stress.review import UNLABELED_SOURCE, decide, described, trainable_cases
+from failrank.state.cases import UNLABELED_SOURCE, decide, described, trainable_cases
 from failrank.store.cases import Case
 from failrank.ui import describe_cases as words
 from failrank.ui.describe import counted

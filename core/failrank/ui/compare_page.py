@@ -7,8 +7,8 @@ import streamlit as st
 from failrank.errors import FailrankError
 from failrank.evaluation.comparison import MOST_SEEDS, Protocol
 from failrank.jobs.comparing import USUAL_BUDGET, USUAL_PICKS, USUAL_SELECTORS, Request, kept_comparison
-from failrank.jobs.truth import has_truth
 from failrank.records import is_verdict
+from failrank.state.truth import has_truth
 from failrank.ui.compare_results import show_audit_scores, show_picks, show_replay
 from failrank.ui.describe import comparison_of
 from failrank.ui.outbox import collect_outbox

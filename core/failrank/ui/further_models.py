@@ -3,8 +3,8 @@
 import streamlit as st
 
 from failrank.errors import FailrankError
-from failrank.jobs.committee import forget_model, further_models, voters
-from failrank.jobs.kept import kept
+from failrank.state.cached_results import kept
+from failrank.state.committee import forget_model, further_models, voters
 from failrank.ui.widgets import job_panel, notice, remark, showing_errors
 from failrank.workspace import Workspace
 

@@ -2,8 +2,8 @@
 
 import streamlit as st
 
-from failrank.jobs.labeled_sets import attach
 from failrank.project import Project
+from failrank.state.labeled_sets import attach
 from failrank.ui.access import is_shared
 from failrank.ui.uploads import uploaded
 from failrank.ui.widgets import notice, remark, showing_errors

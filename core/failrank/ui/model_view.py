@@ -4,9 +4,9 @@ from typing import Any
 
 import streamlit as st
 
-from failrank.jobs.kept import kept
-from failrank.jobs.model_access import lacking_features, no_model
-from failrank.jobs.model_checks import MODEL_CHECK, model_warnings
+from failrank.state.cached_results import kept
+from failrank.state.model_checks import MODEL_CHECK, model_warnings
+from failrank.state.predictor import lacking_features, no_model
 from failrank.ui.access import is_shared
 from failrank.ui.widgets import Tile, facts, heading, job_panel, notice, remark, tiles
 from failrank.workspace import Workspace

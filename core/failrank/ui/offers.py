@@ -9,9 +9,9 @@ import numpy as np
 
 from failrank.errors import FailrankError
 from failrank.evaluation.audit_sample import owed_rows
-from failrank.jobs.auditing import Survey
 from failrank.ranking.ranker import Ranking
 from failrank.records import UNANSWERED, Ints, Mask, is_open
+from failrank.state.auditing import Survey
 from failrank.store.opinions import wanting_opinion
 from failrank.ui.session import Session, server
 

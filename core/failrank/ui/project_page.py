@@ -3,9 +3,9 @@
 import streamlit as st
 
 from failrank.errors import FailrankError
-from failrank.jobs.kept import kept
-from failrank.jobs.recipe import user_path
 from failrank.project import Project
+from failrank.state.cached_results import kept
+from failrank.state.recipe import user_path
 from failrank.ui.access import is_shared
 from failrank.ui.describe import context_of, counted, model_of, sync_of
 from failrank.ui.indexing_view import indexing_panel

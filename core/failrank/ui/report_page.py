@@ -7,10 +7,10 @@ import streamlit as st
 
 from failrank.formats.report.html import ReportHtml, stylesheet
 from failrank.formats.report.words import group_title
-from failrank.jobs.kept import kept
 from failrank.jobs.report.building import report_state
 from failrank.jobs.report.document import report_html
 from failrank.records import is_open
+from failrank.state.cached_results import kept
 from failrank.ui.labeled_sets import attach_form, metadata_form
 from failrank.ui.outbox import collect_outbox
 from failrank.ui.page import ready_session

@@ -4,11 +4,11 @@ import numpy as np
 import streamlit as st
 
 from failrank.jobs.background import JobStatus
-from failrank.jobs.model_access import no_retraining
-from failrank.jobs.retraining.promotion import roll_back, version_to_roll_back_to
-from failrank.jobs.retraining.version_list import list_versions
-from failrank.jobs.stress.review import trainable_cases
 from failrank.records import UNANSWERED, is_verdict
+from failrank.state.cases import trainable_cases
+from failrank.state.predictor import no_retraining
+from failrank.state.promotion import roll_back, version_to_roll_back_to
+from failrank.state.version_list import list_versions
 from failrank.ui import describe_rounds as words
 from failrank.ui.access import is_shared
 from failrank.ui.charts import STILL

@@ -12,8 +12,8 @@ import streamlit as st
 
 from failrank.images.data_uris import placeholder
 from failrank.jobs.retraining.model_export import export_model, is_hub_model
-from failrank.jobs.retraining.version_list import same_holdout
 from failrank.records import no_progress
+from failrank.state.version_list import same_holdout
 from failrank.store.folder import ProjectFolder
 from failrank.training.plan import Training
 from failrank.ui import describe_rounds as words

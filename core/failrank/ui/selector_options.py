@@ -8,10 +8,10 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from failrank.errors import FailrankError
 from failrank.files import atomic_write
-from failrank.jobs.costly import CostlySignals
-from failrank.jobs.truth import has_truth
 from failrank.ranking.registry import FAMILIES
 from failrank.ranking.selector import MOST_LINKS, MOST_PASSES, Options
+from failrank.state.on_demand import CostlySignals
+from failrank.state.truth import has_truth
 from failrank.ui.uploads import upload_name
 from failrank.ui.widgets import remark
 from failrank.workspace import Workspace

@@ -6,8 +6,8 @@ import streamlit as st
 
 from failrank.generation import plan
 from failrank.generation.plan import Generation
-from failrank.jobs.model_access import no_model
 from failrank.jobs.stress.obstacles import check_can_generate, no_method, no_origin, rivals
+from failrank.state.predictor import no_model
 from failrank.ui import describe_cases as words
 from failrank.ui.access import is_shared
 from failrank.ui.further_models import further_models_panel

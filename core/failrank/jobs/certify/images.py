@@ -22,15 +22,15 @@ from failrank.certification.search import Problem
 from failrank.certification.verifier import verify
 from failrank.errors import FailrankError
 from failrank.generation.subject import LEAST_LEAD, has_changed, logits_of
-from failrank.jobs.certify.networks import network_of
+from failrank.inference.indexing import Index, tensor_batches
 from failrank.jobs.certify.request import Certification
 from failrank.jobs.certify.results import certificates_folder, check_can_certify, curve, keep_certificates, versions_of
-from failrank.jobs.indexing import Index, tensor_batches
-from failrank.jobs.model_access import load_version
-from failrank.jobs.staged.partial import no_row_for
 from failrank.jobs.stress.source_images import labeled_origin
 from failrank.models.classifier import Classifier
 from failrank.records import NONE_OF_THESE, Floats, Ints, Progress, no_progress
+from failrank.state.bounded_network import network_of
+from failrank.state.partial import no_row_for
+from failrank.state.predictor import load_version
 from failrank.store.catalog import item_digest
 from failrank.store.draft_folders import draft_folder
 from failrank.store.folder import ProjectFolder

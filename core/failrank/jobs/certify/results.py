@@ -6,9 +6,9 @@ from typing import Any
 
 from failrank.errors import FailrankError
 from failrank.jobs.certify.request import Certification
-from failrank.jobs.kept import keep, kept
-from failrank.jobs.model_access import no_model, not_in_model
 from failrank.jobs.stress.obstacles import no_origin
+from failrank.state.cached_results import keep, kept
+from failrank.state.predictor import no_model, not_in_model
 from failrank.store.folder import ProjectFolder
 
 Json = dict[str, Any]

@@ -10,14 +10,14 @@ import numpy as np
 from failrank.evaluation import slices
 from failrank.evaluation.breakdown import Breakdown
 from failrank.evaluation.label_review import doubted_labels
-from failrank.jobs.auditing import Survey
-from failrank.jobs.derived import load_signals
 from failrank.jobs.report.groups import Suspicion, describe_groups
 from failrank.jobs.report.overlap import shared_images
-from failrank.jobs.staged.partial import partial_notes
 from failrank.ranking.selector import Options
 from failrank.ranking.true_class import FailRank
 from failrank.records import BAD_IMAGE, SKIPPED, Answers, Ints, Progress, is_failure, is_verdict
+from failrank.state.auditing import Survey
+from failrank.state.derived import load_signals
+from failrank.state.partial import partial_notes
 from failrank.store.folder import ProjectFolder
 from failrank.store.label_log import LabelLog
 from failrank.store.metadata import stored_metadata

@@ -10,9 +10,9 @@ import numpy as np
 from failrank.files import atomic_write, back_up
 from failrank.formats.report.html import ReportHtml, is_report
 from failrank.images.data_uris import encode_file, marked_map, placeholder
-from failrank.jobs.derived import load_signals
-from failrank.jobs.maps import any_map
 from failrank.records import no_progress
+from failrank.state.derived import load_signals
+from failrank.state.maps import any_map
 from failrank.store.folder import ProjectFolder
 
 _SIDE = 160

@@ -9,9 +9,9 @@ import numpy as np
 from failrank.errors import FailrankError
 from failrank.evaluation.leakage import HoldoutGuard
 from failrank.images.scan import list_images, listing_digest
-from failrank.jobs.image_sets import ImageBank
-from failrank.jobs.kept import keep, kept
+from failrank.inference.image_sets import ImageBank
 from failrank.records import Progress
+from failrank.state.cached_results import keep, kept
 from failrank.store.folder import ProjectFolder
 
 Json = dict[str, Any]

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from failrank.jobs.auditing import Survey
 from failrank.jobs.retraining.material import Material
 from failrank.ranking.selector import Signals
 from failrank.records import Mask, Progress, is_open, is_verdict
+from failrank.state.auditing import Survey
 
 
 def set_audit_aside(

@@ -13,21 +13,21 @@ from failrank.errors import FailrankError
 from failrank.evaluation.gain import mean_loss, standing
 from failrank.evaluation.metrics import band
 from failrank.evaluation.replay import replay
-from failrank.jobs.costly import CostlySignals
-from failrank.jobs.derived import load_signals
-from failrank.jobs.measuring import ModelRun
-from failrank.jobs.model_access import check_can_retrain, load_version
 from failrank.jobs.retraining.lessons import plan_lessons
 from failrank.jobs.retraining.material import Material
-from failrank.jobs.retraining.promotion import unmemorised
 from failrank.jobs.retraining.rounds import train_round
 from failrank.jobs.retraining.simulation_request import Simulation
-from failrank.jobs.truth import load_truth
 from failrank.models.classifier import Classifier
 from failrank.ranking.ranker import Ranker
 from failrank.ranking.registry import costly_needs, selector_named
 from failrank.ranking.selector import CostlySignal, Options, Signals, keep_nothing
 from failrank.records import UNANSWERED, Floats, Ints, Mask, Progress, is_verdict, within
+from failrank.state.derived import load_signals
+from failrank.state.measuring import ModelRun
+from failrank.state.on_demand import CostlySignals
+from failrank.state.predictor import check_can_retrain, load_version
+from failrank.state.promotion import unmemorised
+from failrank.state.truth import load_truth
 from failrank.store.folder import ProjectFolder
 
 Json = dict[str, Any]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from failrank.errors import FailrankError
-from failrank.jobs.image_sets import ImageBank
+from failrank.inference.image_sets import ImageBank
 from failrank.jobs.retraining.case_lesson import case_lesson
 from failrank.jobs.retraining.material import Material
 from failrank.ranking.selector import Options, Signals

@@ -11,14 +11,14 @@ import torch
 
 from failrank.errors import FailrankError
 from failrank.evaluation.leakage import HoldoutGuard, signatures
-from failrank.jobs.derived import context_embeddings
-from failrank.jobs.image_sets import ImageBank
-from failrank.jobs.labeled_sets import read_labeled_set
-from failrank.jobs.model_access import pool_root
+from failrank.inference.image_sets import ImageBank
 from failrank.models.classifier import Classifier
 from failrank.models.placement import device_of
 from failrank.neighbors import unit_length
 from failrank.records import Floats, Ints, Mask, Progress
+from failrank.state.derived import context_embeddings
+from failrank.state.labeled_sets import read_labeled_set
+from failrank.state.predictor import pool_root
 from failrank.store.folder import ProjectFolder
 
 Inputs = Callable[[Ints], torch.Tensor]

@@ -9,8 +9,8 @@ from safetensors import SafetensorError, deserialize
 
 from failrank.errors import FailrankError, cause_of
 from failrank.files import atomic_write, back_up
-from failrank.jobs.model_access import load_version
 from failrank.records import Progress
+from failrank.state.predictor import load_version
 from failrank.store.folder import ProjectFolder
 
 

@@ -10,21 +10,21 @@ import numpy as np
 from torch import nn
 
 from failrank.evaluation.gain import accuracy, class_changes, mean_loss, paired_gain
-from failrank.jobs.auditing import Survey
-from failrank.jobs.derived import load_signals, version_probs
-from failrank.jobs.model_access import check_can_retrain, load_version
 from failrank.jobs.retraining.audit_holdout import set_audit_aside
 from failrank.jobs.retraining.lessons import Syllabus, plan_lessons
 from failrank.jobs.retraining.material import Holdout, Material
-from failrank.jobs.retraining.promotion import learned_by
 from failrank.jobs.retraining.robustness import measure_robustness
 from failrank.jobs.retraining.rounds import train_round
-from failrank.jobs.retraining.version_list import list_versions
-from failrank.jobs.stress.review import trainable_cases
-from failrank.jobs.sync.checking import check_in_sync
 from failrank.models.classifier import Classifier
 from failrank.models.weights import weights_as_bytes
 from failrank.records import SKIPPED, UNANSWERED, UNUSED, Curve, Floats, Ints, Progress
+from failrank.state.auditing import Survey
+from failrank.state.cases import trainable_cases
+from failrank.state.derived import load_signals, version_probs
+from failrank.state.in_sync import check_in_sync
+from failrank.state.predictor import check_can_retrain, load_version
+from failrank.state.promotion import learned_by
+from failrank.state.version_list import list_versions
 from failrank.store.folder import ProjectFolder
 from failrank.store.label_log import LabelLog
 from failrank.store.versions import HoldoutPredictions

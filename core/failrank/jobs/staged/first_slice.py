@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from failrank.jobs.indexing import Index
+from failrank.inference.indexing import Index
 from failrank.records import Progress
 
 SECONDS = 8.0

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from failrank.errors import FailrankError
-from failrank.jobs.cache_growth import drop_outgrown, prepare_growth
-from failrank.jobs.derived import context_embeddings, get_ready_to_rank, load_encoder, output_names
-from failrank.jobs.indexing import Index, index_images, sample_images
-from failrank.jobs.kept import keep
-from failrank.jobs.model_access import load_version, pool_root
-from failrank.jobs.model_checks import MODEL_CHECK, inspect_new_model
-from failrank.jobs.ray_connection import connected
-from failrank.jobs.staged.partial import waiting_answers
+from failrank.inference.indexing import Index, index_images, sample_images
+from failrank.inference.ray_connection import connected
 from failrank.records import UNANSWERED, Progress
+from failrank.state.cache_growth import drop_outgrown, prepare_growth
+from failrank.state.cached_results import keep
+from failrank.state.derived import context_embeddings, get_ready_to_rank, load_encoder, output_names
+from failrank.state.model_checks import MODEL_CHECK, inspect_new_model
+from failrank.state.partial import waiting_answers
+from failrank.state.predictor import load_version, pool_root
 from failrank.store.backlog import Run
 from failrank.store.catalog import add_stage
 from failrank.store.folder import ProjectFolder

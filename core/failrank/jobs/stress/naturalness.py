@@ -9,11 +9,11 @@ import torch
 
 from failrank.errors import FailrankError
 from failrank.generation.spread import beyond_usual, nearest_distances
-from failrank.jobs.derived import context_embeddings, load_encoder
-from failrank.jobs.indexing import Index, tensor_batches
-from failrank.jobs.model_access import pool_root
+from failrank.inference.indexing import Index, tensor_batches
 from failrank.models.classifier import Classifier
 from failrank.records import Floats, Ints, Progress
+from failrank.state.derived import context_embeddings, load_encoder
+from failrank.state.predictor import pool_root
 from failrank.store.cases import Case
 from failrank.store.folder import ProjectFolder
 

@@ -4,8 +4,8 @@ from importlib.util import find_spec
 
 from failrank.errors import FailrankError
 from failrank.generation.plan import ATTACKS, Generation
-from failrank.jobs.committee import NO_SECOND_MODEL, Voter, no_votes, voters, voters_named
-from failrank.jobs.model_access import no_model, no_training_set, not_in_model
+from failrank.state.committee import NO_SECOND_MODEL, Voter, no_votes, voters, voters_named
+from failrank.state.predictor import no_model, no_training_set, not_in_model
 from failrank.store.folder import ProjectFolder
 
 

@@ -18,14 +18,14 @@ from failrank.generation.plan import Generation
 from failrank.generation.spread import evenness
 from failrank.generation.subject import Candidate, Generator, Json, Sources, as_file, has_changed, logits_of
 from failrank.images.decode import read_image
-from failrank.jobs.committee import load_voter
-from failrank.jobs.indexing import sample_images
-from failrank.jobs.model_access import load_version, pool_root
+from failrank.inference.indexing import sample_images
 from failrank.jobs.stress.naturalness import measure_distance
 from failrank.jobs.stress.obstacles import check_can_generate, rivals
 from failrank.jobs.stress.source_images import SourceImages, choose_sources, labeled_origin, open_bank
 from failrank.models.classifier import Classifier
 from failrank.records import Ints, Progress
+from failrank.state.committee import load_voter
+from failrank.state.predictor import load_version, pool_root
 from failrank.store.cases import Case
 from failrank.store.draft_folders import draft_folder
 from failrank.store.folder import ProjectFolder

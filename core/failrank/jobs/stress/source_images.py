@@ -10,12 +10,12 @@ from failrank.errors import FailrankError
 from failrank.evaluation.audit_sample import drawn_mask
 from failrank.generation.plan import USUAL_SOURCES, Generation
 from failrank.generation.subject import Sources, as_file, logits_of
-from failrank.jobs.derived import version_probs
-from failrank.jobs.image_sets import ImageBank
-from failrank.jobs.labeled_sets import read_labeled_set
-from failrank.jobs.model_access import pool_root
+from failrank.inference.image_sets import ImageBank
 from failrank.models.classifier import Classifier
 from failrank.records import Ints, Progress, is_open
+from failrank.state.derived import version_probs
+from failrank.state.labeled_sets import read_labeled_set
+from failrank.state.predictor import pool_root
 from failrank.store.catalog import item_digests
 from failrank.store.folder import ProjectFolder
 from failrank.store.label_log import LabelLog

@@ -8,14 +8,14 @@ import numpy as np
 from failrank.errors import FailrankError
 from failrank.formats.arrays import Matrix
 from failrank.formats.names import ItemMatcher
-from failrank.jobs.derived import as_context, load_encoder
-from failrank.jobs.image_sets import ImageFiles
-from failrank.jobs.indexing import Index, index_images, unreadable_among
-from failrank.jobs.measuring import ModelRun
-from failrank.jobs.model_access import load_version, pool_root, runs_model
+from failrank.inference.image_sets import ImageFiles
+from failrank.inference.indexing import Index, index_images, unreadable_among
 from failrank.jobs.pool import AlignedMatrix
-from failrank.jobs.retraining.promotion import head_probs, is_scored
 from failrank.records import WITH_LABEL, Floats, Progress
+from failrank.state.derived import as_context, load_encoder
+from failrank.state.measuring import ModelRun
+from failrank.state.predictor import load_version, pool_root, runs_model
+from failrank.state.promotion import head_probs, is_scored
 from failrank.store.arrays import ArrayFolder
 from failrank.store.folder import ProjectFolder
 

@@ -10,19 +10,19 @@ from typing import Any
 from failrank.errors import FailrankError
 from failrank.formats.arrays import Matrix
 from failrank.images.scan import list_images
-from failrank.jobs.cache_growth import drop_outgrown, prepare_growth
-from failrank.jobs.derived import get_ready_to_rank
-from failrank.jobs.indexing import file_digests, unreadable_among
-from failrank.jobs.labeled_sets import check_apart
-from failrank.jobs.model_access import pool_root
-from failrank.jobs.recipe import cluster_named
+from failrank.inference.indexing import file_digests, unreadable_among
 from failrank.jobs.staged.control import try_indexing
-from failrank.jobs.staged.partial import check_complete
 from failrank.jobs.sync.growing import Growth, check_given
 from failrank.jobs.sync.matching import match_files
 from failrank.records import Progress
 from failrank.sources.listing import Listing
 from failrank.sources.opening import open_source
+from failrank.state.cache_growth import drop_outgrown, prepare_growth
+from failrank.state.derived import get_ready_to_rank
+from failrank.state.labeled_sets import check_apart
+from failrank.state.partial import check_complete
+from failrank.state.predictor import pool_root
+from failrank.state.recipe import cluster_named
 from failrank.store.catalog import add_items, forget_backlog, item_digests, rename_items
 from failrank.store.drafts import alone
 from failrank.store.folder import ProjectFolder, retired_name

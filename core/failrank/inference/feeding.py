@@ -14,7 +14,7 @@ from typing import Any
 from threadpoolctl import ThreadpoolController
 
 from failrank.images.decode import ImageFile, UnreadableImage
-from failrank.jobs.input_needs import batch_size, least_side
+from failrank.inference.input_needs import batch_size, least_side
 from failrank.records import Floats
 from failrank.store.journal import NO_DIGESTS, Digests, holds
 

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from failrank.errors import FailrankError
-from failrank.jobs.derived import version_probs
-from failrank.jobs.image_sets import ImageFiles
-from failrank.jobs.indexing import sample_images
-from failrank.jobs.model_spec import load_classifier
+from failrank.inference.image_sets import ImageFiles
+from failrank.inference.indexing import sample_images
 from failrank.records import Progress, no_progress
+from failrank.state.derived import version_probs
+from failrank.state.model_spec import load_classifier
 from failrank.store.folder import ProjectFolder
 
 if TYPE_CHECKING:

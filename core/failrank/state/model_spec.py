@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 from PIL import Image
 
 from failrank.errors import FailrankError
-from failrank.jobs.recipe import LARGEST_INPUT_SIDE, Recipe, is_path, user_path
 from failrank.models.file_kinds import model_file_kind
+from failrank.state.recipe import LARGEST_INPUT_SIDE, Recipe, is_path, user_path
 from failrank.store.settings import Location, ModelKind, ModelSettings
 
 if TYPE_CHECKING:
@@ -46,8 +46,8 @@ def prepare_model(
     model: ModelSettings, recipe: Recipe, project: Path, sample: list[Image.Image], notes: list[str]
 ) -> tuple[ModelSettings, "Classifier"]:
     """Load a new project's model, and complete its settings with what only the model can tell."""
-    from failrank.jobs.certify.networks import no_certification
     from failrank.models.loading import native_size
+    from failrank.state.bounded_network import no_certification
     from failrank.training.obstacles import find_obstacles
 
     if model.kind == "hub" and _is_timm_repository(model, project):

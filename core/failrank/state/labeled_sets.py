@@ -11,9 +11,9 @@ from failrank.errors import FailrankError
 from failrank.formats.metadata_csv import read_metadata
 from failrank.formats.names import ClassMatcher, ItemMatcher
 from failrank.images.scan import list_images
-from failrank.jobs.staged.partial import split_early, waiting_names
 from failrank.records import Ints, Progress, no_progress
 from failrank.sources.opening import open_labeled_set
+from failrank.state.partial import split_early, waiting_names
 from failrank.store.catalog import attach_metadata
 from failrank.store.folder import ProjectFolder
 

@@ -3,13 +3,13 @@
 import numpy as np
 
 from failrank.errors import FailrankError
-from failrank.jobs.derived import context_embeddings, get_ready_to_rank, version_probs
-from failrank.jobs.image_sets import ImageFiles
-from failrank.jobs.measuring import ModelRun
-from failrank.jobs.model_access import load_version, pool_root
-from failrank.jobs.sync.checking import check_in_sync
+from failrank.inference.image_sets import ImageFiles
 from failrank.neighbors import unit_length
 from failrank.records import WITH_LABEL, Floats, Ints, Mask, Progress
+from failrank.state.derived import context_embeddings, get_ready_to_rank, version_probs
+from failrank.state.in_sync import check_in_sync
+from failrank.state.measuring import ModelRun
+from failrank.state.predictor import load_version, pool_root
 from failrank.store.folder import ProjectFolder
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from failrank.errors import FailrankError
 from failrank.formats.labels.reading import has_hunted_rows, read_labels
 from failrank.formats.names import ClassMatcher, ItemMatcher
-from failrank.jobs.staged.partial import waiting_names
 from failrank.records import UNANSWERED, Ints, Mask, is_verdict
+from failrank.state.partial import waiting_names
 from failrank.store.folder import ProjectFolder
 from failrank.store.label_log import LabelLog
 

@@ -16,10 +16,10 @@ from failrank import devices
 from failrank.errors import FailrankError, cause_of
 from failrank.files import content_digest
 from failrank.images.decode import UnreadableImage, read_image
-from failrank.jobs.feeding import Batch, is_unicode
-from failrank.jobs.input_needs import batch_size
-from failrank.jobs.networks import Networks
-from failrank.jobs.ray_connection import connected
+from failrank.inference.feeding import Batch, is_unicode
+from failrank.inference.input_needs import batch_size
+from failrank.inference.networks import Networks
+from failrank.inference.ray_connection import connected
 from failrank.records import Floats
 from failrank.store.journal import Digests
 

@@ -5,12 +5,12 @@ import torch
 
 from failrank.certification.radius import batch_size, certified_radii
 from failrank.certification.regions import Goals
-from failrank.jobs.certify.networks import network_of
-from failrank.jobs.image_sets import ImageFiles
+from failrank.inference.image_sets import ImageFiles
 from failrank.models.classifier import Classifier
 from failrank.ranking.selector import top_rows
 from failrank.ranking.uncertainty import closeness
 from failrank.records import Floats, Progress, no_progress
+from failrank.state.bounded_network import network_of
 
 # By whether the network is cheap enough to bound several images at once.
 _SHORTLIST = {True: 200, False: 20}

@@ -12,7 +12,7 @@ from PIL import Image
 
 from failrank.devices import torch_device
 from failrank.errors import FailrankError
-from failrank.jobs.feeding import Batch, input_batches
+from failrank.inference.feeding import Batch, input_batches
 from failrank.records import Floats
 from failrank.store.journal import Digests
 

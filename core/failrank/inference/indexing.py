@@ -13,9 +13,9 @@ from PIL import Image
 from failrank.errors import FailrankError
 from failrank.files import content_digest
 from failrank.images.decode import UnreadableImage, read_image
-from failrank.jobs.cluster import run_on_cluster
-from failrank.jobs.feeding import Batch, input_batches, is_unicode, reading_threads
-from failrank.jobs.networks import Networks
+from failrank.inference.cluster import run_on_cluster
+from failrank.inference.feeding import Batch, input_batches, is_unicode, reading_threads
+from failrank.inference.networks import Networks
 from failrank.records import Floats, Progress
 from failrank.store.journal import NO_DIGESTS, Digests, Journal
 

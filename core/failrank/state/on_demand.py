@@ -11,16 +11,16 @@ from numpy.typing import NDArray
 
 from failrank.errors import FailrankError
 from failrank.images.scan import list_images, listing_digest
-from failrank.jobs.committee import NO_FURTHER_MODEL, no_votes, voters, votes
-from failrank.jobs.image_sets import ImageFiles
-from failrank.jobs.indexing import sample_images
-from failrank.jobs.measuring import ModelRun
-from failrank.jobs.model_access import load_version, no_model, no_training_set, not_in_model, pool_root, runs_model
-from failrank.jobs.sync.checking import check_in_sync
+from failrank.inference.image_sets import ImageFiles
+from failrank.inference.indexing import sample_images
 from failrank.neighbors import nearest_others
 from failrank.ranking.registry import SELECTORS, costly_needs
 from failrank.ranking.selector import CostlySignal, Options, Signals
 from failrank.records import Progress, no_progress
+from failrank.state.committee import NO_FURTHER_MODEL, no_votes, voters, votes
+from failrank.state.in_sync import check_in_sync
+from failrank.state.measuring import ModelRun
+from failrank.state.predictor import load_version, no_model, no_training_set, not_in_model, pool_root, runs_model
 from failrank.store.folder import ProjectFolder
 
 _FROM_TRAINING_SET = ("surprise", "coverage")
@@ -89,7 +89,7 @@ class CostlySignals:
         """Projects of format 2 did not record whether bounds can follow their model."""
         if "radius" not in costly_needs(selector) or not self.missing(selector, options):
             return None
-        from failrank.jobs.certify.networks import no_certification
+        from failrank.state.bounded_network import no_certification
 
         classifier = load_version(self._folder, self._version, self._module, no_progress)
         return no_certification(

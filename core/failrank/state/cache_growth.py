@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from failrank.jobs.derived import build_graph, get_ready_to_rank, output_names
-from failrank.jobs.maps import extend_map, map_name
 from failrank.projection.layout import METHODS
 from failrank.records import Progress
+from failrank.state.derived import build_graph, get_ready_to_rank, output_names
+from failrank.state.maps import extend_map, map_name
 from failrank.store.folder import ProjectFolder
 
 

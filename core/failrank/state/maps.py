@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from failrank.jobs.derived import CONTEXT, load_signals
-from failrank.jobs.kept import keep, kept
 from failrank.projection.layout import METHODS, MOST_LAID_OUT, lay_out, place
 from failrank.records import Floats, Progress
+from failrank.state.cached_results import keep, kept
+from failrank.state.derived import CONTEXT, load_signals
 from failrank.store.folder import ProjectFolder
 
 _MAP_GROWTH = 4

@@ -3,7 +3,7 @@
 import numpy as np
 
 from failrank.errors import FailrankError
-from failrank.jobs.indexing import file_digests
+from failrank.inference.indexing import file_digests
 from failrank.records import Progress
 from failrank.store.catalog import item_digests
 from failrank.store.folder import ProjectFolder

@@ -12,7 +12,7 @@ import numpy as np
 
 from failrank.errors import FailrankError, cause_of
 from failrank.evaluation.leakage import SKETCH_SIDE, sketch
-from failrank.jobs.indexing import Index, tensor_batches
+from failrank.inference.indexing import Index, tensor_batches
 from failrank.records import Floats, Ints, Progress
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from failrank.errors import FailrankError
-from failrank.jobs.image_sets import ImageFiles
+from failrank.inference.image_sets import ImageFiles
 from failrank.ranking.coverage import TrainingRanges, measure_activity
 from failrank.ranking.dropout import summarise_passes
 from failrank.ranking.selector import CostlySignal, Signals
@@ -33,7 +33,7 @@ class ModelRun:
         if signal == "surprise":
             return self._surprise(features(), signals.predicted)
         if signal == "radius":
-            from failrank.jobs.certify.shortlist import shortlist_radii
+            from failrank.state.shortlist import shortlist_radii
 
             return shortlist_radii(self._classifier, self._pool, signals.probs, self._progress)
         if signal == "coverage":

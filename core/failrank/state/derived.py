@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from failrank.errors import FailrankError
-from failrank.jobs.indexing import index_images, sample_images
-from failrank.jobs.model_spec import load_classifier
-from failrank.jobs.sync.checking import check_in_sync
+from failrank.inference.indexing import index_images, sample_images
 from failrank.neighbors import CONTEXT_DIMENSIONS, POOL_NEIGHBORS, nearest_others, reduce_context
 from failrank.ranking.evidence import evidence_name, gather_evidence
 from failrank.ranking.selector import Signals
 from failrank.records import Floats, Ints, Progress, no_progress
+from failrank.state.in_sync import check_in_sync
+from failrank.state.model_spec import load_classifier
 from failrank.store.folder import ProjectFolder
 
 if TYPE_CHECKING:

@@ -10,13 +10,13 @@ from PIL import Image
 
 from failrank.errors import FailrankError
 from failrank.images.data_uris import encode
-from failrank.jobs.image_sets import ImageFiles
-from failrank.jobs.indexing import sample_images
-from failrank.jobs.kept import kept
-from failrank.jobs.labeled_sets import read_labeled_set
-from failrank.jobs.model_access import load_version, pool_root
+from failrank.inference.image_sets import ImageFiles
+from failrank.inference.indexing import sample_images
 from failrank.models.label_signs import FEWEST_LABELS, class_order_warning, is_guessing
 from failrank.records import Floats, Ints, Progress
+from failrank.state.cached_results import kept
+from failrank.state.labeled_sets import read_labeled_set
+from failrank.state.predictor import load_version, pool_root
 from failrank.store.folder import ProjectFolder
 from failrank.store.label_log import LabelLog
 

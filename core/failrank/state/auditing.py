@@ -17,7 +17,6 @@ from failrank.evaluation.audit_sample import (
     reach,
     weighted_sample,
 )
-from failrank.jobs.staged.partial import check_complete, needs_whole_pool
 from failrank.records import (
     BAD_IMAGE,
     NONE_OF_THESE,
@@ -32,6 +31,7 @@ from failrank.records import (
     is_open,
     is_verdict,
 )
+from failrank.state.partial import check_complete, needs_whole_pool
 from failrank.store.folder import ProjectFolder
 
 _MOST_PASSED_OVER, _MOST_UNANSWERED = 0.1, 0.25

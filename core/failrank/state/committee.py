@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from failrank.errors import FailrankError
-from failrank.jobs.derived import context_embeddings, version_probs
-from failrank.jobs.image_sets import ImageFiles
-from failrank.jobs.indexing import sample_images
-from failrank.jobs.measuring import ModelRun
-from failrank.jobs.model_access import load_version, no_model, pool_root
-from failrank.jobs.model_spec import load_classifier, model_settings, prepare_model
-from failrank.jobs.recipe import Recipe, is_path
-from failrank.jobs.retraining.promotion import head_probs, learned_by
-from failrank.jobs.sync.checking import check_in_sync
+from failrank.inference.image_sets import ImageFiles
+from failrank.inference.indexing import sample_images
 from failrank.records import Floats, Ints, Progress, no_progress
+from failrank.state.derived import context_embeddings, version_probs
+from failrank.state.in_sync import check_in_sync
+from failrank.state.measuring import ModelRun
+from failrank.state.model_spec import load_classifier, model_settings, prepare_model
+from failrank.state.predictor import load_version, no_model, pool_root
+from failrank.state.promotion import head_probs, learned_by
+from failrank.state.recipe import Recipe, is_path
 from failrank.store.database import get_setting, put_setting
 from failrank.store.folder import ProjectFolder
 from failrank.store.settings import ModelSettings

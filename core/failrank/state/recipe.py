@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from failrank.errors import FailrankError
-from failrank.jobs.labeled_sets import check_apart
+from failrank.state.labeled_sets import check_apart
 
 PathLike = str | os.PathLike[str]
 LARGEST_INPUT_SIDE = 4096

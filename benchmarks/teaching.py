@@ -7,8 +7,8 @@ from pathlib import Path
 from cifar_project import cifar_project
 
 from failrank import Project
-from failrank.jobs.demo import create_demo
 from failrank.records import no_progress
+from failrank.workflows.ingest.demo import create_demo
 
 SELECTORS = ("failrank", "margin", "badge", "kcenter", "random")
 ROUNDS, LABELS, SEEDS, STEPS = 2, 250, 3, 250

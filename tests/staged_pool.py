@@ -6,8 +6,8 @@ import re
 import numpy as np
 
 from failrank import Project
-from failrank.jobs import creation
-from failrank.jobs.staged import first_slice
+from failrank.workflows.ingest import creation
+from failrank.workflows.ingest.staged import first_slice
 from pools import CLASSES, blind_spot_pool, write_images
 
 SIZE, FIRST = 400, 32

@@ -18,7 +18,7 @@ from failrank.cli import main
 from failrank.generation.framing import Frame
 from failrank.generation.plan import METHODS
 from failrank.generation.transformations import Step, transformed
-from failrank.jobs.stress import running
+from failrank.workflows.stress import running
 
 QUICK = {"seeds": 60, "calls": 2, "transformations": ["fog", "brightness", "contrast"]}
 EXPORTING = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")

@@ -12,9 +12,9 @@ from torch import nn
 from blind_task import CLASSES, SIDE, as_tensor
 from failrank import FailrankError, Project
 from failrank.cli import main
-from failrank.jobs.certify import images as certifying
-from failrank.jobs.certify.results import curve, kept_certificates
 from failrank.store.folder import ProjectFolder
+from failrank.workflows.certify import images as certifying
+from failrank.workflows.certify.results import curve, kept_certificates
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 

@@ -4,8 +4,8 @@ import pytest
 
 from failrank import FailrankError, Project
 from failrank.bundle import ASSETS
-from failrank.jobs.demo import create_demo
 from failrank.records import no_progress
+from failrank.workflows.ingest.demo import create_demo
 
 
 def test_the_assets_fit_in_ten_megabytes():

@@ -6,7 +6,7 @@ import pytest
 from failrank import Answer, Project
 from failrank.ranking.selector import Signals
 from failrank.records import Answers
-from failrank.ui.outbox import store_outbox
+from failrank.workflows.label.outbox import store_outbox
 from failrank.workspace import Workspace
 from pools import CLASSES, blind_spot_pool
 from rankers import answered, ranker

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from failrank import FailrankError, Project
-from failrank.ui import outbox as server_side
+from failrank.workflows.label import outbox as server_side
 from failrank.workspace import Workspace
 
 

@@ -18,14 +18,14 @@ import failrank
 from app_server import wait_until
 from failrank import FailrankError, Project
 from failrank.cli import commands, main
-from failrank.jobs import creation
-from failrank.jobs.staged import control, first_slice, stages
-from failrank.jobs.sync import growing
 from failrank.records import no_progress
 from failrank.state import derived, maps
 from failrank.store.backlog import Run
 from failrank.store.folder import ProjectFolder
 from failrank.store.metadata import stored_metadata
+from failrank.workflows.ingest import creation
+from failrank.workflows.ingest.staged import control, first_slice, stages
+from failrank.workflows.ingest.sync import growing
 from failrank.workspace import Workspace
 from pools import CLASSES, write_images
 from staged_pool import FIRST, SIZE, StagedPool, indexer_id
@@ -211,7 +211,7 @@ def test_new_rows_can_be_ranked_and_have_a_place_on_the_map_when_they_appear(sta
         drop(folder)
 
     if by == "sync":
-        monkeypatch.setattr("failrank.jobs.sync.syncing.get_ready_to_rank", lambda folder, _: look(folder))
+        monkeypatch.setattr("failrank.workflows.ingest.sync.syncing.get_ready_to_rank", lambda folder, _: look(folder))
         project.sync(probs=staged.pool.probs[:1], embeddings=staged.pool.embeddings[:1])
         assert found == [(SIZE + 1, True, True)]
     else:

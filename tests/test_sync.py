@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from blind_task import CLASSES, as_tensor, draw, predictions, save
 from failrank import FailrankError, Project
 from failrank.cli import main
-from failrank.jobs.sync.matching import match_files
 from failrank.models.classifier import Classifier
+from failrank.workflows.ingest.sync.matching import match_files
 from pools import write_images
 
 RGB = list("rgb")

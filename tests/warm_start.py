@@ -22,10 +22,10 @@ import numpy as np
 # Not UMAP, which reads its settings from the environment on import.
 _IMPORTS = (
     "failrank.cli.arguments",
-    "failrank.jobs.retraining.learning_curves",
-    "failrank.jobs.retraining.real_round",
-    "failrank.jobs.stress.running",
-    "failrank.jobs.certify.images",
+    "failrank.workflows.retrain.learning_curves",
+    "failrank.workflows.retrain.real_round",
+    "failrank.workflows.stress.running",
+    "failrank.workflows.certify.images",
     "faiss",
     "pandas",
     "plotly.graph_objects",
@@ -46,7 +46,7 @@ def popen(command, **options):
 
 def fork_jobs(replace=setattr):
     """From here on, this process starts its workers and indexers warm."""
-    for name in ("failrank.jobs.background", "failrank.jobs.staged.control"):
+    for name in ("failrank.jobs.background", "failrank.workflows.ingest.staged.control"):
         replace(import_module(name), "subprocess", SimpleNamespace(**vars(subprocess) | {"Popen": popen}))
 
 

@@ -12,9 +12,9 @@ from failrank.errors import FailrankError
 if TYPE_CHECKING:
     from failrank.devices import use_device
     from failrank.generation.relations import Relation, RelationResult, same_class, transformation, within_mse
-    from failrank.jobs.certify.files import verify
     from failrank.project import Project
     from failrank.records import Answer, Estimate, QueueEntry
+    from failrank.workflows.certify.files import verify
 
 # ONNX Runtime reports to its maker unless this is set before it loads, which a user's model file may do.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -40,7 +40,7 @@ _HOMES = {
     "Project": "project",
     "QueueEntry": "records",
     "use_device": "devices",
-    "verify": "jobs.certify.files",
+    "verify": "workflows.certify.files",
     **dict.fromkeys(
         ("Relation", "RelationResult", "same_class", "transformation", "within_mse"), "generation.relations"
     ),

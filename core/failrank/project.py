@@ -11,19 +11,6 @@ from failrank.errors import FailrankError
 from failrank.evaluation.comparison import Protocol
 from failrank.formats.arrays import read_embeddings, read_probabilities
 from failrank.generation.plan import TRANSFORMATIONS, Generation, Origin
-from failrank.jobs.certify.request import Certification
-from failrank.jobs.certify.results import check_can_certify
-from failrank.jobs.comparing import USUAL_BUDGET, USUAL_PICKS, USUAL_SELECTORS, Request
-from failrank.jobs.creation import create_project
-from failrank.jobs.label_exchange import export_labels, import_labels
-from failrank.jobs.report.building import build_report
-from failrank.jobs.report.document import write_report
-from failrank.jobs.retraining.model_export import export_model
-from failrank.jobs.retraining.simulation_request import USUAL_LABELS, USUAL_ROUNDS, USUAL_TEACHERS, Simulation
-from failrank.jobs.staged.control import index_here, index_in_background, indexing_status, pause
-from failrank.jobs.stress.obstacles import check_can_generate
-from failrank.jobs.sync.syncing import sync_project
-from failrank.jobs.team import team_summary
 from failrank.jobs.terminal import terminal_progress
 from failrank.ranking.registry import SELECTORS, selector_names
 from failrank.ranking.selector import Options
@@ -50,6 +37,19 @@ from failrank.store.label_log import LabelLog
 from failrank.store.metadata import metadata_fields
 from failrank.store.opinions import set_overlap
 from failrank.training.plan import Mode, Training
+from failrank.workflows.certify.request import Certification
+from failrank.workflows.certify.results import check_can_certify
+from failrank.workflows.compare.comparing import USUAL_BUDGET, USUAL_PICKS, USUAL_SELECTORS, Request
+from failrank.workflows.ingest.creation import create_project
+from failrank.workflows.ingest.staged.control import index_here, index_in_background, indexing_status, pause
+from failrank.workflows.ingest.sync.syncing import sync_project
+from failrank.workflows.label.label_exchange import export_labels, import_labels
+from failrank.workflows.label.team import team_summary
+from failrank.workflows.report.building import build_report
+from failrank.workflows.report.document import write_report
+from failrank.workflows.retrain.model_export import export_model
+from failrank.workflows.retrain.request import USUAL_LABELS, USUAL_ROUNDS, USUAL_TEACHERS, Simulation
+from failrank.workflows.stress.obstacles import check_can_generate
 from failrank.workspace import Workspace
 
 
@@ -305,7 +305,7 @@ class Project:
             self._workspace.refresh(),
         )
         check_complete(workspace.folder, "retraining")
-        from failrank.jobs.retraining.real_round import retrain  # Imports torch.
+        from failrank.workflows.retrain.real_round import retrain  # Imports torch.
 
         with terminal_progress() as progress:
             number = retrain(workspace.folder, training, control, progress, module=workspace.module)
@@ -393,7 +393,7 @@ class Project:
         plan = Generation(method, seeds, source, seed, names[0], calls, keep, epsilon, names[1])
         workspace = self._workspace.refresh()
         check_can_generate(workspace.folder, plan, workspace.module)
-        from failrank.jobs.stress.running import generate  # Imports torch.
+        from failrank.workflows.stress.running import generate  # Imports torch.
 
         with terminal_progress() as progress:
             number = generate(workspace.folder, plan, progress, workspace.module)
@@ -442,7 +442,7 @@ class Project:
         request = Certification(items, n, source, seed, norm, versions, epsilon, timeout, noise, confidence)
         workspace = self._workspace.refresh()
         check_can_certify(workspace.folder, request, workspace.module)
-        from failrank.jobs.certify.images import certify  # Imports torch.
+        from failrank.workflows.certify.images import certify  # Imports torch.
 
         with terminal_progress() as progress:
             return certify(workspace.folder, request, progress, workspace.module)
@@ -488,7 +488,7 @@ class Project:
         training = Training(mode, soft_labels, steps, batch, learning_rate, seed, augment)
         request = Simulation(names, file, rounds, labels, seeds, training, Options(seed, k, passes))
         check_complete(workspace.folder, "retraining")
-        from failrank.jobs.retraining.learning_curves import simulate_rounds  # Imports torch.
+        from failrank.workflows.retrain.learning_curves import simulate_rounds  # Imports torch.
 
         with terminal_progress() as progress:
             return simulate_rounds(workspace.folder, request, progress, workspace.module)

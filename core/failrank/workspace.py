@@ -12,9 +12,6 @@ from PIL import Image
 from failrank.generation.plan import Generation
 from failrank.images.decode import ImageFile, UnreadableImage
 from failrank.jobs.background import Job
-from failrank.jobs.certify.request import Certification
-from failrank.jobs.comparing import Request, compare
-from failrank.jobs.retraining.simulation_request import Simulation
 from failrank.jobs.terminal import terminal_progress
 from failrank.ranking.ranker import Ranker, Ranking
 from failrank.ranking.registry import DEFAULT_SELECTOR, selector_named
@@ -43,6 +40,9 @@ from failrank.store.catalog import item_digest
 from failrank.store.folder import ProjectFolder
 from failrank.store.label_log import LabelLog
 from failrank.training.plan import Training
+from failrank.workflows.certify.request import Certification
+from failrank.workflows.compare.comparing import Request, compare
+from failrank.workflows.retrain.request import Simulation
 
 _RANKERS_KEPT = 8
 _OUTLYING_SHARE = 0.2

@@ -4,9 +4,9 @@ from playwright.sync_api import expect
 
 from app_server import choose
 from failrank.bundle import ASSETS
-from failrank.jobs.certify.results import kept_certificates
 from failrank.models.factory import call_factory
 from failrank.store.folder import ProjectFolder
+from failrank.workflows.certify.results import kept_certificates
 
 
 def test_a_demo_image_is_certified_and_its_bracket_shown(tmp_path, start, page):

@@ -7,15 +7,15 @@ from typing import Any, NoReturn
 
 from failrank.cli import certifying, commands, reporting, retraining, stress
 from failrank.generation.plan import METHODS, ORIGINS, TRANSFORMATIONS, Generation
-from failrank.jobs.certify.request import NOISES, NORMS, USUAL_TIMEOUT, Certification
-from failrank.jobs.comparing import USUAL_BUDGET, USUAL_PICKS, USUAL_SELECTORS
-from failrank.jobs.demo import DEFAULT_FOLDER
-from failrank.jobs.label_exchange import FORMATS
-from failrank.jobs.retraining.simulation_request import USUAL_LABELS, USUAL_ROUNDS, USUAL_TEACHERS
 from failrank.ranking.registry import SELECTORS
 from failrank.records import DEFAULT_ENCODER
 from failrank.training.plan import MODES
 from failrank.ui.access import PASSWORD
+from failrank.workflows.certify.request import NOISES, NORMS, USUAL_TIMEOUT, Certification
+from failrank.workflows.compare.comparing import USUAL_BUDGET, USUAL_PICKS, USUAL_SELECTORS
+from failrank.workflows.ingest.demo import DEFAULT_FOLDER
+from failrank.workflows.label.label_exchange import FORMATS
+from failrank.workflows.retrain.request import USUAL_LABELS, USUAL_ROUNDS, USUAL_TEACHERS
 
 _NAMES = ", ".join(SELECTORS)
 # These can run a model or search neighbours, if only to compute a deleted cache again.

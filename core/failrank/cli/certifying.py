@@ -4,9 +4,9 @@ from argparse import Namespace
 
 from failrank.cli.commands import Result
 from failrank.cli.tables import aligned
-from failrank.jobs.certify import files
 from failrank.project import Project
 from failrank.ui import describe_certificates as words
+from failrank.workflows.certify import files
 
 
 def certify(options: Namespace) -> Result:

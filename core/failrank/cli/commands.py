@@ -10,8 +10,6 @@ from failrank.cli.tables import aligned, comparison_text, facts_text
 from failrank.errors import FailrankError
 from failrank.files import atomic_write, back_up
 from failrank.formats.comparison_csv import main_table
-from failrank.jobs.demo import create_demo
-from failrank.jobs.staged.control import resume_if_cut_off
 from failrank.jobs.terminal import terminal_progress
 from failrank.project import Project
 from failrank.ranking.registry import SELECTORS
@@ -19,6 +17,8 @@ from failrank.state.recipe import user_path
 from failrank.store.folder import ProjectFolder
 from failrank.ui.describe import agreement_rows, context_of, counted, indexing_of, labeler_rows, model_of, sync_of
 from failrank.ui.server import choose_port, run_server, set_sign_in
+from failrank.workflows.ingest.demo import create_demo
+from failrank.workflows.ingest.staged.control import resume_if_cut_off
 
 _SET_ASIDE_SHOWN = 10
 

@@ -13,12 +13,7 @@ from typing import Any
 
 from failrank.errors import FailrankError
 from failrank.generation.plan import Generation
-from failrank.jobs import comparing, creation, demo
 from failrank.jobs.background import GRACE_SECONDS, yield_to_labeling
-from failrank.jobs.certify.request import Certification
-from failrank.jobs.report.building import build_report
-from failrank.jobs.retraining.simulation_request import Simulation
-from failrank.jobs.sync.syncing import sync_project
 from failrank.ranking.selector import Options
 from failrank.state import cached_results as kept
 from failrank.state import committee, derived, maps, promotion, recipe
@@ -27,6 +22,12 @@ from failrank.state.model_checks import MODEL_CHECK, inspect_model
 from failrank.state.partial import check_complete
 from failrank.store.folder import ProjectFolder
 from failrank.training.plan import Training
+from failrank.workflows.certify.request import Certification
+from failrank.workflows.compare import comparing
+from failrank.workflows.ingest import creation, demo
+from failrank.workflows.ingest.sync.syncing import sync_project
+from failrank.workflows.report.building import build_report
+from failrank.workflows.retrain.request import Simulation
 
 
 def _run(task: str, arguments: dict[str, Any], report: Callable[..., None]) -> None:
@@ -61,25 +62,25 @@ def _run(task: str, arguments: dict[str, Any], report: Callable[..., None]) -> N
     elif task == "round":
         check_complete(ProjectFolder(path), "retraining")
         progress("Loading PyTorch", 0, 0)
-        from failrank.jobs.retraining.real_round import retrain
+        from failrank.workflows.retrain.real_round import retrain
 
         training = Training(**arguments.pop("training"))
         retrain(ProjectFolder(path), training, progress=progress, watch=lambda curve: report(curve=curve), **arguments)
     elif task == "promote":
         promotion.promote(ProjectFolder(path), arguments["version"], progress)
     elif task == "simulate":
-        from failrank.jobs.retraining.learning_curves import simulate_rounds
+        from failrank.workflows.retrain.learning_curves import simulate_rounds
 
         check_complete(folder := ProjectFolder(path), "retraining")
         comparing.keep_comparison(folder, simulate_rounds(folder, Simulation.from_values(arguments), progress))
     elif task == "generate":
         progress("Loading PyTorch", 0, 0)
-        from failrank.jobs.stress.running import generate
+        from failrank.workflows.stress.running import generate
 
         generate(ProjectFolder(path), Generation(**arguments), progress)
     elif task == "certify":
         progress("Loading PyTorch", 0, 0)
-        from failrank.jobs.certify.images import certify
+        from failrank.workflows.certify.images import certify
 
         certify(ProjectFolder(path), Certification(**arguments), progress)
     elif task == "add_model":

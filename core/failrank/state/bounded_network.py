@@ -10,11 +10,11 @@ from failrank.certification.onnx_graph import OnnxGraph, UnknownOperator
 from failrank.certification.tracing import agrees, trace
 from failrank.errors import FailrankError, cause_of
 from failrank.formats.onnx_model import read_onnx
-from failrank.jobs.certify.request import NO_SOLVERS
 from failrank.models.classifier import Classifier
 from failrank.models.onnx_file import OnnxModule
 from failrank.training import layers
 from failrank.training.loop import seeded
+from failrank.workflows.certify.request import NO_SOLVERS
 
 _MOST_WEIGHTS, _COMPARED = 20_000_000, 8
 _HALVES = {torch.float16, torch.bfloat16}

@@ -5,17 +5,17 @@ from typing import Any
 import streamlit as st
 
 from failrank.errors import FailrankError
-from failrank.jobs.certify.request import MOST_IMAGES, NOISES, Certification
-from failrank.jobs.certify.results import check_can_certify, kept_certificates, no_certifying
-from failrank.jobs.stress.obstacles import no_origin
 from failrank.ranking.registry import DEFAULT_SELECTOR
 from failrank.ui.access import is_shared
 from failrank.ui.certify_results import show_certificates
 from failrank.ui.describe_certificates import NORMS
-from failrank.ui.outbox import collect_outbox
 from failrank.ui.page import ready_session
 from failrank.ui.session import Session
 from failrank.ui.widgets import job_panel, notice, remark, showing_errors
+from failrank.workflows.certify.request import MOST_IMAGES, NOISES, Certification
+from failrank.workflows.certify.results import check_can_certify, kept_certificates, no_certifying
+from failrank.workflows.label.outbox import collect_outbox
+from failrank.workflows.stress.obstacles import no_origin
 
 _CHOICES = {"pool": "Random, from the pool", "holdout": "Random, from the holdout", "named": "Chosen by name"}
 _OFFERED = 200

@@ -6,16 +6,16 @@ import streamlit as st
 
 from failrank.errors import FailrankError
 from failrank.evaluation.comparison import MOST_SEEDS, Protocol
-from failrank.jobs.comparing import USUAL_BUDGET, USUAL_PICKS, USUAL_SELECTORS, Request, kept_comparison
 from failrank.records import is_verdict
 from failrank.state.truth import has_truth
 from failrank.ui.compare_results import show_audit_scores, show_picks, show_replay
 from failrank.ui.describe import comparison_of
-from failrank.ui.outbox import collect_outbox
 from failrank.ui.page import ready_session
 from failrank.ui.selector_options import option_inputs, selector_boxes, truth_file, truth_uploader
 from failrank.ui.session import Session
 from failrank.ui.widgets import job_panel, notice, remark, showing_errors
+from failrank.workflows.compare.comparing import USUAL_BUDGET, USUAL_PICKS, USUAL_SELECTORS, Request, kept_comparison
+from failrank.workflows.label.outbox import collect_outbox
 
 _MODES = {"replay": "Replay against the truth", "audit": "Score on the audit", "picks": "Picks, without truth"}
 _NEXT_STEP = {

@@ -4,11 +4,11 @@ from typing import Any
 
 import streamlit as st
 
-from failrank.jobs.staged.control import index_in_background, indexing_status, pause
 from failrank.store.folder import ProjectFolder
 from failrank.ui.access import is_shared
 from failrank.ui.describe import indexing_of
 from failrank.ui.widgets import notice, remark, showing_errors
+from failrank.workflows.ingest.staged.control import index_in_background, indexing_status, pause
 
 _POLL_SECONDS = 2
 

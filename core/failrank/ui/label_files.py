@@ -13,13 +13,13 @@ from typing import NamedTuple
 import streamlit as st
 
 from failrank.errors import FailrankError
-from failrank.jobs.label_exchange import labeled_image_bytes
 from failrank.project import Project
 from failrank.ui.describe import counted
 from failrank.ui.gallery import undo_button
 from failrank.ui.session import own_log
 from failrank.ui.uploads import uploaded
 from failrank.ui.widgets import notice, showing_errors
+from failrank.workflows.label.label_exchange import labeled_image_bytes
 from failrank.workspace import Workspace
 
 # A download is held in memory.

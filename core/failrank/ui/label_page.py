@@ -4,17 +4,17 @@ import streamlit as st
 
 from failrank.ranking.registry import DEFAULT_SELECTOR
 from failrank.ui.access import is_shared
-from failrank.ui.card import chosen_selector, reply_to
 from failrank.ui.components import mount, state_of
 from failrank.ui.history import show_history
 from failrank.ui.indexing_view import indexing_line
-from failrank.ui.outbox import collect_outbox
 from failrank.ui.page import ready_session
 from failrank.ui.selector_options import option_inputs
 from failrank.ui.session import Session
 from failrank.ui.sign_in import labeler, name_control
 from failrank.ui.team_view import show_team
 from failrank.ui.widgets import job_panel, notice, remark, showing_errors
+from failrank.workflows.label.card import chosen_selector, reply_to
+from failrank.workflows.label.outbox import collect_outbox
 
 
 def show_label_page() -> None:

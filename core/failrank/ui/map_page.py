@@ -13,11 +13,11 @@ from failrank.ui import charts
 from failrank.ui.components import mount, state_of
 from failrank.ui.describe import answer_title, counted
 from failrank.ui.gallery import PAGE_SIZE, labeling_grid, undo_button
-from failrank.ui.outbox import collect_outbox
 from failrank.ui.page import ready_session
 from failrank.ui.pictures import THUMBNAIL, picture
 from failrank.ui.session import MapPick, Region, Session, layout_mark, page_path
 from failrank.ui.widgets import heading, job_panel, notice
+from failrank.workflows.label.outbox import collect_outbox
 from failrank.workspace import Workspace
 
 _TOOLS = {

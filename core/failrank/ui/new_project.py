@@ -7,11 +7,11 @@ import streamlit as st
 
 from failrank.errors import FailrankError
 from failrank.jobs.background import Job
-from failrank.jobs.demo import DEFAULT_FOLDER
 from failrank.records import DEFAULT_ENCODER
 from failrank.state.recipe import LARGEST_INPUT_SIDE, user_path
 from failrank.ui.session import open_project, server
 from failrank.ui.widgets import job_panel
+from failrank.workflows.ingest.demo import DEFAULT_FOLDER
 
 
 def open_created_project() -> None:

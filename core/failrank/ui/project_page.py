@@ -13,10 +13,10 @@ from failrank.ui.label_files import show_label_files
 from failrank.ui.labeled_sets import attach_form
 from failrank.ui.model_view import show_model_view
 from failrank.ui.new_project import open_created_project, show_new_project
-from failrank.ui.outbox import collect_outbox
 from failrank.ui.session import current_session, open_project, page_path
 from failrank.ui.sign_in import labeler
 from failrank.ui.widgets import facts, heading, job_panel, notice, remark, showing_errors
+from failrank.workflows.label.outbox import collect_outbox
 from failrank.workspace import Workspace
 
 _CLASSES_SHOWN = 20

@@ -7,16 +7,16 @@ import streamlit as st
 
 from failrank.formats.report.html import ReportHtml, stylesheet
 from failrank.formats.report.words import group_title
-from failrank.jobs.report.building import report_state
-from failrank.jobs.report.document import report_html
 from failrank.records import is_open
 from failrank.state.cached_results import kept
 from failrank.ui.labeled_sets import attach_form, metadata_form
-from failrank.ui.outbox import collect_outbox
 from failrank.ui.page import ready_session
 from failrank.ui.review_queue import show_review_queue
 from failrank.ui.session import Region, Session, page_path
 from failrank.ui.widgets import heading, job_panel, notice, remark
+from failrank.workflows.label.outbox import collect_outbox
+from failrank.workflows.report.building import report_state
+from failrank.workflows.report.document import report_html
 from failrank.workspace import Workspace
 
 Json = dict[str, Any]

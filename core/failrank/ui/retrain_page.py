@@ -15,7 +15,6 @@ from failrank.ui.charts import STILL
 from failrank.ui.describe import counted
 from failrank.ui.indexing_view import indexing_panel
 from failrank.ui.labeled_sets import attach_form
-from failrank.ui.outbox import collect_outbox
 from failrank.ui.page import ready_session
 from failrank.ui.retrain_charts import training_figure
 from failrank.ui.retrain_results import show_version
@@ -23,6 +22,7 @@ from failrank.ui.retrain_simulation import show_simulation
 from failrank.ui.session import Session, page_path
 from failrank.ui.training_options import training_inputs
 from failrank.ui.widgets import job_panel, notice, remark, showing_errors
+from failrank.workflows.label.outbox import collect_outbox
 from failrank.workspace import Workspace
 
 _ROUNDS, _SELECTORS = "Rounds", "Selectors for retraining"

@@ -11,7 +11,6 @@ import numpy as np
 import streamlit as st
 
 from failrank.images.data_uris import placeholder
-from failrank.jobs.retraining.model_export import export_model, is_hub_model
 from failrank.records import no_progress
 from failrank.state.version_list import same_holdout
 from failrank.store.folder import ProjectFolder
@@ -22,6 +21,7 @@ from failrank.ui.charts import STILL
 from failrank.ui.describe import counted
 from failrank.ui.pictures import THUMBNAIL, file_picture, picture
 from failrank.ui.widgets import Tile, facts, heading, job_panel, notice, remark, table, tiles
+from failrank.workflows.retrain.model_export import export_model, is_hub_model
 from failrank.workspace import Workspace
 
 Json = dict[str, Any]

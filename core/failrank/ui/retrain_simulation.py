@@ -6,14 +6,6 @@ import streamlit as st
 
 from failrank.evaluation.comparison import MOST_SEEDS
 from failrank.formats.comparison_csv import learning_table
-from failrank.jobs.comparing import kept_comparison
-from failrank.jobs.retraining.simulation_request import (
-    MOST_ROUNDS,
-    USUAL_LABELS,
-    USUAL_ROUNDS,
-    USUAL_TEACHERS,
-    Simulation,
-)
 from failrank.ui import describe_rounds as words
 from failrank.ui.charts import STILL
 from failrank.ui.retrain_charts import learning_figure
@@ -21,6 +13,14 @@ from failrank.ui.selector_options import selector_boxes, truth_file, truth_uploa
 from failrank.ui.session import Session
 from failrank.ui.training_options import training_inputs
 from failrank.ui.widgets import csv_downloads, job_panel, notice, remark, showing_errors, table
+from failrank.workflows.compare.comparing import kept_comparison
+from failrank.workflows.retrain.request import (
+    MOST_ROUNDS,
+    USUAL_LABELS,
+    USUAL_ROUNDS,
+    USUAL_TEACHERS,
+    Simulation,
+)
 
 
 def show_simulation(session: Session) -> None:

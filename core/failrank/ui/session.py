@@ -14,14 +14,14 @@ from threadpoolctl import threadpool_limits
 
 from failrank.bundle import APP_ROOT
 from failrank.jobs.background import Job
-from failrank.jobs.staged.control import resume_if_cut_off
 from failrank.ranking.selector import Options
 from failrank.records import Floats, Mask
 from failrank.state.maps import cached_map
 from failrank.store.label_log import LabelLog
 from failrank.training.plan import Training
-from failrank.ui.leases import Leases
 from failrank.ui.sign_in import labeler
+from failrank.workflows.ingest.staged.control import resume_if_cut_off
+from failrank.workflows.label.leases import Leases
 from failrank.workspace import Workspace
 
 

@@ -6,15 +6,15 @@ import streamlit as st
 
 from failrank.generation import plan
 from failrank.generation.plan import Generation
-from failrank.jobs.stress.obstacles import check_can_generate, no_method, no_origin, rivals
 from failrank.state.predictor import no_model
 from failrank.ui import describe_cases as words
 from failrank.ui.access import is_shared
 from failrank.ui.further_models import further_models_panel
-from failrank.ui.outbox import collect_outbox
 from failrank.ui.page import ready_session
 from failrank.ui.stress_results import show_run
 from failrank.ui.widgets import job_panel, notice, remark, showing_errors
+from failrank.workflows.label.outbox import collect_outbox
+from failrank.workflows.stress.obstacles import check_can_generate, no_method, no_origin, rivals
 from failrank.workspace import Workspace
 
 _FIRST_STEP = (

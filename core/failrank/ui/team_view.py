@@ -4,7 +4,6 @@ from typing import Any
 
 import streamlit as st
 
-from failrank.jobs.team import team_summary
 from failrank.records import CODE_OF_ANSWER, Answer
 from failrank.store.opinions import set_overlap
 from failrank.ui.describe import agreement_rows, answer_title, labeler_rows
@@ -13,6 +12,7 @@ from failrank.ui.pictures import LARGE, picture
 from failrank.ui.review_queue import review_choice
 from failrank.ui.session import Session
 from failrank.ui.widgets import Tile, heading, notice, showing_errors, table, tiles
+from failrank.workflows.label.team import team_summary
 
 Json = dict[str, Any]
 

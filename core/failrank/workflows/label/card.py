@@ -13,13 +13,13 @@ import numpy as np
 from failrank.ranking.registry import DEFAULT_SELECTOR, FAMILIES, GOALS, SELECTORS
 from failrank.ranking.selector import top_rows
 from failrank.records import Answers, Floats, Ints, is_failure, is_open, outcome_of
-from failrank.ui.audit_figure import audit_figure
 from failrank.ui.describe import answer_title
-from failrank.ui.leases import HEARTBEAT_SECONDS
-from failrank.ui.offers import make_offer
-from failrank.ui.outbox import store_outbox
 from failrank.ui.pictures import LARGE, THUMBNAIL, picture
 from failrank.ui.session import Session, layout_mark
+from failrank.workflows.label.audit_figure import audit_figure
+from failrank.workflows.label.leases import HEARTBEAT_SECONDS
+from failrank.workflows.label.offers import make_offer
+from failrank.workflows.label.outbox import store_outbox
 from failrank.workspace import Workspace
 
 Json = dict[str, Any]

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from failrank.jobs.retraining.material import Material
 from failrank.records import Ints, Progress
 from failrank.store.cases import Case
 from failrank.training.loop import Lesson
+from failrank.workflows.retrain.training_data import Material
 
 
 def case_lesson(

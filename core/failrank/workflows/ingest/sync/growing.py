@@ -10,7 +10,6 @@ from failrank.formats.arrays import Matrix
 from failrank.formats.names import ItemMatcher
 from failrank.inference.image_sets import ImageFiles
 from failrank.inference.indexing import Index, index_images, unreadable_among
-from failrank.jobs.pool import AlignedMatrix
 from failrank.records import WITH_LABEL, Floats, Progress
 from failrank.state.derived import as_context, load_encoder
 from failrank.state.measuring import ModelRun
@@ -18,6 +17,7 @@ from failrank.state.predictor import load_version, pool_root, runs_model
 from failrank.state.promotion import head_probs, is_scored
 from failrank.store.arrays import ArrayFolder
 from failrank.store.folder import ProjectFolder
+from failrank.workflows.ingest.pool import AlignedMatrix
 
 
 def _computed(folder: ProjectFolder, module: object) -> dict[str, bool]:

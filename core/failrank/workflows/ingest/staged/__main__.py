@@ -8,8 +8,8 @@ from pathlib import Path
 
 from failrank.errors import FailrankError
 from failrank.jobs.background import GRACE_SECONDS, yield_to_labeling
-from failrank.jobs.staged.control import try_indexing
 from failrank.store.folder import ProjectFolder, is_project
+from failrank.workflows.ingest.staged.control import try_indexing
 
 _POLL_SECONDS = 0.25
 

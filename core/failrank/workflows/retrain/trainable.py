@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch import nn
 
-from failrank.jobs.retraining.material import Holdout, Inputs, Material
 from failrank.models.classifier import Classifier, copy_of
 from failrank.records import Ints, Progress
 from failrank.training import layers
 from failrank.training.augment import Augmentation, tolerated
 from failrank.training.loop import Lesson, seeded
 from failrank.training.plan import Training
+from failrank.workflows.retrain.training_data import Holdout, Inputs, Material
 
 
 @dataclass(frozen=True)

@@ -19,9 +19,6 @@ from failrank.generation.spread import evenness
 from failrank.generation.subject import Candidate, Generator, Json, Sources, as_file, has_changed, logits_of
 from failrank.images.decode import read_image
 from failrank.inference.indexing import sample_images
-from failrank.jobs.stress.naturalness import measure_distance
-from failrank.jobs.stress.obstacles import check_can_generate, rivals
-from failrank.jobs.stress.source_images import SourceImages, choose_sources, labeled_origin, open_bank
 from failrank.models.classifier import Classifier
 from failrank.records import Ints, Progress
 from failrank.state.committee import load_voter
@@ -32,6 +29,9 @@ from failrank.store.folder import ProjectFolder
 from failrank.training import layers
 from failrank.training.loop import seeded
 from failrank.training.obstacles import no_gradients
+from failrank.workflows.stress.naturalness import measure_distance
+from failrank.workflows.stress.obstacles import check_can_generate, rivals
+from failrank.workflows.stress.source_images import SourceImages, choose_sources, labeled_origin, open_bank
 
 # Sources at once, by whether inputs are large. A few batches give a progress bar something to show.
 _BATCHES = {False: (25, 200), True: (2, 8)}

@@ -7,11 +7,11 @@ import numpy as np
 from torch import nn
 
 from failrank.generation.robustness import relative_distances
-from failrank.jobs.retraining.material import Material
 from failrank.models.classifier import Classifier
 from failrank.records import Progress
 from failrank.training.loop import seeded
 from failrank.training.obstacles import no_gradients
+from failrank.workflows.retrain.training_data import Material
 
 # By whether inputs are large: the images, and how many go at once.
 _SIZES = {False: (100, 100), True: (16, 4)}

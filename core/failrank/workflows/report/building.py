@@ -10,8 +10,6 @@ import numpy as np
 from failrank.evaluation import slices
 from failrank.evaluation.breakdown import Breakdown
 from failrank.evaluation.label_review import doubted_labels
-from failrank.jobs.report.groups import Suspicion, describe_groups
-from failrank.jobs.report.overlap import shared_images
 from failrank.ranking.selector import Options
 from failrank.ranking.true_class import FailRank
 from failrank.records import BAD_IMAGE, SKIPPED, Answers, Ints, Progress, is_failure, is_verdict
@@ -21,6 +19,8 @@ from failrank.state.partial import partial_notes
 from failrank.store.folder import ProjectFolder
 from failrank.store.label_log import LabelLog
 from failrank.store.metadata import stored_metadata
+from failrank.workflows.report.groups import Suspicion, describe_groups
+from failrank.workflows.report.overlap import shared_images
 
 Json = dict[str, Any]
 

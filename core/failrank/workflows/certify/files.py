@@ -12,9 +12,9 @@ import numpy as np
 from failrank.errors import FailrankError, cause_of
 from failrank.formats.properties import Box, Property, Verdict
 from failrank.formats.vnnlib import read_property
-from failrank.jobs.certify.request import NO_SOLVERS, USUAL_TIMEOUT, check_seconds
 from failrank.records import Floats
 from failrank.state.recipe import PathLike, user_path
+from failrank.workflows.certify.request import NO_SOLVERS, USUAL_TIMEOUT, check_seconds
 
 _TYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64}
 _LARGEST_INPUT, _COMPARED = 1e18, 20

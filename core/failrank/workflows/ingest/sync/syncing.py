@@ -11,9 +11,6 @@ from failrank.errors import FailrankError
 from failrank.formats.arrays import Matrix
 from failrank.images.scan import list_images
 from failrank.inference.indexing import file_digests, unreadable_among
-from failrank.jobs.staged.control import try_indexing
-from failrank.jobs.sync.growing import Growth, check_given
-from failrank.jobs.sync.matching import match_files
 from failrank.records import Progress
 from failrank.sources.listing import Listing
 from failrank.sources.opening import open_source
@@ -28,6 +25,9 @@ from failrank.store.drafts import alone
 from failrank.store.folder import ProjectFolder, retired_name
 from failrank.store.label_log import LabelLog
 from failrank.store.metadata import store_source_metadata
+from failrank.workflows.ingest.staged.control import try_indexing
+from failrank.workflows.ingest.sync.growing import Growth, check_given
+from failrank.workflows.ingest.sync.matching import match_files
 
 _WAITING = "not computed yet; run `failrank sync` again"
 

@@ -13,10 +13,6 @@ from failrank.errors import FailrankError
 from failrank.evaluation.gain import mean_loss, standing
 from failrank.evaluation.metrics import band
 from failrank.evaluation.replay import replay
-from failrank.jobs.retraining.lessons import plan_lessons
-from failrank.jobs.retraining.material import Material
-from failrank.jobs.retraining.rounds import train_round
-from failrank.jobs.retraining.simulation_request import Simulation
 from failrank.models.classifier import Classifier
 from failrank.ranking.ranker import Ranker
 from failrank.ranking.registry import costly_needs, selector_named
@@ -29,6 +25,10 @@ from failrank.state.predictor import check_can_retrain, load_version
 from failrank.state.promotion import unmemorised
 from failrank.state.truth import load_truth
 from failrank.store.folder import ProjectFolder
+from failrank.workflows.retrain.data_mix import plan_lessons
+from failrank.workflows.retrain.request import Simulation
+from failrank.workflows.retrain.rounds import train_round
+from failrank.workflows.retrain.training_data import Material
 
 Json = dict[str, Any]
 

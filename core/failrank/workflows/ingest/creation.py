@@ -16,11 +16,6 @@ from failrank.errors import FailrankError
 from failrank.formats.labels.reading import has_hunted_rows
 from failrank.inference.indexing import Index, index_images, sample_images, unreadable_among
 from failrank.inference.ray_connection import check_cluster
-from failrank.jobs.class_names import ClassNames
-from failrank.jobs.draft_sources import DraftSources
-from failrank.jobs.pool import Pool
-from failrank.jobs.staged.control import index_in_background, owner_of
-from failrank.jobs.staged.first_slice import in_random_order, index_first_slice
 from failrank.records import DEFAULT_ENCODER, UNANSWERED, Floats, Progress
 from failrank.state.cached_results import keep
 from failrank.state.derived import get_ready_to_rank
@@ -35,6 +30,11 @@ from failrank.store.folder import ProjectFolder, write_catalog
 from failrank.store.label_log import LabelLog
 from failrank.store.metadata import store_metadata, store_source_metadata
 from failrank.store.settings import ContextKind, Location, Settings
+from failrank.workflows.ingest.class_names import ClassNames
+from failrank.workflows.ingest.draft_sources import DraftSources
+from failrank.workflows.ingest.pool import Pool
+from failrank.workflows.ingest.staged.control import index_in_background, owner_of
+from failrank.workflows.ingest.staged.first_slice import in_random_order, index_first_slice
 
 if TYPE_CHECKING:
     from failrank.models.encoder import Encoder

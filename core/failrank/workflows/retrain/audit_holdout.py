@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from failrank.jobs.retraining.material import Material
 from failrank.ranking.selector import Signals
 from failrank.records import Mask, Progress, is_open, is_verdict
 from failrank.state.auditing import Survey
+from failrank.workflows.retrain.training_data import Material
 
 
 def set_audit_aside(

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from failrank.errors import FailrankError
-from failrank.jobs.certify.request import Certification
-from failrank.jobs.stress.obstacles import no_origin
 from failrank.state.cached_results import keep, kept
 from failrank.state.predictor import no_model, not_in_model
 from failrank.store.folder import ProjectFolder
+from failrank.workflows.certify.request import Certification
+from failrank.workflows.stress.obstacles import no_origin
 
 Json = dict[str, Any]
 

@@ -16,12 +16,12 @@ from failrank.devices import VARIABLE
 from failrank.errors import FailrankError, cause_of
 from failrank.inference.ray_connection import check_cluster
 from failrank.jobs.background import GRACE_SECONDS, worker_environment
-from failrank.jobs.staged.stages import Indexer, Paused
 from failrank.records import Progress
 from failrank.state.recipe import cluster_named
 from failrank.store.backlog import Run
 from failrank.store.folder import ProjectFolder
 from failrank.store.label_log import login_name
+from failrank.workflows.ingest.staged.stages import Indexer, Paused
 
 _POLL_SECONDS = 0.05
 _FOLLOW_SECONDS = 0.3

@@ -10,11 +10,6 @@ import numpy as np
 from torch import nn
 
 from failrank.evaluation.gain import accuracy, class_changes, mean_loss, paired_gain
-from failrank.jobs.retraining.audit_holdout import set_audit_aside
-from failrank.jobs.retraining.lessons import Syllabus, plan_lessons
-from failrank.jobs.retraining.material import Holdout, Material
-from failrank.jobs.retraining.robustness import measure_robustness
-from failrank.jobs.retraining.rounds import train_round
 from failrank.models.classifier import Classifier
 from failrank.models.weights import weights_as_bytes
 from failrank.records import SKIPPED, UNANSWERED, UNUSED, Curve, Floats, Ints, Progress
@@ -29,6 +24,11 @@ from failrank.store.folder import ProjectFolder
 from failrank.store.label_log import LabelLog
 from failrank.store.versions import HoldoutPredictions
 from failrank.training.plan import Training
+from failrank.workflows.retrain.audit_holdout import set_audit_aside
+from failrank.workflows.retrain.data_mix import Syllabus, plan_lessons
+from failrank.workflows.retrain.robustness import measure_robustness
+from failrank.workflows.retrain.rounds import train_round
+from failrank.workflows.retrain.training_data import Holdout, Material
 
 Json = dict[str, Any]
 # A model's classes for the holdout, and its figures.

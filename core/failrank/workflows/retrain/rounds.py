@@ -8,14 +8,14 @@ from torch import nn
 
 from failrank.errors import FailrankError, cause_of
 from failrank.evaluation.gain import accuracy, mean_loss
-from failrank.jobs.retraining.lessons import Syllabus
-from failrank.jobs.retraining.material import Holdout, Material
-from failrank.jobs.retraining.students import Student, head_student, model_student
 from failrank.models.classifier import Classifier
 from failrank.records import Curve, Progress, no_progress
 from failrank.training.augment import augmented
 from failrank.training.loop import batches, learning, optimise, seeded
 from failrank.training.plan import Training
+from failrank.workflows.retrain.data_mix import Syllabus
+from failrank.workflows.retrain.trainable import Student, head_student, model_student
+from failrank.workflows.retrain.training_data import Holdout, Material
 
 _LOSS_POINTS, _HOLDOUT_POINTS = 50, 10
 # How many holdout images the live curve follows, for small inputs and for large ones.

@@ -7,14 +7,14 @@ import numpy as np
 
 from failrank.errors import FailrankError
 from failrank.inference.image_sets import ImageBank
-from failrank.jobs.retraining.case_lesson import case_lesson
-from failrank.jobs.retraining.material import Material
 from failrank.ranking.selector import Options, Signals
 from failrank.ranking.true_class import FailRank
 from failrank.records import UNANSWERED, UNUSED, WITH_LABEL, WITHOUT_LABEL, Ints, Progress, is_open, is_verdict
 from failrank.store.cases import Case
 from failrank.training.loop import Lesson
 from failrank.training.plan import Training, case_draws, replay_repeats, share_draws
+from failrank.workflows.retrain.case_examples import case_lesson
+from failrank.workflows.retrain.training_data import Material
 
 # A frozen model runs once on each image, and more than this many teach its last layer little more.
 _MOST_FOR_LAST_LAYER = {False: 20_000, True: 4000}

@@ -23,9 +23,6 @@ from failrank.certification.verifier import verify
 from failrank.errors import FailrankError
 from failrank.generation.subject import LEAST_LEAD, has_changed, logits_of
 from failrank.inference.indexing import Index, tensor_batches
-from failrank.jobs.certify.request import Certification
-from failrank.jobs.certify.results import certificates_folder, check_can_certify, curve, keep_certificates, versions_of
-from failrank.jobs.stress.source_images import labeled_origin
 from failrank.models.classifier import Classifier
 from failrank.records import NONE_OF_THESE, Floats, Ints, Progress, no_progress
 from failrank.state.bounded_network import network_of
@@ -34,6 +31,15 @@ from failrank.state.predictor import load_version
 from failrank.store.catalog import item_digest
 from failrank.store.draft_folders import draft_folder
 from failrank.store.folder import ProjectFolder
+from failrank.workflows.certify.request import Certification
+from failrank.workflows.certify.results import (
+    certificates_folder,
+    check_can_certify,
+    curve,
+    keep_certificates,
+    versions_of,
+)
+from failrank.workflows.stress.source_images import labeled_origin
 
 Json = dict[str, Any]
 

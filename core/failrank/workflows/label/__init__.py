@@ -1,0 +1,1 @@
+"""Who is offered which image, and how answers come in and go out."""

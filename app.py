@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from failrank.ui.session import page_path
+from failrank.ui.shell.session import page_path
 
 # No page icons: Streamlit would fetch them from the internet.
 st.navigation(

@@ -1,7 +1,7 @@
 """The Compare page."""
 
-from failrank.ui.compare_page import show_compare_page
-from failrank.ui.page import page
+from failrank.ui.compare.page import show_compare_page
+from failrank.ui.shell.page import page
 
 with page("Compare"):
     show_compare_page()

@@ -1,7 +1,7 @@
 """The Report page."""
 
-from failrank.ui.page import page
-from failrank.ui.report_page import show_report_page
+from failrank.ui.report.page import show_report_page
+from failrank.ui.shell.page import page
 
 with page("Report"):
     show_report_page()

@@ -1,7 +1,7 @@
 """The Retrain page."""
 
-from failrank.ui.page import page
-from failrank.ui.retrain_page import show_retrain_page
+from failrank.ui.retrain.page import show_retrain_page
+from failrank.ui.shell.page import page
 
 with page("Retrain"):
     show_retrain_page()

@@ -1,7 +1,7 @@
 """The Stress page."""
 
-from failrank.ui.page import page
-from failrank.ui.stress_page import show_stress_page
+from failrank.ui.shell.page import page
+from failrank.ui.stress.page import show_stress_page
 
 with page("Stress"):
     show_stress_page()

@@ -11,7 +11,7 @@ import pytest
 from failrank import Project
 from failrank.bundle import APP_ROOT
 from failrank.cli import main
-from failrank.ui.server import OPTIONS, choose_port
+from failrank.ui.shell.server import OPTIONS, choose_port
 
 
 @pytest.fixture

@@ -4,12 +4,12 @@ import pytest
 from streamlit.testing.v1 import AppTest
 
 from failrank import Answer, Project
-from failrank.ui import label_files
+from failrank.ui.project import label_files
 
 
 def page(path):
     from failrank import Project
-    from failrank.ui.label_files import show_label_files
+    from failrank.ui.project.label_files import show_label_files
 
     project = Project.open(path)
     show_label_files(project, project._workspace)

@@ -83,7 +83,7 @@ def test_an_order_is_found_with_one_label_a_class():
 def test_the_quick_check_leaves_torch_alone(project, pool):
     project.label(pool.true_labels(range(50)))
     script = (
-        "import pathlib, sys; from failrank.ui.model_view import Workspace, model_warnings;"
+        "import pathlib, sys; from failrank.ui.project.model_view import Workspace, model_warnings;"
         "w = Workspace(pathlib.Path(sys.argv[1]));"
         "print(model_warnings(w.folder, w.log.answers().codes), 'torch' in sys.modules)"
     )
@@ -133,7 +133,7 @@ def test_class_folders_expose_bgr_or_an_order(task_original):
 
 
 def show(path):
-    from failrank.ui.model_view import Workspace, show_model_view
+    from failrank.ui.project.model_view import Workspace, show_model_view
 
     show_model_view(Workspace(path))
 

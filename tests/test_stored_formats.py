@@ -9,7 +9,7 @@ import pytest
 
 from failrank import Answer, Project
 from failrank.store.database import FORMAT_VERSION
-from failrank.ui.describe_rounds import round_facts
+from failrank.wording.rounds import round_facts
 
 
 def schema(project):

@@ -11,7 +11,7 @@ from failrank import FailrankError, Project
 from failrank.cli import main
 from failrank.records import SKIPPED
 from failrank.store.opinions import wanting_opinion
-from failrank.ui import access
+from failrank.ui.shell import access
 from failrank.workflows.label import leases
 from failrank.workflows.label.outbox import store_outbox
 

@@ -10,7 +10,7 @@ from failrank.generation.plan import METHODS, ORIGINS, TRANSFORMATIONS, Generati
 from failrank.ranking.registry import SELECTORS
 from failrank.records import DEFAULT_ENCODER
 from failrank.training.plan import MODES
-from failrank.ui.access import PASSWORD
+from failrank.ui.shell.access import PASSWORD
 from failrank.workflows.certify.request import NOISES, NORMS, USUAL_TIMEOUT, Certification
 from failrank.workflows.compare.comparing import USUAL_BUDGET, USUAL_PICKS, USUAL_SELECTORS
 from failrank.workflows.ingest.demo import DEFAULT_FOLDER

@@ -5,7 +5,7 @@ from argparse import Namespace
 from failrank.cli.commands import Result
 from failrank.cli.tables import aligned
 from failrank.project import Project
-from failrank.ui import describe_certificates as words
+from failrank.wording import certificates as words
 from failrank.workflows.certify import files
 
 

@@ -15,8 +15,8 @@ from failrank.project import Project
 from failrank.ranking.registry import SELECTORS
 from failrank.state.recipe import user_path
 from failrank.store.folder import ProjectFolder
-from failrank.ui.describe import agreement_rows, context_of, counted, indexing_of, labeler_rows, model_of, sync_of
-from failrank.ui.server import choose_port, run_server, set_sign_in
+from failrank.ui.shell.server import choose_port, run_server, set_sign_in
+from failrank.wording.project import agreement_rows, context_of, counted, indexing_of, labeler_rows, model_of, sync_of
 from failrank.workflows.ingest.demo import create_demo
 from failrank.workflows.ingest.staged.control import resume_if_cut_off
 

@@ -8,7 +8,7 @@ from failrank.cli.commands import Result, model_description
 from failrank.cli.tables import aligned, facts_text
 from failrank.errors import FailrankError
 from failrank.project import Project
-from failrank.ui import describe_rounds as words
+from failrank.wording import rounds as words
 
 
 def _training(options: Namespace) -> dict[str, Any]:

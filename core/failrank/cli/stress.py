@@ -7,8 +7,8 @@ from failrank.cli.commands import Result
 from failrank.cli.tables import aligned
 from failrank.errors import FailrankError
 from failrank.project import Project
-from failrank.ui import describe_cases as words
-from failrank.ui.describe import counted
+from failrank.wording import cases as words
+from failrank.wording.project import counted
 
 _LISTED = 40
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from failrank.ui.describe import FIGURES, audit_score_rows, comparison_of
+from failrank.wording.project import FIGURES, audit_score_rows, comparison_of
 
 
 def comparison_text(result: Mapping[str, Any]) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 from failrank.formats.report.words import percent, unfound_text
 from failrank.records import Ints
 from failrank.state.auditing import Survey
-from failrank.ui.describe import counted
+from failrank.wording.project import counted
 
 _REACHES = (1, 2, 3, 5, 10)
 

@@ -13,9 +13,9 @@ import numpy as np
 from failrank.ranking.registry import DEFAULT_SELECTOR, FAMILIES, GOALS, SELECTORS
 from failrank.ranking.selector import top_rows
 from failrank.records import Answers, Floats, Ints, is_failure, is_open, outcome_of
-from failrank.ui.describe import answer_title
-from failrank.ui.pictures import LARGE, THUMBNAIL, picture
-from failrank.ui.session import Session, layout_mark
+from failrank.ui.shell.pictures import LARGE, THUMBNAIL, picture
+from failrank.ui.shell.session import Session, layout_mark
+from failrank.wording.project import answer_title
 from failrank.workflows.label.audit_figure import audit_figure
 from failrank.workflows.label.leases import HEARTBEAT_SECONDS
 from failrank.workflows.label.offers import make_offer

@@ -13,7 +13,7 @@ from failrank.ranking.ranker import Ranking
 from failrank.records import UNANSWERED, Ints, Mask, is_open
 from failrank.state.auditing import Survey
 from failrank.store.opinions import wanting_opinion
-from failrank.ui.session import Session, server
+from failrank.ui.shell.session import Session, server
 
 _QUEUE_LENGTH, _AUDIT_LENGTH = 24, 8
 # Small audits, so that each is stratified by a ranker that has learned more than the last one's.

@@ -9,10 +9,10 @@ import streamlit as st
 from failrank.errors import FailrankError
 from failrank.records import CODE_OF_ANSWER
 from failrank.store.label_log import LabelLog, key_press_token
-from failrank.ui.access import uses_oidc
-from failrank.ui.components import mount, state_of
-from failrank.ui.session import own_log
-from failrank.ui.widgets import notice
+from failrank.ui.shell.access import uses_oidc
+from failrank.ui.shell.components import mount, state_of
+from failrank.ui.shell.session import own_log
+from failrank.ui.shell.widgets import notice
 from failrank.workspace import Workspace
 
 _CODE_OF_WORD = {answer.value: code for answer, code in CODE_OF_ANSWER.items()}

@@ -1,0 +1,87 @@
+"""A finished comparison, on the page."""
+
+import math
+from typing import Any
+
+import numpy as np
+import streamlit as st
+
+from failrank.formats.comparison_csv import curves_table, main_table, overlap_table
+from failrank.ui.compare import charts as compare_charts
+from failrank.ui.shell.charts import STILL
+from failrank.ui.shell.pictures import THUMBNAIL, picture
+from failrank.ui.shell.widgets import Tile, csv_downloads, heading, job_panel, notice, table, tiles
+from failrank.wording.project import FIGURES, audit_score_rows
+from failrank.workspace import Workspace
+
+Json = dict[str, Any]
+
+_SIDE_BY_SIDE = 4
+_THUMBNAILS = 12
+
+
+def show_replay(result: Json) -> None:
+    chart, figures = st.columns(2, gap="medium")
+    with chart:
+        heading("Failures found against labels spent")
+        st.plotly_chart(compare_charts.curves_figure(result), config=STILL)
+        st.caption("A band runs from the worst seed to the best. Click the legend to hide a line.")
+    with figures:
+        heading("Figures")
+        best_first = sorted(result["selectors"], key=lambda entry: -entry["failures"])
+        columns = {
+            key: st.column_config.NumberColumn(title, help=meaning, format=f"%.{decimals}f")
+            for key, (title, decimals, meaning) in FIGURES.items()
+        }
+        rows = [{"Selector": entry["selector"], **{key: entry[key] for key in FIGURES}} for entry in best_first]
+        st.dataframe(rows, hide_index=True, column_config=columns)
+        st.caption("Hover over a column's title for its meaning. Higher is better, but for seconds.")
+        csv_downloads({"figures.csv": main_table(result), "curves.csv": curves_table(result)})
+    heading("Scores of right and wrong predictions")
+    st.caption("An image counts with its score when it was offered, or else at the end. The less overlap, the better.")
+    st.plotly_chart(compare_charts.histograms_figure(result, _SIDE_BY_SIDE), config=STILL)
+
+
+def show_audit_scores(result: Json) -> None:
+    chart, figures = st.columns(2, gap="medium")
+    with chart:
+        heading("Failures found against images labeled")
+        st.plotly_chart(compare_charts.audit_figure(result), config=STILL)
+    with figures:
+        heading("Figures")
+        table(audit_score_rows(result))
+        st.caption(f"APFD: {FIGURES['apfd'][2]} Top tenth: the share of all failures in the first tenth of the order.")
+        csv_downloads({"figures.csv": main_table(result)})
+
+
+def show_picks(workspace: Workspace, result: Json) -> None:
+    entries = result["selectors"]
+    if result["budget"] == 0:
+        notice("Every image has an answer, so there is nothing left to pick.")
+        return
+    csv_downloads({"picks.csv": main_table(result), "overlap.csv": overlap_table(result)})
+    method, positions = workspace.any_map()
+    if positions is None:
+        st.write("The picks show on the map once it is computed.")
+        job_panel(workspace.map_job(method), restart=lambda: workspace.map_job(method, restart=True))
+    pages = math.ceil(result["budget"] / _THUMBNAILS)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        heading("Picks, best first")
+        page = st.pagination(pages, key=f"picks-page-{pages}") if pages > 1 else 1
+    for start in range(0, len(entries), _SIDE_BY_SIDE):
+        for column, entry in zip(st.columns(_SIDE_BY_SIDE), entries[start : start + _SIDE_BY_SIDE], strict=False):
+            with column:
+                st.markdown(f"**{entry['selector']}**")
+                if positions is not None:
+                    rows = np.array([workspace.folder.row_of[pick["item"]] for pick in entry["picks"]])
+                    figure = compare_charts.picks_figure(positions, rows)
+                    st.plotly_chart(figure, config={"staticPlot": True}, key=f"picks-map-{entry['selector']}")
+                _thumbnails(workspace, entry["picks"][(page - 1) * _THUMBNAILS : page * _THUMBNAILS])
+    if len(entries) > 1:
+        heading("Picks in common")
+        st.plotly_chart(compare_charts.overlap_figure(result), config=STILL, width=300 + 55 * len(entries))
+
+
+def _thumbnails(workspace: Workspace, picks: list[Json]) -> None:
+    sources = (picture(workspace, workspace.folder.row_of[pick["item"]], THUMBNAIL) for pick in picks)
+    tiles([Tile(pick["item"], src, "", pick["predicted"]) for pick, src in zip(picks, sources, strict=True)], columns=4)

@@ -1,0 +1,66 @@
+"""The team: who has labeled what, how well they agree, and the conflicts to settle."""
+
+from typing import Any
+
+import streamlit as st
+
+from failrank.records import CODE_OF_ANSWER, Answer
+from failrank.store.opinions import set_overlap
+from failrank.ui.report.review_queue import review_choice
+from failrank.ui.shell.gallery import undo_button
+from failrank.ui.shell.pictures import LARGE, picture
+from failrank.ui.shell.session import Session
+from failrank.ui.shell.widgets import Tile, heading, notice, showing_errors, table, tiles
+from failrank.wording.project import agreement_rows, answer_title, labeler_rows
+from failrank.workflows.label.team import team_summary
+
+Json = dict[str, Any]
+
+_SHOWN = 6
+
+
+def show_team(session: Session) -> None:
+    database, team = session.workspace.folder.database, team_summary(session.workspace.folder, session.log)
+
+    def store_overlap() -> None:
+        with showing_errors():
+            set_overlap(database, st.session_state["overlap"] / 100)
+
+    st.session_state["overlap"] = round(100 * team["overlap"])
+    about = "These go to a second labeler too, who does not see the first answer. It holds for everyone."
+    title = "Images that get a second opinion, in percent"
+    st.number_input(title, 0, 100, step=5, key="overlap", help=about, on_change=store_overlap, width=330)
+    people, agreement = st.columns([2, 3], gap="large")
+    with people:
+        heading("Labelers")
+        if team["labelers"]:
+            table(labeler_rows(team))
+        else:
+            notice("No labels yet. Each person gives a name under Labeler, then labels in the queue.")
+    with agreement:
+        heading("Agreement")
+        if team["agreement"]:
+            table(agreement_rows(team))
+            st.caption("Kappa is the agreement beyond chance. Queued images are hard, so expect less than on others.")
+        else:
+            notice(
+                "No image has two answers yet. That takes a share above zero, and two labelers with their own names."
+            )
+    if team["agreement"]:
+        heading(f"Conflicts: {len(team['conflicts']):,}")
+        _conflicts(session, team["conflicts"])
+
+
+def _conflicts(session: Session, conflicts: list[Json]) -> None:
+    if not conflicts:
+        notice("Every conflict is settled.", "success")
+    workspace = session.workspace
+    classes = workspace.classes
+    for column, conflict in zip(st.columns(_SHOWN), conflicts, strict=False):
+        row, answers = workspace.folder.row_of[conflict["item"]], conflict["answers"]
+        codes = [classes.index(a["label"]) if a["label"] else CODE_OF_ANSWER[Answer(a["answer"])] for a in answers]
+        first, second = (f"{answer_title(c, classes)} ({a['annotator']})" for c, a in zip(codes, answers, strict=True))
+        with column:
+            tiles([Tile(conflict["item"], picture(workspace, row, LARGE // 2), f"Label: {first}", f"Or: {second}")], 1)
+            review_choice(workspace, row, "Settle as", f"conflict-{row}", codes)
+    undo_button(workspace)

@@ -1,0 +1,104 @@
+"""Making a project from the browser, as a background job."""
+
+from pathlib import Path
+from typing import Any
+
+import streamlit as st
+
+from failrank.errors import FailrankError
+from failrank.jobs.background import Job
+from failrank.records import DEFAULT_ENCODER
+from failrank.state.recipe import LARGEST_INPUT_SIDE, user_path
+from failrank.ui.shell.session import open_project, server
+from failrank.ui.shell.widgets import job_panel
+from failrank.workflows.ingest.demo import DEFAULT_FOLDER
+
+
+def open_created_project() -> None:
+    job = server().creation
+    if job is not None and job.status.state == "done":
+        server().creation = None
+        open_project(Path(job.arguments["path"]))
+
+
+def show_new_project() -> None:
+    job = server().creation
+    _form(busy=job is not None and job.status.active)
+    if job is not None:
+        state = job.status.state
+        if state == "done":
+            st.rerun()
+        with st.container():
+            job_panel(job)
+        if state in ("failed", "cancelled"):
+            server().creation = None  # Said once; the form still holds what was typed.
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.caption(
+            "No data at hand? The demo has 5,000 Fashion-MNIST images and a model with a blind spot.",
+            width="content",
+        )
+        if st.button("Open the demo", disabled=server().creation is not None):
+            _start("demo", DEFAULT_FOLDER)
+
+
+def _form(busy: bool) -> None:
+    with st.form("new", border=False, enter_to_submit=False):
+        left, middle, right = st.columns(3, gap="large")
+        with left:
+            st.markdown("**Where**")
+            folder = st.text_input("New project folder", placeholder="my-project")
+            fields: dict[str, Any] = {
+                "images": st.text_input(
+                    "Image folder",
+                    placeholder="photos/unlabeled",
+                    help="Or an archive, a manifest, or a Parquet or NumPy file.",
+                ),
+                "classes": st.text_input(
+                    "Class names file",
+                    placeholder="classes.txt",
+                    help="One name a line, in the model's order. A Hugging Face model brings its own.",
+                ),
+            }
+        with middle:
+            st.markdown("**Predictions**: a model, or its saved output")
+            fields["model"] = st.text_input("Model", placeholder="microsoft/resnet-50 or model.py:load")
+            fields["probs"] = st.text_input(
+                "Or probabilities file",
+                placeholder="probs.npy",
+                help="One row an image, in sorted order of path.",
+            )
+        with right:
+            st.markdown("**Context**: what finds look-alike images")
+            fields["encoder"] = st.text_input(
+                "Encoder",
+                placeholder=DEFAULT_ENCODER,
+                help="A Hugging Face name, or none for the model's own features.",
+            )
+            fields["embeddings"] = st.text_input("Or embeddings file", placeholder="embeddings.npy")
+        with st.expander("Preprocessing and labeled sets"):
+            fields |= _further_fields()
+        submitted = st.form_submit_button("Create the project", type="primary", disabled=busy)
+    if submitted:
+        if not folder.strip():
+            raise FailrankError("Give a folder for the new project.")
+        given = {name: value.strip() if isinstance(value, str) else value for name, value in fields.items()}
+        _start("create", folder.strip(), background=True, **{name: value for name, value in given.items() if value})
+
+
+def _further_fields() -> dict[str, Any]:
+    left, middle, right = st.columns(3, gap="large")
+    return {
+        "size": left.number_input("Input size in pixels", 1, LARGEST_INPUT_SIDE, None, placeholder="Automatic"),
+        "mean": middle.text_input("Mean", placeholder="0.485 0.456 0.406"),
+        "std": right.text_input("Standard deviation", placeholder="0.229 0.224 0.225"),
+        "train": left.text_input("Training set folder", help="One sub-folder for each class."),
+        "holdout": middle.text_input("Holdout folder", help="One sub-folder for each class."),
+        "truth": right.text_input("True labels file", help="A CSV file, kept for simulation only."),
+        "weights": middle.text_input("Weights file", help="Your own weights for the model, if it needs any."),
+        "metadata": left.text_input("Metadata file", help="A CSV file of items, whose columns the report slices by."),
+    }
+
+
+def _start(task: str, folder: str, **recipe: Any) -> None:
+    server().creation = Job(task, path=str(user_path(folder).absolute()), **recipe)
+    st.rerun()

@@ -1,0 +1,162 @@
+"""One model version on the page: its verdict, what can be done with it, and the proof."""
+
+import math
+import shutil
+import tempfile
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import streamlit as st
+
+from failrank.images.data_uris import placeholder
+from failrank.records import no_progress
+from failrank.state.version_list import same_holdout
+from failrank.store.folder import ProjectFolder
+from failrank.training.plan import Training
+from failrank.ui.retrain import charts
+from failrank.ui.shell.charts import STILL
+from failrank.ui.shell.pictures import THUMBNAIL, file_picture, picture
+from failrank.ui.shell.widgets import Tile, facts, heading, job_panel, notice, remark, table, tiles
+from failrank.wording import rounds as words
+from failrank.wording.project import counted
+from failrank.workflows.retrain.model_export import export_model, is_hub_model
+from failrank.workspace import Workspace
+
+Json = dict[str, Any]
+
+_GALLERY_PAGE = 18
+_TONES: dict[str, Literal["success", "warning", "info"]] = {"better": "success", "worse": "warning"}
+_CONTROL = "The same training without the new labels, since more training alone can move accuracy."
+
+
+def show_version(workspace: Workspace, records: list[Json]) -> None:
+    by_number = {record["version"]: record for record in reversed(records)}
+    # A finished control shows the round that it belongs to.
+    newest = max(by_number)
+    first = next((n for n, r in by_number.items() if (r["against_control"] or {}).get("version") == newest), newest)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        number = st.selectbox(
+            "Version",
+            list(by_number),
+            list(by_number).index(first),
+            lambda number: words.version_title(by_number[number]),
+            key=f"version-{workspace.folder.identity}-{newest}",
+            label_visibility="collapsed",
+            width=280,
+        )
+        _actions(workspace, record := by_number[number])
+    with st.container():
+        if job := workspace.unfinished("promote"):
+            job_panel(job)
+    if holdout := record["holdout"]:
+        notice("\n".join(words.outcome_lines(record)), _TONES.get(holdout["gain"]["verdict"], "info"))
+    else:
+        remark("This round had no holdout or audit to be measured on, so its gain is not known.")
+    titles = ["Gain", "Fixed and broken"] * bool(holdout) + ["Robustness"] * bool(record["robustness"])
+    *proof, training, everything = st.tabs([*titles, "Training", "All versions"])
+    if record["robustness"]:
+        with proof[-1]:
+            _robustness(record, records)
+    if holdout:
+        with proof[0]:
+            _gain(record, records)
+        with proof[1]:
+            _galleries(workspace, record)
+    with training:
+        facts(words.round_facts(record))
+        for note in record["notes"]:
+            notice(note)
+        st.plotly_chart(charts.training_figure(record["curve"]), config=STILL, key="stored-curve")
+        st.caption("The weights are always the last step's. The holdout is only watched, and chooses nothing.")
+    with everything:
+        table(words.version_rows(records))
+
+
+def _actions(workspace: Workspace, record: Json) -> None:
+    number, folder = record["version"], workspace.folder
+    about = "Score the pool with this version and re-rank the queue. Every label is kept."
+    if st.button(
+        "In use" if record["in_use"] else "Promote",
+        type="primary",
+        help=about,
+        disabled=record["in_use"] or workspace.is_running("promote"),
+    ):
+        workspace.start_promotion(number)
+        st.rerun()
+    wants_control = record["holdout"] and not record["control"] and not record["against_control"]
+    if wants_control and st.button("Run a control round", help=_CONTROL, disabled=workspace.is_running("round")):
+        workspace.start_round(Training(**record["settings"]), control=True, parent=record["parent"])
+        st.rerun()
+    download = partial(st.download_button, icon=":material/download:", on_click="ignore")
+    download("Weights", Path(record["weights"]).read_bytes, f"version-{number}.safetensors")
+    if is_hub_model(folder):
+        download("Hugging Face folder", partial(_zipped_folder, folder, number), f"version-{number}.zip")
+
+
+def _zipped_folder(folder: ProjectFolder, number: int) -> bytes:
+    with tempfile.TemporaryDirectory() as temporary:
+        out = Path(temporary) / f"version-{number}"
+        export_model(folder, number, out, no_progress)
+        return Path(shutil.make_archive(str(out), "zip", temporary, out.name)).read_bytes()
+
+
+def _gain(record: Json, records: list[Json]) -> None:
+    holdout = record["holdout"]
+    comparable = [other for other in records if same_holdout(other, record)]
+    with st.container(horizontal=True, vertical_alignment="center"):
+        heading("Every round on the audit, as it then stood" if holdout["audit"] else "Every round on this holdout")
+        against = st.segmented_control(
+            "Against", ["By labels", "By round"], default="By labels", required=True, label_visibility="collapsed"
+        )
+    st.plotly_chart(charts.history_figure(comparable, against == "By labels"), config=STILL, key="history")
+    st.caption("A bar is one accuracy's 95% interval. A gain is paired on the same images, so its own is narrower.")
+    heading(f"Accuracy by class, from version {record['parent']} to {record['version']}")
+    st.plotly_chart(charts.classes_figure(holdout["classes"]), config=STILL, key="classes", width=900)
+
+
+def _robustness(record: Json, records: list[Json]) -> None:
+    comparable = [other for other in records if (other["robustness"] or {}).get("key") == record["robustness"]["key"]]
+    heading("Empirical robustness by round")
+    remark(f"In version {record['version']}, {words.robustness_of(record)}. Higher is more robust.")
+    st.plotly_chart(charts.robustness_figure(comparable), config=STILL, key="robustness", width=900)
+
+
+def _galleries(workspace: Workspace, record: Json) -> None:
+    folder, on_audit = workspace.folder, record["holdout"]["audit"]
+    predictions, root = folder.versions.holdout(record["version"]), folder.holdout_root()
+    if predictions is None or (root is None and not on_audit):
+        notice("This version's holdout predictions are missing from its folder.", "warning")
+        return
+
+    def thumbnail(name: str, digest: str) -> str:
+        if on_audit or root is None:
+            row = folder.row_of.get(name)
+            return placeholder("Moved or gone since this round") if row is None else picture(workspace, row, THUMBNAIL)
+        return file_picture(root / name, digest, THUMBNAIL)
+
+    was_right, is_right = predictions.before == predictions.truth, predictions.after == predictions.truth
+    groups = {
+        "Fixed": (is_right & ~was_right, "was", predictions.before),
+        "Broken": (was_right & ~is_right, "now", predictions.after),
+    }
+    for column, (title, (members, when, wrong)) in zip(st.columns(2, gap="large"), groups.items(), strict=True):
+        # Mixed, or the first pages would hold the first class alone.
+        rows = np.random.default_rng(0).permutation(np.flatnonzero(members))
+        pages = math.ceil(len(rows) / _GALLERY_PAGE)
+        with column:
+            heading(f"{title}: {counted(len(rows), 'image')}")
+            grid = st.container()
+            page = st.pagination(pages, key=f"{title}-page-{record['version']}") if pages > 1 else 1
+            shown = [
+                Tile(
+                    str(predictions.names[row]),
+                    thumbnail(str(predictions.names[row]), str(predictions.digests[row])),
+                    folder.classes[predictions.truth[row]],
+                    f"{when} {folder.classes[wrong[row]]}",
+                )
+                for row in rows[(page - 1) * _GALLERY_PAGE : page * _GALLERY_PAGE]
+            ]
+            with grid:
+                tiles(shown, columns=6)

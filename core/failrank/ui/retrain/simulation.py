@@ -1,0 +1,70 @@
+"""The Retrain page's second view: simulated rounds, to see which selector's labels teach most."""
+
+from typing import Any
+
+import streamlit as st
+
+from failrank.evaluation.comparison import MOST_SEEDS
+from failrank.formats.comparison_csv import learning_table
+from failrank.ui.retrain.charts import learning_figure
+from failrank.ui.retrain.training_options import training_inputs
+from failrank.ui.shell.charts import STILL
+from failrank.ui.shell.selector_options import selector_boxes, truth_file, truth_uploader
+from failrank.ui.shell.session import Session
+from failrank.ui.shell.widgets import csv_downloads, job_panel, notice, remark, showing_errors, table
+from failrank.wording import rounds as words
+from failrank.workflows.compare.comparing import kept_comparison
+from failrank.workflows.retrain.request import (
+    MOST_ROUNDS,
+    USUAL_LABELS,
+    USUAL_ROUNDS,
+    USUAL_TEACHERS,
+    Simulation,
+)
+
+
+def show_simulation(session: Session) -> None:
+    workspace = session.workspace
+    unfinished, busy = workspace.unfinished("simulate"), workspace.is_running("simulate")
+    result = kept_comparison(workspace.folder, "rounds")
+    with st.expander("Selectors and settings", expanded=not busy and (result is None or unfinished is not None)):
+        _settings(session, result or {}, busy)
+    if unfinished:
+        job_panel(unfinished)
+    if busy:
+        return
+    if result is None:
+        notice(
+            "The best images for finding failures may not be the best to train on. Press Simulate to let each "
+            "selector pick, answer from the truth, and retrain. Your labels and versions are not touched."
+        )
+        return
+    remark(words.simulation_of(result))
+    for note in result["notes"]:
+        notice(note)
+    st.plotly_chart(learning_figure(result), config=STILL)
+    st.caption("A band runs from the worst seed to the best. Gains are in points, after the last round.")
+    table(words.simulation_rows(result))
+    csv_downloads({"learning-curves.csv": learning_table(result)})
+
+
+def _settings(session: Session, last: dict[str, Any], busy: bool) -> None:
+    ticked = [entry["selector"] for entry in last.get("selectors", ())] or USUAL_TEACHERS
+    chosen = selector_boxes(session.workspace.costly.for_scoring(0), session.options, "rounds", ticked)
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        rounds = st.number_input("Rounds", 1, MOST_ROUNDS, last.get("rounds", USUAL_ROUNDS), width=160)
+        labels = st.number_input("Labels a round", 1, value=last.get("labels", USUAL_LABELS), step=50, width=160)
+        seeds = st.number_input("Seeds", 1, MOST_SEEDS, last.get("seeds", 3), width=160)
+        with st.popover("Training"):
+            training = training_inputs(session, "simulation")
+    upload = truth_uploader(session.workspace)
+    with st.container(horizontal=True, vertical_alignment="center"):
+        pressed = st.button("Simulate", type="primary", disabled=busy or not chosen)
+        remark(f"This trains {len(chosen) * rounds * seeds:,} times, each about as long as a real round.")
+    if pressed:
+        with showing_errors():
+            file = truth_file(session.workspace, upload)
+            session.workspace.start_simulation(
+                Simulation(chosen, file, rounds, labels, seeds, training, session.options)
+            )
+            st.rerun()

@@ -1,0 +1,44 @@
+"""A round's settings, as input fields."""
+
+from typing import Any
+
+import streamlit as st
+
+from failrank.training.plan import MOST_BATCH, MOST_SEED, MOST_STEPS, Mode, Training
+from failrank.ui.shell.session import Session
+from failrank.wording.rounds import MODE_TITLES
+
+_MODE_CAPTIONS: dict[Mode, str] = {
+    "finetune": "All weights, with the training set replayed",
+    "last_layer": "Much the quickest for a large model",
+    "scratch": "Fresh weights. Needs the training set.",
+}
+_SOFT_LABELS = "Also learn the ranker's best guess at each unlabeled image's class."
+_AUGMENT = "Each is used only if the model's predictions withstand it."
+
+
+def training_inputs(session: Session, key: str, cases: int = 0) -> Training:
+    """What is chosen lasts for the session, on both views."""
+    known, key = session.training, f"{key}-{session.workspace.folder.identity}"
+    modes, mode = list(_MODE_CAPTIONS), known.mode
+    if session.workspace.folder.settings.model:
+        captions = list(_MODE_CAPTIONS.values())
+        mode = st.radio("Mode", modes, modes.index(mode), MODE_TITLES.__getitem__, f"{key}-mode", captions=captions)
+    soft = st.checkbox("Learn from soft labels", known.soft_labels, f"{key}-soft", _SOFT_LABELS)
+    augment = st.checkbox("Shift and mirror images", known.augment, f"{key}-augment", _AUGMENT)
+    with_cases = st.checkbox("Learn from accepted cases", known.cases, f"{key}-cases") if cases else known.cases
+
+    def optional(title: str, kept: Any, least: Any, most: Any, **look: Any) -> Any:
+        # Only a field that starts empty can be emptied again, so the kept value goes in by its key.
+        st.session_state.setdefault(f"{key}-{title}", kept)
+        return st.number_input(
+            title, least, most, None, key=f"{key}-{title}", placeholder="Automatic", width=160, **look
+        )
+
+    with st.container(horizontal=True, width=340):
+        steps = optional("Steps", known.steps, 1, MOST_STEPS, step=100)
+        batch = optional("Batch size", known.batch, 2, MOST_BATCH, step=16)
+        rate = optional("Learning rate", known.learning_rate, 1e-9, 1.0, step=1e-4, format="%g")
+        seed = st.number_input("Seed", 0, MOST_SEED, known.seed, key=f"{key}-seed", width=160)
+    session.training = Training(mode, soft, steps, batch, rate, seed, augment, with_cases)
+    return session.training

@@ -1,0 +1,1 @@
+"""What the pages share: the server, the session, sign-in and widgets."""

@@ -1,0 +1,44 @@
+"""The app's own browser components, built from the files in web/."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import streamlit as st
+
+_WEB = Path(__file__).parents[1] / "web"
+# An inline component cannot import, so its scripts are joined into one module, in this order.
+_SCRIPTS = {
+    "card": ("dom", "outbox", "tab", "pictures", "class_search", "mini_map", "audit", "card_view", "card"),
+    "collector": ("outbox", "collector"),
+    "cookie": ("outbox", "cookie"),
+    "gallery": ("dom", "gallery"),
+    "map_events": ("dom", "map_events"),
+}
+
+
+@cache
+def web_source(file: str) -> str:
+    return (_WEB / file).read_text(encoding="utf-8")
+
+
+@st.cache_resource(show_spinner=False)
+def _component(name: str) -> Any:
+    script = "\n".join(web_source(f"{part}.js") for part in _SCRIPTS[name])
+    # Without a shadow root, scripts outside the app can find the image being labeled.
+    css = web_source(f"{name}.css") if (_WEB / f"{name}.css").exists() else None
+    return st.components.v2.component(f"failrank_{name}", js=script, css=css, isolate_styles=False)
+
+
+def mount(name: str, key: str, data: dict[str, Any], *states: str) -> Any:
+    """Show a component. `states` are the values that it may send back."""
+    return _component(name)(key=key, data=data, **{f"on_{state}_change": _no_callback for state in states})
+
+
+def state_of(key: str, state: str) -> Any:
+    """What a component last sent, which its next data may depend on."""
+    return (st.session_state.get(key) or {}).get(state)
+
+
+def _no_callback() -> None:
+    """Streamlit accepts a state only if it has a callback."""

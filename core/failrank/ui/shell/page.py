@@ -1,0 +1,45 @@
+"""What every page shares: its frame, and the states in which there is nothing to show yet."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import streamlit as st
+
+from failrank.bundle import ASSETS
+from failrank.ui.shell.components import web_source
+from failrank.ui.shell.session import Session, current_session, page_path
+from failrank.ui.shell.sign_in import admit
+from failrank.ui.shell.widgets import job_panel, showing_errors
+
+
+@contextmanager
+def page(title: str) -> Iterator[None]:
+    logo = str(ASSETS / "logo.svg")
+    st.set_page_config(page_title=f"{title} · failrank", page_icon=logo, layout="wide")
+    st.logo(logo)
+    st.html(f"<style>{web_source('page.css')}</style>")
+    # Here and not in app.py, which a deep link can skip.
+    admitted = False
+    with st.container(key="gate"), showing_errors():
+        admitted = admit()
+    if not admitted:
+        st.stop()
+    with showing_errors():
+        yield
+
+
+def ready_session() -> Session | None:
+    """The session, if its project can rank. Otherwise None, with the next step on the page."""
+    session = current_session()
+    if session is None:
+        st.subheader("No project is open", anchor=False)
+        st.write("Make one from your images and your classifier, or try the demo.")
+        st.page_link(page_path("project"), label="Go to the Project page", icon=":material/arrow_forward:")
+        return None
+    workspace = session.follow_pool()
+    if not workspace.is_ready():
+        st.subheader("Computing the project's cache again", anchor=False)
+        st.write("It was deleted, or is from an earlier release. Your labels are safe.")
+        job_panel(workspace.rebuild_job(), restart=lambda: workspace.rebuild_job(restart=True))
+        return None
+    return session

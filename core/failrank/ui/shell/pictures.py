@@ -1,0 +1,63 @@
+"""A project's images for the browser."""
+
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from failrank.errors import FailrankError
+from failrank.files import content_digest
+from failrank.images.data_uris import encode, encode_file, placeholder
+from failrank.images.decode import UnreadableImage
+from failrank.records import Floats
+from failrank.ui.shell.widgets import Tile
+from failrank.workspace import Workspace
+
+LARGE = 1024
+THUMBNAIL = 160
+_COMPARED = 256
+
+
+def picture(workspace: Workspace, row: int, side: int) -> str:
+    """The image within `side` pixels, or a card that says why there is none."""
+    try:
+        if not (slot := _slot(workspace.folder.identity, int(row), side)):
+            slot.append(encode(workspace.image(row, at_least=side), side))
+        return slot[0]
+    except UnreadableImage as error:
+        return placeholder(f"Cannot be read: {error.reason}")
+    except FailrankError:
+        return placeholder(f"Row {row} (no image)")
+
+
+def file_picture(path: Path, digest: str, side: int) -> str:
+    """The image, if the file still has the content that `digest` names."""
+    return (
+        encode_file(path, side) if content_digest(path) == digest else placeholder("Changed or gone since this round")
+    )
+
+
+def compared(source: Floats, result: Floats) -> tuple[str, str, str, float]:
+    """Both, their difference about mid-grey, and by how much that was amplified. They are (H, W, 3), up to 255."""
+    gain = 127 / max(float(np.abs(result - source).max()), 1e-3)
+    first, second, third = (
+        encode(Image.fromarray(pixels.round().astype(np.uint8)), _COMPARED)
+        for pixels in (source, result, 128 + gain * (result - source))
+    )
+    return first, second, third, gain
+
+
+def comparison_tiles(name: str, pictures: tuple[str, str, str, float], before: str, after: str) -> list[Tile]:
+    source, result, difference, gain = pictures
+    return [
+        Tile(name, source, "Source", f"Model: {before}"),
+        Tile(f"{name}, changed", result, "Result", f"Model: {after}"),
+        Tile(f"{name}, difference", difference, "Difference", f"×{gain:.0f}" if gain >= 10 else f"×{gain:.1f}"),
+    ]
+
+
+@lru_cache(maxsize=1024)
+def _slot(project: str, row: int, side: int) -> list[str]:
+    """Where a picture is kept. A workspace as the key would keep every earlier state of a growing pool alive."""
+    return []

@@ -1,0 +1,56 @@
+"""Input fields for choosing selectors, their settings, and the truth to score them on."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import streamlit as st
+from streamlit.runtime.uploaded_file_manager import UploadedFile
+
+from failrank.errors import FailrankError
+from failrank.files import atomic_write
+from failrank.ranking.registry import FAMILIES
+from failrank.ranking.selector import MOST_LINKS, MOST_PASSES, Options
+from failrank.state.on_demand import CostlySignals
+from failrank.state.truth import has_truth
+from failrank.ui.shell.uploads import upload_name
+from failrank.ui.shell.widgets import remark
+from failrank.workspace import Workspace
+
+
+def option_inputs(options: Options) -> Options:
+    k = st.number_input("TestRank's neighbours, k", 1, MOST_LINKS, options.k, step=10, width=170)
+    passes = st.number_input("Dropout passes", 2, MOST_PASSES, options.passes, step=10, width=160)
+    return replace(options, k=k, passes=passes)
+
+
+def selector_boxes(costly: CostlySignals, options: Options, key: str, ticked: Sequence[str]) -> list[str]:
+    chosen = []
+    for family, kinds in FAMILIES.items():
+        reasons = {kind.name: costly.obstacle(kind.name, options) for kind in kinds}
+        with st.container(horizontal=True, vertical_alignment="center"):
+            st.markdown(f"**{family}**", width=100)
+            for kind in kinds:
+                off = reasons[kind.name] is not None
+                if st.checkbox(kind.name, kind.name in ticked, f"{key}-{kind.name}", kind.summary, disabled=off):
+                    chosen += [] if off else [kind.name]
+            for reason in dict.fromkeys(filter(None, reasons.values())):
+                remark(f"Off: {reason}.")
+    return chosen
+
+
+def truth_uploader(workspace: Workspace) -> UploadedFile | None:
+    own = " (optional: the project has its own)" if has_truth(workspace.folder) else ""
+    about = "Columns item and label, for the whole pool or a random sample. Labels from the queue will not do."
+    return st.file_uploader(f"True labels as CSV{own}", ["csv", "tsv", "txt"], help=about, width=720)
+
+
+def truth_file(workspace: Workspace, upload: UploadedFile | None, otherwise: str = "") -> str | None:
+    """The upload as a file for a job to read, under the user's own name for it. None is the project's own truth."""
+    if upload is None:
+        if not has_truth(workspace.folder):
+            raise FailrankError(f"This project has no true labels. Upload some{otherwise}.")
+        return None
+    path = workspace.folder.cache.folder / "uploads" / upload_name(upload)
+    with atomic_write(path) as stream:
+        stream.write(upload.getvalue())
+    return str(path)

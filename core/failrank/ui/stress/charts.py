@@ -1,0 +1,99 @@
+"""A run of generated cases as plotly figures."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import plotly.graph_objects as go
+from plotly.subplots import make_subplots
+
+from failrank.generation.plan import TRANSFORMATIONS
+from failrank.ui.shell.charts import FAINT, PALETTE, RIGHT, WRONG, short_name
+from failrank.wording.cases import NORMS
+
+Json = Mapping[str, Any]
+
+_CLASSES_SHOWN = 30
+_MARKS = ("circle", "square", "diamond", "triangle-up", "x")
+
+
+def _framed(figure: go.Figure, height: int = 340, top: int = 10) -> go.Figure:
+    figure.update_xaxes(fixedrange=True).update_yaxes(fixedrange=True)
+    return figure.update_layout(height=height, margin={"l": 0, "r": 10, "t": top, "b": 0})
+
+
+def severity_figure(figures: Json) -> go.Figure:
+    figure = go.Figure()
+    for name, rates in figures["rates"].items():
+        index = TRANSFORMATIONS.index(name)
+        look = {"line_color": PALETTE[index], "marker": {"symbol": _MARKS[index % len(_MARKS)], "size": 8}}
+        figure.add_scatter(x=figures["severities"], y=rates, name=name, mode="lines+markers", **look)
+    figure.update_xaxes(title="Severity", dtick=1)
+    figure.update_yaxes(title="Predictions changed", tickformat=".0%", rangemode="tozero")
+    return _framed(figure.update_layout(hovermode="x unified", showlegend=True))
+
+
+def class_rates_figure(figures: Json) -> go.Figure:
+    """Of many classes, those with the most sources."""
+    classes = sorted(figures["classes"], key=lambda each: -each["sources"])[:_CLASSES_SHOWN]
+    names = list(figures["rates"])
+    titles = [f"{short_name(each['class'])} ({each['sources']:,}) " for each in classes]
+    figure = make_subplots(1, len(names), shared_yaxes=True, subplot_titles=names, horizontal_spacing=0.008)
+    for column, name in enumerate(names, start=1):
+        figure.add_heatmap(
+            z=[each["rates"][name] for each in classes],
+            x=figures["severities"],
+            text=[[title] * len(figures["severities"]) for title in titles],
+            coloraxis="coloraxis",
+            xgap=1,
+            ygap=1,
+            hovertemplate=f"%{{text}}<br>{name} %{{x}}: %{{z:.0%}}<extra></extra>",
+            row=1,
+            col=column,
+        )
+    scale = {"colorscale": ["rgba(231, 99, 0, 0.06)", WRONG], "cmin": 0, "cmax": 1, "colorbar": {"tickformat": ".0%"}}
+    figure.update_yaxes(
+        tickvals=list(range(len(classes))), ticktext=titles, autorange="reversed", showgrid=False, zeroline=False
+    )
+    figure.update_xaxes(dtick=1).update_annotations(font_size=13).update_layout(coloraxis=scale)
+    return _framed(figure, max(80 + 26 * len(classes), 200), top=30)
+
+
+def coverage_figure(coverage: Json) -> go.Figure:
+    titles = ("Gained for each source, by one transformation", "In the guided search")
+    figure = make_subplots(1, 2, subplot_titles=titles, horizontal_spacing=0.1)
+    gains = {name: 100 * (share - coverage["per_source"][0]) for name, share in coverage["transformations"].items()}
+    figure.add_bar(x=list(gains), y=list(gains.values()), marker_color=RIGHT, showlegend=False, name="", row=1, col=1)
+    for key, name, colour in (("per_source", "For each source", RIGHT), ("all_sources", "All together", WRONG)):
+        figure.add_scatter(y=coverage[key], name=name, line_color=colour, mode="lines+markers", row=1, col=2)
+    figure.update_yaxes(title="Points of coverage", hoverformat=".1f", col=1).update_annotations(font_size=15)
+    figure.update_yaxes(title="Neuron coverage", tickformat=".0%", hoverformat=".1%", col=2)
+    return _framed(figure.update_xaxes(title="Model calls for each source", col=2), top=30)
+
+
+def accuracy_figure(figures: Json) -> go.Figure:
+    bounded = figures["norm"] == "linf"
+    sizes = np.multiply(figures["epsilon"], 255 if bounded else 1).round(4)
+    look = {"mode": "lines+markers"} if bounded else {"mode": "lines", "line_shape": "hv"}
+    figure = go.Figure(go.Scatter(x=sizes.tolist(), y=figures["accuracy"], line_color=RIGHT, name="", **look))
+    figure.update_yaxes(title="Accuracy", tickformat=".0%", range=[-0.02, 1.02])
+    return _framed(figure.update_xaxes(title=NORMS[figures["norm"]]))
+
+
+def spread_figure(predicted: Mapping[str, int]) -> go.Figure:
+    shown = list(predicted.items())[:_CLASSES_SHOWN]
+    figure = go.Figure(go.Bar(x=[count for _, count in shown], orientation="h", marker_color=WRONG, hoverinfo="x"))
+    titles = [f"{short_name(name)} " for name, _ in shown]
+    figure.update_yaxes(tickvals=list(range(len(shown))), ticktext=titles, autorange="reversed", zeroline=False)
+    return _framed(figure.update_xaxes(title="Cases"), 80 + 26 * len(shown))
+
+
+def distance_figure(distance: Json) -> go.Figure:
+    figure, top = go.Figure(), max(*distance["cases"], *distance["sources"], 1e-3)
+    for key, colour in (("sources", FAINT), ("cases", WRONG)):
+        bins = {"start": 0, "end": 1.001 * top, "size": 1.001 * top / 20}
+        figure.add_histogram(
+            x=distance[key], name=key.capitalize(), marker_color=colour, histnorm="probability", xbins=bins
+        )
+    figure.update_xaxes(title=f"Cosine distance to the nearest of {distance['pool']:,} pool images")
+    return _framed(figure.update_yaxes(tickformat=".0%"))

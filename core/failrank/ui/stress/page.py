@@ -1,0 +1,90 @@
+"""The Stress page: starting a run, and choosing one to look at."""
+
+from typing import Any
+
+import streamlit as st
+
+from failrank.generation import plan
+from failrank.generation.plan import Generation
+from failrank.state.predictor import no_model
+from failrank.ui.shell.access import is_shared
+from failrank.ui.shell.page import ready_session
+from failrank.ui.shell.widgets import job_panel, notice, remark, showing_errors
+from failrank.ui.stress.further_models import further_models_panel
+from failrank.ui.stress.results import show_run
+from failrank.wording import cases as words
+from failrank.workflows.label.outbox import collect_outbox
+from failrank.workflows.stress.obstacles import check_can_generate, no_method, no_origin, rivals
+from failrank.workspace import Workspace
+
+_FIRST_STEP = (
+    "No cases yet. Press Generate to make images that change the model's prediction, such as the same scene in fog. "
+    "Then accept those that still show their class, and retrain on them."
+)
+
+
+def show_stress_page() -> None:
+    if (session := ready_session()) is None:
+        return
+    workspace, folder = session.workspace, session.workspace.folder
+    collect_outbox(workspace)
+    runs, off = folder.cases.runs(), no_model(folder, None)
+    with st.container():
+        if off:
+            notice(f"Generating cases {off}. Make a project with a model on the Project page.", "warning")
+        elif is_shared():
+            remark("The project's owner makes cases, with `failrank generate`. You can review them here.")
+        else:
+            _controls(workspace)
+    with st.container():
+        if job := workspace.unfinished("generate"):
+            job_panel(job)
+    if runs:
+        show_run(workspace, runs)
+    elif not (off or is_shared() or workspace.is_running("generate")):
+        notice(_FIRST_STEP)
+
+
+def _controls(workspace: Workspace) -> None:
+    folder = workspace.folder
+    reasons = {method: no_method(folder, method, None) for method in plan.METHODS}
+    origins = [origin for origin in plan.ORIGINS if not no_origin(folder, origin)]
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        method = st.selectbox("Method", plan.METHODS, format_func=lambda name: words.METHODS[name][0], width=190)
+        seeds = st.number_input("Images", 1, plan.MOST_SOURCES, None, step=50, placeholder="Automatic", width=160)
+        source = st.selectbox("From", origins, format_func=lambda name: words.ORIGINS[name].capitalize(), width=190)
+        with st.popover("Settings"):
+            settings = _settings(workspace, method)
+        pressed = st.button(
+            "Generate", type="primary", disabled=workspace.is_running("generate") or bool(reasons[method])
+        )
+    remark(words.METHODS[method][1] + " Cases from the holdout are never trained on." * (source == "holdout"))
+    if reason := reasons[method]:
+        notice(f"{words.METHODS[method][0]} {reason}.", "warning")
+    elif reasons["fgsm"] and reasons["fgsm"] == reasons["deepxplore"]:
+        notice(f"DeepXplore and the attacks are off: each {reasons['fgsm']}.")
+    if method == "deepxplore":
+        further_models_panel(workspace, expanded=bool(reason))
+    if pressed:
+        with showing_errors():
+            request = Generation(method, seeds, source, **settings)
+            check_can_generate(folder, request, None)
+            workspace.start_generation(request)
+            st.rerun()
+
+
+def _settings(workspace: Workspace, method: str) -> dict[str, Any]:
+    settings: dict[str, Any] = {}
+    if method == "deeptest":
+        names = plan.TRANSFORMATIONS
+        settings["transformations"] = st.pills(
+            "Transformations", names, selection_mode="multi", default=names, width=340
+        )
+        settings["calls"] = st.number_input("Stacked tries for each image", 0, plan.MOST_CALLS, Generation.calls, 10)
+        settings["keep"] = st.number_input("Cases to keep for each image", 1, plan.MOST_KEPT, Generation.keep)
+    elif method == "deepxplore":
+        others = [voter.name for voter in rivals(workspace.folder)]
+        settings["against"] = st.multiselect("Other models", others, placeholder="All", width=340)
+    elif method in plan.BOUNDED_ATTACKS:
+        settings["epsilon"] = st.number_input("Largest ε, in 255ths", 1, 255, round(255 * Generation.epsilon)) / 255
+    return settings | {"seed": st.number_input("Seed", 0, plan.MOST_SEED, 0)}

@@ -1,0 +1,1 @@
+"""Results as sentences, for the pages and the command line."""

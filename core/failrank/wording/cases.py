@@ -1,0 +1,128 @@
+"""Generated cases in words, for the page and the command line."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from failrank.generation.plan import BOUNDED_ATTACKS
+from failrank.wording.project import counted
+
+Json = Mapping[str, Any]
+
+# The title of each, and what it does.
+METHODS = {
+    "deeptest": ("DeepTest", "Light, geometry, blur, fog and rain, alone and stacked."),
+    "deepxplore": ("DeepXplore", "Lighting, a patch or dirt that makes this model part from the others."),
+    "fgsm": ("FGSM", "One gradient step on every pixel. The quickest attack."),
+    "bim": ("BIM", "Ten small gradient steps within ε."),
+    "pgd": ("PGD", "Twenty steps within ε, from a random start. The strongest bounded attack."),
+    "jsma": ("JSMA", "Changes a few pixels as far as they go."),
+    "deepfool": ("DeepFool", "Steps to the nearest decision boundary."),
+    "cw": ("Carlini-Wagner", "Optimises for the least visible change. The slowest attack."),
+}
+ORIGINS = {"pool": "the pool", "train": "the training set", "holdout": "the holdout"}
+NORMS = {
+    "linf": "ε: the largest change of a pixel, in 255ths",
+    "l2": "ε: the change's L2 norm",
+    "l0": "ε: pixels changed",
+}
+_CURVE_ROWS = 8
+
+
+def case_count(run: Json) -> int:
+    return int(run["pending"] + run["accepted"] + run["rejected"])
+
+
+def run_title(run: Json) -> str:
+    return f"Run {run['run']}: {METHODS[run['method']][0]}, {counted(case_count(run), 'case')}"
+
+
+def outcome_of(run: Json) -> str:
+    sources = f"{counted(run['sources'], 'image')} from {ORIGINS[run['settings']['source']]}"
+    return (
+        f"{METHODS[run['method']][0]} changed version {run['version']}'s prediction for {run['failed_sources']:,} of "
+        f"{sources}, and saved {counted(case_count(run), 'case')}."
+    )
+
+
+def findings(run: Json) -> list[str]:
+    return [line for line in (sources_of(run), saving_of(run), spread_of(run), distance_of(run)) if line]
+
+
+def sources_of(run: Json) -> str:
+    unlabeled, parts = run["sources"] - run["labeled"], []
+    if unlabeled:
+        parts.append(f"Sources without a label: {unlabeled:,}. The model's prediction stands in for it.")
+    if run["labeled"] and run["settings"]["source"] == "pool":
+        parts.append("Labeled images go first, so these rates are not the whole pool's.")
+    if run["already_wrong"]:
+        parts.append(f"Chosen images that the model gets wrong unchanged: {run['already_wrong']:,}. They gave no case.")
+    return " ".join(parts)
+
+
+def saving_of(run: Json) -> str:
+    lost = run["lost_in_saving"]
+    return f"Dropped, as the saved file no longer changed the prediction: {lost:,}." if lost else ""
+
+
+def spread_of(run: Json) -> str:
+    if (evenness := run["spread"]["evenness"]) is None:
+        return ""
+    name, count = next(iter(run["spread"]["predicted"].items()))
+    return (
+        f"The wrong predictions have an evenness of {evenness:.2f}, where 0 is all in one class and 1 is even. "
+        f"The commonest is {name}, with {count / case_count(run):.0%}."
+    )
+
+
+def distance_of(run: Json) -> str:
+    if (distance := run["distance"]) is None:
+        return ""
+    space = "the context encoder's space" if distance["space"] == "encoder" else "the model's own features"
+    return (
+        f"In {space}, a case's median distance from the pool is {distance['median']:.2f}, and a source's "
+        f"{distance['sources_median']:.2f}. {distance['beyond']:.0%} of the cases lie farther out than 95% of "
+        "the sources."
+    )
+
+
+def size_text(norm: str, size: float) -> str:
+    if norm == "l0":
+        return counted(round(size), "pixel")
+    return f"{255 * size:.0f}/255" if norm == "linf" else f"L2 {size:.3g}"
+
+
+def recipe_of(case: Json) -> str:
+    parameters = case["parameters"]
+    if case["method"] == "deeptest":
+        return " + ".join(f"{step['name']} {step['severity']}" for step in parameters["steps"])
+    if case["method"] == "deepxplore":
+        return f"{parameters['constraint']}, {counted(parameters['iterations'], 'step')}"
+    size = parameters["epsilon" if case["method"] in BOUNDED_ATTACKS else "distance"]
+    return f"{METHODS[case['method']][0]}, {size_text(parameters['norm'], size)}"
+
+
+def case_line(case: Json) -> str:
+    change = f"{case['before']} → {case['predicted']}"
+    return f"{case['id']:>5}  {case['decision']:8}  {case['source']}: {change} ({recipe_of(case)})  {case['path']}"
+
+
+def figure_rows(run: Json) -> list[list[str]]:
+    """A header, then the run's main figures."""
+    figures = run["figures"]
+    if run["method"] == "deeptest":
+        rows = ([name, *(f"{rate:.0%}" for rate in rates)] for name, rates in figures["rates"].items())
+        return [["Failures at severity", *map(str, figures["severities"])], *rows]
+    if run["method"] == "deepxplore":
+        return [["Constraint", "Sources that failed"], *([k, f"{v:.0%}"] for k, v in figures["constraints"].items())]
+    points = list(zip(figures["epsilon"], figures["accuracy"], strict=True))
+    shown = dict([*points[:: len(points) // (_CURVE_ROWS + 2) + 1], points[-1]])
+    return [
+        ["Change", "Accuracy"],
+        *([size_text(figures["norm"], size), f"{share:.0%}"] for size, share in shown.items()),
+    ]
+
+
+def run_rows(runs: Sequence[Json]) -> list[list[str]]:
+    counts = ("run", "version", "sources", "pending", "accepted", "rejected")
+    rows = ([METHODS[run["method"]][0], *(f"{run[key]:,}" for key in counts)] for run in runs)
+    return [["Method", *(key.capitalize() for key in counts)], *rows]

@@ -1,0 +1,144 @@
+"""Retraining in words, for the page and the command line."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from failrank.wording.project import counted
+
+Json = Mapping[str, Any]
+
+MODE_TITLES = {"finetune": "Fine-tune", "last_layer": "Last layer only", "scratch": "From scratch"}
+HEAD_ONLY = (
+    "This project has probabilities and no model, so a round trains a new linear head on the context embeddings. "
+    "Your model itself does not change."
+)
+
+
+def unmeasured(kind: str) -> str:
+    holdout = "" if kind == "head" else ", or give a holdout: images from neither the pool nor the training set"
+    return (
+        f"The gain cannot be measured without an audit. Label a few hundred audit images on the Label page{holdout}. "
+        "Labels from the queue are the hardest images, so they cannot stand in."
+    )
+
+
+def points(change: float) -> str:
+    return f"{round(100 * change, 1) + 0.0:+.1f}"
+
+
+def gain_text(gain: Json) -> str:
+    interval = f"95% interval {points(gain['low'])} to {points(gain['high'])}"
+    return f"{gain['verdict']}: {points(gain['gain'])} points ({interval})"
+
+
+def in_use(version: int) -> str:
+    return f"Version {version}{'' if version else ', the original model,'} is in use"
+
+
+def version_title(record: Json) -> str:
+    labels = "control" if record["control"] else counted(record["labels"], "label")
+    labels += f", {counted(record['cases'], 'case')}" if record["cases"] and not record["control"] else ""
+    return f"Version {record['version']} ({labels})"
+
+
+def method_title(record: Json) -> str:
+    mode = "Head on the embeddings" if record["kind"] == "head" else MODE_TITLES[record["settings"]["mode"]]
+    return f"{mode}{', soft labels' if record['settings']['soft_labels'] else ''}"
+
+
+def outcome_lines(record: Json) -> list[str]:
+    """For a round that was measured."""
+    holdout = record["holdout"]
+    before, after, gain = holdout["before"]["accuracy"], holdout["after"]["accuracy"], holdout["gain"]
+    images = counted(holdout["images"], "audit image" if holdout["audit"] else "holdout image")
+    if holdout["audit"]:
+        images = f"the unlabeled pool, judged by {images} with their weights,"
+    lines = [
+        f"Against version {record['parent']}, {gain_text(gain)}. Accuracy on {images} "
+        f"went from {before:.1%} to {after:.1%}: {gain['fixed']:,} fixed and {gain['broken']:,} broken."
+    ]
+    if record["parent"]:
+        lines.append(f"Against the original model, {gain_text(holdout['gain_over_original'])}.")
+    if control := record["against_control"]:
+        lacked = "labels or cases" if record["new_cases"] else "labels"
+        lines.append(
+            f"Against its control, version {control['version']}, which had no new {lacked}, {gain_text(control)}."
+        )
+    return lines
+
+
+def robustness_of(record: Json) -> str:
+    if not (measured := record["robustness"]):
+        return ""
+    return (
+        f"FGSM must change an image by {measured['after']:.2%} of its norm, against {measured['before']:.2%} before "
+        f"(mean of {measured['images']:,})"
+    )
+
+
+def round_facts(record: Json) -> dict[str, str]:
+    settings, images = record["settings"], record["images"]
+    sources = {
+        "labels": "labeled",
+        "replayed": "replayed from the training set",
+        "distilled": f"with version {record['parent']}'s own predictions",
+        "soft": "with soft labels",
+        "cases": "generated",
+    }
+    kept_out = {
+        "kept_out_labels": "labeled",
+        "kept_out_pool": "unlabeled",
+        "kept_out_training": "from the training set",
+    }
+
+    def listed(titles: Mapping[str, str]) -> str:
+        return ", ".join(f"{images[key]:,} {title}" for key, title in titles.items() if images.get(key))
+
+    new = "none new: a control round" if record["control"] else f"{record['new_labels']:,} new"
+    facts = {
+        "Method": f"{method_title(record)}, from version {record['parent']}",
+        "Labels": f"{record['labels']:,}, {new}",
+        "Cases": f"{record['cases']:,}, {record['new_cases']:,} new" if record["cases"] else "",
+        "Images": listed(sources),
+        "Kept out": listed(kept_out) and f"{listed(kept_out)}, as near-duplicates of holdout or audit images",
+        "Training": f"{settings['steps']:,} steps of {settings['batch']:,}, learning rate "
+        f"{settings['learning_rate']:g}, seed {settings['seed']}, {record['seconds']:,.0f} s",
+        "Robustness": robustness_of(record),
+        "Augmentation": " and ".join(record["augmentations"]),
+    }
+    return {name: value for name, value in facts.items() if value}
+
+
+def simulation_of(result: Json) -> str:
+    return (
+        f"{counted(result['rounds'], 'simulated round')} of {counted(result['labels'], 'label')}, from the original "
+        f"model. {method_title(result)}, {result['settings']['steps']:,} steps. Accuracy is on "
+        f"{counted(result['holdout'], 'holdout image')}, as the mean of {counted(result['seeds'], 'seed')}."
+    )
+
+
+def simulation_rows(result: Json) -> list[list[str]]:
+    """A header, then the selectors, best first."""
+    rows = [["Selector", "Accuracy", "Gain", "Worst seed", "Best seed", "Loss", "Against the best"]]
+    for entry in sorted(result["selectors"], key=lambda entry: -entry["gain"]):
+        mean, low, high = (entry["accuracy"][key] for key in ("mean", "low", "high"))
+        gains = (points(curve[-1] - curve[0]) for curve in (mean, low, high))
+        rows.append(
+            [entry["selector"], f"{mean[-1]:.1%}", *gains, f"{entry['loss']['mean'][-1]:.3f}", entry["standing"]]
+        )
+    return rows
+
+
+def version_rows(records: list[dict[str, Any]]) -> list[list[str]]:
+    """A header, then one row a version."""
+    rows = [["Version", "From", "Method", "Labels", "Accuracy", "Gain", "95% interval", "Verdict"]]
+    for record in records:
+        figures = ["-", "-", "-", "not measured"]
+        if holdout := record["holdout"]:
+            gain = holdout["gain"]
+            interval = f"{points(gain['low'])} to {points(gain['high'])}"
+            figures = [f"{holdout['after']['accuracy']:.1%}", points(gain["gain"]), interval, gain["verdict"]]
+        version = f"{record['version']}{' (in use)' if record['in_use'] else ''}"
+        labels = f"{record['labels']:,}{' (control)' if record['control'] else ''}"
+        rows.append([version, str(record["parent"]), method_title(record), labels, *figures])
+    return rows

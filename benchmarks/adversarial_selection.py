@@ -80,7 +80,7 @@ def measure(models: Path, images: Labeled, train: Path, work: Path, passes: int,
         "Ceiling for a score without ties": f"{math.sqrt(2 * share * (1 - share)):.2f}",
     }
     for name in (*COMPARED, DEFAULT_SELECTOR) if encode else COMPARED:
-        selector = SELECTORS[name](workspace.costly.signals_for(name, options, no_progress), options)
+        selector = SELECTORS[name](workspace.on_demand.signals_for(name, options, no_progress), options)
         tau = kendall_tau(selector.scores(labels, selector.fit(labels)), wrong)
         column[f"`{name}`{PAPER.get(name, '')}"] = f"{tau:.2f}"
     return column

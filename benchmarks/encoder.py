@@ -14,7 +14,6 @@ import numpy as np
 import torch
 from image_files import cifar_names, unpacked
 from PIL import Image
-from ranking import PAPER_SHARE, run
 from torch import nn
 
 from failrank.devices import use_device
@@ -24,6 +23,7 @@ from failrank.models.encoder import Encoder, has_bfloat16
 from failrank.ranking.selector import Signals
 from failrank.records import DEFAULT_ENCODER, Floats
 from pools import Pool, load_pools
+from ranking import PAPER_SHARE, run
 
 _SIDE, _PHOTO_SIDE, _FRAMES = 98, 224, 200
 _TIMED, _ROUNDS, _NEIGHBORS = 16, 3, 5

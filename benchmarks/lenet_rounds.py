@@ -13,7 +13,7 @@ from lenet import FASHION_MNIST, lenet, read_split, save_images, save_truth
 
 from failrank import Project
 from failrank.training.layers import network_rate
-from failrank.training.loop import Lesson, batches, optimise, seeded
+from failrank.training.loop import Examples, batches, optimise, seeded
 
 SELECTORS = ("random", "maxp", "kl_p", "var_p", "nc")
 INITIAL, ADDED, ROUNDS, SEEDS = 10_000, 5000, 3, 3
@@ -23,11 +23,11 @@ STEPS, BATCH = 1200, 128
 def initial_model(images: np.ndarray, labels: np.ndarray) -> torch.nn.Module:
     """On the same schedule as the rounds, so that only the data differs."""
     pixels = torch.tensor(images)[:, None] / 255
-    lesson = Lesson(lambda rows: pixels[rows], np.arange(len(labels)), labels, STEPS * BATCH)
+    part = Examples(lambda rows: pixels[rows], np.arange(len(labels)), labels, STEPS * BATCH)
     with seeded(0):
         model = lenet()
         weights = list(model.parameters())
-        list(optimise(model, weights, batches([lesson], BATCH, 10, 0), STEPS, network_rate(weights, True)))
+        list(optimise(model, weights, batches([part], BATCH, 10, 0), STEPS, network_rate(weights, True)))
     return model.eval()
 
 

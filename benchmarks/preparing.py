@@ -13,7 +13,7 @@ from failrank.neighbors import POOL_NEIGHBORS
 from failrank.workspace import Workspace
 
 PAIRS = ((20_000, 200_000), (100_000, 1_000_000))
-MOST_TIME, MOST_MEMORY = 15, 10
+MAX_TIME, MAX_MEMORY = 15, 10
 _RECALL_SAMPLE = 500
 # The peak is read inside, since a child's rusage starts from its parent's size.
 PREPARE = """
@@ -53,7 +53,7 @@ def main() -> None:
                 pool = write_pool(data, work, items)
                 figures = np.array(prepare(pool))
                 ratios = ["", ""] if before is None else [f"{ratio:.1f} ×" for ratio in figures / before]
-                met &= before is None or bool(np.all(figures / before <= (MOST_TIME, MOST_MEMORY)))
+                met &= before is None or bool(np.all(figures / before <= (MAX_TIME, MAX_MEMORY)))
                 cells = f"{figures[0]:.1f} s | {ratios[0]} | {figures[1]:.2f} GB | {ratios[1]}"
                 print(f"| {items:,} | {cells} | {recall(pool / 'project'):.1%} |", flush=True)
                 before = figures

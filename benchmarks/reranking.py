@@ -19,7 +19,7 @@ from failrank.records import Ints
 from failrank.workspace import Workspace
 
 LABELS_BEFORE, STEPS, QUEUE = 1000, 200, 64
-MOST_PRODUCTS, LEAST_OVER_REBUILDING, LEAST_OVER_PEER = 3, 100, 5
+MAX_PRODUCTS, MIN_OVER_REBUILDING, MIN_OVER_PEER = 3, 100, 5
 
 
 def median_seconds(work: Callable[[], object], repeats: int) -> float:
@@ -81,14 +81,14 @@ def main() -> None:
                 workspace = Workspace(project.path)
                 if items == 100_000:
                     peer = ("scikit-activeml", peer_seconds(workspace))
-                    met.append(row(items, "failrank", steps(project, truth, "failrank"), *peer) >= LEAST_OVER_PEER)
+                    met.append(row(items, "failrank", steps(project, truth, "failrank"), *peer) >= MIN_OVER_PEER)
                     continue
                 product, rebuilding = ("One product", product_seconds(workspace)), rebuilding_seconds(workspace)
-                met.append(row(items, "failrank", steps(project, truth, "failrank"), *product) >= 1 / MOST_PRODUCTS)
+                met.append(row(items, "failrank", steps(project, truth, "failrank"), *product) >= 1 / MAX_PRODUCTS)
                 for _ in range(STEPS):
                     project.undo()
                 times = steps(project, truth, "testrank")
-                met.append(row(items, "testrank", times, "Rebuilding", rebuilding) >= LEAST_OVER_REBUILDING)
+                met.append(row(items, "testrank", times, "Rebuilding", rebuilding) >= MIN_OVER_REBUILDING)
     if not all(met):
         sys.exit("A target was missed.")
 

@@ -17,7 +17,7 @@ from playwright.sync_api import Browser, Page
 # Items, classes, and whether the items have photos.
 POOLS = ((100_000, 10, True), (1_000_000, 10, False), (200_000, 1000, False))
 LABELS_BEFORE = 1000
-MOST_MS, MOST_GIGABYTES = 50, 4
+MAX_MS, MAX_GIGABYTES = 50, 4
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def measure(browser: Browser, project: Path, title: str, has_photos: bool) -> bo
     keys = f"{first_image:.1f} s | {right} of {PRESSES} | {burst.median_ms:.0f} ms | {burst.p95_ms:.0f} ms"
     on_map = f"{times.laid_out:.0f} s | {times.drawn:.1f} s | {times.lassoed:.1f} s"
     print(f"| {title} | {keys} | {on_map} | {memory:.2f} GB |", flush=True)
-    return right == PRESSES and memory <= MOST_GIGABYTES and (burst.p95_ms <= MOST_MS or not has_photos)
+    return right == PRESSES and memory <= MAX_GIGABYTES and (burst.p95_ms <= MAX_MS or not has_photos)
 
 
 def main() -> None:

@@ -21,7 +21,7 @@ from failrank.records import Answers, Ints
 REAL_ITEMS, MADE_ITEMS = 39_000, 100_000
 # The last label before a refit, when the shortcuts are at their stalest.
 FITTED, SINCE = 1000, 99
-MOST_LOST = 0.5
+MAX_LOST = 0.5
 
 
 def pools(data: Path) -> Iterator[tuple[str, Signals, Signals, Ints]]:
@@ -31,11 +31,11 @@ def pools(data: Path) -> Iterator[tuple[str, Signals, Signals, Ints]]:
         (MADE_ITEMS, ((10, "a"), (1000, "a"))),
     ):
         pool = made_pool(data, items)
-        with patch.object(neighbors, "MOST_EXACT_PAIRS", np.inf):
+        with patch.object(neighbors, "MAX_EXACT_PAIRS", np.inf):
             exact = Signals.from_arrays(pool.probs, pool.embeddings)
         # The real pool is too small to be searched by cells. Here it has as many as a million items do.
         cell_size = neighbors.CELL_SIZE * items // 1_000_000 if items == REAL_ITEMS else neighbors.CELL_SIZE
-        with patch.multiple(neighbors, MOST_EXACT_PAIRS=0, CELL_SIZE=cell_size):
+        with patch.multiple(neighbors, MAX_EXACT_PAIRS=0, CELL_SIZE=cell_size):
             approximate = Signals.from_arrays(pool.probs, pool.embeddings)
         for classes, model in kinds:
             pool = made_pool(data, items, classes, model)
@@ -64,7 +64,7 @@ def main() -> None:
                     quick = Ranker(SELECTORS[name](approximate, Options()))
                     cases = [Answers.none(len(truth))] * (name == "failrank") + [labels_from_queue(quick, truth)]
                     with_shortcuts = [atrc(wrong[quick.rank(answers, len(truth)).rows]) for answers in cases]
-                with patch.object(selector, "LARGE_POOL", np.inf), patch.object(evidence, "MOST_VALUES", np.inf):
+                with patch.object(selector, "LARGE_POOL", np.inf), patch.object(evidence, "MAX_VALUES", np.inf):
                     slow = Ranker(SELECTORS[name](exact, Options()))
                     without = [atrc(wrong[slow.rank(answers, len(truth)).rows]) for answers in cases]
                 for answers, before, after in zip(cases, without, with_shortcuts, strict=True):
@@ -72,7 +72,7 @@ def main() -> None:
                     print(f"| {pool} | {recall:.0%} | {name} | {figures} |", flush=True)
                     worst = max(worst, before - after)
     print(f"\nThe most lost: {worst:.2f}")
-    if worst > MOST_LOST:
+    if worst > MAX_LOST:
         sys.exit("The target was missed.")
 
 

@@ -14,7 +14,7 @@ from cifar_project import cifar_project, cifar_tensors
 
 from failrank.cli.tables import aligned
 from failrank.generation.plan import TRANSFORMATIONS, Generation
-from failrank.generation.search import LONGEST_CHAIN, GuidedStacker, RandomStacker, Stacker, search
+from failrank.generation.search import MAX_CHAIN_LENGTH, GuidedStacker, RandomStacker, Stacker, search
 from failrank.generation.subject import Sources, logits_of
 from failrank.models.factory import call_factory
 from failrank.models.loading import wrap_module
@@ -22,7 +22,7 @@ from failrank.models.loading import wrap_module
 STACKERS: dict[str, Callable[[Sequence[str], int], Stacker]] = {
     "guided": GuidedStacker,
     "random, 2 or 3": RandomStacker,
-    "random, always 3": partial(RandomStacker, lengths=[LONGEST_CHAIN]),
+    "random, always 3": partial(RandomStacker, lengths=[MAX_CHAIN_LENGTH]),
 }
 
 

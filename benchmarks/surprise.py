@@ -31,7 +31,7 @@ TARGET, RUNS, LONG_SECONDS = 10, 5, 4
 DSA_VALUES = 3_000_000_000  # items × training images × features
 BADGE = 3  # dnn-tip's batch size for DSA; its default of 10 is no faster
 # Past this, dnn-tip's density is too small for float64 to hold it exactly.
-LARGEST_PEER_VALUE = 700
+MAX_PEER_VALUE = 700
 
 peer = import_module("dnn_tip.surprise")  # It has no types.
 
@@ -106,7 +106,7 @@ def compared(case: Case) -> Iterator[tuple[str, int, float, float, str]]:
     for name, some, theirs, ours in measures:
         peer_seconds, expected = timed(partial(theirs, some))
         seconds, values = timed(partial(own, ours, some))
-        sound = expected < LARGEST_PEER_VALUE
+        sound = expected < MAX_PEER_VALUE
         lost = "" if sound.all() else f" (dnn-tip's density underflows for {np.sum(~sound):,})"
         difference = f"{np.abs(values - expected)[sound].max():.0e}{lost}"
         yield name, len(values), peer_seconds, seconds, difference

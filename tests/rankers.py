@@ -23,7 +23,7 @@ def every_signal(pool, rows=slice(None), classes=slice(None)):
     probs, features = pool.probs[rows][:, classes].copy(), features[rows]
     signals = Signals.from_arrays(probs, pool.embeddings[rows])
     train_predicted = train.probs[:, classes].argmax(axis=1)
-    costly = {
+    on_demand = {
         "dropout": dropout.summarise_passes(passes),
         "features": features.copy(),
         "surprise": surprise.measure_surprise(features, signals.predicted, train_features, train_predicted),
@@ -33,9 +33,9 @@ def every_signal(pool, rows=slice(None), classes=slice(None)):
         "radius": np.where(probs.max(axis=1) < 0.7, probs.max(axis=1) / 255, np.nan),
         "graph": nearest_others(signals.context, 10)[0],
     }
-    for array in (signals.probs, signals.context, signals.neighbors, signals.similarities, *costly.values()):
+    for array in (signals.probs, signals.context, signals.neighbors, signals.similarities, *on_demand.values()):
         array.setflags(write=False)  # A selector that changes its inputs fails every test.
-    return replace(signals, costly=costly)
+    return replace(signals, on_demand=on_demand)
 
 
 def ranker(name, signals, **options):

@@ -55,7 +55,7 @@ class StagedPool:
     def cut_off(self, monkeypatch, **given):
         """A project whose indexer never started."""
         with monkeypatch.context() as patch:
-            patch.setattr(first_slice, "MOST", FIRST)
+            patch.setattr(first_slice, "MAX_IMAGES", FIRST)
             patch.setattr(creation, "index_in_background", lambda *_: None)
             return Project.create(self.root / "project", **{"images": self.images} | given, background=True)
 

@@ -12,7 +12,7 @@ from failrank.records import Floats, Ints, Progress, no_progress, row_chunks
 CONTEXT_DIMENSIONS = 128
 POOL_NEIGHBORS = 20
 # Up to here every query meets every point.
-MOST_EXACT_PAIRS = 50_000**2
+MAX_EXACT_PAIRS = 50_000**2
 # Both are fixed, so that the time grows with the pool and not with its square.
 CELL_SIZE, PROBES = 384, 96
 _TRAINING_POINTS_A_CELL, _TRAINING_ROUNDS = 32, 6
@@ -21,7 +21,7 @@ _QUERY_CHUNK, _QUERY_BLOCK = 4096, 16_384
 _STAGE = "Finding neighbours"
 _PCA_SAMPLE = 50_000
 # Axes weaker than this share of the strongest are mostly noise, and are not raised further.
-_LEAST_SPREAD = 0.1
+_MIN_SPREAD = 0.1
 
 
 def unit_length(vectors: Floats) -> Floats:
@@ -50,7 +50,7 @@ def reduce_context(embeddings: Floats) -> Floats:
     # An axis's sign is arbitrary, and would otherwise depend on the order of the rows.
     axes *= np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])[:, None]
     spreads = (sample @ axes.T).std(axis=0)
-    scales = np.maximum(spreads, max(_LEAST_SPREAD * spreads.max(), 1e-12)) ** -0.5
+    scales = np.maximum(spreads, max(_MIN_SPREAD * spreads.max(), 1e-12)) ** -0.5
     projection, context = (axes.T * scales).astype(np.float32), np.empty((len(embeddings), len(axes)), np.float32)
     for rows in chunks:
         context[rows] = unit_length(centred(rows) @ projection)
@@ -76,7 +76,7 @@ def nearest(queries: Floats, points: Floats, k: int, progress: Progress = no_pro
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
                 raise
-    if len(queries) * len(points) <= MOST_EXACT_PAIRS or len(points) <= CELL_SIZE * PROBES:
+    if len(queries) * len(points) <= MAX_EXACT_PAIRS or len(points) <= CELL_SIZE * PROBES:
         return _exact(_flat(points), queries, k, progress)
     return _in_nearest_cells(queries, points, k, progress)
 

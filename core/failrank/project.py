@@ -39,7 +39,7 @@ from failrank.store.opinions import set_overlap
 from failrank.training.plan import Mode, Training
 from failrank.workflows.certify.request import Certification
 from failrank.workflows.certify.results import check_can_certify
-from failrank.workflows.compare.comparing import USUAL_BUDGET, USUAL_PICKS, USUAL_SELECTORS, Request
+from failrank.workflows.compare.comparing import DEFAULT_BUDGET, DEFAULT_PICKS, DEFAULT_SELECTORS, Request
 from failrank.workflows.ingest.creation import create_project
 from failrank.workflows.ingest.staged.control import index_here, index_in_background, indexing_status, pause
 from failrank.workflows.ingest.sync.syncing import sync_project
@@ -48,7 +48,7 @@ from failrank.workflows.label.team import team_summary
 from failrank.workflows.report.building import build_report
 from failrank.workflows.report.document import write_report
 from failrank.workflows.retrain.model_export import export_model
-from failrank.workflows.retrain.request import USUAL_LABELS, USUAL_ROUNDS, USUAL_TEACHERS, Simulation
+from failrank.workflows.retrain.request import DEFAULT_LABELS, DEFAULT_ROUNDS, DEFAULT_SIMULATED, Simulation
 from failrank.workflows.stress.obstacles import check_can_generate
 from failrank.workspace import Workspace
 
@@ -204,7 +204,7 @@ class Project:
 
     def audit_queue(self) -> list[str]:
         """The items that audits have drawn and still wait for, in the order to answer them."""
-        return [self._workspace.names[row] for row in self._workspace.refresh().survey().owed]
+        return [self._workspace.names[row] for row in self._workspace.refresh().audit_state().owed]
 
     def close_audits(self) -> int:
         """End every audit where its answers end, which frees the rest for training. Returns how many were freed."""
@@ -214,7 +214,7 @@ class Project:
         """The accuracy on the whole pool of the version in use. Raises FailrankError until an audit has answers."""
         workspace = self._workspace.refresh()
         predicted = workspace.signals.predicted  # First: computing the cache again can set images aside.
-        return workspace.survey().estimate(predicted)
+        return workspace.audit_state().estimate(predicted)
 
     def report(self, html: PathLike | None = None) -> dict[str, Any]:
         """Accuracy, failure groups, slices and doubtful labels. With `html`, also one file to send to others."""
@@ -234,8 +234,8 @@ class Project:
 
     def selectors(self) -> dict[str, str | None]:
         """Every selector's name, with None if this project can use it, or else the reason that it cannot."""
-        costly = self._workspace.refresh().costly
-        return {name: costly.obstacle(name, Options()) for name in SELECTORS}
+        on_demand = self._workspace.refresh().on_demand
+        return {name: on_demand.obstacle(name, Options()) for name in SELECTORS}
 
     def near_duplicates(self, item: str) -> list[str]:
         """The other items that look all but the same, and have the same prediction."""
@@ -268,9 +268,9 @@ class Project:
         """
         file = None if truth is None or isinstance(truth, bool) else str(user_path(truth))
         with_truth = has_truth(self._workspace.folder) if truth is None else bool(truth)
-        names = selector_names(USUAL_SELECTORS if selectors is None else selectors)
+        names = selector_names(DEFAULT_SELECTORS if selectors is None else selectors)
         protocol = Protocol(
-            (USUAL_BUDGET if with_truth else USUAL_PICKS) if budget is None else budget, batch, seeds, start
+            (DEFAULT_BUDGET if with_truth else DEFAULT_PICKS) if budget is None else budget, batch, seeds, start
         )
         if audit and truth:
             raise FailrankError("give either the truth or audit, and not both")
@@ -469,8 +469,8 @@ class Project:
         selectors: Sequence[str] | str | None = None,
         *,
         truth: PathLike | None = None,
-        rounds: int = USUAL_ROUNDS,
-        labels: int = USUAL_LABELS,
+        rounds: int = DEFAULT_ROUNDS,
+        labels: int = DEFAULT_LABELS,
         seeds: int = 3,
         mode: Mode = "finetune",
         soft_labels: bool = True,
@@ -483,7 +483,7 @@ class Project:
         passes: int = 50,
     ) -> dict[str, Any]:
         """Each selector's learning curve over simulated rounds of `labels` labels. Nothing is stored."""
-        names = selector_names(USUAL_TEACHERS if selectors is None else selectors)
+        names = selector_names(DEFAULT_SIMULATED if selectors is None else selectors)
         file, workspace = None if truth is None else str(user_path(truth)), self._workspace.refresh()
         training = Training(mode, soft_labels, steps, batch, learning_rate, seed, augment)
         request = Simulation(names, file, rounds, labels, seeds, training, Options(seed, k, passes))

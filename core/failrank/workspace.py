@@ -29,11 +29,11 @@ from failrank.records import (
     is_open,
     is_verdict,
 )
-from failrank.state.auditing import Survey, start_audit
+from failrank.state.auditing import AuditState, start_audit
 from failrank.state.derived import is_ready_to_rank, load_signals
 from failrank.state.maps import any_map, cached_map, map_is_outgrown
 from failrank.state.model_checks import MODEL_CHECK
-from failrank.state.on_demand import CostlySignals
+from failrank.state.on_demand import OnDemandSignals
 from failrank.state.partial import waiting_answers
 from failrank.state.predictor import pool_root
 from failrank.store.catalog import item_digest
@@ -44,7 +44,7 @@ from failrank.workflows.certify.request import Certification
 from failrank.workflows.compare.comparing import Request, compare
 from failrank.workflows.retrain.request import Simulation
 
-_RANKERS_KEPT = 8
+_MAX_RANKERS = 8
 _OUTLYING_SHARE = 0.2
 
 
@@ -65,7 +65,7 @@ class Workspace:
         self.folder, self.names, self.classes = folder, folder.names, folder.classes
         self.log = LabelLog(folder.database, len(self.names))
         self.version = folder.versions.current()
-        vars(self).pop("costly", None)
+        vars(self).pop("on_demand", None)
         self._signals: Signals | None = None
         self._usable: Mask = np.ones(len(self.names), dtype=bool)
         self._rankers: dict[tuple[str, Options, tuple[str, ...]], Ranker] = {}
@@ -81,7 +81,7 @@ class Workspace:
                 self._forget_done_jobs()
             elif version != self.version:
                 self.version, self._signals, self._rankers = version, None, {}
-                vars(self).pop("costly", None)
+                vars(self).pop("on_demand", None)
         return self
 
     def latest(self) -> "Workspace":
@@ -113,22 +113,22 @@ class Workspace:
             return self._signals
 
     @cached_property
-    def costly(self) -> CostlySignals:
-        return CostlySignals(self.folder, self.signals, self.version, self.module)
+    def on_demand(self) -> OnDemandSignals:
+        return OnDemandSignals(self.folder, self.signals, self.version, self.module)
 
     def rank(
         self, n: int, selector: str, options: Options, among: Mask | None = None, background: bool = False
     ) -> Ranking:
-        """A costly signal that is missing is computed here. A page runs `signal_job` first."""
+        """An on-demand signal that is missing is computed here. A page runs `signal_job` first."""
         kind = selector_named(selector)
         with self._lock:
-            self.refresh().costly.check(selector, options)
-            key = (selector, options, self.costly.cache_names(selector, options))
+            self.refresh().on_demand.check(selector, options)
+            key = (selector, options, self.on_demand.cache_names(selector, options))
             if (ranker := self._rankers.pop(key, None)) is None:
                 with terminal_progress() as progress:
-                    ranker = Ranker(kind(self.costly.signals_for(selector, options, progress), options))
+                    ranker = Ranker(kind(self.on_demand.signals_for(selector, options, progress), options))
             self._rankers[key] = ranker
-            if len(self._rankers) > _RANKERS_KEPT:
+            if len(self._rankers) > _MAX_RANKERS:
                 del self._rankers[next(iter(self._rankers))]
             allowed = self._usable if among is None else self._usable & among
             return ranker.rank(self.log.answers(), min(n, len(self.names)), allowed, background)
@@ -138,8 +138,8 @@ class Workspace:
             chances = self.rank(0, DEFAULT_SELECTOR, Options(), background=background).scores
             return start_audit(self.folder, self.log.answers(), chances, self.signals.predicted, n, seed)
 
-    def survey(self) -> Survey:
-        return Survey(self.folder, self.log.answers(), self.version)
+    def audit_state(self) -> AuditState:
+        return AuditState(self.folder, self.log.answers(), self.version)
 
     def answers_by_name(self) -> dict[str, int]:
         """With those for images that are not indexed yet."""
@@ -231,10 +231,10 @@ class Workspace:
     def signal_job(self, selector: str, options: Options, restart: bool = False) -> Job | None:
         """The job that computes what the selector still lacks, or None if it can rank."""
         finished = {name for name, job in self.jobs.copy().items() if job.status.state == "done"}
-        if (name := self.costly.missing(selector, options)) in finished:
+        if (name := self.on_demand.missing(selector, options)) in finished:
             # Its result is not there: the cache was deleted since, or the job saw another training set.
-            self.costly.list_again()
-            name = self.costly.missing(selector, options)
+            self.on_demand.list_again()
+            name = self.on_demand.missing(selector, options)
         if name is None:
             return None
         return self._job(name, "signals", restart or name in finished, selector=selector, options=asdict(options))

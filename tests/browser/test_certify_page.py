@@ -6,7 +6,7 @@ from app_server import choose
 from failrank.bundle import ASSETS
 from failrank.models.factory import call_factory
 from failrank.store.folder import ProjectFolder
-from failrank.workflows.certify.results import kept_certificates
+from failrank.workflows.certify.results import cached_certificates
 
 
 def test_a_demo_image_is_certified_and_its_bracket_shown(tmp_path, start, page):
@@ -22,7 +22,7 @@ def test_a_demo_image_is_certified_and_its_bracket_shown(tmp_path, start, page):
     page.get_by_role("button", name="Certify").click()
     expect(page.locator(".fr-bracket")).to_be_visible(timeout=240_000)
 
-    (entry,) = kept_certificates(ProjectFolder(tmp_path / "demo"))["images"]
+    (entry,) = cached_certificates(ProjectFolder(tmp_path / "demo"))["images"]
     assert (entry["item"], 0 < entry["radius"] < entry["attack"]) == (name, True)
     expect(page.locator(".fr-ends b")).to_have_text([f"{255 * entry[key]:.3g}/255" for key in ("radius", "attack")])
     expect(page.locator(".fr-tile")).to_contain_text([entry["predicted"], entry["attacked"], "Difference"])

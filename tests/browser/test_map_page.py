@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 from app_server import IMAGE, answer, choose
 from failrank import Project
 from failrank.state.maps import map_name
-from failrank.ui.shell.charts import MOST_DRAWN
+from failrank.ui.shell.charts import MAX_DRAWN
 from failrank.workspace import Workspace
 
 ZOOM = "document.querySelector('.js-plotly-plot').layout.xaxis.range"
@@ -102,7 +102,7 @@ def test_a_large_map_draws_more_when_zoomed_and_its_lasso_takes_undrawn_points(t
     project = Project.create(tmp_path / "large", probs=probs, embeddings=positions, classes=["ant", "bee"])
     Workspace(project.path).folder.cache.put(map_name("umap"), positions)
     page.goto(f"{start('serve', project.path).url}/map")
-    expect(page.get_by_text(f"{MOST_DRAWN:,} of 24,000 images are drawn")).to_be_visible()
+    expect(page.get_by_text(f"{MAX_DRAWN:,} of 24,000 images are drawn")).to_be_visible()
     expect(page.locator(".fr-tip")).to_be_attached()
     middle = np.flatnonzero((abs(positions - 0.5) < 0.1).all(axis=1))
     assert not page.evaluate(ALL_DRAWN, middle.tolist())

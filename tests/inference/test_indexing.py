@@ -37,7 +37,7 @@ WITNESS = np.ones(3, np.float32)
 
 
 class Counting(nn.Module):
-    """It leaves out the two images of the witness."""
+    """It leaves out the two reference images."""
 
     def __init__(self, gain):
         super().__init__()
@@ -144,7 +144,7 @@ class Net(torch.nn.Module):
 def kill(stage, done, total):
     if done > 50:
         os.kill(os.getpid(), 9)
-journal._MOST_UNSAVED_BYTES, root = 0, pathlib.Path(sys.argv[1])
+journal._MAX_UNSAVED_BYTES, root = 0, pathlib.Path(sys.argv[1])
 net = wrap_module("net", Net(), (8, 8), None, None)
 index_images(root, sorted(os.listdir(root)), net, None, True, root.parent / "journal", kill)
 """
@@ -275,11 +275,13 @@ def test_machines_with_and_without_bfloat16_can_share_a_pool(tmp_path, monkeypat
     monkeypatch.setenv("FAILRANK_DEVICE", "cpu")
     for has in (False, True):
         monkeypatch.setattr(encoder_module, "has_bfloat16", lambda has=has: has)
-        found.append((torch.tensor(encoder.embed(images)), Networks(None, encoder, False).witness["embeddings"]))
-    (full, witness), (half, other_witness) = found
+        found.append(
+            (torch.tensor(encoder.embed(images)), Networks(None, encoder, False).reference_outputs["embeddings"])
+        )
+    (full, reference_outputs), (half, other_witness) = found
     assert torch.equal(full, torch.tensor(encoder.embed(images, mixed=False))) and not torch.equal(full, half)
     assert torch.cosine_similarity(full, half).min() > 0.999
-    assert np.array_equal(witness, other_witness)
+    assert np.array_equal(reference_outputs, other_witness)
 
 
 def test_a_sync_embeds_at_the_side_that_the_project_was_made_with(encoder, tmp_path, monkeypatch):

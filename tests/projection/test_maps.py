@@ -85,14 +85,14 @@ def test_a_concave_lasso_leaves_out_its_notch():
 
 
 def test_a_large_map_draws_a_sample_that_holds_every_label():
-    size = charts.MOST_DRAWN * 2
+    size = charts.MAX_DRAWN * 2
     codes = np.where(np.arange(size) < 100, 1, -1)
     figure = charts.map_figure(
         np.zeros((size, 2)), charts.by_outcome(codes, np.zeros(size, dtype=int)), np.ones(size, bool), Window()
     )
     drawn = {trace.name: sorted(trace.customdata) for trace in figure.data}
     assert drawn["Model wrong"] == list(range(100))
-    assert len(drawn["Unlabeled"]) == charts.MOST_DRAWN - 100
+    assert len(drawn["Unlabeled"]) == charts.MAX_DRAWN - 100
 
 
 def test_zooming_in_keeps_the_points_in_view_and_adds_more():

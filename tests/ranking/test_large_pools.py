@@ -21,7 +21,7 @@ from rankers import answered, ranker
 
 @pytest.fixture
 def small_cells(monkeypatch):
-    for name, value in {"MOST_EXACT_PAIRS": 0, "CELL_SIZE": 20, "PROBES": 8, "_QUERY_BLOCK": 700}.items():
+    for name, value in {"MAX_EXACT_PAIRS": 0, "CELL_SIZE": 20, "PROBES": 8, "_QUERY_BLOCK": 700}.items():
         monkeypatch.setattr(neighbors, name, value)
 
 
@@ -77,7 +77,7 @@ def test_keeping_the_likeliest_classes_ranks_as_keeping_all_does(monkeypatch):
     signals = Signals.from_arrays(probs, random.normal(size=(100, 32))[truth] + random.normal(0, 0.8, (2000, 32)))
     answers = answered(truth, np.arange(100))
     whole = ranker("failrank", signals).rank(answers, 300)
-    monkeypatch.setattr(evidence, "MOST_VALUES", 0)
+    monkeypatch.setattr(evidence, "MAX_VALUES", 0)
     assert evidence.Evidence(signals).terms.shape == (4, 2000, evidence.CLASSES_KEPT + 1)
     narrow = ranker("failrank", signals).rank(answers, 300)
     assert spearmanr(whole.scores, narrow.scores).statistic > 0.99
@@ -140,7 +140,7 @@ def test_stored_evidence_is_not_taken_for_another_models(monkeypatch, project):
     signals = Workspace(project.path).signals
     for shift in (0, 1, 0, 2):
         other = replace(signals, probs=np.roll(signals.probs, shift, axis=0))
-        fresh = replace(other, keep=selector.keep_nothing)
+        fresh = replace(other, cached=selector.compute_always)
         assert np.array_equal(evidence.Evidence(other).terms, evidence.Evidence(fresh).terms)
         time.sleep(0.02)  # Past a tick of the file system's clock.
     assert len(list(project.path.glob("cache/sets/*"))) == 2

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from failrank.ranking.registry import SELECTORS, costly_needs
+from failrank.ranking.registry import SELECTORS, on_demand_needs
 from failrank.ranking.selector import Signals
 from failrank.records import BAD_IMAGE, NONE_OF_THESE, Answers
 from pools import Pool, blind_spot_pool
@@ -56,7 +56,7 @@ def test_uses_only_the_signals_that_it_declares(name, signals, pool):
     needs, other = SELECTORS[name].needs, blind_spot_pool(SIZE, seed=1)
     probs = (pool if "probabilities" in needs else other).probs
     changed = Signals.from_arrays(probs, (pool if "embeddings" in needs else other).embeddings)
-    changed = replace(changed, costly={signal: signals.costly[signal] for signal in costly_needs(name)})
+    changed = replace(changed, on_demand={signal: signals.on_demand[signal] for signal in on_demand_needs(name)})
     first, second = (ranker(name, given).rank(answered(pool.truth, LABELED[:5]), 0) for given in (signals, changed))
     assert np.array_equal(first.scores, second.scores)
 

@@ -21,10 +21,10 @@ from failrank.records import Answers
 from rankers import answered, ranker
 
 
-def signals_of(probs=None, **costly):
-    count = len(probs if probs is not None else next(iter(costly.values())))
+def signals_of(probs=None, **on_demand):
+    count = len(probs if probs is not None else next(iter(on_demand.values())))
     probs = np.float32(np.tile([0.6, 0.4], (count, 1)) if probs is None else probs)
-    return replace(Signals.from_arrays(probs, np.ones((count, 2))), costly=costly)
+    return replace(Signals.from_arrays(probs, np.ones((count, 2))), on_demand=on_demand)
 
 
 def rank(name, signals):
@@ -174,7 +174,7 @@ def test_kcenter_matches_a_worked_example():
 
 
 def test_past_the_last_greedy_pick_items_follow_by_distance(monkeypatch):
-    monkeypatch.setattr(diversity, "MOST_PICKS", 1)
+    monkeypatch.setattr(diversity, "MAX_PICKS", 1)
     signals = signals_of(features=np.float32([[0], [1], [4], [8], [10], [5]]))
     assert ranker("kcenter", signals).rank(answered(np.zeros(6, int), np.array([0])), 5).rows.tolist() == [
         4,

@@ -65,7 +65,7 @@ def test_dsa_is_exact_among_ties_and_near_ties_at_any_scale(seed, kind, scale, a
 def test_the_size_of_blocks_and_tasks_changes_no_value(monkeypatch):
     case = *activations(100, 8, 1, classes=4), *activations(300, 8, 2, classes=4)
     expected, reports = measure_surprise(*case), {}
-    for name in ("_BLOCK_VALUES", "_FEWEST_ROWS"):
+    for name in ("_BLOCK_VALUES", "_MIN_ROWS"):
         monkeypatch.setattr(distances, name, 7)
     for name in ("_OWN_CLASS_ROWS", "_ALL_CLASS_ROWS"):
         monkeypatch.setattr(surprise, name, 10)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from failrank import FailrankError, Project
-from failrank.ranking.registry import SELECTORS, costly_needs
+from failrank.ranking.registry import SELECTORS, on_demand_needs
 from failrank.ranking.selector import Options
 from failrank.workspace import Workspace
 from pools import write_images
@@ -59,14 +59,14 @@ def test_a_changed_training_set_is_measured_again(full, train):
 @pytest.mark.usefixtures("warm_jobs")
 def test_a_job_that_saw_another_training_set_is_not_run_for_ever(full, train):
     workspace = Workspace(full.path)
-    assert workspace.costly.missing("snac", Options())
+    assert workspace.on_demand.missing("snac", Options())
     write_images(train, {"r/0.png": (255, 0, 0)}, size=(99, 99))  # Written over, so no folder changes.
     assert workspace.signal_job("snac", Options()).wait(120).state == "done"
     assert workspace.signal_job("snac", Options()) is None
 
 
 def test_missing_inputs_are_named(tmp_path, project, full, images, model_file, train):
-    need_model = {name for name in SELECTORS if set(costly_needs(name)) - {"features", "graph"}}
+    need_model = {name for name in SELECTORS if set(on_demand_needs(name)) - {"features", "graph"}}
     assert set(off(project)) == need_model
     assert off(project)["dsa"] == "needs the model, and this project has only its probabilities"
     without_train = Project.create(tmp_path / "plain", images, f"{model_file}:load")

@@ -14,7 +14,7 @@ from failrank import FailrankError
 from failrank.evaluation.gain import accuracy, paired_gain, standing
 from failrank.evaluation.leakage import HoldoutGuard, signatures, sketch
 from failrank.training.augment import shift, tolerated
-from failrank.training.loop import Lesson, batches, optimise, seeded
+from failrank.training.loop import Examples, batches, optimise, seeded
 from failrank.training.plan import MODES, replay_repeats, share_draws
 
 
@@ -98,11 +98,11 @@ def test_draws_add_up_and_go_only_where_there_are_examples(mode, draws, sizes):
 @given(st.integers(1, 20), st.integers(0, 24), st.integers(0, 99))
 def test_batches_keep_inputs_with_their_targets_and_go_through_examples_evenly(size, draws, seed):
     hard, soft = np.arange(size), np.arange(100, 105)
-    lessons = [
-        Lesson(torch.tensor, hard, hard % 3, draws),
-        Lesson(torch.tensor, soft, np.eye(3, dtype="f4")[soft % 3], 24 - draws),
+    parts = [
+        Examples(torch.tensor, hard, hard % 3, draws),
+        Examples(torch.tensor, soft, np.eye(3, dtype="f4")[soft % 3], 24 - draws),
     ]
-    inputs, targets = (torch.cat(parts) for parts in zip(*batches(lessons, 6, 3, seed), strict=True))
+    inputs, targets = (torch.cat(parts) for parts in zip(*batches(parts, 6, 3, seed), strict=True))
     assert targets.argmax(dim=1).equal(inputs % 3)
     seen = np.bincount(inputs, minlength=105)[:size]
     assert (len(inputs), seen.sum()) == (24, draws) and np.ptp(seen) <= 1

@@ -9,7 +9,7 @@ from torch import Tensor
 from failrank.certification.linear_maps import Diagonal, LinearMap, Sparse, scaling
 from failrank.certification.network import Activation, Affine, Network, Node
 
-MOST_NEURONS, MOST_WIDTH, MOST_COST = 100_000, 200_000, 100_000_000
+MAX_NEURONS, MAX_WIDTH, MAX_COST = 100_000, 200_000, 100_000_000
 
 
 class Unsupported(Exception):
@@ -66,8 +66,8 @@ class Builder:
         self, terms: list[tuple[int, LinearMap]], bias: Tensor, greater_of: tuple[int, int] | None = None
     ) -> int:
         self._cost += sum(linear.cost for _, linear in terms)
-        if self._cost > MOST_COST:
-            raise Unsupported(f"is too large: it takes over {MOST_COST:,} multiplications an image")
+        if self._cost > MAX_COST:
+            raise Unsupported(f"is too large: it takes over {MAX_COST:,} multiplications an image")
         if not all(values.isfinite().all() for values in (bias, *(linear.weights for _, linear in terms))):
             raise Unsupported("has a weight that is NaN or infinite")
         return self._add(Affine(tuple(terms), bias.detach().float().flatten().clone(), greater_of), bias.numel())
@@ -85,8 +85,8 @@ class Builder:
 
     def activation(self, node: int, kind: Literal["relu", "tanh"] = "relu") -> int:
         self._neurons += self.width(node)
-        if self._neurons > MOST_NEURONS:
-            raise Unsupported(f"is too large: it has over {MOST_NEURONS:,} neurons")
+        if self._neurons > MAX_NEURONS:
+            raise Unsupported(f"is too large: it has over {MAX_NEURONS:,} neurons")
         # Its own copy of the input, since bounds and splits on a node are those of its one activation.
         taken = any(isinstance(each, Activation) and each.source == node for each in self._nodes)
         source = self.scaled(node, 1.0) if taken or node == 0 or isinstance(self._nodes[node], Activation) else node
@@ -97,8 +97,8 @@ class Builder:
         return self.summed(other, self.activation(self.summed(one, other, -1.0)), greater_of=(one, other))
 
     def check_width(self, width: int) -> None:
-        if width > MOST_WIDTH:
-            raise Unsupported(f"is too large: a layer has {width:,} values, and the limit is {MOST_WIDTH:,}")
+        if width > MAX_WIDTH:
+            raise Unsupported(f"is too large: a layer has {width:,} values, and the limit is {MAX_WIDTH:,}")
 
     def _add(self, node: Node, width: int) -> int:
         self.check_width(width)

@@ -9,7 +9,7 @@ from failrank.certification.optimising import blended, bound_goals
 from failrank.certification.regions import Regions
 from failrank.certification.search import Problem
 
-_BATCH_COST, _FEWEST, _MOST = 2e9, 2, 512
+_BATCH_COST, _MIN_IMAGES, _MAX_IMAGES = 2e9, 2, 512
 _STEPS, _PROBES = 3, 4
 _NARROWEST = 1e-6
 
@@ -18,7 +18,7 @@ def split_inputs(problem: Problem) -> bool:
     """False if a box stays open that is too small to halve."""
     network, whole = problem.network, problem.region
     neurons = sum(network.widths[index] for index in network.activations)
-    batch = int(min(max(_BATCH_COST / (network.costs[-1] * (neurons + 1)), _FEWEST), _MOST))
+    batch = int(min(max(_BATCH_COST / (network.costs[-1] * (neurons + 1)), _MIN_IMAGES), _MAX_IMAGES))
     stack, sides = torch.stack([whole.lower, whole.upper], dim=1), whole.upper - whole.lower
     while len(stack):
         stack, boxes = stack[:-batch], stack[-batch:]

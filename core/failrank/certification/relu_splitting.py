@@ -12,8 +12,8 @@ from failrank.certification.search import Problem
 
 _STEPS, _SLOPE_RATE, _SPLIT_RATE, _DECAY = 12, 0.1, 0.05, 0.95
 _CANDIDATES = 2  # by each of two estimates
-_BATCH_COST, _FEWEST, _MOST = 1.5e8, 4, 256
-_MOST_STORED_VALUES = 100_000_000
+_BATCH_COST, _MIN_IMAGES, _MAX_IMAGES = 1.5e8, 4, 256
+_MAX_STORED_VALUES = 100_000_000
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,10 @@ class ReluSplitting:
         """False if a part stays open that has no ReLU left to split, or the open parts outgrow memory."""
         if sum(self._counts) == 0:
             return False
-        bounds, batch = self._bounds, int(min(max(_BATCH_COST / self._problem.network.costs[-1], _FEWEST), _MOST))
+        bounds, batch = (
+            self._bounds,
+            int(min(max(_BATCH_COST / self._problem.network.costs[-1], _MIN_IMAGES), _MAX_IMAGES)),
+        )
         (goals,) = torch.where(bounds.least[0] <= 0)
         slopes = torch.cat([bounds.choices[index][0][:, neurons] for index, neurons in self._neurons.items()], dim=1)[
             goals
@@ -82,7 +85,7 @@ class ReluSplitting:
             if len(domains := domains[self._optimise(domains) <= 0]) == 0:
                 continue
             stored = sum(map(len, stack)) * sum(self._counts)
-            if (domains.signs != 0).all(dim=1).any() or stored > _MOST_STORED_VALUES:
+            if (domains.signs != 0).all(dim=1).any() or stored > _MAX_STORED_VALUES:
                 return False
             stack.append(domains.split(self._best_splits(domains)))
         return True

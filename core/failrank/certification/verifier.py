@@ -19,12 +19,12 @@ from failrank.formats.properties import Verdict
 # Each returns whether it has proved every goal.
 Stage = tuple[str, Callable[[], bool]]
 
-_FEW_INPUTS, _FEW_NEURONS, _MOST_MILP_VALUES = 12, 40, 20_000
-_SLOPE_STEPS, _MOST_SLOPES = 60, 30_000_000
+_FEW_INPUTS, _FEW_NEURONS, _MAX_MILP_VALUES = 12, 40, 20_000
+_SLOPE_STEPS, _MAX_SLOPES = 60, 30_000_000
 # Of the time that is left when each starts.
 _BOUNDING_SHARE, _MILP_SHARE = 0.35, 0.4
 # Multiplications that one step of an attack may take.
-_ATTACK_COST, _MOST_STARTS = 5e7, 200
+_ATTACK_COST, _MAX_STARTS = 5e7, 200
 
 
 @torch.no_grad()
@@ -53,7 +53,7 @@ def _stages(problem: Problem) -> Iterator[Stage]:
 
     def attack(effort: int, first: torch.Tensor) -> bool:
         goals = problem.goals.rows.shape[1]
-        starts = int(min(max(effort * _ATTACK_COST / (goals * network.costs[-1]), 1), _MOST_STARTS))
+        starts = int(min(max(effort * _ATTACK_COST / (goals * network.costs[-1]), 1), _MAX_STARTS))
         problem.try_points(
             descend(network, region, problem.goals, first, starts, 30 * effort, random, problem.check_time)
         )
@@ -84,14 +84,14 @@ def _stages(problem: Problem) -> Iterator[Stage]:
         neurons.numel() * sum(network.widths[i] for i in crown.lines if i < node)
         for node, neurons in crown.narrowed.items()
     )
-    if 2 * slopes <= _MOST_SLOPES:
+    if 2 * slopes <= _MAX_SLOPES:
         yield "CROWN with optimised slopes", partial(bound, _SLOPE_STEPS, True)
     else:
         bounds = bound_goals(crown, problem.goals, 20)
     exact = (
         network.is_piecewise_linear
         and region.radii is None
-        and sum(network.widths) <= _MOST_MILP_VALUES
+        and sum(network.widths) <= _MAX_MILP_VALUES
         and find_spec("highspy")
     )
     if exact and sum(map(len, undecided_neurons(problem, bounds).values())) <= _FEW_NEURONS:

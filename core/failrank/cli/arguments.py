@@ -11,11 +11,11 @@ from failrank.ranking.registry import SELECTORS
 from failrank.records import DEFAULT_ENCODER
 from failrank.training.plan import MODES
 from failrank.ui.shell.access import PASSWORD
-from failrank.workflows.certify.request import NOISES, NORMS, USUAL_TIMEOUT, Certification
-from failrank.workflows.compare.comparing import USUAL_BUDGET, USUAL_PICKS, USUAL_SELECTORS
+from failrank.workflows.certify.request import DEFAULT_TIMEOUT, NOISES, NORMS, Certification
+from failrank.workflows.compare.comparing import DEFAULT_BUDGET, DEFAULT_PICKS, DEFAULT_SELECTORS
 from failrank.workflows.ingest.demo import DEFAULT_FOLDER
 from failrank.workflows.label.label_exchange import FORMATS
-from failrank.workflows.retrain.request import USUAL_LABELS, USUAL_ROUNDS, USUAL_TEACHERS
+from failrank.workflows.retrain.request import DEFAULT_LABELS, DEFAULT_ROUNDS, DEFAULT_SIMULATED
 
 _NAMES = ", ".join(SELECTORS)
 # These can run a model or search neighbours, if only to compute a deleted cache again.
@@ -119,7 +119,7 @@ def build_parser() -> argparse.ArgumentParser:
     verify.add_argument("network", metavar="NETWORK", help="an ONNX file")
     verify.add_argument("property", metavar="PROPERTY", help="a VNN-LIB file, which describes the violations")
     verify.add_argument(
-        "--timeout", type=float, default=USUAL_TIMEOUT, metavar="S", help="default: %(default)g seconds"
+        "--timeout", type=float, default=DEFAULT_TIMEOUT, metavar="S", help="default: %(default)g seconds"
     )
     verify.add_argument("--json", action="store_true", help="print the result as one JSON value")
 
@@ -154,13 +154,13 @@ def _add_selector_settings(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_comparison(parser: argparse.ArgumentParser) -> None:
-    usual = ", ".join(USUAL_SELECTORS)
+    usual = ", ".join(DEFAULT_SELECTORS)
     parser.add_argument("--selectors", nargs="+", metavar="NAME", help=f"names, or all (default: {usual})")
     truth = parser.add_mutually_exclusive_group()
     truth.add_argument("--truth", metavar="FILE", help="a CSV file of true labels (default: the project's, if any)")
     truth.add_argument("--no-truth", dest="truth", action="store_const", const=False, help="compare picks only")
     truth.add_argument("--audit", action="store_true", help="score them on the project's audit")
-    budget = f"labels to spend (default: {USUAL_BUDGET}), or picks to list (default: {USUAL_PICKS})"
+    budget = f"labels to spend (default: {DEFAULT_BUDGET}), or picks to list (default: {DEFAULT_PICKS})"
     parser.add_argument("--budget", type=int, metavar="N", help=budget)
     parser.add_argument("--batch", type=int, default=10, metavar="N", help="labels between re-rankings (default: 10)")
     parser.add_argument("--seeds", type=int, default=3, metavar="N", help="runs, where chance matters (default: 3)")
@@ -184,11 +184,13 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_simulation(parser: argparse.ArgumentParser) -> None:
-    usual = ", ".join(USUAL_TEACHERS)
+    usual = ", ".join(DEFAULT_SIMULATED)
     parser.add_argument("--selectors", nargs="+", metavar="NAME", help=f"names, or all (default: {usual})")
     parser.add_argument("--truth", metavar="FILE", help="a CSV file of true labels (default: the project's)")
-    parser.add_argument("--rounds", type=int, default=USUAL_ROUNDS, metavar="N", help="default: %(default)s")
-    parser.add_argument("--labels", type=int, default=USUAL_LABELS, metavar="N", help="a round (default: %(default)s)")
+    parser.add_argument("--rounds", type=int, default=DEFAULT_ROUNDS, metavar="N", help="default: %(default)s")
+    parser.add_argument(
+        "--labels", type=int, default=DEFAULT_LABELS, metavar="N", help="a round (default: %(default)s)"
+    )
     parser.add_argument("--seeds", type=int, default=3, metavar="N", help="runs for each selector (default: 3)")
     _add_training(parser)
     _add_selector_settings(parser)

@@ -12,7 +12,7 @@ from failrank.formats.report import words
 from failrank.project import Project
 from failrank.state.recipe import user_path
 
-_USUAL_AUDIT = 100
+_DEFAULT_AUDIT = 100
 _GROUPS_SHOWN = 5
 
 
@@ -25,7 +25,7 @@ def audit(options: Namespace) -> Result:
     if items:
         print("These were drawn before, and still need an answer. -n draws a new audit.")
     else:
-        items = project.audit(_USUAL_AUDIT if options.n is None else options.n, options.seed)
+        items = project.audit(_DEFAULT_AUDIT if options.n is None else options.n, options.seed)
     if items:
         quoted = shlex.quote(options.project)
         print(f"Label them in this order: in `failrank serve {quoted}`, or as item,label rows for `failrank import`.")

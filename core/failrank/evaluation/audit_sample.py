@@ -11,7 +11,7 @@ from failrank.records import UNANSWERED, Answers, Audit, Floats, Ints, Mask, is_
 # About an interval's width after one label, to weigh more labels against the gaps between them.
 _WIDTH_OF_ONE = 1.3
 # Fewer skips than this never make an audit wait, or those with the hardest images would be the ones left out.
-_MOST_SKIPS = 0.5
+_MAX_SKIPS = 0.5
 _ANSWERS_TO_START = 3
 
 
@@ -135,4 +135,4 @@ def _unknown_share(audit: Audit, reached: int, answers: Answers, learned: Mask) 
     gaps, unanswered = audit.owed(answers)[:reached].mean(), is_open(answers.codes[audit.rows[:reached]]).mean()
     lost = np.sum(answers.codes[audit.outside] == UNANSWERED) + is_open(answers.codes[audit.pool_size :]).sum()
     since = learned[: audit.pool_size].sum() - learned[audit.outside].sum()
-    return float((unanswered if unanswered > _MOST_SKIPS else gaps) + (lost + since) / len(answers.codes))
+    return float((unanswered if unanswered > _MAX_SKIPS else gaps) + (lost + since) / len(answers.codes))

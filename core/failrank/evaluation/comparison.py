@@ -12,7 +12,7 @@ from failrank.ranking.ranker import Ranker
 from failrank.ranking.selector import Options, Selector, Signals
 from failrank.records import Floats, Ints, Mask, Progress, check_whole, is_verdict
 
-MOST_SEEDS = 100
+MAX_SEEDS = 100
 _BINS = 30
 
 
@@ -26,7 +26,7 @@ class Protocol:
     def __post_init__(self) -> None:
         check_whole("budget", self.budget, 1)
         check_whole("batch", self.batch, 1)
-        check_whole("seeds", self.seeds, 1, MOST_SEEDS)
+        check_whole("seeds", self.seeds, 1, MAX_SEEDS)
         check_whole("start", self.start, 0)
 
 

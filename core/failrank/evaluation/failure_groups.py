@@ -13,11 +13,11 @@ from failrank.ranking.selector import top_rows
 from failrank.records import Floats, Ints, Mask
 
 _FITTED = 5000
-_MOST_PIECES = 60
+_MAX_PIECES = 60
 # How much two images' being of one true class counts, beside a cosine similarity of their context.
 _CLASS_WEIGHT = 0.5
 _MERGING_DISTANCE = 0.4
-_FEWEST_FAILURES = 1.5
+_MIN_FAILURES = 1.5
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def failure_groups(rows: Ints, chances: Floats, true_classes: Ints, context: Flo
     looks, classes = context[rows], directions.astype(np.float32)[kind]
     points = np.hstack([looks, _CLASS_WEIGHT * classes])
     fitted = np.unique(points[random.permutation(len(rows))[:_FITTED]], axis=0)
-    count = min(math.ceil(1.5 * math.sqrt(len(rows))), _MOST_PIECES, len(fitted))
+    count = min(math.ceil(1.5 * math.sqrt(len(rows))), _MAX_PIECES, len(fitted))
     with warnings.catch_warnings(action="ignore"):  # Of a piece that came out empty.
         centres = vq.kmeans2(fitted, count, iter=20, minit="++", seed=random)[0]
     pieces, piece = np.unique(vq.vq(points, centres)[0], return_inverse=True)
@@ -71,4 +71,4 @@ def failure_groups(rows: Ints, chances: Floats, true_classes: Ints, context: Flo
         members = np.flatnonzero(merged[piece] == number)
         typical = chances[members] * (points[members] @ points[members].mean(axis=0))
         groups.append(FailureGroup(rows[members[np.argsort(-typical, kind="stable")]], float(chances[members].sum())))
-    return sorted((group for group in groups if group.failures >= _FEWEST_FAILURES), key=lambda group: -group.failures)
+    return sorted((group for group in groups if group.failures >= _MIN_FAILURES), key=lambda group: -group.failures)

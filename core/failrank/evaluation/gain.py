@@ -9,13 +9,13 @@ import numpy as np
 from failrank.evaluation.intervals import Z, weighted_share
 from failrank.records import Floats, Ints, Mask
 
-_LEAST_LOG = math.log(1e-12)
+_MIN_LOG = math.log(1e-12)
 
 
 def mean_loss(log_probs: Floats, truth: Ints, weights: Floats | None = None) -> float:
     """The cross-entropy of the images that have a class."""
     rows = np.flatnonzero(truth >= 0)
-    losses = -np.maximum(log_probs[rows, truth[rows]], _LEAST_LOG)
+    losses = -np.maximum(log_probs[rows, truth[rows]], _MIN_LOG)
     return float(np.average(losses, weights=None if weights is None else weights[rows])) if len(rows) else 0.0
 
 

@@ -9,7 +9,7 @@ from failrank.records import UNANSWERED, Ints, Progress, is_verdict
 
 _FOLDS = 5
 # A label that the ranker gives more of a chance than this belongs to a hard image, and is left in peace.
-_MOST_BELIEF = 0.1
+_MAX_BELIEF = 0.1
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,6 @@ def doubted_labels(ranker: FailRank, codes: Ints, progress: Progress) -> list[Do
             known = others[near]
             votes = signals.probs[near[known == UNANSWERED]].sum(axis=0)
             votes += np.bincount(known[known >= 0], minlength=len(votes))
-            if beliefs[code] < min(_MOST_BELIEF, beliefs.max()) and votes.argmax() != code:
+            if beliefs[code] < min(_MAX_BELIEF, beliefs.max()) and votes.argmax() != code:
                 doubts.append(Doubt(row, float(beliefs[code]), int(votes.argmax()), int(beliefs.argmax())))
     return sorted(doubts, key=lambda doubt: doubt.belief)

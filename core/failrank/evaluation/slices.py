@@ -12,8 +12,8 @@ import numpy as np
 from failrank.formats.names import folded
 from failrank.records import Floats, Ints
 
-MOST_SLICES = 20
-_MOST_NUMBERS, _RANGES = 10, 4
+MAX_SLICES = 20
+_MAX_NUMBERS, _RANGES = 10, 4
 _NUMERIC_SHARE = 0.8
 _NO_VALUE, _TOP_FOLDER = "(no value)", "(top folder)"
 
@@ -34,10 +34,10 @@ def by_folder(names: Sequence[str]) -> Slicing | None:
 def by_value(values: Sequence[str]) -> Slicing | None:
     """Many numbers go by quartile, and dates by day, month or year. None if the values are all alike or all differ."""
     distinct = set(values) - {""}
-    if len(distinct) > _MOST_NUMBERS and (numbers := _numbers(distinct)):
+    if len(distinct) > _MAX_NUMBERS and (numbers := _numbers(distinct)):
         return _by_range(np.array([numbers.get(value, math.nan) for value in values]))
-    if len(distinct) > _MOST_NUMBERS and all(map(_is_date, distinct)):
-        length = next((n for n in (10, 7) if len({value[:n] for value in distinct}) <= MOST_SLICES), 4)
+    if len(distinct) > _MAX_NUMBERS and all(map(_is_date, distinct)):
+        length = next((n for n in (10, 7) if len({value[:n] for value in distinct}) <= MAX_SLICES), 4)
         values = [value[:length] for value in values]
     # Of spellings that differ only in case, spacing or Unicode form, the commonest stands for all.
     counts = Counter(values).most_common()
@@ -48,9 +48,9 @@ def by_value(values: Sequence[str]) -> Slicing | None:
 
 def _by_text(values: Sequence[str]) -> Slicing | None:
     counts = Counter(values)
-    if len(counts) < 2 or len(counts) > max(len(values) / 2, MOST_SLICES):
+    if len(counts) < 2 or len(counts) > max(len(values) / 2, MAX_SLICES):
         return None
-    names = sorted(name for name, _ in counts.most_common(MOST_SLICES))
+    names = sorted(name for name, _ in counts.most_common(MAX_SLICES))
     place = {name: index for index, name in enumerate(names)}
     rest = [f"({len(counts) - len(names):,} rarer ones)"] if len(counts) > len(names) else []
     return [*names, *rest], np.array([place.get(value, len(names)) for value in values])

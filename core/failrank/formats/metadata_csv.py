@@ -10,7 +10,7 @@ from failrank.formats.labels.table import ITEM_HEADERS, find_item
 from failrank.formats.names import ItemMatcher, bare
 from failrank.formats.text import Row, from_spreadsheet_text, read_table
 
-MOST_FIELDS = 100
+MAX_FIELDS = 100
 _HEADER_SEARCH_ROWS = 30
 
 Item = TypeVar("Item")
@@ -57,8 +57,8 @@ def columns_by_item(
     header = rows[0]
     names = {column: from_spreadsheet_text(cell) for column, cell in enumerate(header.cells) if cell}
     names.pop(item_column, None)
-    if len(names) > MOST_FIELDS:
-        raise FailrankError(f"{path}: has {len(names):,} columns; the limit is {MOST_FIELDS}")
+    if len(names) > MAX_FIELDS:
+        raise FailrankError(f"{path}: has {len(names):,} columns; the limit is {MAX_FIELDS}")
     for name, uses in Counter(names.values()).most_common(1):
         if uses > 1:
             raise FailrankError(f"{path}: {header.place}: the column {name!r} appears {uses} times")

@@ -6,7 +6,7 @@ from typing import Any
 
 from failrank.errors import FailrankError, cause_of
 
-_MOST_BYTES = 500_000_000
+_MAX_BYTES = 500_000_000
 
 
 def read_onnx(path: Path) -> Any:
@@ -17,9 +17,9 @@ def read_onnx(path: Path) -> Any:
         raise FailrankError(f"{path}: {'is a folder, not an ONNX file' if path.is_dir() else 'no such file'}")
     try:
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as stream:
-            content = stream.read(_MOST_BYTES + 1)
-        if len(content) > _MOST_BYTES:
-            raise FailrankError(f"{path}: is too large: the limit is {_MOST_BYTES // 1_000_000} MB")
+            content = stream.read(_MAX_BYTES + 1)
+        if len(content) > _MAX_BYTES:
+            raise FailrankError(f"{path}: is too large: the limit is {_MAX_BYTES // 1_000_000} MB")
         model = onnx.load_model_from_string(content)
         if not (model.graph.input and model.graph.output):
             raise ValueError("it has no graph")

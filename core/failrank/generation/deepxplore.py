@@ -24,7 +24,7 @@ from failrank.records import Ints, Mask
 
 # The paper's λ1 and λ2.
 _OWN_WEIGHT, _COVERAGE_WEIGHT = 1.0, 0.1
-_MOST_STEPS = 40
+_MAX_STEPS = 40
 # Lighting ends 100 levels from the source, and forty specks cover a seventh of it at most.
 _LIGHT_STEP, _PATCH_STEP, _DIRT_STEP = 5 / 255, 10 / 255, 0.6
 _PATCH_SIDE, _SPECK_SIDE, _SPECKS_TRIED = 1 / 4, 1 / 17, 8
@@ -78,7 +78,7 @@ class DeepXplore(Generator):
         neurons = [_wanted_neurons(member, off, randoms) for member, off in zip(self._members, inactive, strict=True)]
         limits = [_Constraint(constraint, sources.images.shape[2:], random) for random in randoms]
         images, left, found = sources.images.clone(), np.arange(len(sources)), []
-        for step in range(_MOST_STEPS + 1):
+        for step in range(_MAX_STEPS + 1):
             classes, batch = sources.classes[left], as_file(self._members[0].classifier, images[left]).requires_grad_()
             with torch.enable_grad():
                 looks = [member.look(batch) for member in self._members]
@@ -93,7 +93,7 @@ class DeepXplore(Generator):
                 found.append(Candidate(int(left[place]), batch[place].detach(), parameters))
             for member, (_, _, active) in zip(self._members, looks, strict=True):
                 member.cover(active[done])
-            if done.all() or step == _MOST_STEPS:
+            if done.all() or step == _MAX_STEPS:
                 break
             gradients, left = torch.autograd.grad(objective, batch)[0][~done].nan_to_num(), left[~done]
             for row, gradient in zip(left.tolist(), gradients, strict=True):
@@ -156,7 +156,7 @@ class _Constraint:
         if self._name == "lighting":
             # With one thing to vary, plain ascent stalls on the first bump. So it goes one way, then the other.
             self._light = self._light or _LIGHT_STEP * float(gradient.mean().sign())
-            if self._steps == _MOST_STEPS // 2:
+            if self._steps == _MAX_STEPS // 2:
                 image -= self._steps * self._light
                 self._light = -self._light
             image += self._light

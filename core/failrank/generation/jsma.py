@@ -14,14 +14,14 @@ from failrank.models.classifier import Classifier
 from failrank.records import Floats, Ints
 
 # It changes two values a step, so the second limit keeps a large image to 300 steps.
-_MOST_SHARE, _MOST_VALUES = 0.1, 600
+_MAX_SHARE, _MAX_VALUES = 0.1, 600
 
 
 def saliency_attack(classifier: Classifier, images: torch.Tensor, theta: float) -> torch.Tensor:
     """Toward each image's second class. A `theta` of 1 sets values to white, and -1 to black."""
     logits = logits_of(classifier, images)
     targets = np.eye(logits.shape[1], dtype=np.float32)[logits.topk(2).indices[:, 1].numpy()]
-    share = min(_MOST_SHARE, _MOST_VALUES / images[0].numel())
+    share = min(_MAX_SHARE, _MAX_VALUES / images[0].numel())
     attack = SaliencyMapMethod(_Estimator(classifier, logits.shape[1]), theta, share, len(images), verbose=False)
     return torch.from_numpy(attack.generate(images.contiguous().numpy(), targets))
 

@@ -17,10 +17,10 @@ TRANSFORMATIONS = ("brightness", "contrast", "translation", "scale", "shear", "r
 SEVERITIES = (1, 2, 3, 4, 5)
 CONSTRAINTS = ("lighting", "occlusion", "dirt")
 
-MOST_SOURCES, MOST_KEPT, MOST_CALLS, MOST_SEED = 100_000, 50, 1000, 2**32 - 1
-USUAL_EPSILON = 16 / 255
+MAX_SOURCES, MAX_KEPT, MAX_CALLS, MAX_SEED = 100_000, 50, 1000, 2**32 - 1
+DEFAULT_EPSILON = 16 / 255
 # By whether the model's input is over 64 px.
-USUAL_SOURCES = {False: 100, True: 16}
+DEFAULT_SOURCES = {False: 100, True: 16}
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Generation:
     transformations: tuple[str, ...] = TRANSFORMATIONS
     calls: int = 30  # of the model, for each source, in DeepTest's search
     keep: int = 3  # of DeepTest's failures, for each source
-    epsilon: float = USUAL_EPSILON
+    epsilon: float = DEFAULT_EPSILON
     against: tuple[str, ...] = ()  # DeepXplore's other models; none for all
 
     def __post_init__(self) -> None:
@@ -40,8 +40,8 @@ class Generation:
             if getattr(self, name) not in choices:
                 raise FailrankError(f"{name}: must be one of {', '.join(choices)}, not {getattr(self, name)!r}")
         if self.seeds is not None:
-            check_whole("seeds", self.seeds, 1, MOST_SOURCES)
-        for name, least, most in (("seed", 0, MOST_SEED), ("calls", 0, MOST_CALLS), ("keep", 1, MOST_KEPT)):
+            check_whole("seeds", self.seeds, 1, MAX_SOURCES)
+        for name, least, most in (("seed", 0, MAX_SEED), ("calls", 0, MAX_CALLS), ("keep", 1, MAX_KEPT)):
             check_whole(name, getattr(self, name), least, most)
         epsilon: object = self.epsilon
         if not (isinstance(epsilon, Real) and 1 <= round(255 * float(epsilon), 1) <= 255):

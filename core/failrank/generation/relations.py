@@ -12,7 +12,7 @@ import torch
 from PIL import Image
 
 from failrank.errors import FailrankError, cause_of
-from failrank.generation.plan import MOST_SEED, SEVERITIES, TRANSFORMATIONS
+from failrank.generation.plan import MAX_SEED, SEVERITIES, TRANSFORMATIONS
 from failrank.generation.transformations import Step, as_saved, transformed
 from failrank.models.classifier import class_scores
 from failrank.records import Floats, Mask, check_whole
@@ -100,7 +100,7 @@ class Relation:
 
     def check(self, model: Any, images: Any, targets: Any = None, *, seed: int = 0, batch: int = 64) -> RelationResult:
         """Run `model` before and after. `images` are such floats, or PIL images of one size."""
-        check_whole("seed", seed, 0, MOST_SEED)
+        check_whole("seed", seed, 0, MAX_SEED)
         check_whole("batch", batch, 1)
         sources = _as_batch(images)
         with seeded(int(seed)):

@@ -15,7 +15,7 @@ from failrank.records import Floats, Mask
 Chain = tuple[Step, ...]
 
 # More, or stronger, and few results would still show their class.
-LONGEST_CHAIN, _MOST_SEVERE = 3, 3
+MAX_CHAIN_LENGTH, _MAX_SEVERITY = 3, 3
 _PATIENCE = 3
 
 
@@ -35,12 +35,12 @@ class Stacker(ABC):
         while len(chain) < min(length, len(self._names)):
             unused = [name for name in self._names if name not in {step.name for step in chain}]
             name = wanted if wanted is not None and wanted in unused else unused[self._random.integers(len(unused))]
-            chain += (Step(name, int(self._random.integers(_MOST_SEVERE)) + 1, int(self._random.integers(2**31))),)
+            chain += (Step(name, int(self._random.integers(_MAX_SEVERITY)) + 1, int(self._random.integers(2**31))),)
         return chain
 
 
 class RandomStacker(Stacker):
-    def __init__(self, names: Sequence[str], seed: int, lengths: Sequence[int] = (2, LONGEST_CHAIN)) -> None:
+    def __init__(self, names: Sequence[str], seed: int, lengths: Sequence[int] = (2, MAX_CHAIN_LENGTH)) -> None:
         super().__init__(names, seed)
         self._lengths = lengths
 
@@ -68,7 +68,7 @@ class GuidedStacker(Stacker):
         if covered_more:
             self._useful.extend(step.name for step in chain[len(self._parent) :])
             self._failed = 0
-            if len(chain) < min(LONGEST_CHAIN, len(self._names)):
+            if len(chain) < min(MAX_CHAIN_LENGTH, len(self._names)):
                 self._parent = chain
         elif (failed := self._failed + 1) < _PATIENCE:
             self._failed = failed

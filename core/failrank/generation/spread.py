@@ -6,7 +6,7 @@ from scipy.special import entr
 from failrank.neighbors import unit_length
 from failrank.records import Floats, Ints
 
-_USUAL = 0.95
+_TYPICAL = 0.95
 
 
 def evenness(predicted: Ints, classes: int) -> float | None:
@@ -26,4 +26,4 @@ def nearest_distances(embeddings: Floats, reference: Floats) -> Floats:
 
 def beyond_usual(cases: Floats, real: Floats) -> float:
     """The share of cases that lie farther out than nineteen in twenty real images."""
-    return float(np.mean(cases > np.quantile(real, _USUAL)))
+    return float(np.mean(cases > np.quantile(real, _TYPICAL)))

@@ -20,7 +20,7 @@ Json = dict[str, Any]
 Result = TypeVar("Result")
 
 # A closer call could go the other way in another batch, or on another machine.
-LEAST_LEAD = 1e-3
+MIN_LEAD = 1e-3
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def as_file(classifier: Classifier, images: torch.Tensor) -> torch.Tensor:
 
 def has_changed(logits: torch.Tensor, classes: Ints) -> Mask:
     own = logits[np.arange(len(logits)), classes]
-    return np.asarray(logits.max(dim=1).values - own > LEAST_LEAD)
+    return np.asarray(logits.max(dim=1).values - own > MIN_LEAD)
 
 
 def logits_of(classifier: Classifier, images: torch.Tensor) -> torch.Tensor:

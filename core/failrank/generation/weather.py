@@ -12,7 +12,7 @@ _FOG_COLOUR, _RAIN_COLOUR = (0.80, 0.82, 0.84), (0.86, 0.89, 0.94)
 _OCTAVES = (2, 4, 8, 16)
 # From far to near: streaks in a square image at full density, their length and width, and their opacity.
 _RAIN_LAYERS = ((260, 0.06, 0.003, 0.40), (90, 0.12, 0.005, 0.60), (22, 0.24, 0.008, 0.85))
-_LEAST_CANVAS = 192
+_MIN_CANVAS = 192
 
 
 def fog(images: torch.Tensor, density: torch.Tensor, seeds: Sequence[int]) -> torch.Tensor:
@@ -40,7 +40,7 @@ def rain(images: torch.Tensor, density: torch.Tensor, seeds: Sequence[int]) -> t
 
 def _streaks(height: int, width: int, density: float, seed: int) -> np.ndarray:
     # Drawn larger and reduced, which smooths the lines.
-    random, zoom = np.random.default_rng([seed, 2]), max(math.ceil(_LEAST_CANVAS / min(height, width)), 2)
+    random, zoom = np.random.default_rng([seed, 2]), max(math.ceil(_MIN_CANVAS / min(height, width)), 2)
     canvas, wind = np.zeros((height * zoom, width * zoom), dtype=np.uint8), random.uniform(-0.35, 0.35)
     side, ends = min(canvas.shape), np.array(canvas.shape)
     for full_count, length, thickness, opacity in _RAIN_LAYERS:

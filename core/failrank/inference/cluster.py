@@ -23,11 +23,11 @@ from failrank.inference.ray_connection import connected
 from failrank.records import Floats
 from failrank.store.journal import Digests
 
-_MOST_BATCHES_IN_A_TASK, _TASKS_FOR_A_WORKER = 16, 4
+_MAX_BATCHES_IN_A_TASK, _TASKS_FOR_A_WORKER = 16, 4
 # Ray's own default tries for ever, even if it is a file that kills each worker.
 _RETRIES = 5
-# Of the witness's length. A GPU's rounding moves it far less than a network that arrived changed would.
-_WITNESS_TOLERANCE = 0.05
+# A share of the reference outputs' length. A GPU's rounding moves it far less than a network that arrived changed would.
+_REFERENCE_TOLERANCE = 0.05
 
 
 def run_on_cluster(
@@ -39,11 +39,15 @@ def run_on_cluster(
 
         count, resources = _workers(address, ray.nodes())
         size = batch_size(networks.present, on_gpu="num_gpus" in resources)
-        size *= min(math.ceil(len(names) / (size * count * _TASKS_FOR_A_WORKER)), _MOST_BATCHES_IN_A_TASK)
+        size *= min(math.ceil(len(names) / (size * count * _TASKS_FOR_A_WORKER)), _MAX_BATCHES_IN_A_TASK)
         if not names:
             return
         task = _Task(
-            ray.put(_packed(networks)), ray.put(known), networks.witness, root.absolute(), resources["num_cpus"]
+            ray.put(_packed(networks)),
+            ray.put(known),
+            networks.reference_outputs,
+            root.absolute(),
+            resources["num_cpus"],
         )
         # Pickled, since Arrow refuses a name that is not valid Unicode.
         rows = [{"names": pickle.dumps(names[start : start + size])} for start in range(0, len(names), size)]
@@ -111,7 +115,7 @@ class _Task:
 
     networks: Any
     known: Any
-    witness: dict[str, Floats]
+    reference_outputs: dict[str, Floats]
     root: Path
     cores: int
 
@@ -121,9 +125,9 @@ class _Task:
         result: list[Batch] | str
         try:
             networks = _unpacked(self.networks, self.cores)
-            for kind, ours in self.witness.items():
-                gap = np.linalg.norm(networks.witness[kind] - ours)
-                if not gap <= _WITNESS_TOLERANCE * np.linalg.norm(ours) + 1e-3:
+            for kind, ours in self.reference_outputs.items():
+                gap = np.linalg.norm(networks.reference_outputs[kind] - ours)
+                if not gap <= _REFERENCE_TOLERANCE * np.linalg.norm(ours) + 1e-3:
                     raise FailrankError(f"{networks.name}: gives other results on the cluster's workers than here")
             result = list(networks.run(self.root, pickle.loads(rows["names"][0]), ray.get(self.known), self.cores))
         except FailrankError as error:

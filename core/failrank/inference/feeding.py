@@ -18,9 +18,9 @@ from failrank.inference.input_needs import batch_size, least_side
 from failrank.records import Floats
 from failrank.store.journal import NO_DIGESTS, Digests, holds
 
-_MOST_THREADS = 32
+_MAX_THREADS = 32
 _BATCHES_AHEAD = 2
-_MOST_IN_A_TASK = 16
+_MAX_IN_A_TASK = 16
 _PASSED_AT_ONCE = 256
 
 # A file's digest and its input for each network, which a known file does without.
@@ -46,7 +46,7 @@ Fed = Generator[tuple[Batch, list[Any]], None, None]
 
 def reading_threads() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, _MOST_THREADS)
+    return min(cores, _MAX_THREADS)
 
 
 def is_unicode(name: str) -> bool:
@@ -73,7 +73,7 @@ def input_batches(
 
     pool = ThreadPoolExecutor(threads, initializer=_without_threads_of_its_own)
     try:
-        task = min(max(size // threads, 1), _MOST_IN_A_TASK)
+        task = min(max(size // threads, 1), _MAX_IN_A_TASK)
         loaded = _mapped(pool, load, names, task, max(_BATCHES_AHEAD * size // task, threads))
         with closing(_one_ahead(_packed(zip(names, loaded, strict=True), size))) as batches:
             yield from batches

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 _NOT_LOADED, _UNREADABLE = -1, -2
 _SKETCH_BYTES = 3 * SKETCH_SIDE**2
 _SMALL_INPUT_VALUES = 3 * 64 * 64
-_BATCH_VALUES, _FEWEST, _MOST = 800_000, 16, 512
+_BATCH_VALUES, _MIN_IMAGES, _MAX_IMAGES = 800_000, 16, 512
 
 
 class ImageFiles:
@@ -86,7 +86,7 @@ class ImageBank(ImageFiles):
     @property
     def batch(self) -> int:
         """How many images to run at once without gradients."""
-        return min(max(_BATCH_VALUES // max(math.prod(self.shape), 1), _FEWEST), _MOST)
+        return min(max(_BATCH_VALUES // max(math.prod(self.shape), 1), _MIN_IMAGES), _MAX_IMAGES)
 
     def batches(self, stage: str, progress: Progress) -> Iterator[tuple[Ints, "Tensor"]]:
         rows = self.load(np.arange(len(self.names)), "Reading images", progress)

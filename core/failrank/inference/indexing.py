@@ -96,9 +96,9 @@ def index_images(
         list(tensor_batches(root, names, [], index, _STAGE, progress))
         return index
     networks = Networks(classifier, encoder, keep_features)
-    witness = networks.witness
-    rows = _Rows(names, {kind: len(values) for kind, values in witness.items()})
-    with closing(Journal(journal_folder, np.concatenate(list(witness.values())))) as journal:
+    reference_outputs = networks.reference_outputs
+    rows = _Rows(names, {kind: len(values) for kind, values in reference_outputs.items()})
+    with closing(Journal(journal_folder, np.concatenate(list(reference_outputs.values())))) as journal:
 
         def compute(wanted: Sequence[str], known: Digests) -> None:
             if cluster is None:

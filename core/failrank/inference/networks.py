@@ -41,9 +41,9 @@ class Networks:
         return " with ".join(network.name for network in self.present)
 
     @cached_property
-    def witness(self) -> dict[str, Floats]:
+    def reference_outputs(self) -> dict[str, Floats]:
         """What they give for a fixed picture, which tells them from other networks. Machines agree on it."""
-        outputs = self._outputs(self._witness_inputs(), mixed=False)
+        outputs = self._outputs(self._reference_inputs(), mixed=False)
         # In logs, or a model that is sure of the picture would look like any other that is.
         return {kind: _logs(rows[0]) if kind == "probs" else rows[0] for kind, (_, rows) in outputs.items()}
 
@@ -58,7 +58,7 @@ class Networks:
                     batch.outputs[kind] = _finite(values, network, list(batch.fresh))
                 yield batch
 
-    def _witness_inputs(self) -> list[Any]:
+    def _reference_inputs(self) -> list[Any]:
         picture = Image.fromarray(np.random.default_rng(0).integers(256, size=(12, 16, 3), dtype=np.uint8))
         # A user's model may fail on a batch of one.
         counts = (2 if network is self.classifier else 1 for network in self.present)
@@ -72,10 +72,10 @@ class Networks:
         if self.classifier is None or torch_device().type != "cpu":
             return False
         try:
-            probs, _ = self.classifier.predict(_channels_last(self._witness_inputs()[0]), mixed=False)
+            probs, _ = self.classifier.predict(_channels_last(self._reference_inputs()[0]), mixed=False)
         except FailrankError:
             return False
-        return bool(np.abs(_logs(probs[0]) - self.witness["probs"]).max() < _LAYOUT_TOLERANCE)
+        return bool(np.abs(_logs(probs[0]) - self.reference_outputs["probs"]).max() < _LAYOUT_TOLERANCE)
 
     def _outputs(self, inputs: list[Any], mixed: bool = True) -> dict[str, tuple[str, Floats]]:
         """Each with the name of the network that gave it."""

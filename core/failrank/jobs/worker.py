@@ -17,7 +17,7 @@ from failrank.jobs.background import GRACE_SECONDS, yield_to_labeling
 from failrank.ranking.selector import Options
 from failrank.state import cached_results as kept
 from failrank.state import committee, derived, maps, promotion, recipe
-from failrank.state import on_demand as costly
+from failrank.state import on_demand as on_demand
 from failrank.state.model_checks import MODEL_CHECK, inspect_model
 from failrank.state.partial import check_complete
 from failrank.store.folder import ProjectFolder
@@ -51,7 +51,7 @@ def _run(task: str, arguments: dict[str, Any], report: Callable[..., None]) -> N
     elif task == "signals":
         folder = ProjectFolder(path)
         version = folder.versions.current()
-        signals = costly.CostlySignals(folder, derived.load_signals(folder, progress, version), version)
+        signals = on_demand.OnDemandSignals(folder, derived.load_signals(folder, progress, version), version)
         signals.signals_for(arguments["selector"], Options(**arguments["options"]), progress)
     elif task == "compare":
         folder = ProjectFolder(path)

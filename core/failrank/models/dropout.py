@@ -37,16 +37,16 @@ class DropoutRunner:
         self._classifier = classifier
 
         def surveyed() -> _Survey:
-            with (survey := _Survey()):
+            with (audit_state := _Survey()):
                 classifier(next(classifier.form.batches(sample)))
-            return survey
+            return audit_state
 
-        survey = classifier.attempt(surveyed, sample)
-        if not survey.has_dropout and survey.layers == 0:
+        audit_state = classifier.attempt(surveyed, sample)
+        if not audit_state.has_dropout and audit_state.layers == 0:
             raise FailrankError(
                 f"{classifier.name}: shows no dropout, and no linear or convolutional layer to add it to"
             )
-        self._add_before = None if survey.has_dropout else survey.layers
+        self._add_before = None if audit_state.has_dropout else audit_state.layers
 
     def probabilities(self, images: torch.Tensor, passes: int) -> Floats:
         """Shaped (passes, N, C). What comes before the first dropout is computed once."""

@@ -17,10 +17,10 @@ from failrank.models.placement import Placed, device_of
 from failrank.records import Floats
 
 _PATCH = 14
-_FEWEST_PATCHES = 7
+_MIN_PATCHES = 7
 # At the sizes between these two, DINOv2 is slower than at the first and ranks worse.
 _NEXT_PATCHES = 10
-_MOST_PATCHES = 16
+_MAX_PATCHES = 16
 # DINOv2-small's. A narrower network spends little of its time in the products that bfloat16 speeds up.
 _WIDE = 384
 
@@ -28,7 +28,7 @@ _WIDE = 384
 def suitable_side(images: Sequence[Image.Image]) -> int:
     """An input size near the images' own, in whole patches: 98 px, or from 140 to 224."""
     patches = round(statistics.median(min(image.size) for image in images) / _PATCH)
-    return _PATCH * (_FEWEST_PATCHES if patches < _NEXT_PATCHES else min(patches, _MOST_PATCHES))
+    return _PATCH * (_MIN_PATCHES if patches < _NEXT_PATCHES else min(patches, _MAX_PATCHES))
 
 
 def has_bfloat16() -> bool:

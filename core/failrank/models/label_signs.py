@@ -10,11 +10,11 @@ from scipy.special import bdtrc
 
 from failrank.records import Ints
 
-FEWEST_LABELS = 10
-_FEWEST_IN_CLASS, _FEWEST_FOR_GUESSING = 3, 20
-_FEWEST_CURED = 3
+MIN_LABELS = 10
+_MIN_IN_CLASS, _MIN_FOR_GUESSING = 3, 20
+_MIN_CURED = 3
 _CLEAR_MAJORITY, _MOSTLY_MISSED = 0.6, 0.2
-_CHANCE_OF_FLUKE, _LEAST_GAIN = 1e-3, 0.03
+_CHANCE_OF_FLUKE, _MIN_GAIN = 1e-3, 0.03
 # As shares of the way from guessing to perfection.
 _POOR, _WORKING = 0.2, 0.4
 _MOVES_NAMED = 6
@@ -24,7 +24,7 @@ def class_order_warning(
     truth: Ints, predicted: Ints, classes: Sequence[str], evidence: str, maybe_hunted: bool = True
 ) -> str | None:
     """`evidence` says in words what the labels are."""
-    if len(truth) < FEWEST_LABELS:
+    if len(truth) < MIN_LABELS:
         return None
     start = f"The class order looks wrong. Of {len(truth):,} {evidence}, the model gets {_share(truth, predicted)}"
     moves = _moves(truth, predicted)
@@ -35,7 +35,7 @@ def class_order_warning(
     renamed = order[predicted]
     # A class or two that were never learned are put right by any order that happens to move them.
     cured = np.bincount(truth, (renamed == truth) & (predicted != truth)) > _CLEAR_MAJORITY * np.bincount(truth)
-    several = bool(moves) or cured.sum() >= _FEWEST_CURED
+    several = bool(moves) or cured.sum() >= _MIN_CURED
     explains_most = np.sum(renamed == truth) >= np.sum(moved[predicted] == truth)
     if several and explains_most and is_clearly_better(truth, predicted, renamed):
         return f"{start} right, but {_share(truth, renamed)} if its classes are {words}. Check --classes."
@@ -64,13 +64,13 @@ def _moves(truth: Ints, predicted: Ints) -> dict[int, int]:
     A class that was never learned is called by another's name too, but that one keeps its own.
     """
     called: dict[int, int] = {}
-    for code in np.flatnonzero(np.bincount(truth) >= _FEWEST_IN_CLASS).tolist():
+    for code in np.flatnonzero(np.bincount(truth) >= _MIN_IN_CLASS).tolist():
         calls = predicted[truth == code]
         usual = int(np.bincount(calls).argmax())
         if np.mean(calls == usual) >= _CLEAR_MAJORITY and np.mean(calls == code) <= _MOSTLY_MISSED:
             called[code] = usual
     moves = {code: name for code, name in called.items() if name in called}
-    return moves if np.isin(truth, list(moves)).sum() >= FEWEST_LABELS else {}
+    return moves if np.isin(truth, list(moves)).sum() >= MIN_LABELS else {}
 
 
 def _moves_in_words(moves: dict[int, int], classes: Sequence[str]) -> str:
@@ -84,12 +84,12 @@ def _moves_in_words(moves: dict[int, int], classes: Sequence[str]) -> str:
 
 def is_guessing(truth: Ints, predicted: Ints) -> bool:
     """With two classes that cannot be told from one that was never learned."""
-    return len(truth) >= _FEWEST_FOR_GUESSING and len(np.unique(truth)) >= 3 and _skill(truth, predicted) < _POOR
+    return len(truth) >= _MIN_FOR_GUESSING and len(np.unique(truth)) >= 3 and _skill(truth, predicted) < _POOR
 
 
 def least_to_put_right(count: int) -> float:
     """How many of `count` images another set-up must put right, at the least, to be clearly better."""
-    return max(float(-np.log2(_CHANCE_OF_FLUKE)), _LEAST_GAIN * count)
+    return max(float(-np.log2(_CHANCE_OF_FLUKE)), _MIN_GAIN * count)
 
 
 def is_clearly_better(truth: Ints, before: Ints, after: Ints) -> bool:

@@ -12,14 +12,14 @@ from failrank.models.classifier import Classifier
 from failrank.models.loaded import Loaded
 from failrank.models.own_weights import OwnWeights, some_of
 
-_USUAL_SIZE = (224, 224)
-_LARGEST_NATIVE_SIDE = 512
+_DEFAULT_SIZE = (224, 224)
+_MAX_NATIVE_SIDE = 512
 
 
 def native_size(images: Sequence[Image.Image]) -> tuple[int, int]:
     """The input size to use when none is given: the images' own, if most share a small one."""
     size, count = Counter(image.size for image in images).most_common(1)[0]
-    return size if count > len(images) / 2 and max(size) <= _LARGEST_NATIVE_SIDE else _USUAL_SIZE
+    return size if count > len(images) / 2 and max(size) <= _MAX_NATIVE_SIDE else _DEFAULT_SIZE
 
 
 def wrap_module(

@@ -12,7 +12,7 @@ from failrank.records import Ints, Progress
 Numbers = tuple[float, ...]
 
 _IMAGENET_MEAN, _BYTE = (0.485, 0.456, 0.406), (0.003922,)
-_USUAL: dict[str, tuple[Numbers, Numbers]] = {
+_TYPICAL: dict[str, tuple[Numbers, Numbers]] = {
     "ImageNet's normalisation": (_IMAGENET_MEAN, (0.229, 0.224, 0.225)),
     "pixels from -1 to 1": ((0.5,), (0.5,)),
     "pixels from 0 to 1": ((0.0,), (1.0,)),
@@ -76,7 +76,7 @@ def normalisation_warning(
 def _trials(classifier: Classifier) -> list[_Trial]:
     """The smaller changes come first, and win a tie."""
     own = tuple(classifier.mean.flatten().tolist()), tuple(classifier.std.flatten().tolist())
-    usual = _USUAL | (_FOR_GREY if classifier.grey else {})
+    usual = _TYPICAL | (_FOR_GREY if classifier.grey else {})
     others = {name: pair for name, pair in usual.items() if not all(map(_same, pair, own))}
     trials = [_Trial(name, *pair, False) for name, pair in others.items()]
     if not classifier.grey:

@@ -9,18 +9,18 @@ from failrank.neighbors import nearest, nearest_others
 from failrank.records import Floats, Progress, no_progress
 
 METHODS = {"umap": "UMAP", "tsne": "t-SNE"}
-MOST_LAID_OUT = 30_000
-_FEWEST_LAID_OUT = 20
+MAX_LAID_OUT = 30_000
+_MIN_LAID_OUT = 20
 _UMAP_NEIGHBORS = 15
 _PERPLEXITY = 30
 _TSNE_EARLY_STEPS, _TSNE_STEPS = 250, 500
 _PLACING_NEIGHBORS = 5
 
 
-def lay_out(context: Floats, method: str, progress: Progress = no_progress, most: int = MOST_LAID_OUT) -> Floats:
+def lay_out(context: Floats, method: str, progress: Progress = no_progress, most: int = MAX_LAID_OUT) -> Floats:
     """Unit vectors (N, D) to map positions (N, 2) in [0, 1]. Past `most` items, a sample places the rest."""
     sample = np.sort(np.random.default_rng(0).permutation(len(context))[:most])
-    if len(sample) < _FEWEST_LAID_OUT:
+    if len(sample) < _MIN_LAID_OUT:
         positions = _principal_plane(context[sample])
     else:
         with warnings.catch_warnings(action="ignore"):

@@ -10,7 +10,7 @@ from failrank.records import Floats, Ints, Mask
 # A window reaches this share of the view past each edge, so that a small pan draws nothing anew.
 _MARGIN = 0.25
 # It is chosen again once the view is less than this share of it, in width and in height.
-_LEAST_FILLED = 0.4
+_MIN_FILLED = 0.4
 # The rest of the map stays faintly drawn, to find the way back.
 _SHARE_OUTSIDE = 0.1
 
@@ -29,7 +29,7 @@ class Window:
         low, high = np.clip(np.sort([x or (0, 1), y or (0, 1)]).T, 0, 1)
         size = high - low
         holds = np.all((low >= self.low) & (high <= self.high))
-        if holds and np.any(size >= _LEAST_FILLED * np.subtract(self.high, self.low)):
+        if holds and np.any(size >= _MIN_FILLED * np.subtract(self.high, self.low)):
             return self
         return Window(*(tuple(edge.clip(0, 1).tolist()) for edge in (low - _MARGIN * size, high + _MARGIN * size)))
 

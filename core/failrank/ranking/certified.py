@@ -15,5 +15,5 @@ class CertifiedRadius(FixedScores):
     needs = ("probabilities", "radius")
 
     def _measure(self, signals: Signals) -> Floats:
-        radii = signals.costly["radius"].astype(np.float64)
+        radii = signals.on_demand["radius"].astype(np.float64)
         return np.where(np.isnan(radii), closeness(signals.probs), 1 + 1 / (1 + 255 * radii))

@@ -53,7 +53,7 @@ class NC(FixedScores):
     needs = ("activity",)
 
     def _measure(self, signals: Signals) -> Floats:
-        return signals.costly["activity"]
+        return signals.on_demand["activity"]
 
 
 class ANC(FixedScores):
@@ -62,7 +62,7 @@ class ANC(FixedScores):
     needs = ("coverage",)
 
     def _measure(self, signals: Signals) -> Floats:
-        return signals.costly["coverage"][:, ADDITIONAL]
+        return signals.on_demand["coverage"][:, ADDITIONAL]
 
 
 class KMNC(FixedScores):
@@ -71,7 +71,7 @@ class KMNC(FixedScores):
     needs = ("coverage",)
 
     def _measure(self, signals: Signals) -> Floats:
-        return signals.costly["coverage"][:, SECTIONS]
+        return signals.on_demand["coverage"][:, SECTIONS]
 
 
 class NBC(FixedScores):
@@ -80,7 +80,7 @@ class NBC(FixedScores):
     needs = ("coverage",)
 
     def _measure(self, signals: Signals) -> Floats:
-        return signals.costly["coverage"][:, BOUNDARY]
+        return signals.on_demand["coverage"][:, BOUNDARY]
 
 
 class SNAC(FixedScores):
@@ -89,4 +89,4 @@ class SNAC(FixedScores):
     needs = ("coverage",)
 
     def _measure(self, signals: Signals) -> Floats:
-        return signals.costly["coverage"][:, STRONG]
+        return signals.on_demand["coverage"][:, STRONG]

@@ -18,7 +18,7 @@ class Disagreement(FixedScores):
     needs = ("probabilities", "votes")
 
     def _measure(self, signals: Signals) -> Floats:
-        votes = signals.costly["votes"]  # (N, other models)
+        votes = signals.on_demand["votes"]  # (N, other models)
         against = votes != signals.predicted[:, None]
         rival = np.max([(against & (votes == column[:, None])).sum(axis=1) for column in votes.T], axis=0)
         lead = rival - (1 + (~against).sum(axis=1))

@@ -11,8 +11,8 @@ from threadpoolctl import ThreadpoolController
 from failrank.records import Floats, Ints
 
 # A block of results should stay in the processor's cache, but a product of fewer rows is slow.
-_BLOCK_VALUES, _FEWEST_ROWS = 100_000, 256
-_MOST_VALUES, _MOST_THREADS = 16_000_000, 8  # Each thread holds a block.
+_BLOCK_VALUES, _MIN_ROWS = 100_000, 256
+_MAX_VALUES, _MAX_THREADS = 16_000_000, 8  # Each thread holds a block.
 
 Task = TypeVar("Task")
 
@@ -20,7 +20,7 @@ Task = TypeVar("Task")
 def blocks(count: int, width: int) -> Iterator[slice]:
     """Of `count` rows that each give `width` values."""
     width = max(width, 1)
-    step = max(_BLOCK_VALUES // width, min(_FEWEST_ROWS, _MOST_VALUES // width), 1)
+    step = max(_BLOCK_VALUES // width, min(_MIN_ROWS, _MAX_VALUES // width), 1)
     return (slice(start, start + step) for start in range(0, count, step))
 
 
@@ -31,7 +31,7 @@ def squared_lengths(vectors: Floats) -> Floats:
 def in_threads(work: Callable[[Task], object], tasks: Sequence[Task], finished: Callable[[Task], None]) -> None:
     """On the threads that BLAS would use, which then serve the steps between the products too."""
     blas = _blas()
-    threads = ThreadPoolExecutor(min(max((each["num_threads"] for each in blas.info()), default=1), _MOST_THREADS))
+    threads = ThreadPoolExecutor(min(max((each["num_threads"] for each in blas.info()), default=1), _MAX_THREADS))
     with blas.limit(limits=1):
         try:
             for task, _ in zip(tasks, threads.map(work, tasks), strict=True):

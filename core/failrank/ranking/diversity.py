@@ -8,7 +8,7 @@ from failrank.ranking.selector import Options, Selector, Signals, top_rows
 from failrank.records import UNANSWERED, Floats, Ints, Mask
 
 # Each pick costs a pass over the pool. Further down a queue, items follow by their score after these.
-MOST_PICKS = 1000
+MAX_PICKS = 1000
 _CHUNK_VALUES = 4_000_000
 
 
@@ -47,7 +47,7 @@ class _Spreading(Selector[None]):
         picks: list[int] = []
         picked_at: list[float] = []
         squares = self._squares
-        while len(picks) < min(n, MOST_PICKS) and len(rows):
+        while len(picks) < min(n, MAX_PICKS) and len(rows):
             picks.append(int(rows[scores[rows].argmax()]))
             picked_at.append(scores[picks[-1]])
             rows = rows[rows != picks[-1]]
@@ -74,7 +74,7 @@ class KCenter(_Spreading):
 
     def __init__(self, signals: Signals, options: Options) -> None:
         super().__init__(signals, options)
-        features = signals.costly["features"]
+        features = signals.on_demand["features"]
         self._features = (features - features.mean(axis=0, dtype=np.float64)).astype(np.float32)
         self._lengths = _squared_lengths(self._features)
 
@@ -103,7 +103,7 @@ class BADGE(_Spreading):
 
     def __init__(self, signals: Signals, options: Options) -> None:
         super().__init__(signals, options)
-        self._features = signals.costly["features"].astype(np.float32)
+        self._features = signals.on_demand["features"].astype(np.float32)
         self._errors = signals.probs.astype(np.float32)
         self._errors[np.arange(len(self._errors)), signals.predicted] -= 1
         self._lengths = _squared_lengths(self._features) * _squared_lengths(self._errors)

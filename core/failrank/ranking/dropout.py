@@ -8,7 +8,7 @@ from failrank.ranking.uncertainty import top_probability
 from failrank.records import Floats
 
 VARIANCE, VOTE_ENTROPY, MEAN_ENTROPY, INFORMATION = range(4)
-_LARGEST_TIE_BREAK = 1e-6
+_MAX_TIE_BREAK = 1e-6
 
 
 def summarise_passes(passes: Floats) -> Floats:
@@ -28,7 +28,7 @@ def summarise_passes(passes: Floats) -> Floats:
 def _ties_to_less_sure(scores: Floats, probs: Floats) -> Floats:
     """The scores, raised by too little to pass the next higher one."""
     values, which = np.unique(scores.astype(np.float64), return_inverse=True)
-    room = np.minimum(np.diff(values, append=np.inf), _LARGEST_TIE_BREAK)
+    room = np.minimum(np.diff(values, append=np.inf), _MAX_TIE_BREAK)
     raised: Floats = values[which] + room[which] * (1 - top_probability(probs))
     return raised
 
@@ -39,7 +39,7 @@ class Variance(FixedScores):
     needs = ("dropout",)
 
     def _measure(self, signals: Signals) -> Floats:
-        return signals.costly["dropout"][:, VARIANCE]
+        return signals.on_demand["dropout"][:, VARIANCE]
 
 
 class WeightedVariance(FixedScores):
@@ -48,7 +48,7 @@ class WeightedVariance(FixedScores):
     needs = ("dropout", "probabilities")
 
     def _measure(self, signals: Signals) -> Floats:
-        return np.asarray(signals.costly["dropout"][:, VARIANCE] / top_probability(signals.probs))
+        return np.asarray(signals.on_demand["dropout"][:, VARIANCE] / top_probability(signals.probs))
 
 
 class KL(FixedScores):
@@ -59,7 +59,7 @@ class KL(FixedScores):
     needs = ("dropout",)
 
     def _measure(self, signals: Signals) -> Floats:
-        return signals.costly["dropout"][:, VOTE_ENTROPY]
+        return signals.on_demand["dropout"][:, VOTE_ENTROPY]
 
 
 class VarianceThenMaxP(FixedScores):
@@ -68,7 +68,7 @@ class VarianceThenMaxP(FixedScores):
     needs = ("dropout", "probabilities")
 
     def _measure(self, signals: Signals) -> Floats:
-        return _ties_to_less_sure(signals.costly["dropout"][:, VARIANCE], signals.probs)
+        return _ties_to_less_sure(signals.on_demand["dropout"][:, VARIANCE], signals.probs)
 
 
 class KLThenMaxP(FixedScores):
@@ -77,7 +77,7 @@ class KLThenMaxP(FixedScores):
     needs = ("dropout", "probabilities")
 
     def _measure(self, signals: Signals) -> Floats:
-        return _ties_to_less_sure(signals.costly["dropout"][:, VOTE_ENTROPY], signals.probs)
+        return _ties_to_less_sure(signals.on_demand["dropout"][:, VOTE_ENTROPY], signals.probs)
 
 
 class MeanEntropy(FixedScores):
@@ -86,7 +86,7 @@ class MeanEntropy(FixedScores):
     needs = ("dropout",)
 
     def _measure(self, signals: Signals) -> Floats:
-        return signals.costly["dropout"][:, MEAN_ENTROPY]
+        return signals.on_demand["dropout"][:, MEAN_ENTROPY]
 
 
 class BALD(FixedScores):
@@ -97,4 +97,4 @@ class BALD(FixedScores):
     needs = ("dropout",)
 
     def _measure(self, signals: Signals) -> Floats:
-        return signals.costly["dropout"][:, INFORMATION]
+        return signals.on_demand["dropout"][:, INFORMATION]

@@ -15,7 +15,7 @@ _SAMPLE = 600
 # The second pair looks past the groups where the pool consists of large ones.
 _RANKS = ((6, 18), (20, 60))
 # In fewer dimensions, unrelated items coincide too often.
-_FEWEST_DIMENSIONS = 8
+_MIN_DIMENSIONS = 8
 # In a large pool, an item with more near-duplicates than listed neighbours meets at most twice this many others.
 _REACH = 4096
 
@@ -26,7 +26,7 @@ class NearDuplicates:
     def __init__(
         self, context: Floats, neighbors: Ints, similarities: Floats, probs: Floats, predicted: Ints, is_large: bool
     ) -> None:
-        possible = context.shape[1] >= _FEWEST_DIMENSIONS and len(context) > 1
+        possible = context.shape[1] >= _MIN_DIMENSIONS and len(context) > 1
         self.least_similarity = 1 - _distance_limit(context, probs) if possible else np.inf
         self._context, self._neighbors, self._similarities = context, neighbors, similarities
         self._predicted, self._is_large = predicted, is_large

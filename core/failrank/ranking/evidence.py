@@ -22,9 +22,9 @@ UNTRUSTING_WEIGHTS = np.array([1.0, 0.0, 0.0, 0.0], dtype=np.float32)
 # Probability spread evenly over the classes before a log, so that no single term can veto a class.
 SMOOTHING, CLUSTER_SMOOTHING = 0.01, 0.001
 # Past this many probabilities in all, an item keeps its likeliest classes, and one value for all the others.
-MOST_VALUES, CLASSES_KEPT = 20_000_000, 32
+MAX_VALUES, CLASSES_KEPT = 20_000_000, 32
 # The linear term never shuts off: the context may look useless only because the model is.
-LEAST_TRUST = 0.3
+MIN_TRUST = 0.3
 NEIGHBORS_SHARE = 0.4
 # A constant input, through which labels show that a class is commoner than the model thinks.
 CLASS_BIAS = 0.6
@@ -80,7 +80,7 @@ def evidence_name(signals: Signals) -> str:
 
 
 def gather_evidence(signals: Signals) -> Arrays:
-    return signals.keep(evidence_name(signals), lambda: _gather(signals))
+    return signals.cached(evidence_name(signals), lambda: _gather(signals))
 
 
 def _gather(signals: Signals) -> Arrays:
@@ -89,7 +89,7 @@ def _gather(signals: Signals) -> Arrays:
     one_hop = links @ signals.probs
     trust = _relevance(signals, one_hop) * _independence(signals, one_hop)
     kept = None
-    if count * classes > MOST_VALUES and classes > CLASSES_KEPT:
+    if count * classes > MAX_VALUES and classes > CLASSES_KEPT:
         kept = np.empty((count, CLASSES_KEPT), dtype=np.min_scalar_type(classes))
         for rows in chunks:
             kept[rows] = np.argpartition(signals.probs[rows] + one_hop[rows], -CLASSES_KEPT)[:, -CLASSES_KEPT:]
@@ -116,7 +116,7 @@ def _linear_inputs(context: Floats, links: sparse.csr_array, trust: float) -> Fl
         strong[rows] = unit_length(context[rows] * spreads)
     for rows in chunks:
         blend = (1 - NEIGHBORS_SHARE) * strong[rows] + NEIGHBORS_SHARE * (links[rows] @ strong)
-        inputs[rows, :-1] = max(trust, LEAST_TRUST) * blend
+        inputs[rows, :-1] = max(trust, MIN_TRUST) * blend
     return inputs
 
 

@@ -9,7 +9,7 @@ from failrank.records import Floats, Ints, Mask
 
 NO_LINK = -1
 # Above this many new labels, one faiss search beats a pass over the pool for each.
-_MOST_SINGLE_ADDS = 32
+_MAX_SINGLE_ADDS = 32
 
 
 @dataclass
@@ -37,7 +37,7 @@ class LabeledGraph(Graph):
         """Bring the links in line with the set of labeled items, touching only what changed."""
         added = np.flatnonzero(labeled & ~self._labeled)
         removed = np.flatnonzero(self._labeled & ~labeled)
-        if len(added) > _MOST_SINGLE_ADDS:
+        if len(added) > _MAX_SINGLE_ADDS:
             self._labeled = labeled.copy()
             self._search(np.arange(len(labeled)))
             return

@@ -9,7 +9,7 @@ from failrank.neighbors import nearest
 from failrank.ranking.selector import Signals
 from failrank.records import Floats, Ints
 
-_MOST_COPIES = 2
+_MAX_COPIES = 2
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def _scaled(matrix: sparse.csr_array, by_column: Floats) -> sparse.csr_array:
 def _distinct_neighbors(signals: Signals) -> tuple[Ints, Floats]:
     """Copies of an item only repeat its prediction, so one with many looks past them, at one item of each group."""
     duplicates, (count, k) = signals.duplicates, signals.neighbors.shape
-    crowded = np.flatnonzero((signals.similarities >= duplicates.least_similarity).sum(axis=1) > _MOST_COPIES)
+    crowded = np.flatnonzero((signals.similarities >= duplicates.least_similarity).sum(axis=1) > _MAX_COPIES)
     if len(crowded) == 0:
         return signals.neighbors, signals.similarities
     distinct = np.sort(duplicates.distinct(np.argsort(-signals.probs.max(axis=1), kind="stable"), count))

@@ -5,7 +5,7 @@ from typing import Any, cast, get_args
 
 from failrank.errors import FailrankError
 from failrank.ranking import certified, coverage, disagreement, diversity, dropout, surprise, testrank, uncertainty
-from failrank.ranking.selector import CostlySignal, Selector
+from failrank.ranking.selector import OnDemandSignal, Selector
 from failrank.ranking.true_class import FailRank
 
 DEFAULT_SELECTOR = FailRank.name
@@ -46,5 +46,5 @@ def selector_names(given: Any) -> list[str]:
     return names if names == ["all"] else list(dict.fromkeys(selector_named(name).name for name in names))
 
 
-def costly_needs(name: str) -> list[CostlySignal]:
-    return [cast(CostlySignal, signal) for signal in selector_named(name).needs if signal in get_args(CostlySignal)]
+def on_demand_needs(name: str) -> list[OnDemandSignal]:
+    return [cast(OnDemandSignal, signal) for signal in selector_named(name).needs if signal in get_args(OnDemandSignal)]

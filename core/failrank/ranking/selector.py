@@ -15,22 +15,22 @@ from failrank.ranking.duplicates import NearDuplicates
 from failrank.records import Floats, Ints, Mask, by_chunks, check_whole
 
 # These are computed only once a selector asks for them. Each is one array with a row for each item.
-CostlySignal = Literal["dropout", "features", "surprise", "activity", "coverage", "graph", "votes", "radius"]
-Signal = Literal["probabilities", "embeddings"] | CostlySignal
+OnDemandSignal = Literal["dropout", "features", "surprise", "activity", "coverage", "graph", "votes", "radius"]
+Signal = Literal["probabilities", "embeddings"] | OnDemandSignal
 Fit = TypeVar("Fit")
 
-MOST_LINKS = 500
-MOST_PASSES = 1000
+MAX_LINKS = 500
+MAX_PASSES = 1000
 # Above this many items, the selectors that learn score the whole pool less often.
 LARGE_POOL = 50_000
 _SAMPLE_STEP = 64
 
 Arrays = Mapping[str, NDArray[Any]]
 # Given a name and a way to compute some arrays, returns them, perhaps from an earlier run.
-Keep = Callable[[str, Callable[[], Arrays]], Arrays]
+ArrayCache = Callable[[str, Callable[[], Arrays]], Arrays]
 
 
-def keep_nothing(name: str, compute: Callable[[], Arrays]) -> Arrays:
+def compute_always(name: str, compute: Callable[[], Arrays]) -> Arrays:
     return compute()
 
 
@@ -42,8 +42,8 @@ class Options:
 
     def __post_init__(self) -> None:
         check_whole("seed", self.seed, 0)
-        check_whole("k", self.k, 1, MOST_LINKS)
-        check_whole("passes", self.passes, 2, MOST_PASSES)
+        check_whole("k", self.k, 1, MAX_LINKS)
+        check_whole("passes", self.passes, 2, MAX_PASSES)
 
 
 @dataclass(frozen=True)
@@ -54,8 +54,8 @@ class Signals:
     context: Floats  # (N, D), unit length
     neighbors: Ints  # (N, k), each item's nearest others in context
     similarities: Floats  # (N, k)
-    costly: Mapping[CostlySignal, NDArray[Any]] = field(default_factory=dict)
-    keep: Keep = field(default=keep_nothing)  # for a selector's slow work on the first four
+    on_demand: Mapping[OnDemandSignal, NDArray[Any]] = field(default_factory=dict)
+    cached: ArrayCache = field(default=compute_always)  # for a selector's slow work on the first four
 
     @classmethod
     def from_arrays(cls, probs: Floats, embeddings: Floats) -> "Signals":

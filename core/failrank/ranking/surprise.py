@@ -13,15 +13,15 @@ from failrank.ranking.selector import FixedScores, Signals
 from failrank.records import Floats, Ints, Progress, no_progress
 
 LIKELIHOOD, DISTANCE, SILHOUETTE = range(3)
-_MOST_KDE_NEURONS = 300
+_MAX_KDE_NEURONS = 300
 # Dead or dependent neurons make a covariance singular. No direction counts as narrower than this share of the mean.
-_LEAST_VARIANCE = 1e-4
+_MIN_VARIANCE = 1e-4
 # How many rows one task takes: of those that meet their own class, and of those that meet every class.
 _OWN_CLASS_ROWS, _ALL_CLASS_ROWS = 8192, 512
 # A kernel this far below the largest adds nothing to the sum. Further below, `exp` underflows and is slow.
-_LEAST_EXPONENT = -80.0
+_MIN_EXPONENT = -80.0
 # Past this a whitened activation's squared length could overflow.
-_LARGEST_IN_FLOAT32 = 1e9
+_MAX_IN_FLOAT32 = 1e9
 _TINY = 1e-12
 
 
@@ -62,11 +62,11 @@ class TrainingTraces:
         in_threads(describe, range(len(self._spans)), lambda _: None)
         shares = self._sizes / len(self._train)
         overall = shares @ (variances + (means - shares @ means) ** 2)
-        least_variance, surprise = max(_LEAST_VARIANCE * float(overall.mean()), _TINY), np.full(len(features), np.nan)
+        least_variance, surprise = max(_MIN_VARIANCE * float(overall.mean()), _TINY), np.full(len(features), np.nan)
 
         def measure(group: int, rows: Ints) -> None:
             if self._sizes[group] > 1:
-                neurons = np.sort(np.argsort(variances[group], kind="stable")[-_MOST_KDE_NEURONS:])
+                neurons = np.sort(np.argsort(variances[group], kind="stable")[-_MAX_KDE_NEURONS:])
                 points, own = features[rows], self._train[self._order[self._spans[group]]]
                 if len(neurons) < own.shape[1]:
                     points, own = points.take(neurons, axis=1), own.take(neurons, axis=1)
@@ -149,7 +149,7 @@ def _kde_surprise(points: Floats, train: Floats, centre: Floats, least_variance:
     scatter = sum((part.T @ part for part in parts), np.zeros((width, width)))
     whitening, log_volume = _whitening(scatter * (narrowing / (count - 1)), least_variance * narrowing)
     largest_value = max(float(points.max()), -float(points.min()), np.abs(centre).max())
-    kind = np.result_type(points, train, np.float32 if largest_value < _LARGEST_IN_FLOAT32 else np.float64)
+    kind = np.result_type(points, train, np.float32 if largest_value < _MAX_IN_FLOAT32 else np.float64)
     whitening, centre = whitening.astype(kind), centre.astype(kind)
     # With one more column, one product gives each kernel's exponent, but for the point's own squared length.
     kernels = np.empty((count, width + 1), kind)
@@ -157,7 +157,7 @@ def _kde_surprise(points: Floats, train: Floats, centre: Floats, least_variance:
     surprise = np.full(len(points), np.log(count) + width / 2 * np.log(2 * np.pi) + log_volume)
     # Used again for each block, since fresh memory costs as much as the sums do.
     room = np.empty((len(points[next(blocks(len(points), count))]), count), kind)
-    ones, floor = np.ones(count, kind), np.full(count, _LEAST_EXPONENT, kind)
+    ones, floor = np.ones(count, kind), np.full(count, _MIN_EXPONENT, kind)
     for block in blocks(len(points), count):
         whitened = np.ones((len(points[block]), width + 1), kind)
         surprise[block] += squared_lengths(np.matmul(points[block] - centre, whitening, out=whitened[:, :-1])) / 2
@@ -188,7 +188,7 @@ class LSA(FixedScores):
     needs = ("surprise",)
 
     def _measure(self, signals: Signals) -> Floats:
-        return signals.costly["surprise"][:, LIKELIHOOD]
+        return signals.on_demand["surprise"][:, LIKELIHOOD]
 
 
 class DSA(FixedScores):
@@ -197,7 +197,7 @@ class DSA(FixedScores):
     needs = ("surprise",)
 
     def _measure(self, signals: Signals) -> Floats:
-        return signals.costly["surprise"][:, DISTANCE]
+        return signals.on_demand["surprise"][:, DISTANCE]
 
 
 class Silhouette(FixedScores):
@@ -206,4 +206,4 @@ class Silhouette(FixedScores):
     needs = ("surprise",)
 
     def _measure(self, signals: Signals) -> Floats:
-        return signals.costly["surprise"][:, SILHOUETTE]
+        return signals.on_demand["surprise"][:, SILHOUETTE]

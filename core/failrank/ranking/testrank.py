@@ -13,9 +13,9 @@ from failrank.records import UNANSWERED, Floats, Ints, is_failure, row_chunks
 if TYPE_CHECKING:
     from failrank.ranking.gcn import Networks
 
-FEWEST_OF_EACH_OUTCOME = 5
+MIN_OF_EACH_OUTCOME = 5
 # Between fits a large pool scores this many of its best again, and at most so many neighbours of newer labels.
-SHORTLIST, MOST_NEIGHBORS = 1024, 2048
+SHORTLIST, MAX_NEIGHBORS = 1024, 2048
 # Kept small, or a few labels that are all right would drive the queue to wherever there are none.
 _UNTRAINED_PULL = 0.1
 
@@ -57,7 +57,7 @@ class TestRank(Selector[GraphFit]):
             return self._score(part.rows, part.graph, labels, fit.networks)
         if len(changed := np.flatnonzero(labels != fit.labels)) == 0:
             return fit.scores
-        near = top_rows(fit.scores, np.unique(self.signals.neighbors[changed]), MOST_NEIGHBORS)
+        near = top_rows(fit.scores, np.unique(self.signals.neighbors[changed]), MAX_NEIGHBORS)
         rows = np.union1d(top_among(fit.scores, ~labeled, SHORTLIST), near)
         if len(self._part.rows) > 2 * (len(rows) + np.count_nonzero(labeled)):  # Mostly earlier shortlists.
             self._part = self._new_part(len(labels))
@@ -73,7 +73,7 @@ class TestRank(Selector[GraphFit]):
     def _train(self, labels: Ints) -> "Networks | None":
         labeled = labels != UNANSWERED
         wrong = is_failure(labels, self.signals.predicted)
-        if min(wrong.sum(), (labeled & ~wrong).sum()) < FEWEST_OF_EACH_OUTCOME:
+        if min(wrong.sum(), (labeled & ~wrong).sum()) < MIN_OF_EACH_OUTCOME:
             return None
         from failrank.ranking.gcn import train  # torch-geometric takes seconds to import.
 
@@ -126,7 +126,7 @@ class ExactTestRank(TestRank):
 
     def __init__(self, signals: Signals, options: Options) -> None:
         super().__init__(signals, options)
-        self._exact = Graph.of_links(signals.context, signals.costly["graph"])
+        self._exact = Graph.of_links(signals.context, signals.on_demand["graph"])
 
     def fit(self, labels: Ints) -> GraphFit:
         networks = self._train(labels)

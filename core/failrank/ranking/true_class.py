@@ -17,7 +17,7 @@ FAR_SMOOTHING, NEAR_SMOOTHING = 0.1, 0.2
 # The terms overlap, so their sum starts out too sure. The correction halves once this many labels weigh them.
 OVERLAP, CALIBRATING_LABELS = 0.6, 50
 GROWTH, GROWTH_IF_LARGE = 0.02, 0.1
-_MOST_LOG_ODDS = 200
+_MAX_LOG_ODDS = 200
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ class FailRank(Selector[TrueClassFit]):
         rival = logits.max(axis=1)
         logits -= rival[:, None]
         log_odds = rival.astype(np.float64) - own + np.log(np.exp(logits, out=logits).sum(axis=1))
-        return np.asarray(1 / (1 + np.exp(-fit.sureness * np.clip(log_odds, -_MOST_LOG_ODDS, _MOST_LOG_ODDS))))
+        return np.asarray(1 / (1 + np.exp(-fit.sureness * np.clip(log_odds, -_MAX_LOG_ODDS, _MAX_LOG_ODDS))))
 
     def _chunks(self, count: int) -> Iterator[slice]:
         return row_chunks(count, self._width + self._evidence.inputs.shape[1])

@@ -16,7 +16,7 @@ from typing import IO
 from failrank.errors import FailrankError, cause_of
 from failrank.images.kinds import HEAD_BYTES, has_image_extension, is_hidden, is_image_in_disguise
 from failrank.records import Progress
-from failrank.sources.listing import MOST_IMAGE_BYTES, Listing, check_room, tidy
+from failrank.sources.listing import MAX_IMAGE_BYTES, Listing, check_room, tidy
 
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, OSError)
 _ENCRYPTED, _UTF8_NAME = 0x1, 0x800
@@ -30,7 +30,7 @@ def unpack_zip(path: Path, listing: Listing, progress: Progress) -> None:
             if any(member.flag_bits & _ENCRYPTED for member in members):
                 raise FailrankError(f"{path}: is encrypted; unpack it first")
             sizes = (member.file_size for member in members if has_image_extension(member.filename))
-            check_room(path, listing.root, sum(size for size in sizes if size <= MOST_IMAGE_BYTES))
+            check_room(path, listing.root, sum(size for size in sizes if size <= MAX_IMAGE_BYTES))
             for done, member in enumerate(members):
                 progress(_STAGE, done, len(members))
                 name, is_link = _zip_name(path, member), stat.S_ISLNK(member.external_attr >> 16)
@@ -68,9 +68,9 @@ def _take(listing: Listing, path: str, size: int, opener: Callable[[], IO[bytes]
     name = tidy(path)
     if any(is_hidden(part) and part != ".." for part in name.split("/")):
         return
-    if size > MOST_IMAGE_BYTES or (content := opener() if opener else None) is None:
+    if size > MAX_IMAGE_BYTES or (content := opener() if opener else None) is None:
         if has_image_extension(name):
-            too_large = f"larger than {MOST_IMAGE_BYTES / 1e9:g} GB"
+            too_large = f"larger than {MAX_IMAGE_BYTES / 1e9:g} GB"
             listing.set_aside[name] = too_large if opener else "a link or a device, and not a file"
         return
     with content:

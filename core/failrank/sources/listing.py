@@ -11,7 +11,7 @@ from typing import IO
 
 from failrank.errors import FailrankError, cause_of
 
-MOST_IMAGE_BYTES = 2_000_000_000
+MAX_IMAGE_BYTES = 2_000_000_000
 _BAD_NAME = (errno.EEXIST, errno.ENAMETOOLONG, errno.ENOTDIR, errno.EISDIR, errno.EINVAL, errno.EILSEQ)
 
 

@@ -34,7 +34,7 @@ from failrank.records import (
 from failrank.state.partial import check_complete, needs_whole_pool
 from failrank.store.folder import ProjectFolder
 
-_MOST_PASSED_OVER, _MOST_UNANSWERED = 0.1, 0.25
+_MAX_PASSED_OVER, _MAX_UNANSWERED = 0.1, 0.25
 HOW_TO_AUDIT = (
     "Labels from the queue are the hardest images, so they give no accuracy figure. That takes an audit, a random "
     "sample: label the audit images that the Label page mixes in, or those that `failrank audit` draws."
@@ -68,7 +68,7 @@ def _hunted(folder: ProjectFolder, answers: Answers) -> Mask:
     return hunted
 
 
-class Survey:
+class AuditState:
     """The audits under one set of answers. An image that can no longer be read counts as a bad one.
 
     `version` is the model to be judged. It matters only for the labels that it was trained on.
@@ -91,7 +91,7 @@ class Survey:
             return not (is_open(self.codes).any() or self._folder.waiting)
         passed_over = sum(part.share * part.audit.owed(self.answers)[: part.reached].mean() for part in self.parts)
         unanswered = sum(part.share * is_open(self.codes[part.rows]).mean() for part in self.parts)
-        return bool(passed_over <= _MOST_PASSED_OVER and unanswered <= _MOST_UNANSWERED)
+        return bool(passed_over <= _MAX_PASSED_OVER and unanswered <= _MAX_UNANSWERED)
 
     @cached_property
     def drawn(self) -> Mask:

@@ -16,7 +16,7 @@ from failrank.training import layers
 from failrank.training.loop import seeded
 from failrank.workflows.certify.request import NO_SOLVERS
 
-_MOST_WEIGHTS, _COMPARED = 20_000_000, 8
+_MAX_WEIGHTS, _COMPARED = 20_000_000, 8
 _HALVES = {torch.float16, torch.bfloat16}
 
 
@@ -64,8 +64,8 @@ def _in_torch(classifier: Classifier) -> Classifier:
         if isinstance(module, OnnxModule)
         else sum(w.numel() for w in module.parameters())
     )
-    if weights > _MOST_WEIGHTS:
-        raise Unsupported(f"is too large: it has {weights:,} weights, and the limit is {_MOST_WEIGHTS:,}")
+    if weights > _MAX_WEIGHTS:
+        raise Unsupported(f"is too large: it has {weights:,} weights, and the limit is {_MAX_WEIGHTS:,}")
     if _HALVES & {classifier.form.dtype, *(weight.dtype for weight in module.parameters())}:
         raise Unsupported("runs in half precision, whose rounding no proof covers; give it in float32")
     if not isinstance(module, OnnxModule):

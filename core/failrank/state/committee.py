@@ -31,7 +31,7 @@ NO_SECOND_MODEL = "needs a second model: retrain once, or add one (attach --mode
 NO_FURTHER_MODEL = "needs a further model here (attach --model), since retrained versions know the real labels"
 _SETTING = "further_models"
 # Each costs a pass over the pool.
-_MOST_VERSIONS = 4
+_MAX_VERSIONS = 4
 _COMPARED = 200
 
 
@@ -56,7 +56,7 @@ def further_models(folder: ProjectFolder) -> dict[str, ModelSettings]:
 def voters(folder: ProjectFolder, version: int, with_retrained: bool = True, every: bool = False) -> list[Voter]:
     """All but `version`. Of the retrained ones the newest few, unless `every` one is wanted."""
     retrained = [number for number in folder.versions.numbers() if number != version and with_retrained]
-    numbers = [0] * bool(version) + (retrained if every else retrained[-_MOST_VERSIONS:])
+    numbers = [0] * bool(version) + (retrained if every else retrained[-_MAX_VERSIONS:])
     versions = [Voter(f"version {number}", number, stamp=folder.versions.stamp(number)) for number in numbers]
     further = further_models(folder).items()
     return versions + [Voter(name, settings=settings, stamp=settings.attached) for name, settings in further]

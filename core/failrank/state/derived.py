@@ -21,7 +21,7 @@ from failrank.store.folder import ProjectFolder
 if TYPE_CHECKING:
     from failrank.models.encoder import Encoder
 
-_WITNESS_TOLERANCE = 1e-3
+_REFERENCE_TOLERANCE = 1e-3
 CONTEXT = f"evened{CONTEXT_DIMENSIONS}"
 _GRAPH = (f"{CONTEXT}-neighbors{POOL_NEIGHBORS}", f"{CONTEXT}-similarities{POOL_NEIGHBORS}")
 
@@ -47,7 +47,7 @@ def load_signals(folder: ProjectFolder, progress: Progress, version: int = 0) ->
     if context is None or neighbors is None or similarities is None or not _is_cached(folder):
         context, neighbors, similarities = build_graph(folder, progress)
     signals = Signals(version_probs(folder, version, progress), context, neighbors, similarities)
-    return replace(signals, keep=folder.cached_sets.keep) if signals.is_large else signals
+    return replace(signals, cached=folder.cached_sets.get_or_compute) if signals.is_large else signals
 
 
 def _cached_graph(folder: ProjectFolder) -> list[NDArray[Any] | None]:
@@ -149,9 +149,11 @@ def _index_again(folder: ProjectFolder, missing: list[str], progress: Progress) 
     return arrays
 
 
-def _note_changed_model(folder: ProjectFolder, witness: list[float], probs: Floats, readable: set[str]) -> None:
-    rows = [row for row in range(len(witness)) if folder.names[row] in readable]
-    if any(abs(probs[row].max() - witness[row]) > _WITNESS_TOLERANCE for row in rows):
+def _note_changed_model(
+    folder: ProjectFolder, reference_outputs: list[float], probs: Floats, readable: set[str]
+) -> None:
+    rows = [row for row in range(len(reference_outputs)) if folder.names[row] in readable]
+    if any(abs(probs[row].max() - reference_outputs[row]) > _REFERENCE_TOLERANCE for row in rows):
         note = (
             "The model changed after the project was made, and the cache was computed again since. "
             "Predictions and failure counts follow the change; the labels are untouched."

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from failrank.projection.layout import METHODS, MOST_LAID_OUT, lay_out, place
+from failrank.projection.layout import MAX_LAID_OUT, METHODS, lay_out, place
 from failrank.records import Floats, Progress
 from failrank.state.cached_results import keep, kept
 from failrank.state.derived import CONTEXT, load_signals
@@ -53,5 +53,5 @@ def extend_map(folder: ProjectFolder, method: str, context: Floats) -> bool:
 
 
 def _with_the_rest(positions: Floats, context: Floats) -> Floats:
-    anchors = np.sort(np.random.default_rng(0).permutation(len(positions))[:MOST_LAID_OUT])
+    anchors = np.sort(np.random.default_rng(0).permutation(len(positions))[:MAX_LAID_OUT])
     return np.concatenate([positions, place(context[len(positions) :], context[anchors], positions[anchors])])

@@ -1,4 +1,4 @@
-"""Running a model over the pool and the training set again, for its probabilities or a costly signal."""
+"""Running a model over the pool and the training set again, for its probabilities or an on-demand signal."""
 
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
@@ -9,7 +9,7 @@ from failrank.errors import FailrankError
 from failrank.inference.image_sets import ImageFiles
 from failrank.ranking.coverage import TrainingRanges, measure_activity
 from failrank.ranking.dropout import summarise_passes
-from failrank.ranking.selector import CostlySignal, Signals
+from failrank.ranking.selector import OnDemandSignal, Signals
 from failrank.ranking.surprise import measure_surprise
 from failrank.records import Floats, Ints, Progress, no_progress
 
@@ -28,8 +28,8 @@ class ModelRun:
     def probabilities(self) -> Floats:
         return self._over_pool("Scoring the pool", lambda images: self._classifier.predict(images)[0])
 
-    def signal(self, signal: CostlySignal, passes: int, signals: Signals, features: Callable[[], Floats]) -> Floats:
-        """Any costly signal but the graph and the votes. `features` gives the pool's, which may be cached."""
+    def signal(self, signal: OnDemandSignal, passes: int, signals: Signals, features: Callable[[], Floats]) -> Floats:
+        """Any on-demand signal but the graph and the votes. `features` gives the pool's, which may be cached."""
         if signal == "surprise":
             return self._surprise(features(), signals.predicted)
         if signal == "radius":

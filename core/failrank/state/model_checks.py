@@ -12,7 +12,7 @@ from failrank.errors import FailrankError
 from failrank.images.data_uris import encode
 from failrank.inference.image_sets import ImageFiles
 from failrank.inference.indexing import sample_images
-from failrank.models.label_signs import FEWEST_LABELS, class_order_warning, is_guessing
+from failrank.models.label_signs import MIN_LABELS, class_order_warning, is_guessing
 from failrank.records import Floats, Ints, Progress
 from failrank.state.cached_results import kept
 from failrank.state.labeled_sets import read_labeled_set
@@ -27,7 +27,7 @@ MODEL_CHECK = "model-check"
 _POOL_LABELS = "imported or audited labels"
 _PICTURES, _PICTURE_SIDE = 6, 256
 # How many labeled images to run the model on: as many as hold this many values, within bounds.
-_TRIED_VALUES, _FEWEST_TRIED, _MOST_TRIED = 3_000_000, 64, 500
+_TRIED_VALUES, _MIN_TRIED, _MAX_TRIED = 3_000_000, 64, 500
 _TYPICAL_CONFIDENCE, _COLLAPSED = 0.3, 0.5
 
 
@@ -44,7 +44,7 @@ def model_warnings(folder: ProjectFolder, codes: Ints) -> list[str]:
     inspected = (kept(folder, MODEL_CHECK) or {}).get("warnings", [])
     found = [warning for warning in inspected if warning not in folder.settings.notes]
     probs = folder.home_of("probs").get("probs")
-    if probs is None or np.sum(codes >= 0) < FEWEST_LABELS:
+    if probs is None or np.sum(codes >= 0) < MIN_LABELS:
         return found
     rows, audited = _fair_rows(folder, codes, probs)
     truth, predicted = codes[rows], probs[rows].argmax(axis=1)
@@ -96,7 +96,7 @@ def _inspection(
         "mean": classifier.mean.flatten()[:channels].tolist(),
         "std": classifier.std.flatten()[:channels].tolist(),
         "pictures": [[encode(image, _PICTURE_SIDE) for image in pair] for pair in zip(originals, seen, strict=True)],
-        "evidence": known.evidence if len(known.names) >= FEWEST_LABELS else None,
+        "evidence": known.evidence if len(known.names) >= MIN_LABELS else None,
         "warnings": _try_on(classifier, known, classes, progress),
     }
 
@@ -138,10 +138,10 @@ def _try_on(classifier: "Classifier", known: _Known, classes: Sequence[str], pro
 
     from failrank.models.normalisations import normalisation_warning, predicted_classes
 
-    if len(known.names) < FEWEST_LABELS:
+    if len(known.names) < MIN_LABELS:
         return []
     count = _TRIED_VALUES // classifier.prepare(Image.new("RGB", (64, 64))).numel()
-    chosen = np.random.default_rng(0).permutation(len(known.names))[: min(max(count, _FEWEST_TRIED), _MOST_TRIED)]
+    chosen = np.random.default_rng(0).permutation(len(known.names))[: min(max(count, _MIN_TRIED), _MAX_TRIED)]
     files = ImageFiles(known.root, [known.names[place] for place in chosen], classifier)
     try:
         batches = list(files.batches("Checking the model on known labels", progress))

@@ -11,7 +11,7 @@ from PIL import Image
 
 from failrank.errors import FailrankError
 from failrank.models.file_kinds import model_file_kind
-from failrank.state.recipe import LARGEST_INPUT_SIDE, Recipe, is_path, user_path
+from failrank.state.recipe import MAX_INPUT_SIDE, Recipe, is_path, user_path
 from failrank.store.settings import Location, ModelKind, ModelSettings
 
 if TYPE_CHECKING:
@@ -25,8 +25,8 @@ _FILE_SUFFIXES = (".pt2", ".pt", ".pth", ".ts", ".onnx", ".safetensors", ".ckpt"
 
 
 def model_settings(recipe: Recipe, project: Path) -> ModelSettings:
-    if recipe.size is not None and not (isinstance(recipe.size, Integral) and 0 < recipe.size <= LARGEST_INPUT_SIDE):
-        raise FailrankError(f"size: must be a whole number from 1 to {LARGEST_INPUT_SIDE}, not {recipe.size!r}")
+    if recipe.size is not None and not (isinstance(recipe.size, Integral) and 0 < recipe.size <= MAX_INPUT_SIDE):
+        raise FailrankError(f"size: must be a whole number from 1 to {MAX_INPUT_SIDE}, not {recipe.size!r}")
     size = (int(recipe.size), int(recipe.size)) if recipe.size else None
     mean, std = _channels("mean", recipe.mean), _channels("std", recipe.std)
     if std and min(std) <= 0:

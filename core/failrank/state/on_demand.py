@@ -1,4 +1,4 @@
-"""A project's costly signals: what each needs, and their place in the cache."""
+"""A project's on-demand signals: what each needs, and their place in the cache."""
 
 import hashlib
 from collections.abc import Sequence
@@ -14,8 +14,8 @@ from failrank.images.scan import list_images, listing_digest
 from failrank.inference.image_sets import ImageFiles
 from failrank.inference.indexing import sample_images
 from failrank.neighbors import nearest_others
-from failrank.ranking.registry import SELECTORS, costly_needs
-from failrank.ranking.selector import CostlySignal, Options, Signals
+from failrank.ranking.registry import SELECTORS, on_demand_needs
+from failrank.ranking.selector import OnDemandSignal, Options, Signals
 from failrank.records import Progress, no_progress
 from failrank.state.committee import NO_FURTHER_MODEL, no_votes, voters, votes
 from failrank.state.in_sync import check_in_sync
@@ -26,7 +26,7 @@ from failrank.store.folder import ProjectFolder
 _FROM_TRAINING_SET = ("surprise", "coverage")
 
 
-class CostlySignals:
+class OnDemandSignals:
     """`module` is the model itself, for as long as the process that passed it in memory has it.
 
     Without `retrained_vote`, those versions have no say: where selectors are scored, none may know more labels.
@@ -42,13 +42,13 @@ class CostlySignals:
         self._model_key = _digest(signals.probs[:: len(signals.probs) // 1000 + 1].tobytes() + b"%d" % version)
         self._listing: tuple[object, str] = (None, "")
 
-    def for_scoring(self, version: int) -> "CostlySignals":
+    def for_scoring(self, version: int) -> "OnDemandSignals":
         """To ask for the obstacles that scoring selectors on that version would meet."""
-        return CostlySignals(self._folder, self._signals, version, self._module, retrained_vote=False)
+        return OnDemandSignals(self._folder, self._signals, version, self._module, retrained_vote=False)
 
     def obstacle(self, selector: str, options: Options) -> str | None:
         """Why this project cannot use the selector, if it cannot."""
-        for signal in costly_needs(selector):
+        for signal in on_demand_needs(selector):
             if signal == "votes":
                 if not (self._retrained_vote or self._voters()):
                     return NO_FURTHER_MODEL
@@ -87,7 +87,7 @@ class CostlySignals:
 
     def _untraceable(self, selector: str, options: Options) -> str | None:
         """Projects of format 2 did not record whether bounds can follow their model."""
-        if "radius" not in costly_needs(selector) or not self.missing(selector, options):
+        if "radius" not in on_demand_needs(selector) or not self.missing(selector, options):
             return None
         from failrank.state.bounded_network import no_certification
 
@@ -101,12 +101,12 @@ class CostlySignals:
 
     def missing(self, selector: str, options: Options) -> str | None:
         """The name of what has to be computed before the selector can rank, if anything."""
-        absent = (signal for signal in costly_needs(selector) if self._cached(signal, options) is None)
+        absent = (signal for signal in on_demand_needs(selector) if self._cached(signal, options) is None)
         return next((self._name(signal, options) for signal in absent), None)
 
     def cache_names(self, selector: str, options: Options) -> tuple[str, ...]:
-        """They change when the selector's costly signals do."""
-        return tuple(self._name(signal, options) for signal in costly_needs(selector))
+        """They change when the selector's on-demand signals do."""
+        return tuple(self._name(signal, options) for signal in on_demand_needs(selector))
 
     def list_again(self) -> None:
         self._listing = (None, "")
@@ -114,17 +114,17 @@ class CostlySignals:
     def signals_for(self, selector: str, options: Options, progress: Progress) -> Signals:
         """The project's signals with those that the selector needs, computed now if they are not cached."""
         self.check(selector, options)
-        costly = {signal: self.load(signal, options, progress) for signal in costly_needs(selector)}
-        return replace(self._signals, costly=costly) if costly else self._signals
+        on_demand = {signal: self.load(signal, options, progress) for signal in on_demand_needs(selector)}
+        return replace(self._signals, on_demand=on_demand) if on_demand else self._signals
 
-    def load(self, signal: CostlySignal, options: Options, progress: Progress) -> NDArray[Any]:
+    def load(self, signal: OnDemandSignal, options: Options, progress: Progress) -> NDArray[Any]:
         values = self._cached(signal, options)
         if values is None:
             values = self._compute(signal, options, progress)
             self._folder.cache.put(self._name(signal, options), values)
         return values
 
-    def _cached(self, signal: CostlySignal, options: Options) -> NDArray[Any] | None:
+    def _cached(self, signal: OnDemandSignal, options: Options) -> NDArray[Any] | None:
         values = self._folder.cache.get(self._name(signal, options))
         if values is None and signal == "features":
             if self._folder.settings.context == "model" and self._version == 0:
@@ -137,7 +137,7 @@ class CostlySignals:
         """If not, the context stands in for them."""
         return runs_model(self._folder, self._module) and not not_in_model(self._folder, "features")
 
-    def _compute(self, signal: CostlySignal, options: Options, progress: Progress) -> NDArray[Any]:
+    def _compute(self, signal: OnDemandSignal, options: Options, progress: Progress) -> NDArray[Any]:
         if signal == "graph":
             return nearest_others(self._signals.context, options.k, progress)[0]
         folder = self._folder
@@ -151,7 +151,7 @@ class CostlySignals:
         features = partial(self.load, "features", options, progress)
         return run.signal(signal, options.passes, self._signals, features)
 
-    def _name(self, signal: CostlySignal, options: Options) -> str:
+    def _name(self, signal: OnDemandSignal, options: Options) -> str:
         detail = {"dropout": options.passes, "graph": options.k}.get(signal, "")
         if signal in _FROM_TRAINING_SET:
             detail = f"-{self._training_key()}"

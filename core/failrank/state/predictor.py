@@ -52,7 +52,7 @@ def no_model(folder: ProjectFolder, module: object) -> str | None:
 
 
 def not_in_model(folder: ProjectFolder, feature: str) -> str | None:
-    """Why the model cannot give this costly signal or be retrained in this mode, if it cannot."""
+    """Why the model cannot give this on-demand signal or be retrained in this mode, if it cannot."""
     model = folder.settings.model
     if model and model.kind == "onnx" and feature == "gradients":  # Format 2 did not record this one.
         feature = "finetune"

@@ -10,7 +10,7 @@ from failrank.errors import FailrankError
 from failrank.state.labeled_sets import check_apart
 
 PathLike = str | os.PathLike[str]
-LARGEST_INPUT_SIDE = 4096
+MAX_INPUT_SIDE = 4096
 
 
 @dataclass(frozen=True)

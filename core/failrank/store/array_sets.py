@@ -33,7 +33,9 @@ class ArraySets:
         whole = {part: array for part, array in found.items() if array is not None}
         return whole if whole and len(whole) == len(found) else None
 
-    def keep(self, name: str, compute: Callable[[], Mapping[str, NDArray[Any]]]) -> Mapping[str, NDArray[Any]]:
+    def get_or_compute(
+        self, name: str, compute: Callable[[], Mapping[str, NDArray[Any]]]
+    ) -> Mapping[str, NDArray[Any]]:
         """The stored set, computed first if need be."""
         if (stored := self.get(name)) is not None:
             with suppress(OSError):

@@ -125,7 +125,7 @@ class ProjectFolder:
         )
         return [path for path in copies if not any(root.is_relative_to(path) for root in used)]
 
-    def forget_kept_results(self) -> None:
+    def forget_cached_results(self) -> None:
         """Those that name items."""
         for file in (*self.cache.folder.glob("report-*.json"), *self.cache.folder.glob("comparison-*.json")):
             file.unlink(missing_ok=True)

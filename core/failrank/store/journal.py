@@ -19,8 +19,8 @@ Digests = NDArray[np.bytes_]
 NO_DIGESTS: Digests = np.empty(0, "S32")
 
 # A kill loses at most this share of the time so far, within these limits. So a long run writes few files.
-_SHARE_AT_RISK, _LEAST_SECONDS, _MOST_SECONDS = 0.05, 2.0, 120.0
-_MOST_UNSAVED_BYTES = 64 * 2**20
+_SHARE_AT_RISK, _MIN_SECONDS, _MAX_SECONDS = 0.05, 2.0, 120.0
+_MAX_UNSAVED_BYTES = 64 * 2**20
 _DAMAGE = (OSError, ValueError, KeyError, EOFError, BadZipFile)
 
 
@@ -30,13 +30,13 @@ def holds(digests: Digests, digest: str) -> bool:
 
 
 class Journal:
-    """`witness` is what the networks give for a fixed picture. Entries that other networks made are passed over.
+    """`reference_outputs` are the networks' for a fixed picture. Entries that other networks made are passed over.
 
     `digests` are of the entries that were there on opening. Their arrays stay on the disk until `fill`.
     """
 
-    def __init__(self, folder: Path, witness: Floats) -> None:
-        self._folder, self._witness = folder, witness
+    def __init__(self, folder: Path, reference_outputs: Floats) -> None:
+        self._folder, self._reference_outputs = folder, reference_outputs
         self._unsaved: list[tuple[Sequence[str], Mapping[str, Floats]]] = []
         self._unsaved_bytes = 0
         self._opened_at = self._saved_at = time.monotonic()
@@ -44,7 +44,9 @@ class Journal:
         for file in sorted(folder.glob("*.npz")):
             with suppress(*_DAMAGE), file.open("rb") as stream, np.load(stream) as stored:
                 theirs = stored["witness"]
-                if theirs.shape == witness.shape and np.allclose(theirs, witness, rtol=1e-3, atol=1e-5):
+                if theirs.shape == reference_outputs.shape and np.allclose(
+                    theirs, reference_outputs, rtol=1e-3, atol=1e-5
+                ):
                     self._files[file] = stored["digests"].astype(NO_DIGESTS.dtype)
         self.digests: Digests = np.sort(np.concatenate([NO_DIGESTS, *self._files.values()]))
 
@@ -53,8 +55,8 @@ class Journal:
             self._unsaved.append((digests, arrays))
             self._unsaved_bytes += sum(array.nbytes for array in arrays.values())
         now = time.monotonic()
-        wait = min(max((now - self._opened_at) * _SHARE_AT_RISK, _LEAST_SECONDS), _MOST_SECONDS)
-        if now - self._saved_at > wait or self._unsaved_bytes > _MOST_UNSAVED_BYTES:
+        wait = min(max((now - self._opened_at) * _SHARE_AT_RISK, _MIN_SECONDS), _MAX_SECONDS)
+        if now - self._saved_at > wait or self._unsaved_bytes > _MAX_UNSAVED_BYTES:
             self._save()
 
     def close(self) -> None:
@@ -84,5 +86,5 @@ class Journal:
             kinds = self._unsaved[0][1]
             columns = {kind: np.concatenate([arrays[kind] for _, arrays in self._unsaved]) for kind in kinds}
             with atomic_write(self._folder / f"{uuid.uuid4().hex}.npz") as stream:
-                np.savez(stream, allow_pickle=False, witness=self._witness, digests=digests, **columns)
+                np.savez(stream, allow_pickle=False, witness=self._reference_outputs, digests=digests, **columns)
         self._unsaved, self._unsaved_bytes, self._saved_at = [], 0, time.monotonic()

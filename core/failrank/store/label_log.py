@@ -25,7 +25,7 @@ from failrank.store.events import (
     undone,
 )
 
-LONGEST_NAME = 80
+MAX_NAME_LENGTH = 80
 
 _OWN = f"WHERE NOT {undone()} AND annotator = ?"
 # The near-duplicates that shared a queued item's answer are in its action, with no selector.
@@ -225,8 +225,8 @@ def key_press_token(client: str, seq: int) -> str:
 
 def checked_name(name: object) -> str:
     tidy = " ".join(name.split()) if isinstance(name, str) else ""
-    if not (tidy and tidy.isprintable() and len(tidy) <= LONGEST_NAME):
-        raise FailrankError(f"annotator: must be a name of 1 to {LONGEST_NAME} characters, not {name!r:.100}")
+    if not (tidy and tidy.isprintable() and len(tidy) <= MAX_NAME_LENGTH):
+        raise FailrankError(f"annotator: must be a name of 1 to {MAX_NAME_LENGTH} characters, not {name!r:.100}")
     return tidy
 
 

@@ -46,10 +46,11 @@ class ModelSettings:
     std: list[float] | None
     loadable: bool = True  # False for a module that was passed in memory
     # The first items' top probabilities, to notice later that the weights have changed.
+    # These reference outputs are stored under the field's name, which therefore stays.
     witness: list[float] = field(default_factory=list)
     kind: ModelKind = "hub"
     weights: Location | None = None
-    # What the model cannot do, by costly signal or retraining mode, with the reason.
+    # What the model cannot do, by on-demand signal or retraining mode, with the reason.
     lacks: dict[str, str] = field(default_factory=dict)
     attached: str = ""  # of a further model, a token that is new each time
 

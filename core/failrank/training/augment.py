@@ -13,17 +13,17 @@ from failrank.records import Floats
 # Images (N, 3, H, W) to changed ones, with chance from torch's own generator.
 Augmentation = Callable[[torch.Tensor], torch.Tensor]
 
-_LARGEST_SHIFT = 1 / 12
-_LEAST_AGREEMENT, _LEAST_CLASS_AGREEMENT = 0.9, 0.6
-_FEWEST_IN_CLASS = 8
-_MOST_ADDED_DOUBT, _LEAST_DOUBT = 1.15, 0.005
+_MAX_SHIFT = 1 / 12
+_MIN_AGREEMENT, _MIN_CLASS_AGREEMENT = 0.9, 0.6
+_MIN_IN_CLASS = 8
+_MAX_ADDED_DOUBT, _MIN_DOUBT = 1.15, 0.005
 
 
 def shift(images: torch.Tensor) -> torch.Tensor:
     count, _, height, width = images.shape
 
     def positions(side: int) -> torch.Tensor:
-        reach = round(side * _LARGEST_SHIFT)
+        reach = round(side * _MAX_SHIFT)
         return (torch.arange(side) + torch.randint(-reach, reach + 1, (count, 1))).clamp(0, side - 1)
 
     places = (torch.arange(count)[:, None, None] * height + positions(height)[:, :, None]) * width
@@ -48,11 +48,11 @@ def tolerated(predict: Callable[[Augmentation], Floats]) -> dict[str, Augmentati
     def keeps_predictions(change: Augmentation) -> bool:
         changed = predict(change)
         # A model that is less sure of such images was not trained on them, and would spend the round catching up.
-        if _doubt(changed) > _MOST_ADDED_DOUBT * (_doubt(plain) + _LEAST_DOUBT):
+        if _doubt(changed) > _MAX_ADDED_DOUBT * (_doubt(plain) + _MIN_DOUBT):
             return False
         same = changed.argmax(axis=1)[sure] == predicted
-        by_class = np.bincount(predicted, same)[sizes >= _FEWEST_IN_CLASS] / sizes[sizes >= _FEWEST_IN_CLASS]
-        return bool(same.mean() >= _LEAST_AGREEMENT and (by_class >= _LEAST_CLASS_AGREEMENT).all())
+        by_class = np.bincount(predicted, same)[sizes >= _MIN_IN_CLASS] / sizes[sizes >= _MIN_IN_CLASS]
+        return bool(same.mean() >= _MIN_AGREEMENT and (by_class >= _MIN_CLASS_AGREEMENT).all())
 
     trials = {"shift": (shift, shift), "mirror": (mirror, lambda images: images.flip(3))}
     return {name: change for name, (change, trial) in trials.items() if keeps_predictions(trial)}

@@ -22,10 +22,10 @@ _LOGIT_STEP = 0.3
 
 def in_full_precision(classifier: Classifier) -> Classifier:
     """A copy to train."""
-    student = copy_of(classifier).float()
-    if student.form.dtype and student.form.dtype.is_floating_point:
-        student.form = replace(student.form, dtype=None)
-    return student
+    full = copy_of(classifier).float()
+    if full.form.dtype and full.form.dtype.is_floating_point:
+        full.form = replace(full.form, dtype=None)
+    return full
 
 
 def last_layer(classifier: Classifier, sample: torch.Tensor) -> tuple[nn.Module, bool]:

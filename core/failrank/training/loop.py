@@ -17,15 +17,15 @@ from failrank.training.gradients import Diverged, Gradients
 from failrank.training.plan import Mode
 
 _WARM_UP = 0.05
-_LONGEST_GRADIENT = 5.0
+_MAX_GRADIENT_NORM = 5.0
 # Smaller batches would spoil the running statistics.
-_LEAST_NORMALISING_BATCH = 64
+_MIN_NORMALISING_BATCH = 64
 _DROPOUTS = (nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.Dropout3d)
 _BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, nn.SyncBatchNorm)
 
 
 @dataclass(frozen=True)
-class Lesson:
+class Examples:
     """Examples of one kind, which are gone through in turn for `draws` draws."""
 
     inputs: Callable[[Ints], torch.Tensor]  # for some of `rows`
@@ -35,22 +35,22 @@ class Lesson:
 
 
 def batches(
-    lessons: Sequence[Lesson], batch: int, classes: int, seed: int
+    parts: Sequence[Examples], batch: int, classes: int, seed: int
 ) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
-    """Inputs and target distributions. The lessons' draws must add up to a whole number of batches."""
+    """Inputs and target distributions. The parts' draws must add up to a whole number of batches."""
     random = np.random.default_rng(seed)
-    lessons = [lesson for lesson in lessons if lesson.draws]
-    turns = random.permutation(np.repeat(np.arange(len(lessons), dtype=np.int8), [each.draws for each in lessons]))
-    waiting = [np.empty(0, dtype=np.int64) for _ in lessons]
+    parts = [part for part in parts if part.draws]
+    turns = random.permutation(np.repeat(np.arange(len(parts), dtype=np.int8), [each.draws for each in parts]))
+    waiting = [np.empty(0, dtype=np.int64) for _ in parts]
     for turn in turns.reshape(-1, batch):
         inputs, targets = [], []
-        for index, (lesson, count) in enumerate(zip(lessons, np.bincount(turn, minlength=len(lessons)), strict=True)):
+        for index, (part, count) in enumerate(zip(parts, np.bincount(turn, minlength=len(parts)), strict=True)):
             while len(waiting[index]) < count:
-                waiting[index] = np.concatenate([waiting[index], random.permutation(len(lesson.rows))])
+                waiting[index] = np.concatenate([waiting[index], random.permutation(len(part.rows))])
             places, waiting[index] = waiting[index][:count], waiting[index][count:]
             if count:
-                inputs.append(lesson.inputs(lesson.rows[places]))
-                wanted = torch.from_numpy(lesson.targets[places])
+                inputs.append(part.inputs(part.rows[places]))
+                wanted = torch.from_numpy(part.targets[places])
                 targets.append(wanted if wanted.ndim == 2 else nn.functional.one_hot(wanted.long(), classes))
         yield torch.cat(inputs), torch.cat([wanted.float() for wanted in targets])
 
@@ -84,7 +84,7 @@ def optimise(
                 optimizer.load_state_dict(optimizer.state_dict())  # This brings its moments to the weights.
             decay = min((step + 1) / warm_up, (1 + math.cos(math.pi * step / steps)) / 2)
             optimizer.param_groups[0]["lr"] = learning_rate * decay
-            nn.utils.clip_grad_norm_(parameters, _LONGEST_GRADIENT)
+            nn.utils.clip_grad_norm_(parameters, _MAX_GRADIENT_NORM)
             optimizer.step()
             optimizer.zero_grad()
             yield loss
@@ -101,7 +101,7 @@ def learning(network: nn.Module, mode: Mode, batch: int) -> Iterator[Callable[[i
     """
 
     def resized(size: int) -> None:
-        normalising = mode == "scratch" or (mode == "finetune" and size >= _LEAST_NORMALISING_BATCH)
+        normalising = mode == "scratch" or (mode == "finetune" and size >= _MIN_NORMALISING_BATCH)
         for layer in network.modules():
             layer.training = isinstance(layer, _DROPOUTS) or (normalising and isinstance(layer, _BATCH_NORMS))
 

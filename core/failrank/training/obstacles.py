@@ -19,7 +19,7 @@ NO_ONNX_GRADIENTS = f"needs gradients, which ONNX does not give; {_REMEDY}"
 
 
 def find_obstacles(classifier: Classifier, images: Sequence[Image.Image]) -> dict[str, str]:
-    """By costly signal, retraining mode, "gradients" or "export". A reason reads on from the feature's name."""
+    """By on-demand signal, retraining mode, "gradients" or "export". A reason reads on from the feature's name."""
     sample = next(classifier.form.batches(torch.stack([classifier.prepare(image) for image in images])))
     with seeded(0):
         obstacles = _to_signals(classifier, sample) | _to_retraining(classifier, sample)
@@ -67,17 +67,17 @@ def _to_signals(classifier: Classifier, sample: torch.Tensor) -> dict[str, str]:
 def _to_retraining(classifier: Classifier, sample: torch.Tensor) -> dict[str, str]:
     if isinstance(classifier.module, OnnxModule):
         return dict.fromkeys(MODES, NO_ONNX_GRADIENTS)
-    students: list[Classifier] = []
+    copies: list[Classifier] = []
 
     def find_weights() -> None:
-        students.append(layers.in_full_precision(classifier))
-        layers.trainable(students[0], sample)
+        copies.append(layers.in_full_precision(classifier))
+        layers.trainable(copies[0], sample)
 
     obstacles: dict[str, str] = {}
     if cause := _failure(find_weights):
         reason = f"needs a model that can be trained, and this one {cause.removeprefix(f'{classifier.name}: ')}"
-        obstacles = dict.fromkeys(("finetune", "scratch") if students else MODES, reason)
-    if students and not _trains_last_layer(students[0], sample):
+        obstacles = dict.fromkeys(("finetune", "scratch") if copies else MODES, reason)
+    if copies and not _trains_last_layer(copies[0], sample):
         obstacles["last_layer"] = obstacles.get("finetune") or (
             "needs a last linear or convolutional layer, and the model shows none; fine-tune it whole"
         )
@@ -86,8 +86,8 @@ def _to_retraining(classifier: Classifier, sample: torch.Tensor) -> dict[str, st
     return obstacles
 
 
-def _trains_last_layer(student: Classifier, sample: torch.Tensor) -> bool:
-    return _failure(lambda: layers.last_layer(student, sample)) is None
+def _trains_last_layer(classifier: Classifier, sample: torch.Tensor) -> bool:
+    return _failure(lambda: layers.last_layer(classifier, sample)) is None
 
 
 def _failure(attempt: Callable[[], object]) -> str | None:

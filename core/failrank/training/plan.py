@@ -13,14 +13,14 @@ from failrank.records import Floats, Ints, check_whole
 Mode = Literal["finetune", "scratch", "last_layer"]
 MODES: tuple[Mode, ...] = get_args(Mode)
 
-MOST_STEPS, MOST_BATCH, MOST_SEED = 1_000_000, 4096, 2**32 - 1
+MAX_STEPS, MAX_BATCH, MAX_SEED = 1_000_000, 4096, 2**32 - 1
 _SMALL_BATCH, _BATCH = 32, 128
 # By mode: passes over the data, and the fewest and the most steps that this may come to.
 _SCHEDULES = {"finetune": (15, 60, 700), "last_layer": (30, 200, 700), "scratch": (20, 300, 5000)}
 # Labels are few and picked for being hard. They are repeated, but not so often that they crowd out the rest.
-_MOST_LABEL_SHARE, _LABEL_REPEATS = 0.25, 30
-_MOST_CASE_SHARE, _CASE_REPEATS, _MOST_CASE_STEPS = 0.5, 10, 1400
-_USUAL_REPEATS, _MOST_REPEATS = 3, 15
+_MAX_LABEL_SHARE, _LABEL_REPEATS = 0.25, 30
+_MAX_CASE_SHARE, _CASE_REPEATS, _MAX_CASE_STEPS = 0.5, 10, 1400
+_DEFAULT_REPEATS, _MAX_REPEATS = 3, 15
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,8 @@ class Training:
         for name in ("soft_labels", "augment", "cases"):
             if getattr(self, name) not in (True, False):
                 raise FailrankError(f"{name}: must be True or False, not {getattr(self, name)!r}")
-        check_whole("seed", self.seed, 0, MOST_SEED)
-        for name, least, most in (("steps", 1, MOST_STEPS), ("batch", 2, MOST_BATCH)):
+        check_whole("seed", self.seed, 0, MAX_SEED)
+        for name, least, most in (("steps", 1, MAX_STEPS), ("batch", 2, MAX_BATCH)):
             if getattr(self, name) is not None:
                 check_whole(name, getattr(self, name), least, most)
         rate: object = self.learning_rate
@@ -54,7 +54,7 @@ class Training:
         """The steps, and the batch size."""
         batch = self.batch or (_SMALL_BATCH if large_inputs or examples < 4 * _BATCH else _BATCH)
         passes, fewest, most = _SCHEDULES[self.mode]
-        for_cases = min(_CASE_REPEATS * cases // batch, _MOST_CASE_STEPS)
+        for_cases = min(_CASE_REPEATS * cases // batch, _MAX_CASE_STEPS)
         return int(self.steps or min(max(math.ceil(passes * examples / batch), fewest), most) + for_cases), int(batch)
 
     def as_run(self, steps: int, batch: int, learning_rate: float) -> "Training":
@@ -69,7 +69,7 @@ def share_draws(mode: Mode, draws: int, labels: int, replayed: int, soft: int) -
     From scratch, as in the paper, a label counts like any image of the training set.
     """
     natural = labels / max(labels + (replayed or soft), 1)
-    raised = min(_MOST_LABEL_SHARE, _LABEL_REPEATS * labels / draws)
+    raised = min(_MAX_LABEL_SHARE, _LABEL_REPEATS * labels / draws)
     to_labels = math.ceil(draws * (natural if mode == "scratch" else max(natural, raised)))
     rest = draws - to_labels
     to_soft = 0 if not soft else rest // 2 if replayed else rest
@@ -78,7 +78,7 @@ def share_draws(mode: Mode, draws: int, labels: int, replayed: int, soft: int) -
 
 def case_draws(draws: int, cases: int) -> int:
     """Generated cases have theirs first. Half is left for real images, or clean accuracy would pay for them."""
-    return min(int(_MOST_CASE_SHARE * draws), _CASE_REPEATS * cases)
+    return min(int(_MAX_CASE_SHARE * draws), _CASE_REPEATS * cases)
 
 
 def replay_repeats(replayed: Ints, pool_sizes: Floats) -> Ints:
@@ -88,4 +88,4 @@ def replay_repeats(replayed: Ints, pool_sizes: Floats) -> Ints:
     """
     shares = np.bincount(replayed, minlength=len(pool_sizes)) / len(replayed)
     weights = (pool_sizes / pool_sizes.sum())[replayed] / shares[replayed]
-    return np.asarray(np.clip(np.round(_USUAL_REPEATS * weights), 1, _MOST_REPEATS), dtype=np.int64)
+    return np.asarray(np.clip(np.round(_DEFAULT_REPEATS * weights), 1, _MAX_REPEATS), dtype=np.int64)

@@ -20,7 +20,7 @@ FIGURES = {
     "apfd": ("APFD", 1, "How early failures come in the order of the whole pool. Random gets 50."),
     "tau": ("Tau", 3, "Kendall's correlation between score and failure"),
     "confusions": ("Confusions", 0, "Distinct (true, predicted) pairs among the failures found"),
-    "seconds": ("Seconds", 2, "The time of one replay, without computing a costly signal"),
+    "seconds": ("Seconds", 2, "The time of one replay, without computing an on-demand signal"),
 }
 _INDEXING_STATES = {"running": "", "paused": "Paused: ", "interrupted": "Interrupted: ", "failed": "Failed: "}
 _CONTEXTS = {

@@ -14,7 +14,7 @@ from failrank import FailrankError, Project
 from failrank.cli import main
 from failrank.store.folder import ProjectFolder
 from failrank.workflows.certify import images as certifying
-from failrank.workflows.certify.results import curve, kept_certificates
+from failrank.workflows.certify.results import cached_certificates, curve
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 
@@ -79,7 +79,7 @@ def test_versions_are_certified_on_the_same_images_and_the_result_moves_with_the
         np.mean([e["right"] for e in part]) for part in (old, new)
     ]
     assert result["curves"][0]["certified"][0] < result["curves"][1]["certified"][0]
-    moved = kept_certificates(ProjectFolder(shutil.copytree(project.path, task.root / "moved")))["images"][0]["input"]
+    moved = cached_certificates(ProjectFolder(shutil.copytree(project.path, task.root / "moved")))["images"][0]["input"]
     assert (moved.is_relative_to(task.root / "moved"), moved.is_file()) == (True, True)
 
 

@@ -235,7 +235,7 @@ def test_a_region_takes_in_the_new_images_of_its_cluster(staged, monkeypatch):
 
 
 def test_a_kill_loses_no_label_and_little_work_and_a_pause_lasts(staged, monkeypatch, run, tmp_path):
-    monkeypatch.setattr(first_slice, "MOST", FIRST)
+    monkeypatch.setattr(first_slice, "MAX_IMAGES", FIRST)
     served = []
     monkeypatch.setattr(commands, "run_server", lambda path, *_: served.append(path))
     staged.allow(96)

@@ -131,7 +131,7 @@ def test_any_column_gives_few_slices_that_share_out_the_items(values):
     if slicing := slices.by_value(values):
         names, places = slicing
         assert sorted(set(places.tolist())) == list(range(len(names)))
-        assert len(names) <= slices.MOST_SLICES + 1
+        assert len(names) <= slices.MAX_SLICES + 1
         assert len({(value, place) for value, place in zip(values, places, strict=True)}) == len(set(values))
 
 

@@ -13,7 +13,7 @@ from failrank.certification.trees.grid import Ranks
 from failrank.certification.trees.model import TreeModel
 from failrank.certification.trees.property import TreeProperty
 
-_LONGEST_WAIT_MS = 2**31
+_MAX_WAIT_MS = 2**31
 
 
 class Search:
@@ -91,7 +91,7 @@ class Search:
     def _solve(self, lower: Ranks, upper: Ranks, deadline: float) -> Ranks | None:
         bounds = self._within(lower, upper)
         check_time(deadline)
-        self._solver.set("timeout", int(min((deadline - time.monotonic()) * 1000 + 1, _LONGEST_WAIT_MS)))
+        self._solver.set("timeout", int(min((deadline - time.monotonic()) * 1000 + 1, _MAX_WAIT_MS)))
         answer = self._solver.check(*bounds)
         if answer == self._z3.unsat:
             return None

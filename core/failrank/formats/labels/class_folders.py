@@ -19,8 +19,8 @@ from failrank.records import UNANSWERED
 
 _UNLABELED = ("_unlabeled", "no_label")
 _SPLITS = {"train", "test", "val", "valid", "validation"}
-_MOST_WRAPPERS = 4
-_LONGEST_NAME_BYTES = 240
+_MAX_WRAPPERS = 4
+_MAX_NAME_BYTES = 240
 # What a file system refuses, what hides a folder, and what would read as an escape.
 _UNSAFE = re.compile(r'[/\\:*?"<>|\x00-\x1f]|%(?=[0-9A-Fa-f]{2})|^[.\s]|[.\s]\Z|^_(?=_)')
 _RESERVED = re.compile(rf"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|{'|'.join(_UNLABELED)}")
@@ -71,9 +71,9 @@ def _class_level(folders: list[tuple[str, ...]], intake: Intake) -> tuple[int, d
     def numbered(depth: int) -> int:
         return sum(bool(_match(folder[depth:], intake.classes.find_name_or_index)) for folder in folders)
 
-    depth = max(range(_MOST_WRAPPERS + 1), key=merit)
+    depth = max(range(_MAX_WRAPPERS + 1), key=merit)
     if not merit(depth)[0]:
-        depth = max(range(_MOST_WRAPPERS + 1), key=numbered)
+        depth = max(range(_MAX_WRAPPERS + 1), key=numbered)
     return depth, {folder: _match(folder[depth:], intake.classes.find_name_or_index) for folder in folders}
 
 
@@ -135,7 +135,7 @@ def _escaped(text: str) -> str:
 def _free_path(folder: str, name: str, taken: set[str]) -> str:
     """A name that has to be cut or numbered is known by its content when it comes back."""
     stem, extension = posixpath.splitext(name)
-    stem = stem.encode()[-_LONGEST_NAME_BYTES:].decode(errors="ignore").lstrip(".")
+    stem = stem.encode()[-_MAX_NAME_BYTES:].decode(errors="ignore").lstrip(".")
     paths = (f"{folder}/{stem}{f' ({number})' if number > 1 else ''}{extension}" for number in count(1))
     path = next(path for path in paths if folded(path) not in taken)
     taken.add(folded(path))

@@ -16,7 +16,7 @@ CLASSES_FILE = "synsets.txt"
 _QUOTED = re.compile(r'"([^"]*)"(\S*)((?:\s+-?\d{1,9})*)')
 _PLAIN = re.compile(r"(.+?)()((?:\s+-?\d{1,9})*)")
 _LINE_END = re.compile(r"\r\n|[\r\n]")
-_LONGEST_LINE = 5000
+_MAX_LINE_LENGTH = 5000
 
 
 def read_subset(text: str, synsets: str, intake: Intake) -> None:
@@ -25,7 +25,7 @@ def read_subset(text: str, synsets: str, intake: Intake) -> None:
         if not line:
             continue
         with intake.at(f"line {number}"):
-            if len(line) > _LONGEST_LINE or not (parts := _QUOTED.fullmatch(line) or _PLAIN.fullmatch(line)):
+            if len(line) > _MAX_LINE_LENGTH or not (parts := _QUOTED.fullmatch(line) or _PLAIN.fullmatch(line)):
                 raise FailrankError(f"not an image and its class index: {short(line)}")
             name, indexes = parts[1] + parts[2], set(map(int, parts[3].split()))
             if len(indexes) > 1:

@@ -12,8 +12,8 @@ from failrank.ui.shell.page import ready_session
 from failrank.ui.shell.session import Session
 from failrank.ui.shell.widgets import job_panel, notice, remark, showing_errors
 from failrank.wording.certificates import NORMS
-from failrank.workflows.certify.request import MOST_IMAGES, NOISES, Certification
-from failrank.workflows.certify.results import check_can_certify, kept_certificates, no_certifying
+from failrank.workflows.certify.request import MAX_IMAGES, NOISES, Certification
+from failrank.workflows.certify.results import cached_certificates, check_can_certify, no_certifying
 from failrank.workflows.label.outbox import collect_outbox
 from failrank.workflows.stress.obstacles import no_origin
 
@@ -30,7 +30,7 @@ def show_certify_page() -> None:
         return
     workspace, folder = session.workspace, session.workspace.folder
     collect_outbox(workspace)
-    off, result = no_certifying(folder, None), kept_certificates(folder)
+    off, result = no_certifying(folder, None), cached_certificates(folder)
     with st.container():
         if off:
             notice(f"Certifying {off}. The Stress page can look for failures in any model that it can run.", "warning")
@@ -73,7 +73,7 @@ def _controls(session: Session) -> None:
 
 
 def _random(source: str) -> dict[str, Any]:
-    count = st.number_input("How many", 1, MOST_IMAGES, None, step=10, placeholder="Automatic", width=160)
+    count = st.number_input("How many", 1, MAX_IMAGES, None, step=10, placeholder="Automatic", width=160)
     return {"source": source, "n": count}
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import streamlit as st
 
 from failrank.errors import FailrankError
-from failrank.evaluation.comparison import MOST_SEEDS, Protocol
+from failrank.evaluation.comparison import MAX_SEEDS, Protocol
 from failrank.records import is_verdict
 from failrank.state.truth import has_truth
 from failrank.ui.compare.results import show_audit_scores, show_picks, show_replay
@@ -14,7 +14,13 @@ from failrank.ui.shell.selector_options import option_inputs, selector_boxes, tr
 from failrank.ui.shell.session import Session
 from failrank.ui.shell.widgets import job_panel, notice, remark, showing_errors
 from failrank.wording.project import comparison_of
-from failrank.workflows.compare.comparing import USUAL_BUDGET, USUAL_PICKS, USUAL_SELECTORS, Request, kept_comparison
+from failrank.workflows.compare.comparing import (
+    DEFAULT_BUDGET,
+    DEFAULT_PICKS,
+    DEFAULT_SELECTORS,
+    Request,
+    kept_comparison,
+)
 from failrank.workflows.label.outbox import collect_outbox
 
 _MODES = {"replay": "Replay against the truth", "audit": "Score on the audit", "picks": "Picks, without truth"}
@@ -54,7 +60,7 @@ def show_compare_page() -> None:
     if busy:
         return
     if result is None:
-        unaudited = mode == "audit" and not workspace.survey().parts
+        unaudited = mode == "audit" and not workspace.audit_state().parts
         when = " once indexing is complete" if workspace.folder.waiting else ""
         step = f"This needs an audit. Label some audit images on the Label page{when}."
         notice(step if unaudited else _NEXT_STEP[mode])
@@ -77,12 +83,12 @@ def show_compare_page() -> None:
 def _settings(session: Session, mode: Any, busy: bool, last: dict[str, Any]) -> None:
     """The fields start from the last result's settings."""
     workspace, replay = session.workspace, mode == "replay"
-    costly = workspace.costly if mode == "picks" else workspace.costly.for_scoring(workspace.version)
-    ticked, upload = [entry["selector"] for entry in last.get("selectors", ())] or USUAL_SELECTORS, None
+    on_demand = workspace.on_demand if mode == "picks" else workspace.on_demand.for_scoring(workspace.version)
+    ticked, upload = [entry["selector"] for entry in last.get("selectors", ())] or DEFAULT_SELECTORS, None
     with st.form(f"compare-{mode}", border=False, enter_to_submit=False):
-        chosen = selector_boxes(costly, session.options, mode, ticked)
+        chosen = selector_boxes(on_demand, session.options, mode, ticked)
         with st.container(horizontal=True):
-            title, usual = ("Labels to spend", USUAL_BUDGET) if replay else ("Picks for each", USUAL_PICKS)
+            title, usual = ("Labels to spend", DEFAULT_BUDGET) if replay else ("Picks for each", DEFAULT_PICKS)
             protocol = Protocol(usual)
             if mode != "audit":
                 protocol = Protocol(st.number_input(title, 1, value=last.get("budget") or usual, step=10, width=160))
@@ -90,7 +96,7 @@ def _settings(session: Session, mode: Any, busy: bool, last: dict[str, Any]) -> 
                 protocol = Protocol(
                     protocol.budget,
                     st.number_input("Labels between rankings", 1, value=last.get("batch", protocol.batch), width=170),
-                    st.number_input("Seeds", 1, MOST_SEEDS, last.get("seeds", protocol.seeds), width=160),
+                    st.number_input("Seeds", 1, MAX_SEEDS, last.get("seeds", protocol.seeds), width=160),
                     st.number_input("Random labels to start", 0, value=last.get("start", 0), step=100, width=170),
                 )
             options = option_inputs(session.options)

@@ -75,7 +75,7 @@ def _card(session: Session, version: int) -> None:
 def _selector_for_now(session: Session, chosen: str) -> str:
     """The chosen selector, or the default while a job computes what that one needs."""
     workspace, options = session.workspace, session.options
-    if reason := workspace.costly.obstacle(chosen, options):
+    if reason := workspace.on_demand.obstacle(chosen, options):
         notice(f"The selector {chosen} {reason}. The queue is {DEFAULT_SELECTOR}'s.", "warning")
     elif job := workspace.signal_job(chosen, options):
         remark(f"{chosen} is not ready yet. Meanwhile the queue is {DEFAULT_SELECTOR}'s, and you can go on labeling.")

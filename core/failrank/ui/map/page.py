@@ -54,8 +54,8 @@ def show_map_page() -> None:
     with chart:
         with st.container(key="map-chart"):
             st.plotly_chart(_figure(session, key, method, positions, colouring), config=_TOOLS)
-        if len(positions) > charts.MOST_DRAWN:
-            drawn = f"{charts.MOST_DRAWN:,} of {len(positions):,} images are drawn"
+        if len(positions) > charts.MAX_DRAWN:
+            drawn = f"{charts.MAX_DRAWN:,} of {len(positions):,} images are drawn"
             st.caption(f"{drawn}; zoom in for more. A lasso selects from all.")
         _follow_pointer(session, key, method, positions, colouring, scores)
     with side:
@@ -63,8 +63,8 @@ def show_map_page() -> None:
 
 
 def _ready_selectors(session: Session) -> list[str]:
-    """A costly one is listed once the Label or the Compare page has computed what it needs."""
-    return [name for name in SELECTORS if session.workspace.costly.is_ready(name, session.options)]
+    """One with an on-demand signal is listed once the Label or the Compare page has computed what it needs."""
+    return [name for name in SELECTORS if session.workspace.on_demand.is_ready(name, session.options)]
 
 
 def _figure(session: Session, key: str, method: str, positions: Floats, colouring: charts.Colouring) -> object:
@@ -83,7 +83,7 @@ def _figure(session: Session, key: str, method: str, positions: Floats, colourin
 
 def _window(key: str, positions: Floats) -> Window:
     view = state_of(key, "view")
-    if not view or len(positions) <= charts.MOST_DRAWN:
+    if not view or len(positions) <= charts.MAX_DRAWN:
         return Window()
     drawn: Window = st.session_state.get("map-window", Window())
     return drawn.following(view["x"], view["y"])
@@ -104,7 +104,7 @@ def _follow_pointer(
     """Serves the hover image, and takes clicks and lassos. Only a lasso's outline crosses the wire."""
     row = state_of(key, "hover")
     hover = None if row is None else _hover(session.workspace, row, scores)
-    data = {"hover": hover, "sampled": len(positions) > charts.MOST_DRAWN}
+    data = {"hover": hover, "sampled": len(positions) > charts.MAX_DRAWN}
     if pick := mount("map_events", key, data, "hover", "view", "pick").get("pick"):
         lassoed = None
         if outline := pick.get("polygon"):

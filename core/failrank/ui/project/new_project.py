@@ -8,7 +8,7 @@ import streamlit as st
 from failrank.errors import FailrankError
 from failrank.jobs.background import Job
 from failrank.records import DEFAULT_ENCODER
-from failrank.state.recipe import LARGEST_INPUT_SIDE, user_path
+from failrank.state.recipe import MAX_INPUT_SIDE, user_path
 from failrank.ui.shell.session import open_project, server
 from failrank.ui.shell.widgets import job_panel
 from failrank.workflows.ingest.demo import DEFAULT_FOLDER
@@ -88,7 +88,7 @@ def _form(busy: bool) -> None:
 def _further_fields() -> dict[str, Any]:
     left, middle, right = st.columns(3, gap="large")
     return {
-        "size": left.number_input("Input size in pixels", 1, LARGEST_INPUT_SIDE, None, placeholder="Automatic"),
+        "size": left.number_input("Input size in pixels", 1, MAX_INPUT_SIDE, None, placeholder="Automatic"),
         "mean": middle.text_input("Mean", placeholder="0.485 0.456 0.406"),
         "std": right.text_input("Standard deviation", placeholder="0.229 0.224 0.225"),
         "train": left.text_input("Training set folder", help="One sub-folder for each class."),

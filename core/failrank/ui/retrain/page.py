@@ -75,7 +75,7 @@ def _rounds(session: Session) -> None:
 
 def _controls(session: Session) -> None:
     workspace, folder = session.workspace, session.workspace.folder
-    codes = np.where(workspace.survey().drawn, UNANSWERED, workspace.log.answers().codes)
+    codes = np.where(workspace.audit_state().drawn, UNANSWERED, workspace.log.answers().codes)
     known = folder.versions.arrays(workspace.version).get("labels")
     labels, new = int(np.sum(codes >= 0)), int(np.sum((codes >= 0) & (codes != known)))
     cases = {case.id for case in trainable_cases(folder, codes)}
@@ -109,8 +109,10 @@ def _readiness(workspace: Workspace) -> None:
     folder = workspace.folder
     has_model, roots = folder.settings.model is not None, (folder.training_root(), folder.holdout_root())
     if not (has_model and roots[1]):
-        survey = workspace.survey()
-        if survey.is_representative and (audited := int(is_verdict(survey.codes[survey.counted_rows]).sum())):
+        audit_state = workspace.audit_state()
+        if audit_state.is_representative and (
+            audited := int(is_verdict(audit_state.codes[audit_state.counted_rows]).sum())
+        ):
             remark(f"A round is measured on your {counted(audited, 'audit label')}. More of them make its gain surer.")
         else:
             notice(words.unmeasured("model" if has_model else "head"), "warning")

@@ -4,7 +4,7 @@ from typing import Any
 
 import streamlit as st
 
-from failrank.evaluation.comparison import MOST_SEEDS
+from failrank.evaluation.comparison import MAX_SEEDS
 from failrank.formats.comparison_csv import learning_table
 from failrank.ui.retrain.charts import learning_figure
 from failrank.ui.retrain.training_options import training_inputs
@@ -15,10 +15,10 @@ from failrank.ui.shell.widgets import csv_downloads, job_panel, notice, remark, 
 from failrank.wording import rounds as words
 from failrank.workflows.compare.comparing import kept_comparison
 from failrank.workflows.retrain.request import (
-    MOST_ROUNDS,
-    USUAL_LABELS,
-    USUAL_ROUNDS,
-    USUAL_TEACHERS,
+    DEFAULT_LABELS,
+    DEFAULT_ROUNDS,
+    DEFAULT_SIMULATED,
+    MAX_ROUNDS,
     Simulation,
 )
 
@@ -49,12 +49,12 @@ def show_simulation(session: Session) -> None:
 
 
 def _settings(session: Session, last: dict[str, Any], busy: bool) -> None:
-    ticked = [entry["selector"] for entry in last.get("selectors", ())] or USUAL_TEACHERS
-    chosen = selector_boxes(session.workspace.costly.for_scoring(0), session.options, "rounds", ticked)
+    ticked = [entry["selector"] for entry in last.get("selectors", ())] or DEFAULT_SIMULATED
+    chosen = selector_boxes(session.workspace.on_demand.for_scoring(0), session.options, "rounds", ticked)
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        rounds = st.number_input("Rounds", 1, MOST_ROUNDS, last.get("rounds", USUAL_ROUNDS), width=160)
-        labels = st.number_input("Labels a round", 1, value=last.get("labels", USUAL_LABELS), step=50, width=160)
-        seeds = st.number_input("Seeds", 1, MOST_SEEDS, last.get("seeds", 3), width=160)
+        rounds = st.number_input("Rounds", 1, MAX_ROUNDS, last.get("rounds", DEFAULT_ROUNDS), width=160)
+        labels = st.number_input("Labels a round", 1, value=last.get("labels", DEFAULT_LABELS), step=50, width=160)
+        seeds = st.number_input("Seeds", 1, MAX_SEEDS, last.get("seeds", 3), width=160)
         with st.popover("Training"):
             training = training_inputs(session, "simulation")
     upload = truth_uploader(session.workspace)

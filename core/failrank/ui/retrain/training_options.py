@@ -4,7 +4,7 @@ from typing import Any
 
 import streamlit as st
 
-from failrank.training.plan import MOST_BATCH, MOST_SEED, MOST_STEPS, Mode, Training
+from failrank.training.plan import MAX_BATCH, MAX_SEED, MAX_STEPS, Mode, Training
 from failrank.ui.shell.session import Session
 from failrank.wording.rounds import MODE_TITLES
 
@@ -36,9 +36,9 @@ def training_inputs(session: Session, key: str, cases: int = 0) -> Training:
         )
 
     with st.container(horizontal=True, width=340):
-        steps = optional("Steps", known.steps, 1, MOST_STEPS, step=100)
-        batch = optional("Batch size", known.batch, 2, MOST_BATCH, step=16)
+        steps = optional("Steps", known.steps, 1, MAX_STEPS, step=100)
+        batch = optional("Batch size", known.batch, 2, MAX_BATCH, step=16)
         rate = optional("Learning rate", known.learning_rate, 1e-9, 1.0, step=1e-4, format="%g")
-        seed = st.number_input("Seed", 0, MOST_SEED, known.seed, key=f"{key}-seed", width=160)
+        seed = st.number_input("Seed", 0, MAX_SEED, known.seed, key=f"{key}-seed", width=160)
     session.training = Training(mode, soft, steps, batch, rate, seed, augment, with_cases)
     return session.training

@@ -25,8 +25,8 @@ PALETTE = (
     "#92dadd",
 )
 MAP_HEIGHT = 590
-MOST_DRAWN = 20_000
-_MOST_WITHOUT_WEBGL = 5000
+MAX_DRAWN = 20_000
+_MAX_WITHOUT_WEBGL = 5000
 FAINT = "rgba(140, 140, 140, 0.45)"
 # Both show on a light and on a dark page.
 RIGHT, WRONG = "#3f90da", "#e76300"
@@ -94,10 +94,10 @@ def restore_view(figure: go.Figure, view: dict[str, Any] | None, outline: list[l
 
 
 def map_figure(positions: Floats, colouring: Colouring, present: Mask, window: Window) -> go.Figure:
-    """At most MOST_DRAWN points. Each carries its row as `customdata`, and each trace its group as `meta`."""
+    """At most MAX_DRAWN points. Each carries its row as `customdata`, and each trace its group as `meta`."""
     emphasised = np.array([group.emphasised for group in colouring.groups])[colouring.membership]
-    drawn = window.sample(positions, present, emphasised, MOST_DRAWN)
-    scatter = go.Scatter if len(drawn) <= _MOST_WITHOUT_WEBGL else go.Scattergl
+    drawn = window.sample(positions, present, emphasised, MAX_DRAWN)
+    scatter = go.Scatter if len(drawn) <= _MAX_WITHOUT_WEBGL else go.Scattergl
     size = float(np.clip(320 / np.sqrt(len(drawn)), 3.5, 12))
     figure = go.Figure()
     for index, group in enumerate(colouring.groups):

@@ -9,8 +9,8 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 from failrank.errors import FailrankError
 from failrank.files import atomic_write
 from failrank.ranking.registry import FAMILIES
-from failrank.ranking.selector import MOST_LINKS, MOST_PASSES, Options
-from failrank.state.on_demand import CostlySignals
+from failrank.ranking.selector import MAX_LINKS, MAX_PASSES, Options
+from failrank.state.on_demand import OnDemandSignals
 from failrank.state.truth import has_truth
 from failrank.ui.shell.uploads import upload_name
 from failrank.ui.shell.widgets import remark
@@ -18,15 +18,15 @@ from failrank.workspace import Workspace
 
 
 def option_inputs(options: Options) -> Options:
-    k = st.number_input("TestRank's neighbours, k", 1, MOST_LINKS, options.k, step=10, width=170)
-    passes = st.number_input("Dropout passes", 2, MOST_PASSES, options.passes, step=10, width=160)
+    k = st.number_input("TestRank's neighbours, k", 1, MAX_LINKS, options.k, step=10, width=170)
+    passes = st.number_input("Dropout passes", 2, MAX_PASSES, options.passes, step=10, width=160)
     return replace(options, k=k, passes=passes)
 
 
-def selector_boxes(costly: CostlySignals, options: Options, key: str, ticked: Sequence[str]) -> list[str]:
+def selector_boxes(on_demand: OnDemandSignals, options: Options, key: str, ticked: Sequence[str]) -> list[str]:
     chosen = []
     for family, kinds in FAMILIES.items():
-        reasons = {kind.name: costly.obstacle(kind.name, options) for kind in kinds}
+        reasons = {kind.name: on_demand.obstacle(kind.name, options) for kind in kinds}
         with st.container(horizontal=True, vertical_alignment="center"):
             st.markdown(f"**{family}**", width=100)
             for kind in kinds:

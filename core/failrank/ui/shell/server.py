@@ -12,7 +12,7 @@ from failrank.ui.shell import access
 
 _LAUNCHER = Path(__file__).parents[1] / "launcher" / "launch.py"
 _OIDC_KEYS = ("redirect_uri", "cookie_secret", "client_id", "client_secret", "server_metadata_url")
-_USUAL_PORTS = range(8501, 8601)
+_DEFAULT_PORTS = range(8501, 8601)
 # .streamlit/config.toml repeats these for `streamlit run app.py`.
 OPTIONS = {
     "browser.gatherUsageStats": "false",
@@ -61,7 +61,7 @@ def choose_port(host: str, port: int | None) -> int:
     if port is not None and not 0 < port < 2**16:
         raise FailrankError(f"--port {port}: must be from 1 to 65535")
     failure = ""
-    for candidate in [port] if port else _USUAL_PORTS:
+    for candidate in [port] if port else _DEFAULT_PORTS:
         try:
             _try_port(host, candidate)
         except OSError as error:

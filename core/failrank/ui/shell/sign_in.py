@@ -7,7 +7,7 @@ from urllib.parse import quote, unquote
 import streamlit as st
 
 from failrank.errors import FailrankError
-from failrank.store.label_log import LONGEST_NAME, checked_name, login_name
+from failrank.store.label_log import MAX_NAME_LENGTH, checked_name, login_name
 from failrank.ui.shell import access
 from failrank.ui.shell.components import mount
 from failrank.ui.shell.widgets import notice, remark, showing_errors
@@ -43,7 +43,7 @@ def name_control() -> None:
                 (st.logout if access.uses_oidc() else _become)()
             return
         with st.form("labeler-name", border=False), showing_errors():
-            name = st.text_input("Your name", labeler(), LONGEST_NAME, help="It is stored with each of your labels.")
+            name = st.text_input("Your name", labeler(), MAX_NAME_LENGTH, help="It is stored with each of your labels.")
             if st.form_submit_button("Use this name"):
                 _become(checked_name(name))
 
@@ -74,7 +74,7 @@ def _become(name: str | None = None) -> None:
 def _password_form() -> None:
     with st.form("sign-in", width=380), showing_errors():
         st.subheader("Sign in to failrank", anchor=False)
-        name = st.text_input("Your name", max_chars=LONGEST_NAME, autocomplete="username")
+        name = st.text_input("Your name", max_chars=MAX_NAME_LENGTH, autocomplete="username")
         password = st.text_input("Password", type="password", autocomplete="current-password")
         if st.form_submit_button("Sign in", type="primary"):
             if not name.strip():
@@ -94,5 +94,5 @@ def _admit_by_oidc() -> bool:
         notice(f"{email or 'This account'} is not among the verified addresses that may use this server.", "error")
         st.button("Sign out", on_click=st.logout)
         return False
-    st.session_state[_NAME] = email.lower()[:LONGEST_NAME]
+    st.session_state[_NAME] = email.lower()[:MAX_NAME_LENGTH]
     return True

@@ -51,7 +51,7 @@ def _controls(workspace: Workspace) -> None:
     origins = [origin for origin in plan.ORIGINS if not no_origin(folder, origin)]
     with st.container(horizontal=True, vertical_alignment="bottom"):
         method = st.selectbox("Method", plan.METHODS, format_func=lambda name: words.METHODS[name][0], width=190)
-        seeds = st.number_input("Images", 1, plan.MOST_SOURCES, None, step=50, placeholder="Automatic", width=160)
+        seeds = st.number_input("Images", 1, plan.MAX_SOURCES, None, step=50, placeholder="Automatic", width=160)
         source = st.selectbox("From", origins, format_func=lambda name: words.ORIGINS[name].capitalize(), width=190)
         with st.popover("Settings"):
             settings = _settings(workspace, method)
@@ -80,11 +80,11 @@ def _settings(workspace: Workspace, method: str) -> dict[str, Any]:
         settings["transformations"] = st.pills(
             "Transformations", names, selection_mode="multi", default=names, width=340
         )
-        settings["calls"] = st.number_input("Stacked tries for each image", 0, plan.MOST_CALLS, Generation.calls, 10)
-        settings["keep"] = st.number_input("Cases to keep for each image", 1, plan.MOST_KEPT, Generation.keep)
+        settings["calls"] = st.number_input("Stacked tries for each image", 0, plan.MAX_CALLS, Generation.calls, 10)
+        settings["keep"] = st.number_input("Cases to keep for each image", 1, plan.MAX_KEPT, Generation.keep)
     elif method == "deepxplore":
         others = [voter.name for voter in rivals(workspace.folder)]
         settings["against"] = st.multiselect("Other models", others, placeholder="All", width=340)
     elif method in plan.BOUNDED_ATTACKS:
         settings["epsilon"] = st.number_input("Largest ε, in 255ths", 1, 255, round(255 * Generation.epsilon)) / 255
-    return settings | {"seed": st.number_input("Seed", 0, plan.MOST_SEED, 0)}
+    return settings | {"seed": st.number_input("Seed", 0, plan.MAX_SEED, 0)}

@@ -14,13 +14,13 @@ from failrank.formats.properties import Box, Property, Verdict
 from failrank.formats.vnnlib import read_property
 from failrank.records import Floats
 from failrank.state.recipe import PathLike, user_path
-from failrank.workflows.certify.request import NO_SOLVERS, USUAL_TIMEOUT, check_seconds
+from failrank.workflows.certify.request import DEFAULT_TIMEOUT, NO_SOLVERS, check_seconds
 
 _TYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64}
-_LARGEST_INPUT, _COMPARED = 1e18, 20
+_MAX_INPUT, _COMPARED = 1e18, 20
 
 
-def verify(network: PathLike, property: PathLike, *, timeout: float = USUAL_TIMEOUT) -> dict[str, Any]:
+def verify(network: PathLike, property: PathLike, *, timeout: float = DEFAULT_TIMEOUT) -> dict[str, Any]:
     """Whether an ONNX network or tree ensemble can violate a VNN-LIB property, as `failrank verify --json` prints it.
 
     `verdict` is "holds", "violated" or "unknown". The time limit, in seconds, includes reading the files.
@@ -68,7 +68,7 @@ def _verify_network(path: Path, model: Any, property_path: Path, prop: Property,
             f"{example.size:,} and {outputs:,}"
         )
     for box in prop.boxes:
-        if len(loose := np.flatnonzero(~(np.maximum(-box.lower, box.upper) < _LARGEST_INPUT))):
+        if len(loose := np.flatnonzero(~(np.maximum(-box.lower, box.upper) < _MAX_INPUT))):
             raise FailrankError(f"{property_path}: X_{loose[0]} needs a lower and an upper limit")
     points = _points_in(prop.boxes) if prop.boxes else example[None]
     try:

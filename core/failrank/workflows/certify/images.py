@@ -21,7 +21,7 @@ from failrank.certification.regions import Goals, Regions
 from failrank.certification.search import Problem
 from failrank.certification.verifier import verify
 from failrank.errors import FailrankError
-from failrank.generation.subject import LEAST_LEAD, has_changed, logits_of
+from failrank.generation.subject import MIN_LEAD, has_changed, logits_of
 from failrank.inference.indexing import Index, tensor_batches
 from failrank.models.classifier import Classifier
 from failrank.records import NONE_OF_THESE, Floats, Ints, Progress, no_progress
@@ -33,10 +33,10 @@ from failrank.store.draft_folders import draft_folder
 from failrank.store.folder import ProjectFolder
 from failrank.workflows.certify.request import Certification
 from failrank.workflows.certify.results import (
+    cache_certificates,
     certificates_folder,
     check_can_certify,
     curve,
-    keep_certificates,
     versions_of,
 )
 from failrank.workflows.stress.source_images import labeled_origin
@@ -44,7 +44,7 @@ from failrank.workflows.stress.source_images import labeled_origin
 Json = dict[str, Any]
 
 # By whether the network is cheap enough to bound several images at once.
-_USUAL_IMAGES = {True: 20, False: 3}
+_DEFAULT_IMAGES = {True: 20, False: 3}
 # The real model rounds otherwise than the traced one, so an attack may need to go a little farther.
 _STRETCHES = (1.0, 1.01, 1.1, 1.5)
 
@@ -62,7 +62,7 @@ def certify(folder: ProjectFolder, request: Certification, progress: Progress, m
                 example = _read(folder, request, root, names, order, 1, classifier)[1][0]
             certifier = _Certifier(classifier, network_of(classifier, example), request)
             if not entries:
-                count = len(request.items) or request.n or _USUAL_IMAGES[batch_size(certifier.network) > 1]
+                count = len(request.items) or request.n or _DEFAULT_IMAGES[batch_size(certifier.network) > 1]
                 rows, images = _read(folder, request, root, names, order, count, classifier)
             step = batch_size(certifier.network) if request.epsilon is None else 1
             for start in range(0, len(rows), step):
@@ -87,7 +87,7 @@ def certify(folder: ProjectFolder, request: Certification, progress: Progress, m
         "curves": [curve(number, [entry for entry in entries if entry["version"] == number]) for number in numbers],
         "seconds": round(time.perf_counter() - started, 1),
     }
-    keep_certificates(folder, final, result)
+    cache_certificates(folder, final, result)
     return result
 
 
@@ -174,7 +174,7 @@ class _Certifier:
         logits, found = self.network(flat), [_Bracket(code) for code in classes.tolist()]
         goals = Goals.keeping(logits, classes).tightened(logits)
         distances, points = nearest_failures(
-            self.network, flat, Goals(goals.rows, goals.offsets.abs() + 2 * LEAST_LEAD), request.norm
+            self.network, flat, Goals(goals.rows, goals.offsets.abs() + 2 * MIN_LEAD), request.norm
         )
         for bracket, image, point, distance in zip(found, images, points, distances, strict=True):
             for stretch in _STRETCHES if distance.isfinite() else ():

@@ -5,17 +5,17 @@ from numbers import Real
 from typing import Any, Literal
 
 from failrank.errors import FailrankError
-from failrank.generation.plan import MOST_SEED, ORIGINS, Origin
+from failrank.generation.plan import MAX_SEED, ORIGINS, Origin
 from failrank.records import check_whole
 
 NORMS, NOISES = ("linf", "l2"), ("uniform", "gaussian")
-USUAL_TIMEOUT, MOST_IMAGES, _MOST_SECONDS = 60.0, 10_000, 1e7
+DEFAULT_TIMEOUT, MAX_IMAGES, _MAX_SECONDS = 60.0, 10_000, 1e7
 NO_SOLVERS = "needs the extra `solvers`: pip install '.[solvers]' in failrank's folder"
 
 
 def check_seconds(seconds: object) -> None:
-    if not (isinstance(seconds, Real) and 0 < float(seconds) <= _MOST_SECONDS):
-        raise FailrankError(f"timeout: must be above 0 and at most {_MOST_SECONDS:,.0f} seconds, not {seconds!r}")
+    if not (isinstance(seconds, Real) and 0 < float(seconds) <= _MAX_SECONDS):
+        raise FailrankError(f"timeout: must be above 0 and at most {_MAX_SECONDS:,.0f} seconds, not {seconds!r}")
 
 
 @dataclass(frozen=True)
@@ -39,10 +39,10 @@ class Certification:
                 )
         items, versions = _listed(self.items), _listed(self.versions)
         if self.n is not None:
-            check_whole("n", self.n, 1, MOST_IMAGES)
-        if len(items) > MOST_IMAGES or (items and self.n) or not all(isinstance(item, str) for item in items):
-            raise FailrankError(f"items: must be up to {MOST_IMAGES:,} names, and then without n")
-        check_whole("seed", self.seed, 0, MOST_SEED)
+            check_whole("n", self.n, 1, MAX_IMAGES)
+        if len(items) > MAX_IMAGES or (items and self.n) or not all(isinstance(item, str) for item in items):
+            raise FailrankError(f"items: must be up to {MAX_IMAGES:,} names, and then without n")
+        check_whole("seed", self.seed, 0, MAX_SEED)
         check_seconds(self.timeout)
         epsilon: object = self.epsilon
         if epsilon is not None and not (

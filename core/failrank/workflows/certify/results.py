@@ -50,11 +50,11 @@ def certificates_folder(folder: ProjectFolder) -> Path:
     return folder.cache.folder / _NAME
 
 
-def keep_certificates(folder: ProjectFolder, files: Path, result: Json) -> None:
+def cache_certificates(folder: ProjectFolder, files: Path, result: Json) -> None:
     keep(folder, _NAME, result | {"folder": files.name})
 
 
-def kept_certificates(folder: ProjectFolder) -> Json | None:
+def cached_certificates(folder: ProjectFolder) -> Json | None:
     """With its files where the project is now."""
     if (result := kept(folder, _NAME)) is None:
         return None

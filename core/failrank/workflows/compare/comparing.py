@@ -15,19 +15,19 @@ from failrank.ranking.ranker import Ranker
 from failrank.ranking.registry import selector_named
 from failrank.ranking.selector import Options, Signals
 from failrank.records import Progress, is_failure, is_open, is_verdict, within
-from failrank.state.auditing import Survey
+from failrank.state.auditing import AuditState
 from failrank.state.cached_results import keep, kept
 from failrank.state.derived import load_signals
-from failrank.state.on_demand import CostlySignals
+from failrank.state.on_demand import OnDemandSignals
 from failrank.state.partial import partial_notes
 from failrank.state.truth import load_truth
 from failrank.store.folder import ProjectFolder
 from failrank.store.label_log import LabelLog
 
-# Those that need no costly signal, without TestRank's variants.
-USUAL_SELECTORS = ("failrank", "testrank", "deepgini", "maxp", "margin", "entropy", "mcp", "random")
-USUAL_BUDGET, USUAL_PICKS = 500, 50
-_FEWEST_FAILURES = 5
+# Those that need no on-demand signal, without TestRank's variants.
+DEFAULT_SELECTORS = ("failrank", "testrank", "deepgini", "maxp", "margin", "entropy", "mcp", "random")
+DEFAULT_BUDGET, DEFAULT_PICKS = 500, 50
+_MIN_FAILURES = 5
 
 Json = dict[str, Any]
 
@@ -50,10 +50,10 @@ class Request:
 def compare(folder: ProjectFolder, request: Request, progress: Progress, module: object = None) -> Json:
     version = folder.versions.current()
     signals = load_signals(folder, progress, version)
-    costly = CostlySignals(folder, signals, version, module, retrained_vote=request.mode == "picks")
-    names, notes = costly.choose(request.selectors, request.options)
+    on_demand = OnDemandSignals(folder, signals, version, module, retrained_vote=request.mode == "picks")
+    names, notes = on_demand.choose(request.selectors, request.options)
     run = {"replay": _replays, "audit": _on_audit, "picks": _picks}[request.mode]
-    result = run(folder, request, names, signals, costly, progress)
+    result = run(folder, request, names, signals, on_demand, progress)
     options = {name: int(value) for name, value in asdict(request.options).items()}
     return options | result | {"version": version, "notes": [*partial_notes(folder), *notes, *result["notes"]]}
 
@@ -63,7 +63,7 @@ def _replays(
     request: Request,
     names: list[str],
     signals: Signals,
-    costly: CostlySignals,
+    on_demand: OnDemandSignals,
     progress: Progress,
 ) -> Json:
     file = Path(request.truth_file) if request.truth_file else None
@@ -79,7 +79,7 @@ def _replays(
     results = []
     for place, name in enumerate(names, start=1):
         own = within(f"Selector {place} of {len(names)}", progress)
-        given = costly.signals_for(name, options, own)
+        given = on_demand.signals_for(name, options, own)
         results.append(simulate(selector_named(name), given, options, truth.codes, protocol, own))
     return {
         "mode": "replay",
@@ -97,24 +97,26 @@ def _on_audit(
     request: Request,
     names: list[str],
     signals: Signals,
-    costly: CostlySignals,
+    on_demand: OnDemandSignals,
     progress: Progress,
 ) -> Json:
     """Each audit judges the orders that follow from the labels before it, so no selector has seen its answers."""
     answers = LabelLog(folder.database, len(folder.names)).answers()
-    survey = Survey(folder, answers)
-    if not ((parts := survey.parts) and survey.is_representative):
-        raise FailrankError(f"{folder.path}: has no audit labels to compare on, or too many gaps. {survey.next_step()}")
-    rows = np.concatenate([part.rows for part in parts])
-    wrong = is_failure(survey.codes[rows], signals.predicted[rows])
-    if (failures := len(np.unique(rows[wrong]))) < _FEWEST_FAILURES:
+    audit_state = AuditState(folder, answers)
+    if not ((parts := audit_state.parts) and audit_state.is_representative):
         raise FailrankError(
-            f"{folder.path}: a comparison needs {_FEWEST_FAILURES} failures in the audit, and it has {failures}; "
+            f"{folder.path}: has no audit labels to compare on, or too many gaps. {audit_state.next_step()}"
+        )
+    rows = np.concatenate([part.rows for part in parts])
+    wrong = is_failure(audit_state.codes[rows], signals.predicted[rows])
+    if (failures := len(np.unique(rows[wrong]))) < _MIN_FAILURES:
+        raise FailrankError(
+            f"{folder.path}: a comparison needs {_MIN_FAILURES} failures in the audit, and it has {failures}; "
             "label more audit images"
         )
     places = {}
     for name in names:
-        ranker = Ranker(selector_named(name)(costly.signals_for(name, request.options, progress), request.options))
+        ranker = Ranker(selector_named(name)(on_demand.signals_for(name, request.options, progress), request.options))
         found = []
         for done, part in enumerate(parts):
             progress(f"Ranking by {name}", done, len(parts))
@@ -122,10 +124,10 @@ def _on_audit(
             frame[part.audit.pool_size :] = False
             found.append(places_in(ranker.rank(known_before(part.audit, answers), len(frame), frame).rows, part.rows))
         places[name] = np.concatenate(found)
-    gaps = int(is_open(survey.codes[survey.counted_rows]).sum())
+    gaps = int(is_open(audit_state.codes[audit_state.counted_rows]).sum())
     return {
         "mode": "audit",
-        "labels": int(is_verdict(survey.codes[survey.counted_rows]).sum()),
+        "labels": int(is_verdict(audit_state.codes[audit_state.counted_rows]).sum()),
         "failures": failures,
         "selectors": score_places(places, np.concatenate([part.share * part.stands_for for part in parts]), wrong),
         "notes": [f"Audit images that were skipped or passed over take no part: {gaps:,}."] * bool(gaps),
@@ -137,14 +139,14 @@ def _picks(
     request: Request,
     names: list[str],
     signals: Signals,
-    costly: CostlySignals,
+    on_demand: OnDemandSignals,
     progress: Progress,
 ) -> Json:
     """Each selector's queue under the project's labels. Those labels were hunted, so nothing here is scored."""
     answers, usable = LabelLog(folder.database, len(folder.names)).answers(), folder.usable()
     picks = []
     for name in names:
-        given = costly.signals_for(name, request.options, progress)
+        given = on_demand.signals_for(name, request.options, progress)
         progress(f"Ranking by {name}", 0, 0)
         ranking = Ranker(selector_named(name)(given, request.options)).rank(answers, request.protocol.budget, usable)
         picks.append(

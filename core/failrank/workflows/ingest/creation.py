@@ -41,7 +41,7 @@ if TYPE_CHECKING:
 
 _log = logging.getLogger("failrank")
 _SET_ASIDE_LOGGED = 10
-_WITNESSES = 32
+_REFERENCE_ITEMS = 32
 _WEAK_CONTEXT = (
     "Look-alikes are judged by the model's own {view}, which share its blind spots. Confident mistakes will be "
     "missed, and the queue may be no better than deepgini's. An encoder or independent embeddings avoid this."
@@ -123,7 +123,7 @@ def _fill(
     if recipe.background:
         inspection = inspect(on_labels=rest is None)  # Or else the indexer does that.
     if model is not None and index.probs is not None:
-        model = replace(model, witness=index.probs[:_WITNESSES].max(axis=1).tolist())
+        model = replace(model, witness=index.probs[:_REFERENCE_ITEMS].max(axis=1).tolist())
     settings = Settings(
         id=uuid.uuid4().hex,
         images=sources.location("images"),

@@ -82,7 +82,7 @@ def reply_to(request: Json | None, session: Session, ranked_by: str) -> Json:
         "queue": named(offer.queue),
         "lost": named(offer.lost),
         "others": offer.others,
-        "audit": audit_figure(offer.survey, predicted)
+        "audit": audit_figure(offer.audit_state, predicted)
         | {"queue": named(offer.audit), "skipped": named(offer.skipped) if request["wantsSkipped"] else None},
         "cards": cards,
         "recent": [
@@ -105,7 +105,7 @@ def reply_to(request: Json | None, session: Session, ranked_by: str) -> Json:
 
 
 def _setup(session: Session) -> Json:
-    obstacle = session.workspace.costly.obstacle
+    obstacle = session.workspace.on_demand.obstacle
     selectors = {
         kind.name: {"family": family, "summary": kind.summary, "obstacle": obstacle(kind.name, session.options)}
         for family, kinds in FAMILIES.items()

@@ -11,13 +11,13 @@ from failrank.errors import FailrankError
 from failrank.evaluation.audit_sample import owed_rows
 from failrank.ranking.ranker import Ranking
 from failrank.records import UNANSWERED, Ints, Mask, is_open
-from failrank.state.auditing import Survey
+from failrank.state.auditing import AuditState
 from failrank.store.opinions import wanting_opinion
 from failrank.ui.shell.session import Session, server
 
 _QUEUE_LENGTH, _AUDIT_LENGTH = 24, 8
 # Small audits, so that each is stratified by a ranker that has learned more than the last one's.
-_DRAWN, _MOST_OF_POOL = 24, 0.1
+_DRAWN, _MAX_OF_POOL = 24, 0.1
 _LOW_STOCK = 3
 _OPINIONS = 3
 
@@ -29,7 +29,7 @@ class Offer:
     audit: list[int]
     skipped: list[int]  # of the audit
     lost: list[int]  # rows that the tab holds, but that went to another while it was silent
-    survey: Survey
+    audit_state: AuditState
     others: int  # tabs
 
 
@@ -49,42 +49,44 @@ def make_offer(session: Session, request: dict[str, Any], selector: str) -> Offe
         among = free & session.region.members if session.region else free
         ranking = workspace.rank(length if tab else 0, selector, session.options, among=among, background=True)
         wanted = request["wantsAudit"] and session.region is None and not workspace.folder.waiting
-        survey, audits, audit = _audit_rows(session, taken, free, wanted, min(length, _AUDIT_LENGTH))
-        skipped = survey.skipped[free[survey.skipped]][:_AUDIT_LENGTH].tolist() if request["wantsSkipped"] else []
+        audit_state, audits, audit = _audit_rows(session, taken, free, wanted, min(length, _AUDIT_LENGTH))
+        skipped = (
+            audit_state.skipped[free[audit_state.skipped]][:_AUDIT_LENGTH].tolist() if request["wantsSkipped"] else []
+        )
         mixed = zip_longest(ranking.rows.tolist(), _second_opinions(session, among) if tab else [])
         queue = [row for pair in mixed for row in pair if row is not None]
         holding = workspace.folder.rows_of(request["holding"])
         if tab and not request["idle"]:
             rows = [*queue, *audit, *skipped, *holding[free[holding]].tolist()]
             leases.renew(tab, [*audits, *((row, bool(unlabeled[row])) for row in rows)])
-    return Offer(ranking, queue, audit, skipped, holding[~free[holding]].tolist(), survey, others)
+    return Offer(ranking, queue, audit, skipped, holding[~free[holding]].tolist(), audit_state, others)
 
 
 def _audit_rows(
     session: Session, taken: set[Hashable], free: Mask, wanted: bool, length: int
-) -> tuple[Survey, list[Hashable], list[int]]:
+) -> tuple[AuditState, list[Hashable], list[int]]:
     """A tab has an audit to itself, or a slow labeler's images would be gaps before a quick one's answers."""
     workspace = session.workspace
 
-    def own(survey: Survey) -> tuple[list[Hashable], Ints]:
+    def own(audit_state: AuditState) -> tuple[list[Hashable], Ints]:
         keys: list[Hashable] = []
-        rows = survey.owed[:0]
-        for audit in survey.audits if wanted else ():
-            key, owed = ("audit", audit.rows.tobytes()), owed_rows([audit], survey.answers)
+        rows = audit_state.owed[:0]
+        for audit in audit_state.audits if wanted else ():
+            key, owed = ("audit", audit.rows.tobytes()), owed_rows([audit], audit_state.answers)
             if len(rows) < length and key not in taken and len(owed):
                 keys, rows = [*keys, key], np.append(rows, owed[~np.isin(owed, rows)])
         return keys, rows
 
-    survey = workspace.survey()
-    keys, rows = own(survey)
-    if wanted and len(rows) < min(_LOW_STOCK, np.sum((survey.codes == UNANSWERED) & free)):
+    audit_state = workspace.audit_state()
+    keys, rows = own(audit_state)
+    if wanted and len(rows) < min(_LOW_STOCK, np.sum((audit_state.codes == UNANSWERED) & free)):
         try:
-            size = min(_DRAWN, max(int(_MOST_OF_POOL * is_open(survey.codes).sum()), _LOW_STOCK))
+            size = min(_DRAWN, max(int(_MAX_OF_POOL * is_open(audit_state.codes).sum()), _LOW_STOCK))
             workspace.audit(size, seed=0, background=True)
-            keys, rows = own(survey := workspace.survey())
+            keys, rows = own(audit_state := workspace.audit_state())
         except FailrankError:  # Such as a full disk, which the outbox reports.
             pass
-    return survey, keys, rows[free[rows]][:length].tolist()
+    return audit_state, keys, rows[free[rows]][:length].tolist()
 
 
 def _second_opinions(session: Session, among: Mask) -> list[int]:

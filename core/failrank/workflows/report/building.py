@@ -13,7 +13,7 @@ from failrank.evaluation.label_review import doubted_labels
 from failrank.ranking.selector import Options
 from failrank.ranking.true_class import FailRank
 from failrank.records import BAD_IMAGE, SKIPPED, Answers, Ints, Progress, is_failure, is_verdict
-from failrank.state.auditing import Survey
+from failrank.state.auditing import AuditState
 from failrank.state.derived import load_signals
 from failrank.state.partial import partial_notes
 from failrank.store.folder import ProjectFolder
@@ -28,10 +28,14 @@ Json = dict[str, Any]
 def build_report(folder: ProjectFolder, progress: Progress) -> Json:
     log, version = LabelLog(folder.database, len(folder.names)), folder.versions.current()
     signals, answers = load_signals(folder, progress, version), log.answers()
-    survey, predicted, settings = Survey(folder, answers, version), signals.predicted, folder.settings
-    codes = survey.codes
-    estimate = survey.estimate(predicted) if survey.sample else None
-    breakdown = Breakdown(survey.sample, codes, predicted) if survey.sample and survey.is_representative else None
+    audit_state, predicted, settings = AuditState(folder, answers, version), signals.predicted, folder.settings
+    codes = audit_state.codes
+    estimate = audit_state.estimate(predicted) if audit_state.sample else None
+    breakdown = (
+        Breakdown(audit_state.sample, codes, predicted)
+        if audit_state.sample and audit_state.is_representative
+        else None
+    )
     progress("Grouping the failures", 0, 0)
     ranker = FailRank(signals, Options())
     suspicion = Suspicion(ranker, codes, estimate.unfound if estimate else None)
@@ -50,7 +54,7 @@ def build_report(folder: ProjectFolder, progress: Progress) -> Json:
         "bad_images": int(np.sum((codes == BAD_IMAGE) & ~folder.removed)),
         "skipped": int(np.sum(codes == SKIPPED)),
         "estimate": estimate and asdict(estimate) | {"notes": list(estimate.notes)},
-        "next_step": None if breakdown else survey.next_step(),
+        "next_step": None if breakdown else audit_state.next_step(),
         "classes": breakdown.by_class(folder.classes) if breakdown else [],
         "confusion": breakdown.confusion(folder.classes) if breakdown else [],
         "groups": groups,

@@ -12,9 +12,9 @@ from failrank.store.folder import ProjectFolder
 
 Json = dict[str, Any]
 
-_MOST_GROUPS, _ITEMS_LISTED = 20, 300
+_MAX_GROUPS, _ITEMS_LISTED = 20, 300
 _EXAMPLES = 8
-_CLASSES_NAMED, _LEAST_SHARE = 3, 0.1
+_CLASSES_NAMED, _MIN_SHARE = 3, 0.1
 
 
 class Suspicion:
@@ -41,7 +41,7 @@ class Suspicion:
 def describe_groups(folder: ProjectFolder, signals: Signals, suspicion: Suspicion) -> list[Json]:
     rows = np.flatnonzero(suspicion.found | suspicion.suspected)
     groups = failure_groups(rows, suspicion.chances[rows], suspicion.true_classes[rows], signals.context)
-    return [_described(group, folder, signals, suspicion) for group in groups[:_MOST_GROUPS]]
+    return [_described(group, folder, signals, suspicion) for group in groups[:_MAX_GROUPS]]
 
 
 def _described(group: FailureGroup, folder: ProjectFolder, signals: Signals, suspicion: Suspicion) -> Json:
@@ -54,7 +54,7 @@ def _described(group: FailureGroup, folder: ProjectFolder, signals: Signals, sus
         kinds, kind = np.unique(codes, return_inverse=True)
         shares = np.bincount(kind, weights) / weights.sum()
         first, *others = np.argsort(-shares, kind="stable")[:_CLASSES_NAMED]
-        named = [first, *(place for place in others if shares[place] >= _LEAST_SHARE)]
+        named = [first, *(place for place in others if shares[place] >= _MIN_SHARE)]
         return [{"class": class_name(kinds[place]), "share": float(shares[place])} for place in named]
 
     # Confirmed ones first, but both kinds where there are both.

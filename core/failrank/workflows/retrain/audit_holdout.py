@@ -4,27 +4,30 @@ import numpy as np
 
 from failrank.ranking.selector import Signals
 from failrank.records import Mask, Progress, is_open, is_verdict
-from failrank.state.auditing import Survey
-from failrank.workflows.retrain.training_data import Material
+from failrank.state.auditing import AuditState
+from failrank.workflows.retrain.training_data import TrainingData
 
 
 def set_audit_aside(
-    material: Material, survey: Survey, signals: Signals, learned: Mask, progress: Progress
+    data: TrainingData, audit_state: AuditState, signals: Signals, learned: Mask, progress: Progress
 ) -> list[str]:
-    """It becomes the holdout if the material has none, but for what the parent has `learned`. Returns notes."""
-    if not survey.audits:
+    """It becomes the holdout if the data has none, but for what the parent has `learned`. Returns notes."""
+    if not audit_state.audits:
         return []
-    material.set_aside(
-        np.flatnonzero(survey.drawn & material.usable), signals.duplicates.with_all_of(survey.drawn), progress
+    data.set_aside(
+        np.flatnonzero(audit_state.drawn & data.usable), signals.duplicates.with_all_of(audit_state.drawn), progress
     )
-    counts = {"Labels that were not trained on, because an audit drew their images": survey.drawn & (survey.codes >= 0)}
-    if material.holdout is None and survey.is_representative:
-        weights = np.zeros(len(survey.codes))
-        for part in survey.parts:
+    counts = {
+        "Labels that were not trained on, because an audit drew their images": audit_state.drawn
+        & (audit_state.codes >= 0)
+    }
+    if data.holdout is None and audit_state.is_representative:
+        weights = np.zeros(len(audit_state.codes))
+        for part in audit_state.parts:
             weights[part.rows] += part.share * part.stands_for
-        judged, spent = (weights > 0) & is_verdict(survey.codes), signals.duplicates.with_all_of(learned)
-        material.measure_on(np.flatnonzero(judged & ~spent), survey.codes, progress, weights)
+        judged, spent = (weights > 0) & is_verdict(audit_state.codes), signals.duplicates.with_all_of(learned)
+        data.measure_on(np.flatnonzero(judged & ~spent), audit_state.codes, progress, weights)
         left_out = "Audit images left out of the figures, because"
-        counts[f"{left_out} they were skipped or passed over"] = (weights > 0) & is_open(survey.codes)
+        counts[f"{left_out} they were skipped or passed over"] = (weights > 0) & is_open(audit_state.codes)
         counts[f"{left_out} an earlier version trained on them or on near-duplicates"] = judged & spent
     return [f"{what}: {rows.sum():,}." for what, rows in counts.items() if rows.any()]

@@ -15,82 +15,84 @@ from failrank.evaluation.metrics import band
 from failrank.evaluation.replay import replay
 from failrank.models.classifier import Classifier
 from failrank.ranking.ranker import Ranker
-from failrank.ranking.registry import costly_needs, selector_named
-from failrank.ranking.selector import CostlySignal, Options, Signals, keep_nothing
+from failrank.ranking.registry import on_demand_needs, selector_named
+from failrank.ranking.selector import OnDemandSignal, Options, Signals, compute_always
 from failrank.records import UNANSWERED, Floats, Ints, Mask, Progress, is_verdict, within
 from failrank.state.derived import load_signals
 from failrank.state.measuring import ModelRun
-from failrank.state.on_demand import CostlySignals
+from failrank.state.on_demand import OnDemandSignals
 from failrank.state.predictor import check_can_retrain, load_version
 from failrank.state.promotion import unmemorised
 from failrank.state.truth import load_truth
 from failrank.store.folder import ProjectFolder
-from failrank.workflows.retrain.data_mix import plan_lessons
+from failrank.workflows.retrain.data_mix import plan_data_mix
 from failrank.workflows.retrain.request import Simulation
 from failrank.workflows.retrain.rounds import train_round
-from failrank.workflows.retrain.training_data import Material
+from failrank.workflows.retrain.training_data import TrainingData
 
 Json = dict[str, Any]
 
 _RESERVED_SHARE = 0.25
-_RANKINGS, _LEAST_BATCH = 20, 10
+_RANKINGS, _MIN_BATCH = 20, 10
 
 
 def simulate_rounds(folder: ProjectFolder, request: Simulation, progress: Progress, module: object = None) -> Json:
     """From the original model and no labels, whatever the project has done since."""
     check_can_retrain(folder, request.training.mode, module)
     signals = load_signals(folder, progress, 0)
-    costly = CostlySignals(folder, signals, 0, module, retrained_vote=False)
-    names, notes = costly.choose(request.selectors, request.options)
+    on_demand = OnDemandSignals(folder, signals, 0, module, retrained_vote=False)
+    names, notes = on_demand.choose(request.selectors, request.options)
     truth = load_truth(folder, Path(request.truth_file) if request.truth_file else None, folder.usable())
     model = load_version(folder, 0, module, progress) if folder.settings.model else None
     request = request if model else replace(request, training=replace(request.training, mode="last_layer"))
-    with Material(folder, model, progress) as material:
-        if material.holdout is None:
-            notes.append(_reserve(material, signals, truth.codes, progress))
-        offered = np.where(material.usable, truth.codes, UNANSWERED)
+    with TrainingData(folder, model, progress) as data:
+        if data.holdout is None:
+            notes.append(_reserve(data, signals, truth.codes, progress))
+        offered = np.where(data.usable, truth.codes, UNANSWERED)
         if request.rounds * request.labels > (known := int(is_verdict(offered).sum())):
             raise FailrankError(f"rounds × labels: must be at most the {known:,} items that can be offered")
-        course = _Course(material, costly, request, offered, model, signals, progress)
-        runs = {name: course.follow(name, f"Selector {place} of {len(names)}") for place, name in enumerate(names, 1)}
+        simulator = _Simulator(data, on_demand, request, offered, model, signals, progress)
+        runs = {
+            name: simulator.follow(name, f"Selector {place} of {len(names)}") for place, name in enumerate(names, 1)
+        }
     return {
         "mode": "rounds",
         "kind": "model" if model else "head",
         "rounds": int(request.rounds),
         "labels": int(request.labels),
         "seeds": int(request.seeds),
-        "settings": asdict(course.training),
-        "holdout": len(course.holdout.rows),
+        "settings": asdict(simulator.training),
+        "holdout": len(simulator.holdout.rows),
         "selectors": _summarised(runs),
         "notes": notes + truth.notes,
     }
 
 
-def _reserve(material: Material, signals: Signals, truth: Ints, progress: Progress) -> str:
-    classed = np.flatnonzero((truth >= 0) & material.usable)
+def _reserve(data: TrainingData, signals: Signals, truth: Ints, progress: Progress) -> str:
+    classed = np.flatnonzero((truth >= 0) & data.usable)
     rows = np.sort(np.random.default_rng([0, 2]).permutation(classed)[: int(_RESERVED_SHARE * len(classed))])
     if len(rows) == 0:
         raise FailrankError("truth: has too few classes given to set a holdout aside")
     reserved = np.isin(np.arange(len(truth)), rows)
-    material.set_aside(rows, signals.duplicates.with_all_of(reserved), progress)
-    material.measure_on(rows, truth, progress)
+    data.set_aside(rows, signals.duplicates.with_all_of(reserved), progress)
+    data.measure_on(rows, truth, progress)
     return f"The holdout is {len(rows):,} random pool images, which were set aside and never offered or trained on."
 
 
-class _Course:
+class _Simulator:
     def __init__(
         self,
-        material: Material,
-        costly: CostlySignals,
+        data: TrainingData,
+        on_demand: OnDemandSignals,
         request: Simulation,
         truth: Ints,
         model: Classifier | None,
         signals: Signals,
         progress: Progress,
     ) -> None:
-        assert material.holdout is not None
-        self.holdout, self.training = material.holdout, request.training
-        self._material, self._costly, self._request, self._truth = material, costly, request, truth
+        assert data.holdout is not None
+        self.holdout, self.training = data.holdout, request.training
+        self._data, self._on_demand, self._request, self._truth = data, on_demand, request, truth
         self._model, self._signals, self._progress = model, signals, progress
         self._first_signals = self._measurer(model, signals, progress)
         self._start = self._on_holdout(model, progress) if model else np.log(signals.probs[self.holdout.rows] + 1e-12)
@@ -103,57 +105,57 @@ class _Course:
         return right, np.array([[mean_loss(log_probs, truth) for log_probs in run] for run in runs])
 
     def _run(self, name: str, number: int, part: str) -> list[Floats]:
-        request, material = self._request, self._material
+        request, data = self._request, self._data
         training = replace(request.training, seed=request.training.seed + number)
         options = replace(request.options, seed=training.seed)
         model, signals, measured = self._model, self._signals, self._first_signals
         labeled, outputs = np.empty(0, dtype=np.int64), [self._start]
         for turn in range(1, request.rounds + 1):
             progress = within(f"{part}, round {turn} of {request.rounds}", self._progress)
-            given = replace(signals, costly={signal: measured(signal) for signal in costly_needs(name)})
+            given = replace(signals, on_demand={signal: measured(signal) for signal in on_demand_needs(name)})
             labeled = np.concatenate([labeled, self._pick(name, given, options, labeled, progress)])
             codes = np.full(len(self._truth), UNANSWERED, dtype=np.int32)
             codes[labeled] = self._truth[labeled]
-            syllabus = plan_lessons(material, signals, codes, training, progress)
-            trained = train_round(material, model, syllabus, training, signals.probs.shape[1], progress)
+            mix = plan_data_mix(data, signals, codes, training, progress)
+            trained = train_round(data, model, mix, training, signals.probs.shape[1], progress)
             self.training = replace(trained.training, seed=int(request.training.seed))
             outputs.append(self._on_holdout(trained.network, progress))
             if turn < request.rounds:
                 model = trained.network if isinstance(trained.network, Classifier) else None
-                probs = unmemorised(self._score_pool(trained.network, progress), signals.probs, syllabus.use)
-                signals = replace(signals, probs=probs, keep=keep_nothing)
+                probs = unmemorised(self._score_pool(trained.network, progress), signals.probs, mix.use)
+                signals = replace(signals, probs=probs, cached=compute_always)
                 measured = self._measurer(model, signals, progress)
         return outputs
 
     def _pick(self, name: str, signals: Signals, options: Options, labeled: Ints, progress: Progress) -> Ints:
         count = self._request.labels
-        ranker, batch = Ranker(selector_named(name)(signals, options)), max(count // _RANKINGS, _LEAST_BATCH)
+        ranker, batch = Ranker(selector_named(name)(signals, options)), max(count // _RANKINGS, _MIN_BATCH)
         run = replay(ranker, self._truth, count, batch, labeled, lambda spent: progress("Labeling", spent, count))
         return run.order[:count]
 
     def _measurer(
         self, model: Classifier | None, signals: Signals, progress: Progress
-    ) -> Callable[[CostlySignal], Floats]:
-        options, material = self._request.options, self._material
+    ) -> Callable[[OnDemandSignal], Floats]:
+        options, data = self._request.options, self._data
 
         @cache
-        def measured(signal: CostlySignal) -> Floats:
-            if signal in ("graph", "votes") or model is None or material.pool is None:  # No round changes it.
-                return self._costly.load(signal, options, progress)
-            run = ModelRun(model, material.pool, material.train, progress)
+        def measured(signal: OnDemandSignal) -> Floats:
+            if signal in ("graph", "votes") or model is None or data.pool is None:  # No round changes it.
+                return self._on_demand.load(signal, options, progress)
+            run = ModelRun(model, data.pool, data.train, progress)
             return run.signal(signal, options.passes, signals, lambda: measured("features"))
 
         return measured
 
     def _score_pool(self, network: nn.Module, progress: Progress) -> Floats:
-        material = self._material
-        if isinstance(network, Classifier) and material.pool:
-            return ModelRun(network, material.pool, None, progress).probabilities()
+        data = self._data
+        if isinstance(network, Classifier) and data.pool:
+            return ModelRun(network, data.pool, None, progress).probabilities()
         rows = np.arange(len(self._truth))
-        return np.exp(material.log_probs(network, material.pool_inputs, rows, "Scoring the pool", progress))
+        return np.exp(data.log_probs(network, data.pool_inputs, rows, "Scoring the pool", progress))
 
     def _on_holdout(self, network: nn.Module, progress: Progress) -> Floats:
-        return self._material.log_probs(network, self.holdout.inputs, self.holdout.rows, "Measuring", progress)
+        return self._data.log_probs(network, self.holdout.inputs, self.holdout.rows, "Measuring", progress)
 
 
 def _summarised(runs: dict[str, tuple[Mask, Floats]]) -> list[Json]:

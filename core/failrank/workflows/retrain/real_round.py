@@ -13,7 +13,7 @@ from failrank.evaluation.gain import accuracy, class_changes, mean_loss, paired_
 from failrank.models.classifier import Classifier
 from failrank.models.weights import weights_as_bytes
 from failrank.records import SKIPPED, UNANSWERED, UNUSED, Curve, Floats, Ints, Progress
-from failrank.state.auditing import Survey
+from failrank.state.auditing import AuditState
 from failrank.state.cases import trainable_cases
 from failrank.state.derived import load_signals, version_probs
 from failrank.state.in_sync import check_in_sync
@@ -25,10 +25,10 @@ from failrank.store.label_log import LabelLog
 from failrank.store.versions import HoldoutPredictions
 from failrank.training.plan import Training
 from failrank.workflows.retrain.audit_holdout import set_audit_aside
-from failrank.workflows.retrain.data_mix import Syllabus, plan_lessons
+from failrank.workflows.retrain.data_mix import DataMix, plan_data_mix
 from failrank.workflows.retrain.robustness import measure_robustness
 from failrank.workflows.retrain.rounds import train_round
-from failrank.workflows.retrain.training_data import Holdout, Material
+from failrank.workflows.retrain.training_data import Holdout, TrainingData
 
 Json = dict[str, Any]
 # A model's classes for the holdout, and its figures.
@@ -51,13 +51,13 @@ def retrain(
         check_in_sync(folder, progress)
     versions = folder.versions
     answers = LabelLog(folder.database, len(folder.names)).answers()
-    survey = Survey(folder, answers)
-    codes = np.where((answers.codes == SKIPPED) | survey.drawn, UNANSWERED, answers.codes)
+    audit_state = AuditState(folder, answers)
+    codes = np.where((answers.codes == SKIPPED) | audit_state.drawn, UNANSWERED, answers.codes)
     training = training if folder.settings.model else replace(training, mode="last_layer")
     if parent is None:
         parent, training = _as_control(folder, codes, training) if control else (versions.current(), training)
     known = versions.array(parent, "labels") if parent else np.full(len(folder.names), UNANSWERED, dtype=np.int32)
-    known = np.where(survey.drawn, UNANSWERED, known)
+    known = np.where(audit_state.drawn, UNANSWERED, known)
     cases = trainable_cases(folder, codes) if training.cases else []
     codes = known if control else codes
     known_cases = versions.cases(parent)
@@ -65,20 +65,20 @@ def retrain(
     signals = load_signals(folder, progress, parent)
     before = load_version(folder, parent, module, progress) if folder.settings.model else None
 
-    with Material(folder, before, progress) as material:
-        guarded = material.holdout_key()
-        spent = _forget_what_ancestors_saw(folder, material, parent)
-        audit_notes = set_audit_aside(material, survey, signals, learned_by(folder, parent), progress)
-        original = _original_scores(folder, material, parent, module, progress)
-        syllabus = plan_lessons(material, signals, codes, training, progress, cases)
-        trained = train_round(material, before, syllabus, training, len(folder.classes), progress, watch)
+    with TrainingData(folder, before, progress) as data:
+        guarded = data.holdout_key()
+        spent = _forget_what_ancestors_saw(folder, data, parent)
+        audit_notes = set_audit_aside(data, audit_state, signals, learned_by(folder, parent), progress)
+        original = _original_scores(folder, data, parent, module, progress)
+        mix = plan_data_mix(data, signals, codes, training, progress, cases)
+        trained = train_round(data, before, mix, training, len(folder.classes), progress, watch)
         measured, predictions = _measure(
-            folder, material, original, signals.probs if before is None else before, trained.network, progress
+            folder, data, original, signals.probs if before is None else before, trained.network, progress
         )
-        robustness = measure_robustness(material, before, trained.network, progress)
-        seen = material.signatures_of(np.flatnonzero(syllabus.use != UNUSED), syllabus.replayed)
-        notes = [*_notes(syllabus, spent), *audit_notes, *material.unreadable_notes()]
-    new_cases = len(set(syllabus.cases) - known_cases)
+        robustness = measure_robustness(data, before, trained.network, progress)
+        seen = data.signatures_of(np.flatnonzero(mix.use != UNUSED), mix.replayed)
+        notes = [*_notes(mix, spent), *audit_notes, *data.unreadable_notes()]
+    new_cases = len(set(mix.cases) - known_cases)
     record = {
         "parent": parent,
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -88,9 +88,9 @@ def retrain(
         "augmentations": trained.augmentations,
         "labels": int((codes >= 0).sum()),
         "new_labels": int(((codes >= 0) & (codes != known)).sum()),
-        "cases": len(syllabus.cases),
+        "cases": len(mix.cases),
         "new_cases": new_cases,
-        "images": syllabus.counts,
+        "images": mix.counts,
         "guarded": guarded,
         "holdout": measured,
         "robustness": robustness,
@@ -100,8 +100,8 @@ def retrain(
     }
     progress("Saving the version", 0, 0)
     weights = weights_as_bytes(trained.network.module if isinstance(trained.network, Classifier) else trained.network)
-    arrays = {"labels": codes, "use": syllabus.use}
-    return versions.add(record, weights, arrays, seen, predictions, syllabus.cases)
+    arrays = {"labels": codes, "use": mix.use}
+    return versions.add(record, weights, arrays, seen, predictions, mix.cases)
 
 
 def _as_control(folder: ProjectFolder, codes: Ints, training: Training) -> tuple[int, Training]:
@@ -117,35 +117,35 @@ def _as_control(folder: ProjectFolder, codes: Ints, training: Training) -> tuple
     return current, training
 
 
-def _forget_what_ancestors_saw(folder: ProjectFolder, material: Material, parent: int) -> int:
+def _forget_what_ancestors_saw(folder: ProjectFolder, data: TrainingData, parent: int) -> int:
     """A version that was trained before this holdout was given may have seen some of it."""
-    seen, key = [], material.holdout_key()
+    seen, key = [], data.holdout_key()
     while parent and key:
         record = folder.versions.record(parent)
         if record["guarded"] != key:
             seen.append(folder.versions.seen(parent))
         parent = record["parent"]
-    return material.forget_seen(seen)
+    return data.forget_seen(seen)
 
 
 def _original_scores(
-    folder: ProjectFolder, material: Material, parent: int, module: object, progress: Progress
+    folder: ProjectFolder, data: TrainingData, parent: int, module: object, progress: Progress
 ) -> Scores | None:
     """None if the parent is the original. Kept scores come first: the user may have replaced its weights since."""
-    if material.holdout is None or parent == 0:
+    if data.holdout is None or parent == 0:
         return None
     measured, predictions = folder.versions.record(parent)["holdout"], folder.versions.holdout(parent)
-    if material.holdout.weights is not None:
-        return _scores(material, material.holdout, version_probs(folder, 0, progress), "original", progress)
-    if measured and predictions and measured["key"] == material.holdout_key():
+    if data.holdout.weights is not None:
+        return _scores(data, data.holdout, version_probs(folder, 0, progress), "original", progress)
+    if measured and predictions and measured["key"] == data.holdout_key():
         return predictions.original, measured["original"]
-    return _scores(material, material.holdout, load_version(folder, 0, module, progress), "original", progress)
+    return _scores(data, data.holdout, load_version(folder, 0, module, progress), "original", progress)
 
 
-def _scores(material: Material, holdout: Holdout, model: nn.Module | Floats, which: str, progress: Progress) -> Scores:
+def _scores(data: TrainingData, holdout: Holdout, model: nn.Module | Floats, which: str, progress: Progress) -> Scores:
     """Where the holdout is part of the pool, the model's probabilities for the pool can stand in for it."""
     if isinstance(model, nn.Module):
-        log_probs = material.log_probs(model, holdout.inputs, holdout.rows, f"Measuring the {which} model", progress)
+        log_probs = data.log_probs(model, holdout.inputs, holdout.rows, f"Measuring the {which} model", progress)
     else:
         log_probs = np.log(model[holdout.rows] + 1e-30)
     predicted, truth, weights = log_probs.argmax(axis=1), holdout.truth, holdout.weights
@@ -154,22 +154,22 @@ def _scores(material: Material, holdout: Holdout, model: nn.Module | Floats, whi
 
 def _measure(
     folder: ProjectFolder,
-    material: Material,
+    data: TrainingData,
     original: Scores | None,
     before: nn.Module | Floats,
     after: nn.Module,
     progress: Progress,
 ) -> tuple[Json | None, HoldoutPredictions | None]:
-    if (holdout := material.holdout) is None:
+    if (holdout := data.holdout) is None:
         return None, None
     old, new = (
-        _scores(material, holdout, before, "current", progress),
-        _scores(material, holdout, after, "new", progress),
+        _scores(data, holdout, before, "current", progress),
+        _scores(data, holdout, after, "new", progress),
     )
     scores, weights = {"original": original or old, "before": old, "after": new}, holdout.weights
     right = {name: predicted == holdout.truth for name, (predicted, _) in scores.items()}
     measured = {
-        "key": material.holdout_key(),
+        "key": data.holdout_key(),
         "audit": weights is not None,
         "images": len(holdout.rows),
         **{name: figures for name, (_, figures) in scores.items()},
@@ -177,18 +177,18 @@ def _measure(
         "gain_over_original": paired_gain(right["original"], right["after"], weights),
         "classes": class_changes(holdout.truth, right["before"], right["after"], folder.classes, weights),
     }
-    names, digests = map(np.array, material.holdout_files())
+    names, digests = map(np.array, data.holdout_files())
     return measured, HoldoutPredictions(names, digests, holdout.truth, scores["original"][0], old[0], new[0], weights)
 
 
-def _notes(syllabus: Syllabus, spent: int) -> list[str]:
+def _notes(mix: DataMix, spent: int) -> list[str]:
     notes = []
-    if shared := syllabus.counts["kept_out_training"]:
+    if shared := mix.counts["kept_out_training"]:
         notes.append(
             f"Training images that look like copies of holdout images: {shared:,}. They were not replayed, but the "
             "original model learned from them, so accuracy may be a little high before and after."
         )
-    if dropped := syllabus.counts["kept_out_cases"]:
+    if dropped := mix.counts["kept_out_cases"]:
         notes.append(
             "Accepted cases left out, because they or their sources have changed, cannot be read, or are "
             f"near-duplicates of holdout or audit images: {dropped:,}."

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from failrank.evaluation.comparison import MOST_SEEDS
+from failrank.evaluation.comparison import MAX_SEEDS
 from failrank.ranking.registry import GOALS
 from failrank.ranking.selector import Options
 from failrank.records import check_whole
 from failrank.training.plan import Training
 
-USUAL_TEACHERS = (*GOALS.values(), "random")
-USUAL_ROUNDS, USUAL_LABELS = 3, 200
-MOST_ROUNDS = 100
+DEFAULT_SIMULATED = (*GOALS.values(), "random")
+DEFAULT_ROUNDS, DEFAULT_LABELS = 3, 200
+MAX_ROUNDS = 100
 
 
 @dataclass(frozen=True)
@@ -26,9 +26,9 @@ class Simulation:
     options: Options
 
     def __post_init__(self) -> None:
-        check_whole("rounds", self.rounds, 1, MOST_ROUNDS)
+        check_whole("rounds", self.rounds, 1, MAX_ROUNDS)
         check_whole("labels", self.labels, 1)
-        check_whole("seeds", self.seeds, 1, MOST_SEEDS)
+        check_whole("seeds", self.seeds, 1, MAX_SEEDS)
 
     @classmethod
     def from_values(cls, values: dict[str, Any]) -> "Simulation":

@@ -11,22 +11,22 @@ from failrank.models.classifier import Classifier
 from failrank.records import Progress
 from failrank.training.loop import seeded
 from failrank.training.obstacles import no_gradients
-from failrank.workflows.retrain.training_data import Material
+from failrank.workflows.retrain.training_data import TrainingData
 
 # By whether inputs are large: the images, and how many go at once.
 _SIZES = {False: (100, 100), True: (16, 4)}
 
 
 def measure_robustness(
-    material: Material, before: Classifier | None, after: nn.Module, progress: Progress
+    data: TrainingData, before: Classifier | None, after: nn.Module, progress: Progress
 ) -> dict[str, Any] | None:
     """On the holdout folder or else on the pool, as it needs no label. Figures compare only under one "key"."""
-    if before is None or material.pool is None or not isinstance(after, Classifier):
+    if before is None or data.pool is None or not isinstance(after, Classifier):
         return None
-    count, batch = _SIZES[material.large_inputs]
-    bank, rows = material.pool, material.sample[:count]
-    if material.holdout_images and material.holdout and material.holdout.weights is None:
-        bank, rows = material.holdout_images, np.random.default_rng(0).permutation(material.holdout.rows)[:count]
+    count, batch = _SIZES[data.large_inputs]
+    bank, rows = data.pool, data.sample[:count]
+    if data.holdout_images and data.holdout and data.holdout.weights is None:
+        bank, rows = data.holdout_images, np.random.default_rng(0).permutation(data.holdout.rows)[:count]
     with seeded(0):
         if no_gradients(before, bank.inputs(rows[:2])):
             return None

@@ -13,9 +13,9 @@ from failrank.records import Curve, Progress, no_progress
 from failrank.training.augment import augmented
 from failrank.training.loop import batches, learning, optimise, seeded
 from failrank.training.plan import Training
-from failrank.workflows.retrain.data_mix import Syllabus
-from failrank.workflows.retrain.trainable import Student, head_student, model_student
-from failrank.workflows.retrain.training_data import Holdout, Material
+from failrank.workflows.retrain.data_mix import DataMix
+from failrank.workflows.retrain.trainable import TrainableModel, trainable_head, trainable_model
+from failrank.workflows.retrain.training_data import Holdout, TrainingData
 
 _LOSS_POINTS, _HOLDOUT_POINTS = 50, 10
 # How many holdout images the live curve follows, for small inputs and for large ones.
@@ -31,53 +31,53 @@ class Trained:
 
 
 def train_round(
-    material: Material,
+    data: TrainingData,
     parent: Classifier | None,
-    syllabus: Syllabus,
+    mix: DataMix,
     training: Training,
     classes: int,
     progress: Progress,
     watch: Callable[[Curve], None] | None = None,
 ) -> Trained:
     """`parent` is left as it is. With `watch`, the curve follows the holdout too, which changes no weight."""
-    watched = _sample_of(material.holdout, _WATCHED[material.large_inputs]) if watch else None
+    watched = _sample_of(data.holdout, _WATCHED[data.large_inputs]) if watch else None
     try:
         with seeded(training.seed):
             if parent is None:
-                student = head_student(material, syllabus.lessons, classes)
+                trainable = trainable_head(data, mix.parts, classes)
             else:
-                student = model_student(material, parent, syllabus.lessons, watched, training, progress)
-            training = training.as_run(syllabus.steps, syllabus.batch, training.learning_rate or student.rate)
-            curve = _study(material, student, syllabus, training, classes, progress, watch)
-            return Trained(student.finished(), training, list(student.changes), curve)
+                trainable = trainable_model(data, parent, mix.parts, watched, training, progress)
+            training = training.as_run(mix.steps, mix.batch, training.learning_rate or trainable.rate)
+            curve = _train(data, trainable, mix, training, classes, progress, watch)
+            return Trained(trainable.finished(), training, list(trainable.changes), curve)
     except (FailrankError, OSError):
         raise
     except Exception as error:  # The user's model is running, and can raise anything.
         raise FailrankError(f"{parent.name if parent else 'The head'}: cannot be trained: {cause_of(error)}") from error
 
 
-def _study(
-    material: Material,
-    student: Student,
-    syllabus: Syllabus,
+def _train(
+    data: TrainingData,
+    trainable: TrainableModel,
+    mix: DataMix,
     training: Training,
     classes: int,
     progress: Progress,
     watch: Callable[[Curve], None] | None,
 ) -> Curve:
-    network, steps, changes = student.network, syllabus.steps, list(student.changes.values())
-    feed = batches(student.lessons, syllabus.batch, classes, training.seed)
+    network, steps, changes = trainable.network, mix.steps, list(trainable.changes.values())
+    feed = batches(trainable.parts, mix.batch, classes, training.seed)
     changed = ((augmented(inputs, changes), targets) for inputs, targets in feed)
-    curve: Curve = [{"step": 0, **_look(material, student)}] if student.watched else []
+    curve: Curve = [{"step": 0, **_look(data, trainable)}] if trainable.watched else []
     recent: list[float] = []
     progress("Training", 0, steps)
-    with learning(network, training.mode, syllabus.batch) as resized:
-        run = optimise(network, student.parameters, changed, steps, training.learning_rate or student.rate, resized)
+    with learning(network, training.mode, mix.batch) as resized:
+        run = optimise(network, trainable.parameters, changed, steps, training.learning_rate or trainable.rate, resized)
         for step, loss in enumerate(run, start=1):
             recent.append(loss)
             progress("Training", step, steps)
             if _is_due(step, steps, _LOSS_POINTS):
-                looked = _look(material, student) if _is_due(step, steps, _HOLDOUT_POINTS) else {}
+                looked = _look(data, trainable) if _is_due(step, steps, _HOLDOUT_POINTS) else {}
                 curve.append({"step": step, "loss": float(np.mean(recent)), **looked})
                 recent = []
                 if watch:
@@ -89,11 +89,11 @@ def _is_due(step: int, steps: int, points: int) -> bool:
     return step * points // steps > (step - 1) * points // steps
 
 
-def _look(material: Material, student: Student) -> dict[str, float]:
-    if (watched := student.watched) is None:
+def _look(data: TrainingData, trainable: TrainableModel) -> dict[str, float]:
+    if (watched := trainable.watched) is None:
         return {}
     with seeded(0):  # A model that draws numbers even now must not take them from training.
-        log_probs = material.log_probs(student.network, watched.inputs, watched.rows, "", no_progress)
+        log_probs = data.log_probs(trainable.network, watched.inputs, watched.rows, "", no_progress)
     right = log_probs.argmax(axis=1) == watched.truth
     return {
         "holdout_accuracy": accuracy(right, watched.weights)["accuracy"],

@@ -40,7 +40,7 @@ class Holdout:
         return Holdout(self.inputs, self.rows[places], self.truth[places], weights)
 
 
-class Material(ExitStack):
+class TrainingData(ExitStack):
     """Without a classifier, the pool's inputs are its embeddings, and nothing outside the pool can be scored."""
 
     def __init__(self, folder: ProjectFolder, classifier: Classifier | None, progress: Progress) -> None:

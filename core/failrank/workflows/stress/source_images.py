@@ -8,7 +8,7 @@ import numpy as np
 
 from failrank.errors import FailrankError
 from failrank.evaluation.audit_sample import drawn_mask
-from failrank.generation.plan import USUAL_SOURCES, Generation
+from failrank.generation.plan import DEFAULT_SOURCES, Generation
 from failrank.generation.subject import Sources, as_file, logits_of
 from failrank.inference.image_sets import ImageBank
 from failrank.models.classifier import Classifier
@@ -65,7 +65,7 @@ def choose_sources(
     while len(rows) < count and taken < len(order):
         more, taken = order[taken : taken + count - len(rows)], taken + count - len(rows)
         rows = np.concatenate([rows, bank.load(more, "Reading the source images", progress)])
-        count = plan.seeds or (USUAL_SOURCES[bank.is_large] if len(rows) else 1)
+        count = plan.seeds or (DEFAULT_SOURCES[bank.is_large] if len(rows) else 1)
     if len(rows) == 0:
         raise FailrankError(f"{bank.root}: has no image to start from")
     if plan.source == "pool":

@@ -10,7 +10,7 @@ from failrank.records import Progress
 
 SECONDS = 8.0
 # The most keeps the first neighbour graph to a few seconds.
-FEWEST, MOST = 32, 10_000
+MIN_IMAGES, MAX_IMAGES = 32, 10_000
 
 
 def in_random_order(names: Sequence[str]) -> list[str]:
@@ -22,20 +22,20 @@ def index_first_slice(
 ) -> tuple[Index, int, float]:
     """As many as fit in the time. Returns them, how many of `names` were taken, and the images a second."""
     parts: list[Index] = []
-    started, taken, size, rate = time.monotonic(), 0, FEWEST, 0.0
+    started, taken, size, rate = time.monotonic(), 0, MIN_IMAGES, 0.0
 
     def report(stage: str, done: int, total: int) -> None:
         progress("Indexing the first images", 0, 0)
 
-    while taken < len(names) and size >= FEWEST:
+    while taken < len(names) and size >= MIN_IMAGES:
         chunk, before = names[taken : taken + size], time.monotonic()
         parts.append(index(chunk, report))
         taken, now = taken + len(chunk), time.monotonic()
         rate = len(chunk) / max(now - before, 1e-6)
         # A rate from a few images is not trusted far.
-        size = min(int(rate * (SECONDS - (now - started))), 4 * taken, MOST - taken)
+        size = min(int(rate * (SECONDS - (now - started))), 4 * taken, MAX_IMAGES - taken)
         if not any(part.names for part in parts):
-            size = max(size, FEWEST)
+            size = max(size, MIN_IMAGES)
     return _joined(parts), taken, rate
 
 

@@ -31,7 +31,7 @@ _GROWTH = 2
 # A stage lasts this long at most, or else so many times as long as it takes to join the pool.
 _WAIT_SECONDS, _WAIT_PER_ADDING = 45.0, 15
 _WAIT_ON_CLUSTER = 600.0  # Each stage sends the networks anew, and the workers idle while it joins the pool.
-_FEWEST = 32
+_MIN_IMAGES = 32
 _REPORT_SECONDS, _TELLING_SECONDS = 1.0, 3.0
 _LABELS_LEFT_OUT = (
     "Some files with a label were gone or unreadable when indexing reached them. "
@@ -46,7 +46,7 @@ class Paused(BaseException):
 def stage_size(ready: int, waiting: int, run: Run) -> int:
     wait = _WAIT_ON_CLUSTER if run.cluster else _WAIT_SECONDS
     in_time = int(run.rate * max(wait, _WAIT_PER_ADDING * run.adding_seconds))
-    size = max(min(_GROWTH * ready, in_time), _FEWEST)
+    size = max(min(_GROWTH * ready, in_time), _MIN_IMAGES)
     return waiting if waiting < 1.5 * size else size
 
 

@@ -138,7 +138,7 @@ def _sync(
     # Files that failed before are tried without the networks, which take long to load.
     doubtful = [name for name in new if name in failed_before and failed_before[name] != _WAITING]
     set_aside = listing.set_aside | unreadable_among(listing.root, doubtful, progress)
-    folder.forget_kept_results()
+    folder.forget_cached_results()
     root = listing.root
     if root.parent == folder.cache.folder:
         folder.inputs.folder.mkdir(exist_ok=True)

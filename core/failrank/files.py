@@ -36,7 +36,7 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
             os.fsync(stream.fileno())
         draft.replace(path)
     except OSError as error:
-        raise FailrankError(f"{path}: cannot be written: {cause_of(error)}") from error
+        raise FailrankError(f"cannot be written: {cause_of(error)}", path=path) from error
     finally:
         with suppress(OSError):
             draft.unlink()

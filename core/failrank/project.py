@@ -220,7 +220,7 @@ class Project:
         """Accuracy, failure groups, slices and doubtful labels. With `html`, also one file to send to others."""
         folder, path = self._workspace.refresh().folder, None if html is None else user_path(html)
         if path and path.suffix.lower() not in (".html", ".htm"):
-            raise FailrankError(f"{path}: the name must end in .html")
+            raise FailrankError("the name must end in .html", path=path)
         with terminal_progress() as progress:
             report = build_report(folder, progress)
             if path:
@@ -506,7 +506,7 @@ class Project:
             raise FailrankError(f"labels: needs a dict of item to class name, not a {type(labels).__name__}")
         for item, label in labels.items():
             if not isinstance(label, str | Answer | None) or label not in codes:
-                raise FailrankError(f"{self.path}: has no class named {label!r}, given for {item!r}")
+                raise FailrankError(f"has no class named {label!r}, given for {item!r}", path=self.path)
         return {item: codes[label] for item, label in labels.items()}
 
     def undo(self) -> list[str]:

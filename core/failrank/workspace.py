@@ -204,7 +204,7 @@ class Workspace:
         file = ImageFile(path := pool_root(self.folder) / self.names[row])
         image = file.decode(lambda _: at_least)
         if file.digest() != item_digest(self.folder, row):
-            raise UnreadableImage(path, "the file has changed; run `failrank sync`")
+            raise UnreadableImage("the file has changed; run `failrank sync`", path=path)
         return image
 
     def map_positions(self, method: str) -> Floats | None:

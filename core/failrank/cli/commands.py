@@ -139,9 +139,9 @@ def compare(options: Namespace) -> Result:
     project = Project.open(options.project)
     out = user_path(options.csv) if options.csv else None
     if out and out.suffix.lower() != ".csv":
-        raise FailrankError(f"{out}: the name must end in .csv")
+        raise FailrankError("the name must end in .csv", path=out)
     if out and options.truth and out.resolve() == user_path(options.truth).resolve():
-        raise FailrankError(f"{out}: is the truth itself; choose another name for --csv")
+        raise FailrankError("is the truth itself; choose another name for --csv", path=out)
     given = ("truth", "audit", "budget", "batch", "seeds", "start", "seed", "k", "passes")
     result = project.compare(options.selectors, **{name: getattr(options, name) for name in given})
     if out:

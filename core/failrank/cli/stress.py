@@ -38,7 +38,7 @@ def cases(options: Namespace) -> Result:
             raise FailrankError(f"{both.pop()}: cannot be both accepted and rejected")
         decisions |= {each: each in options.accept for each in options.accept + options.reject if each != "all"}
         if options.number is not None and (strays := decisions.keys() - {case["id"] for case in listed}):
-            raise FailrankError(f"{project.path}: run {options.number} has no case {min(strays)}")
+            raise FailrankError(f"run {options.number} has no case {min(strays)}", path=project.path)
         project.review_cases(decisions)
         listed = project.cases(options.number)
     if not (runs := project.runs()):

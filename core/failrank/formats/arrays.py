@@ -36,15 +36,16 @@ def read_probabilities(source: object) -> Matrix:
     matrix = _read(source, "probs", ("probs", "probabilities", "logits"))
     values = matrix.values
     if values.shape[1] < 2:
-        raise FailrankError(f"{matrix.origin}: needs one column for each class, and two classes or more")
+        raise FailrankError("needs one column for each class, and two classes or more", path=matrix.origin)
     if matrix.key == "logits":
         values = np.exp(values - values.max(axis=1, keepdims=True))
     elif len(wrong := np.flatnonzero((values < 0).any(axis=1) | (abs(values.sum(axis=1) - 1) > _SUM_TOLERANCE))):
         row = values[wrong[0]]
         fault = "has a negative value" if row.min() < 0 else f"sums to {row.sum():.3g}"
         raise FailrankError(
-            f"{matrix.origin}: row {wrong[0]} {fault}, so these are not probabilities; "
-            "apply a softmax, or save logits in an .npz under the key 'logits'"
+            f"row {wrong[0]} {fault}, so these are not probabilities; "
+            "apply a softmax, or save logits in an .npz under the key 'logits'",
+            path=matrix.origin,
         )
     return replace(matrix, values=values / values.sum(axis=1, keepdims=True))
 
@@ -64,15 +65,15 @@ def load_arrays(path: Path) -> NDArray[Any] | dict[str, NDArray[Any]]:
     try:
         with path.open("rb") as stream:
             if not stream.read(6).startswith(_NUMPY_MARKS):
-                raise FailrankError(f"{path}: not a NumPy .npy or .npz file")
+                raise FailrankError("not a NumPy .npy or .npz file", path=path)
         if isinstance(loaded := np.load(path, mmap_mode="r", allow_pickle=False), np.ndarray):
             return loaded
         with loaded:
             return {name: np.asarray(array) for name, array in loaded.items()}
     except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         if "allow_pickle" in str(error) or "Python objects" in str(error):
-            raise FailrankError(f"{path}: holds pickled objects; save numbers, and names with dtype=str") from error
-        raise FailrankError(f"{path}: cannot be read: {cause_of(error)}") from error
+            raise FailrankError("holds pickled objects; save numbers, and names with dtype=str", path=path) from error
+        raise FailrankError(f"cannot be read: {cause_of(error)}", path=path) from error
 
 
 def _load(path: Path, keys: tuple[str, ...]) -> tuple[NDArray[Any], list[str] | None, str | None]:
@@ -97,17 +98,17 @@ def _matrix_key(path: Path, arrays: dict[str, NDArray[Any]], wanted: tuple[str, 
     others = [key for key in present if arrays[key].ndim == 2]
     key = next((key for key in wanted if key in present), others[0] if len(others) == 1 else None)
     if key is None:
-        raise FailrankError(f"{path}: has no array named {wanted[0]!r}, only: {', '.join(present[:12])}")
+        raise FailrankError(f"has no array named {wanted[0]!r}, only: {', '.join(present[:12])}", path=path)
     return key
 
 
 def _checked_names(path: Path, stored: NDArray[Any], values: NDArray[Any]) -> list[str]:
     names = [os.fsdecode(name) if isinstance(name, bytes) else str(name) for name in stored.ravel().tolist()]
     if (len(names),) != values.shape[:1]:
-        raise FailrankError(f"{path}: has {len(names)} names for an array of shape {values.shape}")
+        raise FailrankError(f"has {len(names)} names for an array of shape {values.shape}", path=path)
     for name, uses in Counter(names).most_common(1):
         if uses > 1:
-            raise FailrankError(f"{path}: the name {name!r} appears {uses} times")
+            raise FailrankError(f"the name {name!r} appears {uses} times", path=path)
     return names
 
 
@@ -116,12 +117,12 @@ def _checked(source: object, origin: str) -> Floats:
         with np.errstate(over="ignore"):
             values = np.array(source, dtype=np.float32, order="C")
     except (TypeError, ValueError) as error:
-        raise FailrankError(f"{origin}: not an array of numbers: {cause_of(error)}") from error
+        raise FailrankError(f"not an array of numbers: {cause_of(error)}", path=origin) from error
     if values.ndim != 2 or values.size == 0:
         raise FailrankError(
-            f"{origin}: needs two dimensions, with a row of values for each item, but has shape {values.shape}"
+            f"needs two dimensions, with a row of values for each item, but has shape {values.shape}", path=origin
         )
     if len(wrong := np.flatnonzero(~np.isfinite(values).all(axis=1))):
         fault = "NaN" if np.isnan(values[wrong[0]]).any() else "an infinite value"
-        raise FailrankError(f"{origin}: row {wrong[0]} holds {fault}")
+        raise FailrankError(f"row {wrong[0]} holds {fault}", path=origin)
     return values

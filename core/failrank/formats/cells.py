@@ -31,9 +31,9 @@ class Row:
 
 def check_size(path: Path, text_bytes: int, cells: int = 0) -> None:
     if text_bytes > MAX_TEXT_BYTES:
-        raise FailrankError(f"{path}: larger than the limit of {MAX_TEXT_BYTES // 1_000_000} MB")
+        raise FailrankError(f"larger than the limit of {MAX_TEXT_BYTES // 1_000_000} MB", path=path)
     if cells > MAX_CELLS:
-        raise FailrankError(f"{path}: has more cells than the limit of {MAX_CELLS:,}")
+        raise FailrankError(f"has more cells than the limit of {MAX_CELLS:,}", path=path)
 
 
 def filled_rows(path: Path, rows: Iterable[Row]) -> list[Row]:
@@ -46,7 +46,7 @@ def filled_rows(path: Path, rows: Iterable[Row]) -> list[Row]:
         if any(row.cells):
             filled.append(row)
     if not filled:
-        raise FailrankError(f"{path}: is empty")
+        raise FailrankError("is empty", path=path)
     return filled
 
 

@@ -11,20 +11,20 @@ from failrank.formats.text import read_text
 def read_classes(path: Path) -> list[str]:
     lines = [line.strip() for line in read_text(path).splitlines() if line.strip()]
     if lines and lines[0][0] in "[{" and lines[-1][-1] in "]}" and '"' in "".join(lines):
-        raise FailrankError(f"{path}: looks like JSON; write one class name a line")
+        raise FailrankError("looks like JSON; write one class name a line", path=path)
     return checked_classes(lines, str(path))
 
 
 def checked_classes(names: object, origin: str) -> list[str]:
     """The names, trimmed. Labels are stored by name, so each must be there and be distinct."""
     if isinstance(names, Mapping | Set) or not isinstance(names, Iterable):
-        raise FailrankError(f"{origin}: needs a list of names in the model's order, not a {type(names).__name__}")
+        raise FailrankError(f"needs a list of names in the model's order, not a {type(names).__name__}", path=origin)
     classes = [str(name).strip() for name in names]
     if len(classes) < 2:
-        raise FailrankError(f"{origin}: needs two or more class names, one a line; found {len(classes)}")
+        raise FailrankError(f"needs two or more class names, one a line; found {len(classes)}", path=origin)
     if "" in classes:
-        raise FailrankError(f"{origin}: class {classes.index('')} has no name")
+        raise FailrankError(f"class {classes.index('')} has no name", path=origin)
     name, uses = Counter(classes).most_common(1)[0]
     if uses > 1:
-        raise FailrankError(f"{origin}: the class {name!r} appears {uses} times")
+        raise FailrankError(f"the class {name!r} appears {uses} times", path=origin)
     return classes

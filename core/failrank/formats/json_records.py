@@ -35,7 +35,7 @@ def parse_records(path: Path, text: str) -> list[Record]:
         unit = "entry" if isinstance(value, list) else "line"
         for number, fields in entries:
             if not isinstance(fields, dict):
-                raise FailrankError(f"{path}: {unit} {number}: needs an object with an item and its label")
+                raise FailrankError(f"{unit} {number}: needs an object with an item and its label", path=path)
             records.append(Record(number, unit, fields))
     return records
 
@@ -48,9 +48,9 @@ def _values(path: Path, text: str) -> Iterator[tuple[int, object]]:
         try:
             value, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
-            raise FailrankError(f"{path}: line {error.lineno}: not valid JSON: {error.msg}") from error
+            raise FailrankError(f"line {error.lineno}: not valid JSON: {error.msg}", path=path) from error
         except (RecursionError, ValueError) as error:
-            raise FailrankError(f"{path}: line {line}: not valid JSON: {cause_of(error)}") from error
+            raise FailrankError(f"line {line}: not valid JSON: {cause_of(error)}", path=path) from error
         yield line, value
 
 

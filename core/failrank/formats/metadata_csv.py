@@ -22,7 +22,7 @@ def read_metadata(path: Path, items: ItemMatcher) -> tuple[dict[str, dict[int, s
     position, column = find_header(path, rows, lambda cell: find_item(cell, items) is not None, fewest_columns=2)
     fields, unknown = columns_by_item(path, rows[position:], column, lambda cell: find_item(cell, items))
     if not fields:
-        raise FailrankError(f"{path}: has no value for any item of the project")
+        raise FailrankError("has no value for any item of the project", path=path)
     notes = [
         f"Rows of {path.name} that name no item were left out: {len(unknown):,}, such as {row.cell(column)!r:.80} "
         f"on {row.place}."
@@ -47,7 +47,7 @@ def find_header(path: Path, rows: list[Row], is_item: Callable[[str], bool], few
             above = rows[position - 1].cell(column)
             if "." in cell and is_item(cell) and above and "." not in above:
                 return position - 1, column
-    raise FailrankError(f"{path}: needs a header row with the column 'item'")
+    raise FailrankError("needs a header row with the column 'item'", path=path)
 
 
 def columns_by_item(
@@ -58,19 +58,19 @@ def columns_by_item(
     names = {column: from_spreadsheet_text(cell) for column, cell in enumerate(header.cells) if cell}
     names.pop(item_column, None)
     if len(names) > MAX_FIELDS:
-        raise FailrankError(f"{path}: has {len(names):,} columns; the limit is {MAX_FIELDS}")
+        raise FailrankError(f"has {len(names):,} columns; the limit is {MAX_FIELDS}", path=path)
     for name, uses in Counter(names.values()).most_common(1):
         if uses > 1:
-            raise FailrankError(f"{path}: {header.place}: the column {name!r} appears {uses} times")
+            raise FailrankError(f"{header.place}: the column {name!r} appears {uses} times", path=path)
     found: dict[Item, Row] = {}
     unknown: list[Row] = []
     for row in (row for row in rows if row.cells != header.cells):
         if any(row.cells[len(header.cells) :]):
-            raise FailrankError(f"{path}: {row.place}: more cells than the header has; quote values with commas")
+            raise FailrankError(f"{row.place}: more cells than the header has; quote values with commas", path=path)
         if (item := find(row.cell(item_column))) is None:
             unknown.append(row)
         elif any(found.setdefault(item, row).cell(column) != row.cell(column) for column in names):
-            raise FailrankError(f"{path}: {row.place}: the item has other values on {found[item].place}")
+            raise FailrankError(f"{row.place}: the item has other values on {found[item].place}", path=path)
     fields = {
         name: {item: from_spreadsheet_text(row.cell(column)) for item, row in found.items() if row.cell(column)}
         for column, name in names.items()

@@ -14,12 +14,12 @@ def read_onnx(path: Path) -> Any:
     import onnx
 
     if not path.is_file():
-        raise FailrankError(f"{path}: {'is a folder, not an ONNX file' if path.is_dir() else 'no such file'}")
+        raise FailrankError(f"{'is a folder, not an ONNX file' if path.is_dir() else 'no such file'}", path=path)
     try:
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as stream:
             content = stream.read(_MAX_BYTES + 1)
         if len(content) > _MAX_BYTES:
-            raise FailrankError(f"{path}: is too large: the limit is {_MAX_BYTES // 1_000_000} MB")
+            raise FailrankError(f"is too large: the limit is {_MAX_BYTES // 1_000_000} MB", path=path)
         model = onnx.load_model_from_string(content)
         if not (model.graph.input and model.graph.output):
             raise ValueError("it has no graph")
@@ -27,5 +27,5 @@ def read_onnx(path: Path) -> Any:
     except FailrankError:
         raise
     except Exception as error:
-        raise FailrankError(f"{path}: cannot be loaded as ONNX: {cause_of(error)}") from error
+        raise FailrankError(f"cannot be loaded as ONNX: {cause_of(error)}", path=path) from error
     return model

@@ -68,7 +68,7 @@ def open_parquet(path: Path) -> Iterator[Any]:
         with path.open("rb") as stream:
             yield pq.ParquetFile(stream, buffer_size=_BUFFER_BYTES, pre_buffer=False)
     except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
-        raise FailrankError(f"{path}: not a readable Parquet file: {cause_of(error)}") from error
+        raise FailrankError(f"not a readable Parquet file: {cause_of(error)}", path=path) from error
 
 
 def _plain_columns(fields: Any, prefix: str = "") -> Iterator[str]:

@@ -38,9 +38,9 @@ def container_of(path: Path) -> Literal["parquet", "workbook", "zip", "text"]:
         with path.open("rb") as stream:
             mark = stream.read(5)
     except OSError as error:
-        raise FailrankError(f"{path}: {cause_of(error)}") from error
+        raise FailrankError(cause_of(error), path=path) from error
     if mark.startswith(_OLD_OFFICE_MARK):
-        raise FailrankError(f"{path}: is an old or encrypted workbook; save it as CSV or .xlsx, with no password")
+        raise FailrankError("is an old or encrypted workbook; save it as CSV or .xlsx, with no password", path=path)
     if mark.startswith(_ZIP_MARKS):
         return "workbook" if is_workbook(path) else "zip"
     # A text may begin with the same four letters.
@@ -53,9 +53,9 @@ def read_text(path: Path) -> str:
         check_size(path, path.stat().st_size)
         data = path.read_bytes()
     except OSError as error:
-        raise FailrankError(f"{path}: {cause_of(error)}") from error
+        raise FailrankError(cause_of(error), path=path) from error
     if data.startswith((*_ZIP_MARKS, _OLD_OFFICE_MARK)):
-        raise FailrankError(f"{path}: is a workbook or an archive; save it as CSV")
+        raise FailrankError("is a workbook or an archive; save it as CSV", path=path)
     for encoding in _likely_encodings(data):
         try:
             text = data.decode(encoding).lstrip("\ufeff").rstrip("\x00\x1a")
@@ -63,7 +63,7 @@ def read_text(path: Path) -> str:
             continue
         if "\x00" not in text:
             return text
-    raise FailrankError(f"{path}: not a text file: it holds zero bytes or an unknown encoding")
+    raise FailrankError("not a text file: it holds zero bytes or an unknown encoding", path=path)
 
 
 def _likely_encodings(data: bytes) -> tuple[str, ...]:
@@ -95,10 +95,10 @@ def parse_table(path: Path, text: str) -> list[Row]:
             rows.append(Row(reader.line_num, [cell.strip() for cell in cells]))
     except csv.Error as error:
         line = rows[-1].line + 1 if rows else 1
-        raise FailrankError(f"{path}: line {line}: a quote is unclosed or misplaced ({cause_of(error)})") from error
+        raise FailrankError(f"line {line}: a quote is unclosed or misplaced ({cause_of(error)})", path=path) from error
     rows = [row for row in rows[1 if declared else 0 :] if any(row.cells)]
     if not rows:
-        raise FailrankError(f"{path}: is empty")
+        raise FailrankError("is empty", path=path)
     return rows
 
 

@@ -23,7 +23,7 @@ def read_property(path: Path) -> Property:
     try:
         return _Reader().read(read_source(path))
     except BadProperty as error:
-        raise FailrankError(f"{path}: {error}") from None
+        raise FailrankError(str(error), path=path) from None
 
 
 class _Reader:

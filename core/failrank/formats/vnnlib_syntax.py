@@ -43,7 +43,7 @@ def read_source(path: Path) -> str:
             is_packed = stream.peek(2).startswith(_GZIP_MARK)
             data = (gzip.GzipFile(fileobj=stream) if is_packed else stream).read(MAX_BYTES + 1)
     except (OSError, EOFError, zlib.error) as error:
-        raise FailrankError(f"{path}: {cause_of(error)}") from error
+        raise FailrankError(cause_of(error), path=path) from error
     if len(data) > MAX_BYTES:
         raise BadProperty(f"larger than the limit of {MAX_BYTES // 1_000_000} MB of text")
     # Only a comment can hold more than ASCII, so nothing is lost with a character that does not decode.

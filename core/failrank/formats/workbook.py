@@ -44,7 +44,7 @@ def read_workbook(path: Path) -> list[Row]:
     except FailrankError:
         raise
     except Exception as error:  # A damaged workbook fails in the zip, the XML or openpyxl, each in its own way.
-        raise FailrankError(f"{path}: not a readable workbook: {cause_of(error)}") from error
+        raise FailrankError(f"not a readable workbook: {cause_of(error)}", path=path) from error
 
 
 class _Sheets:

@@ -89,5 +89,5 @@ def with_gradients(classifier: Classifier, work: Callable[[], Result], images: t
 
 def _finite(classifier: Classifier, logits: torch.Tensor) -> torch.Tensor:
     if logits.isnan().any():
-        raise FailrankError(f"{classifier.name}: computed NaN")
+        raise FailrankError("computed NaN", path=classifier.name)
     return logits

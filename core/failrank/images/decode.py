@@ -35,11 +35,7 @@ Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, 
 
 
 class UnreadableImage(FailrankError):
-    """A file that cannot be decoded. `reason` is the cause without the path."""
-
-    def __init__(self, path: Path, reason: str) -> None:
-        super().__init__(f"{path}: {reason}")
-        self.reason = reason
+    """A file that cannot be decoded."""
 
 
 class ImageFile:
@@ -88,11 +84,11 @@ class ImageFile:
             yield
         except UnidentifiedImageError as error:
             cause = "damaged or cut short" if self._kind else "not an image in a supported format"
-            raise UnreadableImage(self._path, cause) from error
+            raise UnreadableImage(cause, path=self._path) from error
         except Image.DecompressionBombError as error:
-            raise UnreadableImage(self._path, _TOO_LARGE) from error
+            raise UnreadableImage(_TOO_LARGE, path=self._path) from error
         except Exception as error:  # Decoders raise many kinds of error on damaged files.
-            raise UnreadableImage(self._path, cause_of(error)) from error
+            raise UnreadableImage(cause_of(error), path=self._path) from error
 
 
 def read_image(path: Path, at_least: int | None = None) -> Image.Image:

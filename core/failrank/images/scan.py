@@ -13,7 +13,7 @@ from failrank.images.kinds import has_image_extension, head_of, is_hidden, is_im
 def list_images(root: Path) -> list[str]:
     """Item names in sorted order: paths under `root` with forward slashes, hidden files left out."""
     if not root.is_dir():
-        raise FailrankError(f"{root}: {'not a folder' if root.exists() else 'no such folder or file'}")
+        raise FailrankError(f"{'not a folder' if root.exists() else 'no such folder or file'}", path=root)
     names: list[str] = []
     seen: set[Path] = set()
     pending = deque([root])
@@ -32,7 +32,7 @@ def list_images(root: Path) -> list[str]:
             elif has_image_extension(entry.name) or is_image_in_disguise(entry.name, head_of(Path(entry))):
                 names.append(prefix + entry.name)
     if not names:
-        raise FailrankError(f"{root}: holds no image files (JPEG, PNG, WebP, BMP, GIF, TIFF, HEIC or AVIF)")
+        raise FailrankError("holds no image files (JPEG, PNG, WebP, BMP, GIF, TIFF, HEIC or AVIF)", path=root)
     return sorted(names)
 
 
@@ -52,7 +52,7 @@ def _visible_entries(folder: Path) -> list[os.DirEntry[str]]:
         with os.scandir(folder) as entries:
             visible = [entry for entry in entries if not is_hidden(entry.name)]
     except OSError as error:
-        raise FailrankError(f"{folder}: cannot be listed: {cause_of(error)}") from error
+        raise FailrankError(f"cannot be listed: {cause_of(error)}", path=folder) from error
     return sorted(visible, key=lambda entry: entry.name)
 
 

@@ -26,7 +26,7 @@ from failrank.store.journal import Digests
 _MAX_BATCHES_IN_A_TASK, _TASKS_FOR_A_WORKER = 16, 4
 # Ray's own default tries for ever, even if it is a file that kills each worker.
 _RETRIES = 5
-# A share of the reference outputs' length. A GPU's rounding moves it far less than a network that arrived changed would.
+# A share of the reference outputs' length. A GPU's rounding moves them far less than a changed network would.
 _REFERENCE_TOLERANCE = 0.05
 
 
@@ -62,14 +62,14 @@ def run_on_cluster(
                         yield from _checked(pickle.loads(result), root)
         except (ray.exceptions.RayError, ray.data.exceptions.SystemException, TimeoutError) as error:
             cause = cause_of(getattr(error, "cause", None) or error)
-            raise FailrankError(f"{address}: the cluster's workers failed: {cause}") from error
+            raise FailrankError(f"the cluster's workers failed: {cause}", path=address) from error
 
 
 def _workers(address: str, nodes: list[dict[str, Any]]) -> tuple[int, dict[str, int]]:
     """How many run at once, and what each takes: a GPU with its share of the cores, or else one core."""
     nodes = [node["Resources"] for node in nodes if node["Alive"] and node["Resources"].get("CPU", 0) >= 1]
     if not nodes:
-        raise FailrankError(f"{address}: the cluster has no node with a CPU to work on")
+        raise FailrankError("the cluster has no node with a CPU to work on", path=address)
     with_gpus = [node for node in nodes if node.get("GPU", 0) >= 1]
     if not with_gpus or os.environ.get(devices.VARIABLE) == "cpu":
         return sum(int(node["CPU"]) for node in nodes), {"num_cpus": 1}
@@ -83,21 +83,21 @@ def _packed(networks: Networks) -> bytes:
     try:
         return packed(replace(networks))  # Without what it has found out on this machine.
     except Exception as error:
-        raise FailrankError(f"{networks.name}: cannot be sent to the cluster: {cause_of(error)}") from error
+        raise FailrankError(f"cannot be sent to the cluster: {cause_of(error)}", path=networks.name) from error
 
 
-def _checked(result: list[Batch] | str, root: Path) -> list[Batch]:
+def _checked(result: list[Batch] | FailrankError, root: Path) -> list[Batch]:
     """A file that only a worker fails on must not be set aside. One file of each batch is compared, too."""
-    if isinstance(result, str):
-        raise FailrankError(result)
+    if isinstance(result, FailrankError):
+        raise result
     advice = "the images must be at the same path on every node"
     for batch in result:
         for name, reason in batch.unreadable.items():
             if is_unicode(name) and _is_readable(root / name):
-                raise FailrankError(f"{root / name}: the cluster's workers cannot read it ({reason}); {advice}")
+                raise FailrankError(f"the cluster's workers cannot read it ({reason}); {advice}", path=root / name)
         for name, digest in list((batch.fresh | batch.known).items())[:1]:
             if content_digest(root / name) != digest:
-                raise FailrankError(f"{root / name}: the cluster's workers see another file there; {advice}")
+                raise FailrankError(f"the cluster's workers see another file there; {advice}", path=root / name)
     return result
 
 
@@ -122,16 +122,16 @@ class _Task:
     def run(self, rows: dict[str, Any]) -> dict[str, list[bytes]]:
         import ray
 
-        result: list[Batch] | str
+        result: list[Batch] | FailrankError
         try:
             networks = _unpacked(self.networks, self.cores)
             for kind, ours in self.reference_outputs.items():
                 gap = np.linalg.norm(networks.reference_outputs[kind] - ours)
                 if not gap <= _REFERENCE_TOLERANCE * np.linalg.norm(ours) + 1e-3:
-                    raise FailrankError(f"{networks.name}: gives other results on the cluster's workers than here")
+                    raise FailrankError("gives other results on the cluster's workers than here", path=networks.name)
             result = list(networks.run(self.root, pickle.loads(rows["names"][0]), ray.get(self.known), self.cores))
         except FailrankError as error:
-            result = str(error)
+            result = error
         return {"result": [pickle.dumps(result)]}
 
 

@@ -61,7 +61,7 @@ def input_batches(
 
     def load(name: str) -> _Loaded:
         if not is_unicode(name):
-            return UnreadableImage(root / name, "its name is not valid Unicode; rename it")
+            return UnreadableImage("its name is not valid Unicode; rename it", path=root / name)
         try:
             file = ImageFile(root / name)
             if holds(known, digest := file.digest()):

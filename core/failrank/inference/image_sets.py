@@ -36,7 +36,7 @@ class ImageFiles:
         for names, (images,) in tensor_batches(self.root, self.names, [self._classifier], index, stage, progress):
             yield np.array([row_of[name] for name in names]), images
         if not index.names:
-            raise FailrankError(f"{self.root}: none of its images can be read")
+            raise FailrankError("none of its images can be read", path=self.root)
 
 
 class ImageBank(ImageFiles):
@@ -66,7 +66,7 @@ class ImageBank(ImageFiles):
             try:
                 self._append(row_of, stage, progress)
             except OSError as error:
-                raise FailrankError(f"{self._scratch}: cannot hold the decoded images: {cause_of(error)}") from error
+                raise FailrankError(f"cannot hold the decoded images: {cause_of(error)}", path=self._scratch) from error
         return rows[self._slots[rows] >= 0]
 
     def inputs(self, rows: Ints) -> "Tensor":

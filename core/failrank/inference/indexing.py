@@ -52,7 +52,7 @@ def sample_images(root: Path, names: Sequence[str]) -> list[Image.Image]:
         if len(images) == _SAMPLE:
             break
     if not images:
-        raise FailrankError(f"{root}: none of its images can be read ({failure})")
+        raise FailrankError(f"none of its images can be read ({failure})", path=root)
     return images
 
 

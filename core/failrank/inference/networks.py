@@ -100,7 +100,7 @@ def _channels_last(images: Any) -> Any:
 
 def _finite(values: Floats, network: str, names: list[str]) -> Floats:
     if len(values) != len(names):
-        raise FailrankError(f"{network}: returned {len(values)} rows for {len(names)} images")
+        raise FailrankError(f"returned {len(values)} rows for {len(names)} images", path=network)
     if len(wrong := np.flatnonzero(~np.isfinite(values).all(axis=1))):
-        raise FailrankError(f"{network}: returned NaN or infinity for {names[wrong[0]]}")
+        raise FailrankError(f"returned NaN or infinity for {names[wrong[0]]}", path=network)
     return values

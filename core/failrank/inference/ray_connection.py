@@ -21,19 +21,19 @@ def check_cluster(address: str) -> None:
     """Fails in moments, where Ray itself would try for minutes."""
     if find_spec("ray") is None:
         raise FailrankError(
-            f"{address}: a cluster needs Ray; install the extra with `pip install '.[ray]'` in failrank's folder"
+            "a cluster needs Ray; install the extra with `pip install '.[ray]'` in failrank's folder", path=address
         )
     host, _, port = address.rpartition(":")
     if not host or "/" in host or not port.isdecimal() or not 0 < int(port) < 2**16:
-        raise FailrankError(f"{address}: a Ray address is the head's HOST:PORT, as in 127.0.0.1:6379")
+        raise FailrankError("a Ray address is the head's HOST:PORT, as in 127.0.0.1:6379", path=address)
     try:
         with socket.create_connection((host.strip("[]"), int(port)), _ANSWER_SECONDS) as connection:
             if os.environ.get("RAY_USE_TLS", "0").lower() not in ("1", "true"):
                 connection.sendall(_GREETING)
                 if connection.recv(4, socket.MSG_WAITALL)[3:] != _SETTINGS:
-                    raise FailrankError(f"{address}: answers, but not as the head of a Ray cluster does")
+                    raise FailrankError("answers, but not as the head of a Ray cluster does", path=address)
     except (OSError, UnicodeError) as error:
-        raise FailrankError(f"{address}: no Ray cluster answers there: {cause_of(error)}") from error
+        raise FailrankError(f"no Ray cluster answers there: {cause_of(error)}", path=address) from error
 
 
 @contextmanager
@@ -46,7 +46,7 @@ def connected(address: str | None) -> Iterator[None]:
     ray = _quiet_ray(address)
     if ray.is_initialized():
         if not (joined := ray.get_runtime_context().gcs_address).endswith(address[address.rindex(":") :]):
-            raise FailrankError(f"{address}: this process has already joined the Ray cluster at {joined}")
+            raise FailrankError(f"this process has already joined the Ray cluster at {joined}", path=address)
         yield
         return
     on_terminate = signal.getsignal(signal.SIGTERM)
@@ -55,7 +55,7 @@ def connected(address: str | None) -> Iterator[None]:
             ray.init(address, log_to_driver=False, logging_level=logging.CRITICAL)
         except Exception as error:
             advice = f"this machine must be one of its nodes (ray start --address {address}) and have its token"
-            raise FailrankError(f"{address}: cannot join the Ray cluster; {advice}: {cause_of(error)}") from error
+            raise FailrankError(f"cannot join the Ray cluster; {advice}: {cause_of(error)}", path=address) from error
         yield
     finally:
         # A process that stayed joined would be ended by Ray once the cluster stops.
@@ -70,7 +70,7 @@ def _quiet_ray(address: str) -> Any:
     try:
         import ray.data
     except Exception as error:
-        raise FailrankError(f"{address}: Ray Data cannot be imported: {cause_of(error)}") from error
+        raise FailrankError(f"Ray Data cannot be imported: {cause_of(error)}", path=address) from error
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = context.print_on_execution_start = False

@@ -40,7 +40,7 @@ def read_candidates(path: Path) -> list[Candidate]:
     """Each way to read the file as one network's weights. Averaged weights come first, as they are for inference."""
     found = [each for candidate in _state_dicts(_read(path), "", _DEEPEST) for each in _unwrapped(candidate)]
     if not found:
-        raise FailrankError(f"{path}: holds no state dict; save one with torch.save(model.state_dict(), ...)")
+        raise FailrankError("holds no state dict; save one with torch.save(model.state_dict(), ...)", path=path)
     return sorted(found, key=lambda candidate: not _AVERAGED.search(candidate.place))
 
 
@@ -66,11 +66,12 @@ def _read(path: Path) -> object:
             return torch.load(path, map_location="cpu", weights_only=True)
     except UnpicklingError as error:
         raise FailrankError(
-            f"{path}: is not a file of plain weights, and nothing else is unpickled; "
-            "save them with torch.save(model.state_dict(), ...) or as safetensors"
+            "is not a file of plain weights, and nothing else is unpickled; "
+            "save them with torch.save(model.state_dict(), ...) or as safetensors",
+            path=path,
         ) from error
     except Exception as error:
-        raise FailrankError(f"{path}: cannot be read as weights: {cause_of(error)}") from error
+        raise FailrankError(f"cannot be read as weights: {cause_of(error)}", path=path) from error
 
 
 def _state_dicts(node: object, place: str, depth: int) -> Iterator[Candidate]:

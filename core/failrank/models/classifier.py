@@ -166,7 +166,7 @@ class Classifier(Placed):
         outputs = class_scores(self.module(inputs))
         if not isinstance(outputs, torch.Tensor) or outputs.ndim != 2 or outputs.shape[1] < 2:
             found = f"shape {tuple(outputs.shape)}" if isinstance(outputs, torch.Tensor) else type(outputs).__name__
-            raise FailrankError(f"{self.name}: must return scores shaped (images, two or more classes), not {found}")
+            raise FailrankError(f"must return scores shaped (images, two or more classes), not {found}", path=self.name)
         return outputs.cpu()
 
     def run(self, step: Callable[[torch.Tensor], torch.Tensor], images: torch.Tensor) -> torch.Tensor:
@@ -203,7 +203,7 @@ class Classifier(Placed):
             raise
         except Exception as error:
             size = f"{images.shape[3]}×{images.shape[2]}"
-            raise FailrankError(f"{self.name}: fails on {size} images (see --size): {cause_of(error)}") from error
+            raise FailrankError(f"fails on {size} images (see --size): {cause_of(error)}", path=self.name) from error
 
     def _in_half(self, step: Step, batch: torch.Tensor) -> list[torch.Tensor]:
         """Where the device gains by it, and for as long as it does the model no harm."""
@@ -233,7 +233,7 @@ def copy_of(classifier: Classifier) -> Classifier:
     try:
         return classifier.around(copy_on(classifier.module, CPU), is_own=True)
     except Exception as error:
-        raise FailrankError(f"{classifier.name}: cannot be copied for training: {cause_of(error)}") from error
+        raise FailrankError(f"cannot be copied for training: {cause_of(error)}", path=classifier.name) from error
 
 
 def _joined(parts: list[list[torch.Tensor]]) -> list[torch.Tensor]:

@@ -44,7 +44,7 @@ class DropoutRunner:
         audit_state = classifier.attempt(surveyed, sample)
         if not audit_state.has_dropout and audit_state.layers == 0:
             raise FailrankError(
-                f"{classifier.name}: shows no dropout, and no linear or convolutional layer to add it to"
+                "shows no dropout, and no linear or convolutional layer to add it to", path=classifier.name
             )
         self._add_before = None if audit_state.has_dropout else audit_state.layers
 

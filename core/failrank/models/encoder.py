@@ -61,7 +61,7 @@ class Encoder(Placed):
         try:
             return torch.cat(self.on_best_device(lambda: self.findings.batches.run(step, images))).numpy()
         except Exception as error:
-            raise FailrankError(f"{self.name}: does not work as an image encoder: {cause_of(error)}") from error
+            raise FailrankError(f"does not work as an image encoder: {cause_of(error)}", path=self.name) from error
 
     def _in_half(self, images: torch.Tensor) -> torch.Tensor:
         """Where the device gains by it. A network that overflows gets full precision from then on."""

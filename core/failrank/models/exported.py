@@ -67,7 +67,7 @@ def load_exported(path: Path) -> tuple[nn.Module, InputForm]:
     except FailrankError:
         raise
     except Exception as error:
-        raise FailrankError(f"{path}: cannot be loaded as an exported program: {cause_of(error)}") from error
+        raise FailrankError(f"cannot be loaded as an exported program: {cause_of(error)}", path=path) from error
     return Program(flat), form
 
 
@@ -75,7 +75,7 @@ def _input_form(path: Path, program: torch.export.ExportedProgram) -> InputForm:
     names = program.graph_signature.user_inputs
     examples = [node.meta["val"] for node in program.graph.find_nodes(op="placeholder") if node.name in names]
     if len(names) != 1 or len(examples) != 1:
-        raise FailrankError(f"{path}: takes {len(names)} inputs, but must take only the images")
+        raise FailrankError(f"takes {len(names)} inputs, but must take only the images", path=path)
     (example,) = examples
     shape = [side if isinstance(side, int) else None for side in example.shape]
     form = InputForm.declared(str(path), shape, example.dtype)

@@ -123,5 +123,5 @@ def _is_arithmetic(expression: str) -> bool:
 
 def _refused(path: Path, reason: str) -> FailrankError:
     return FailrankError(
-        f"{path}: {reason}, so it is not opened; if you trust it, load it in a function and pass file.py:factory"
+        f"{reason}, so it is not opened; if you trust it, load it in a function and pass file.py:factory", path=path
     )

@@ -13,10 +13,10 @@ from failrank.errors import FailrankError, cause_of
 def call_factory(file: Path, factory: str) -> nn.Module:
     """Run the file and return the module that its function builds."""
     if not file.is_file():
-        raise FailrankError(f"{file}: no such file")
+        raise FailrankError("no such file", path=file)
     spec = importlib.util.spec_from_file_location(f"failrank_user_{uuid.uuid4().hex}", file)
     if spec is None or spec.loader is None:
-        raise FailrankError(f"{file}: not a Python file")
+        raise FailrankError("not a Python file", path=file)
     source = importlib.util.module_from_spec(spec)
     sys.modules[spec.name] = source  # Dataclasses look their module up by name.
     sys.path.insert(0, str(file.parent))  # The file may import its siblings.
@@ -24,7 +24,7 @@ def call_factory(file: Path, factory: str) -> nn.Module:
         spec.loader.exec_module(source)
         build = getattr(source, factory, None)
         if not callable(build):
-            raise FailrankError(f"{file}: has no function named {factory!r}")
+            raise FailrankError(f"has no function named {factory!r}", path=file)
         module = build if isinstance(build, nn.Module) else build()
     except FailrankError:
         raise

@@ -22,11 +22,11 @@ def model_file_kind(path: Path) -> FileKind:
         if start.startswith(b"PK"):
             return _archive_kind(path)
     except (OSError, zipfile.BadZipFile) as error:
-        raise FailrankError(f"{path}: cannot be read, or is damaged: {cause_of(error)}") from error
+        raise FailrankError(f"cannot be read, or is damaged: {cause_of(error)}", path=path) from error
     if start.startswith(_PICKLE_START):
         raise _pickled(path, start)
     if start.startswith(b"version https://git-lfs"):
-        raise FailrankError(f"{path}: is a Git LFS pointer; fetch the file itself with `git lfs pull`")
+        raise FailrankError("is a Git LFS pointer; fetch the file itself with `git lfs pull`", path=path)
     if start.startswith(_ONNX_START):
         return "onnx"
     raise _unsupported(path)
@@ -43,7 +43,7 @@ def _archive_kind(path: Path) -> FileKind:
         if "archive_format" in members:
             return "exported"
         if "serialized_exported_program.json" in members:
-            raise FailrankError(f"{path}: was saved by torch 2.7 or older; export it again with a newer torch")
+            raise FailrankError("was saved by torch 2.7 or older; export it again with a newer torch", path=path)
         if "constants.pkl" in members:
             return "torchscript"
         if "data.pkl" in members:
@@ -56,20 +56,22 @@ def _pickled(path: Path, pickle: bytes) -> FailrankError:
     if b"torch.nn.modules" not in pickle:
         return _only_weights(path)
     return FailrankError(
-        f"{path}: is a pickled module, which could run any code, so it is not opened; if you trust it, "
-        "load it in a function and pass file.py:factory, or save it with torch.export.save"
+        "is a pickled module, which could run any code, so it is not opened; if you trust it, "
+        "load it in a function and pass file.py:factory, or save it with torch.export.save",
+        path=path,
     )
 
 
 def _only_weights(path: Path) -> FailrankError:
     return FailrankError(
-        f"{path}: holds weights but no architecture; pass it as --weights, with timm:NAME, torchvision:NAME, "
-        "a Hugging Face name or file.py:factory as --model"
+        "holds weights but no architecture; pass it as --weights, with timm:NAME, torchvision:NAME, "
+        "a Hugging Face name or file.py:factory as --model",
+        path=path,
     )
 
 
 def _unsupported(path: Path) -> FailrankError:
     return FailrankError(
-        f"{path}: not a supported model file (.pt2, TorchScript or ONNX); "
-        "load it in a function and pass file.py:factory"
+        "not a supported model file (.pt2, TorchScript or ONNX); load it in a function and pass file.py:factory",
+        path=path,
     )

@@ -35,7 +35,7 @@ def load_pretrained(name: str, auto_class: Any) -> Pretrained:
             except OSError:
                 return _load(name, auto_class, local_files_only=False)
     except Exception as error:
-        raise FailrankError(f"{name}: cannot be loaded as a Hugging Face model: {cause_of(error)}") from error
+        raise FailrankError(f"cannot be loaded as a Hugging Face model: {cause_of(error)}", path=name) from error
 
 
 def is_timm_repository(name: str) -> bool:

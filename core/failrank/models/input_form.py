@@ -25,7 +25,7 @@ class InputForm:
     @classmethod
     def declared(cls, name: str, shape: Sequence[int | None], dtype: torch.dtype) -> "InputForm":
         if not dtype.is_floating_point and dtype != torch.uint8:
-            raise FailrankError(f"{name}: takes {dtype} values, but images come as floats or as uint8")
+            raise FailrankError(f"takes {dtype} values, but images come as floats or as uint8", path=name)
         layout: Literal["NCHW", "NHWC", "NHW", "flat"]
         match shape:
             case [batch, 1 | 3 as channels, height, width]:
@@ -40,7 +40,7 @@ class InputForm:
                 layout, channels, height, width = "flat", 1, math.isqrt(count), math.isqrt(count)
             case _:
                 found = ", ".join(str(side or "any") for side in shape)
-                raise FailrankError(f"{name}: takes an input shaped ({found}), not a batch of grey or RGB images")
+                raise FailrankError(f"takes an input shaped ({found}), not a batch of grey or RGB images", path=name)
         size = (width, height) if width and height else None
         return cls(
             size, size is not None, None if channels is None else channels == 1, layout, dtype, batch or 1, batch

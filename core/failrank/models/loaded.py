@@ -30,10 +30,10 @@ class Loaded:
         """The arguments override its own preprocessing."""
         own_size = self.form.size
         if size and own_size and self.form.fixed_size and size != own_size:
-            raise FailrankError(f"{self.name}: takes only {own_size[0]}×{own_size[1]} images; leave out --size")
+            raise FailrankError(f"takes only {own_size[0]}×{own_size[1]} images; leave out --size", path=self.name)
         prepare = resizing(size) if size else self.prepare
         if prepare is None:
-            raise FailrankError(f"{self.name}: needs an input size (--size)")
+            raise FailrankError("needs an input size (--size)", path=self.name)
         std = std or self.std or [1 / 255 if self.form.dtype == torch.uint8 else 1.0]
         classes = _distinct(self.labels) if self.labels else None
         return Classifier(self.name, self.module, prepare, mean or self.mean or [0.0], std, classes, self.form)

@@ -57,9 +57,9 @@ def load_hub(name: str, weights: OwnWeights | None) -> Loaded:
         weights.rename(saved_names(module))
         module = weights.load_into(module, partial(with_classes, module))
     elif headless:
-        raise FailrankError(f"{name}: has no trained classification head")
+        raise FailrankError("has no trained classification head", path=name)
     elif missing := [key for key in model.untrained if not key.endswith("num_batches_tracked")]:
-        raise FailrankError(f"{name}: its weights lack {some_of(missing)}")
+        raise FailrankError(f"its weights lack {some_of(missing)}", path=name)
     named = module is model.module and not headless
     labels = [str(label) for _, label in sorted(module.config.id2label.items())] if named else None
     return Loaded(name, module, model.prepare, model.mean, model.std, labels)

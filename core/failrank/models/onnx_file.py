@@ -94,16 +94,16 @@ def load_onnx(path: Path) -> tuple[nn.Module, InputForm]:
     except FailrankError:
         raise
     except Exception as error:
-        raise FailrankError(f"{path}: cannot be loaded as ONNX: {cause_of(error)}") from error
+        raise FailrankError(f"cannot be loaded as ONNX: {cause_of(error)}", path=path) from error
     session = module.session
     if len(inputs := session.get_inputs()) != 1:
-        raise FailrankError(f"{path}: takes {len(inputs)} inputs, but must take only the images")
+        raise FailrankError(f"takes {len(inputs)} inputs, but must take only the images", path=path)
     if inputs[0].type not in _INPUT_TYPES:
-        raise FailrankError(f"{path}: takes {inputs[0].type}, but images come as floats or as uint8")
+        raise FailrankError(f"takes {inputs[0].type}, but images come as floats or as uint8", path=path)
     shape = [side if isinstance(side, int) and side > 0 else None for side in inputs[0].shape]
     form = InputForm.declared(str(path), shape or [None] * 4, _INPUT_TYPES[inputs[0].type])
     if not (scores := [output.name for output in session.get_outputs() if output.type in _FLOATS]):
-        raise FailrankError(f"{path}: gives no class scores; export it with its logits or probabilities as an output")
+        raise FailrankError("gives no class scores; export it with its logits or probabilities as an output", path=path)
     named = (name for name in scores if any(word in name.lower() for word in ("logit", "prob")))
     module.output = next(named, scores[0])
     return module, form

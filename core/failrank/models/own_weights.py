@@ -35,7 +35,7 @@ class OwnWeights:
             module = with_classes(count)
             wanted = _wanted(module)
         if faults := _faults(state, wanted):
-            raise FailrankError(f"{self._path}: does not fit the model: {'; '.join(faults)}")
+            raise FailrankError(f"does not fit the model: {'; '.join(faults)}", path=self._path)
         with torch.no_grad():
             for name, value in state.items():
                 wanted[name].copy_(value)

@@ -21,9 +21,11 @@ def load_scripted(path: Path) -> tuple[nn.Module, InputForm]:
             module = torch.jit.load(path, map_location="cpu").eval()  # type: ignore[no-untyped-call]
             example = _traced_input(path)
     except Exception as error:
-        raise FailrankError(f"{path}: cannot be loaded as TorchScript: {cause_of(error)}") from error
+        raise FailrankError(f"cannot be loaded as TorchScript: {cause_of(error)}", path=path) from error
     if _was_traced_in_training(module):
-        raise FailrankError(f"{path}: was traced in training mode, so its answers vary; trace it after `model.eval()`")
+        raise FailrankError(
+            "was traced in training mode, so its answers vary; trace it after `model.eval()`", path=path
+        )
     if example is None:
         return module, InputForm()
     form = replace(InputForm.declared(str(path), example.shape, example.dtype), fixed_size=False)

@@ -24,10 +24,10 @@ def load_weights(module: nn.Module, path: Path) -> None:
     try:
         state = load_file(path)
     except (OSError, SafetensorError) as error:
-        raise FailrankError(f"{path}: is missing or damaged: {cause_of(error)}") from error
+        raise FailrankError(f"is missing or damaged: {cause_of(error)}", path=path) from error
     extras = {name: value for name, value in module.state_dict().items() if not isinstance(value, torch.Tensor)}
     try:
         module.load_state_dict(state | extras)
     except RuntimeError as error:
         cause = " ".join(str(error).split())[:300]
-        raise FailrankError(f"{path}: does not fit the model, whose code must have changed: {cause}") from error
+        raise FailrankError(f"does not fit the model, whose code must have changed: {cause}", path=path) from error

@@ -27,7 +27,7 @@ def load_timm(name: str, source: str, weights: OwnWeights | None) -> Loaded:
             own = own if own.num_classes else timm.create_model(source, num_classes=1)
             module = weights.load_into(own, lambda count: timm.create_model(source, num_classes=count))
         if not module.num_classes:
-            raise FailrankError(f"{name}: has no trained classification head")
+            raise FailrankError("has no trained classification head", path=name)
         transform = timm.data.create_transform(**timm.data.resolve_model_data_config(module), is_training=False)
         labels = _timm_labels(timm, module) if module is own else None
         return Loaded(name, module.eval(), *split_normalisation(transform), labels)
@@ -50,7 +50,7 @@ def load_torchvision(name: str, source: str, weights: OwnWeights | None) -> Load
         raise _unknown(name, architecture, known)
     versions = models.get_model_weights(architecture).__members__
     if (published := versions.get(version.upper() or "DEFAULT")) is None:
-        raise FailrankError(f"{name}: has no weights named {version}; choose from {', '.join(versions)}")
+        raise FailrankError(f"has no weights named {version}; choose from {', '.join(versions)}", path=name)
     transform, labels = published.transforms(), published.meta["categories"]
     with _loading(name, weights):
         if weights is None:
@@ -73,8 +73,9 @@ def _library(name: str, library: str) -> Any:
         return importlib.import_module(library)
     except Exception as error:  # A torchvision that was built for another torch raises RuntimeError.
         raise FailrankError(
-            f"{name}: needs {library}, which cannot be imported ({cause_of(error)}); "
-            "install the extra with `pip install '.[vision]'` in failrank's folder"
+            f"needs {library}, which cannot be imported ({cause_of(error)}); "
+            "install the extra with `pip install '.[vision]'` in failrank's folder",
+            path=name,
         ) from error
 
 
@@ -92,4 +93,4 @@ def _loading(name: str, weights: OwnWeights | None) -> Iterator[None]:
         raise
     except Exception as error:
         advice = "" if weights else "; if its weights cannot be downloaded, give a file of them as --weights"
-        raise FailrankError(f"{name}: cannot be loaded: {cause_of(error)}{advice}") from error
+        raise FailrankError(f"cannot be loaded: {cause_of(error)}{advice}", path=name) from error

@@ -28,7 +28,7 @@ def unpack_zip(path: Path, listing: Listing, progress: Progress) -> None:
         with zipfile.ZipFile(path) as archive:
             members = [member for member in archive.infolist() if not member.is_dir()]
             if any(member.flag_bits & _ENCRYPTED for member in members):
-                raise FailrankError(f"{path}: is encrypted; unpack it first")
+                raise FailrankError("is encrypted; unpack it first", path=path)
             sizes = (member.file_size for member in members if has_image_extension(member.filename))
             check_room(path, listing.root, sum(size for size in sizes if size <= MAX_IMAGE_BYTES))
             for done, member in enumerate(members):
@@ -39,7 +39,7 @@ def unpack_zip(path: Path, listing: Listing, progress: Progress) -> None:
                 except _DAMAGE as error:  # Unlike a tar's, a zip's other members can still be read.
                     listing.set_aside[name] = f"damaged in the archive: {cause_of(error)}"
     except (*_DAMAGE, NotImplementedError) as error:
-        raise FailrankError(f"{path}: cannot be read as a zip archive: {cause_of(error)}") from error
+        raise FailrankError(f"cannot be read as a zip archive: {cause_of(error)}", path=path) from error
 
 
 def unpack_tar(path: Path, listing: Listing, progress: Progress) -> None:
@@ -61,7 +61,7 @@ def unpack_tar(path: Path, listing: Listing, progress: Progress) -> None:
                 raise EOFError("it is cut short")
     except _DAMAGE as error:
         cause = "it is damaged, or holds something else" if "successfully" in str(error) else cause_of(error)
-        raise FailrankError(f"{path}: cannot be read as a tar archive: {cause}") from error
+        raise FailrankError(f"cannot be read as a tar archive: {cause}", path=path) from error
 
 
 def _take(listing: Listing, path: str, size: int, opener: Callable[[], IO[bytes] | None] | None) -> None:
@@ -88,5 +88,5 @@ def _zip_name(path: Path, member: zipfile.ZipInfo) -> str:
         return raw.decode()
     name = raw.decode("cp850")
     if re.search(r"[^\x00-\x7f]\\|[^\w\x00-\x7f°]", name):
-        raise FailrankError(f"{path}: has names in an unknown encoding, such as {name!r}; unpack it first")
+        raise FailrankError(f"has names in an unknown encoding, such as {name!r}; unpack it first", path=path)
     return name

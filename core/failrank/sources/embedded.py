@@ -49,7 +49,7 @@ def unpack_parquet(shards: Sequence[Path], listing: Listing, progress: Progress)
 
 def _stored_paths(path: Path) -> list[str | None]:
     if (column := image_column(path)) is None:
-        raise FailrankError(f"{path}: has no column of images")
+        raise FailrankError("has no column of images", path=path)
     with open_parquet(path) as file:
         if not any(leaf.path == f"{column}.path" for leaf in file.schema):
             return [None] * int(file.metadata.num_rows)

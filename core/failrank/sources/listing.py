@@ -40,7 +40,7 @@ class Listing:
             if error.errno is None:
                 raise  # The source is damaged.
             if error.errno not in _BAD_NAME:
-                raise FailrankError(f"{path}: cannot be written: {cause_of(error)}") from error
+                raise FailrankError(f"cannot be written: {cause_of(error)}", path=path) from error
             taken = error.errno == errno.EEXIST
             self.set_aside[f"{name} (again)" if taken else name] = "its name is taken" if taken else cause_of(error)
             return False
@@ -73,4 +73,4 @@ def numbered(row: int, count: int, extension: str) -> str:
 
 def check_room(source: Path, folder: Path, size: int) -> None:
     if size > (free := shutil.disk_usage(folder).free):
-        raise FailrankError(f"{source}: unpacks to {size / 1e9:,.1f} GB, and the disk has {free / 1e9:,.1f} GB free")
+        raise FailrankError(f"unpacks to {size / 1e9:,.1f} GB, and the disk has {free / 1e9:,.1f} GB free", path=source)

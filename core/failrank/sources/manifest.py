@@ -58,7 +58,7 @@ def read_manifest(path: Path) -> Listing:
     files = list(dict.fromkeys(file for cell in cells if (file := file_of(cell))))
     if not files:
         example = f", such as {cells[0]!r:.80}" if cells else ""
-        raise FailrankError(f"{path}: names no file that is there{example}; paths are from the table's own folder")
+        raise FailrankError(f"names no file that is there{example}; paths are from the table's own folder", path=path)
     root, names = _under_one_root(folder, files)
     metadata = columns_by_item(path, rows[position:], column, lambda cell: names.get(file_of(cell) or ""))[0]
     missing = {cell: "listed, but there is no such file" for cell in cells if file_of(cell) is None}

@@ -30,7 +30,7 @@ def open_source(source: Path, scratch: Path, progress: Progress) -> Listing:
             return Listing(source, list_images(source))
         head = PARQUET_MARK
     if extension_of(head):
-        raise FailrankError(f"{source}: is one image; give its folder")
+        raise FailrankError("is one image; give its folder", path=source)
     members = _zip_members(source) if head.startswith(b"PK") else []
     is_array = head.startswith(b"\x93NUMPY") or (members and all(name.endswith(".npy") for name in members))
     is_zip = head.startswith(b"PK") and "xl/workbook.xml" not in members
@@ -49,7 +49,7 @@ def open_source(source: Path, scratch: Path, progress: Progress) -> Listing:
         archives.unpack_tar(source, listing, progress)
     if not listing.names:
         cause = next((f" ({name}: {reason})" for name, reason in listing.set_aside.items()), "")
-        raise FailrankError(f"{source}: holds no image files{cause}")
+        raise FailrankError(f"holds no image files{cause}", path=source)
     return listing
 
 
@@ -63,7 +63,7 @@ def open_labeled_set(source: Path, scratch: Path, progress: Progress) -> tuple[P
             root = inner[0]
         return root, None
     if (labels := label_column(listing)) is None:
-        raise FailrankError(f"{source}: has no column 'label', which a training set or a holdout needs")
+        raise FailrankError("has no column 'label', which a training set or a holdout needs", path=source)
     place = shutil.move if listing.root.is_relative_to(scratch) else shutil.copyfile
     for name in (name for name in listing.names if name in labels):
         target = scratch / "classes" / _folder_name(labels[name]) / name

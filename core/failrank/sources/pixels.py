@@ -48,7 +48,9 @@ def _image_array(path: Path, arrays: dict[str, NDArray[Any]]) -> NDArray[Any]:
     named = [key for key in possible if key.lower() in _KEYS] or list(possible)
     if len(named) != 1 or possible[named[0]].size == 0:
         found = ", ".join(f"{key} {array.shape}" for key, array in list(arrays.items())[:8])
-        raise FailrankError(f"{path}: needs one array 'images', shaped (N, H, W) or with channels too; it has {found}")
+        raise FailrankError(
+            f"needs one array 'images', shaped (N, H, W) or with channels too; it has {found}", path=path
+        )
     return possible[named[0]]
 
 
@@ -59,4 +61,4 @@ def _channels_last(path: Path, images: NDArray[Any]) -> NDArray[Any]:
         return images
     if images.shape[1] in _CHANNELS:
         return np.moveaxis(images, 1, -1)
-    raise FailrankError(f"{path}: images shaped {images.shape} have no axis of 1, 3 or 4 channels")
+    raise FailrankError(f"images shaped {images.shape} have no axis of 1, 3 or 4 channels", path=path)

@@ -132,7 +132,7 @@ class AuditState:
 
     def estimate(self, predicted: Ints) -> Estimate:
         if (pool := self.accuracy(predicted)) is None:
-            raise FailrankError(f"{self._folder.path}: has no accuracy figure yet. {self.next_step()}")
+            raise FailrankError(f"has no accuracy figure yet. {self.next_step()}", path=self._folder.path)
         return self.estimate_from(pool)
 
     def estimate_from(self, pool: PoolAccuracy) -> Estimate:

@@ -22,8 +22,8 @@ _HALVES = {torch.float16, torch.bfloat16}
 
 class Uncertifiable(FailrankError):
     def __init__(self, name: str, cause: str) -> None:
-        self.reason = f"needs a model that bounds can follow, and this one {cause}"
-        super().__init__(f"{name}: certifying {self.reason}")
+        self.need = f"needs a model that bounds can follow, and this one {cause}"
+        super().__init__(f"certifying {self.need}", path=name)
 
 
 def network_of(classifier: Classifier, image: torch.Tensor) -> Network:
@@ -48,11 +48,11 @@ def no_certification(classifier: Classifier, image: torch.Tensor) -> str | None:
     try:
         network_of(classifier, image)
     except Uncertifiable as error:
-        return error.reason
+        return error.need
     except FailrankError:  # An extra is missing, which may come.
         return None
     except Exception as error:  # No reason to refuse a new project.
-        return Uncertifiable(classifier.name, f"fails when it is traced: {cause_of(error)}").reason
+        return Uncertifiable(classifier.name, f"fails when it is traced: {cause_of(error)}").need
     return None
 
 
@@ -71,5 +71,5 @@ def _in_torch(classifier: Classifier) -> Classifier:
     if not isinstance(module, OnnxModule):
         return layers.in_full_precision(classifier)
     if not find_spec("onnx"):
-        raise FailrankError(f"{classifier.name}: certifying an ONNX model {NO_SOLVERS}")
+        raise FailrankError(f"certifying an ONNX model {NO_SOLVERS}", path=classifier.name)
     return classifier.around(OnnxGraph(read_onnx(module.file), module.output), is_own=True)

@@ -68,7 +68,7 @@ def voters_named(folder: ProjectFolder, version: int, names: Sequence[str]) -> l
     found = [known.get(name) or known.get(f"version {name}") for name in names]
     if None in found:
         others = f"choose from {', '.join(known)}" if known else "there is none"
-        raise FailrankError(f"{folder.path}: {names[found.index(None)]!r} is not one of its other models; {others}")
+        raise FailrankError(f"{names[found.index(None)]!r} is not one of its other models; {others}", path=folder.path)
     return list({voter.name: voter for voter in found if voter}.values())
 
 
@@ -150,7 +150,7 @@ def add_model(folder: ProjectFolder, recipe: Recipe, progress: Progress) -> list
 def forget_model(folder: ProjectFolder, name: str) -> None:
     models = further_models(folder)
     if not isinstance(name, str) or name not in models:
-        raise FailrankError(f"{folder.path}: has no further model {name!r}; it has {', '.join(models) or 'none'}")
+        raise FailrankError(f"has no further model {name!r}; it has {', '.join(models) or 'none'}", path=folder.path)
     del models[name]
     _store(folder, models)
 
@@ -167,6 +167,6 @@ def _store(folder: ProjectFolder, models: dict[str, ModelSettings]) -> None:
 def _fit_classes(folder: ProjectFolder, classifier: "Classifier") -> None:
     given = classifier.probe(sample_images(pool_root(folder), folder.names)[:2])
     if given != len(folder.classes):
-        raise FailrankError(f"{classifier.name}: gives {given:,} classes; the project has {len(folder.classes):,}")
+        raise FailrankError(f"gives {given:,} classes; the project has {len(folder.classes):,}", path=classifier.name)
     if classifier.classes and classifier.classes != folder.classes and set(classifier.classes) == set(folder.classes):
         classifier.class_order = [classifier.classes.index(name) for name in folder.classes]

@@ -108,7 +108,7 @@ def _outputs(folder: ProjectFolder, progress: Progress) -> tuple[Floats, Floats]
     missing = [name for name in needed if name not in found]
     for name in missing:
         if folder.home_of(name) is folder.inputs:
-            raise FailrankError(f"{folder.inputs.path(name)}: is missing or damaged; restore it from a copy")
+            raise FailrankError("is missing or damaged; restore it from a copy", path=folder.inputs.path(name))
     if missing:
         found |= _index_again(folder, missing, progress)
     return found["probs"], as_context(needed[-1], found[needed[-1]])
@@ -117,7 +117,7 @@ def _outputs(folder: ProjectFolder, progress: Progress) -> tuple[Floats, Floats]
 def _index_again(folder: ProjectFolder, missing: list[str], progress: Progress) -> dict[str, Floats]:
     settings, root = folder.settings, folder.image_root()
     if root is None or not root.is_dir():
-        raise FailrankError(f"{root}: no such folder, and the project's cache has to be computed from its images")
+        raise FailrankError("no such folder, and the project's cache has to be computed from its images", path=root)
     check_in_sync(folder, progress)
     keep_features = "embeddings" in missing and settings.context == "model"
     classifier = encoder = None
@@ -125,12 +125,14 @@ def _index_again(folder: ProjectFolder, missing: list[str], progress: Progress) 
         progress("Loading the model", 0, 0)
         classifier = load_classifier(settings.model, folder.path)
         if (count := classifier.probe(sample_images(root, folder.names)[:2])) != len(folder.classes):
-            raise FailrankError(f"{classifier.name}: now gives {count} classes; the project has {len(folder.classes)}")
+            raise FailrankError(
+                f"now gives {count} classes; the project has {len(folder.classes)}", path=classifier.name
+            )
     if "embeddings" in missing:
         encoder = load_encoder(folder, progress)
     index = index_images(root, list(folder.row_of), classifier, encoder, keep_features, folder.journal, progress)
     if not index.names:
-        raise FailrankError(f"{root}: none of the project's images can be read")
+        raise FailrankError("none of the project's images can be read", path=root)
 
     # An image that has gone keeps its row and its label, but is no longer queued.
     folder.replace_set_aside(index.unreadable)

@@ -17,7 +17,7 @@ def check_in_sync(folder: ProjectFolder, progress: Progress) -> None:
     found = file_digests(root, names, progress)
     if changed := [name for name, digest in found.items() if digest != stored[folder.row_of[name]]]:
         count = f"{len(changed):,} of its files, such as {changed[0]},"
-        raise FailrankError(f"{root}: {count} no longer hold the images that they held; run `failrank sync`")
+        raise FailrankError(f"{count} no longer hold the images that they held; run `failrank sync`", path=root)
     if found and len(found) < len(names):
         gone = {name: "is no longer there" for name in names if name not in found}
         folder.replace_set_aside(folder.set_aside() | gone)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from failrank.errors import FailrankError
+from failrank.errors import FailrankError, reported_as
 from failrank.formats.metadata_csv import read_metadata
 from failrank.formats.names import ClassMatcher, ItemMatcher
 from failrank.images.scan import list_images
@@ -20,7 +20,7 @@ from failrank.store.folder import ProjectFolder
 
 def class_folders(root: Path, names: Sequence[str]) -> list[str]:
     if loose := next((name for name in names if "/" not in name), None):
-        raise FailrankError(f"{root}: needs one sub-folder for each class, but {loose} is in none")
+        raise FailrankError(f"needs one sub-folder for each class, but {loose} is in none", path=root)
     return sorted({name.partition("/")[0] for name in names})
 
 
@@ -28,7 +28,7 @@ def classes_of_folders(root: Path, folders: Sequence[str], classes: Sequence[str
     matcher, codes = ClassMatcher(classes), {}
     for folder in folders:
         if (code := matcher.find_name_or_index(folder)) is None:
-            raise FailrankError(f"{root}: the sub-folder {folder!r} is not one of the classes")
+            raise FailrankError(f"the sub-folder {folder!r} is not one of the classes", path=root)
         codes[folder] = code
     return codes
 
@@ -43,7 +43,7 @@ def read_labeled_set(root: Path, classes: Sequence[str]) -> tuple[list[str], Int
 def check_apart(holdout: Path | None, train: Path | None, pool: Path | None) -> None:
     for role, other in (("training set", train), ("pool", pool)):
         if holdout is not None and other is not None and _overlap(holdout.resolve(), other.resolve()):
-            raise FailrankError(f"{holdout}: a holdout must not share its folder with the {role}")
+            raise FailrankError(f"a holdout must not share its folder with the {role}", path=holdout)
 
 
 def attach(
@@ -75,10 +75,8 @@ def _opened(folder: ProjectFolder, part: str, source: Path | None, progress: Pro
     if source is None:
         return None
     root = open_labeled_set(source, folder.inputs.folder / f"{part}-{uuid.uuid4().hex[:8]}", progress)[0]
-    try:
+    with reported_as(root, source):
         read_labeled_set(root, folder.classes)
-    except FailrankError as error:
-        raise FailrankError(str(error).replace(str(root), str(source))) from error
     return root
 
 

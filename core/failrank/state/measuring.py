@@ -66,7 +66,7 @@ class ModelRun:
 
     def _training_batches(self) -> Iterator["Tensor"]:
         if self._train is None:
-            raise FailrankError(f"{self._classifier.name}: has no training set to be measured on")
+            raise FailrankError("has no training set to be measured on", path=self._classifier.name)
         return (images for _, images in self._train.batches("Running the model on the training set", self._progress))
 
     def _over_pool(self, stage: str, measure: Callable[["Tensor"], Floats]) -> Floats:
@@ -82,5 +82,5 @@ class ModelRun:
 
     def _finite(self, values: Floats) -> Floats:
         if not np.isfinite(values).all():
-            raise FailrankError(f"{self._classifier.name}: computed NaN or infinity")
+            raise FailrankError("computed NaN or infinity", path=self._classifier.name)
         return values

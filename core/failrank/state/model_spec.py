@@ -119,19 +119,19 @@ def _parse_spec(spec: str) -> tuple[ModelKind, str, Path | None, str | None]:
     if file.endswith(".py"):
         path = user_path(file)
         if not path.is_file():
-            raise FailrankError(f"{file}: no such file")
+            raise FailrankError("no such file", path=file)
         return "factory", f"{path.name}:{factory}", path, factory
     if spec.startswith(("timm:", "torchvision:")):
         return "timm" if spec.startswith("timm:") else "torchvision", spec, None, None
     path = user_path(spec)
     if spec.endswith(".py"):
-        raise FailrankError(f"{spec}: name the function that builds the model, as in {path.name}:load")
+        raise FailrankError(f"name the function that builds the model, as in {path.name}:load", path=spec)
     if path.is_dir():
         return "hub", path.resolve().name, path, None
     if path.is_file():
         return model_file_kind(path), path.name, path, None
     if spec.count("/") > 1 or spec.startswith((".", "/", "~")) or path.suffix.lower() in _FILE_SUFFIXES:
-        raise FailrankError(f"{spec}: no such file or folder")
+        raise FailrankError("no such file or folder", path=spec)
     return "hub", spec, None, None
 
 
@@ -139,9 +139,11 @@ def _weights(recipe: Recipe, kind: ModelKind, project: Path) -> Location | None:
     if recipe.weights is None:
         return None
     if not (path := user_path(recipe.weights)).is_file():
-        raise FailrankError(f"{path}: {'is a folder; name the file of weights' if path.is_dir() else 'no such file'}")
+        raise FailrankError(
+            f"{'is a folder; name the file of weights' if path.is_dir() else 'no such file'}", path=path
+        )
     if kind == "onnx":
-        raise FailrankError(f"{path}: cannot be loaded into an ONNX model, which holds its own weights")
+        raise FailrankError("cannot be loaded into an ONNX model, which holds its own weights", path=path)
     return Location.of(path, project)
 
 

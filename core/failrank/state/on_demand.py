@@ -69,7 +69,7 @@ class OnDemandSignals:
 
     def check(self, selector: str, options: Options) -> None:
         if reason := self.obstacle(selector, options):
-            raise FailrankError(f"{self._folder.path}: the selector {selector} {reason}")
+            raise FailrankError(f"the selector {selector} {reason}", path=self._folder.path)
 
     def choose(self, selectors: Sequence[str], options: Options) -> tuple[list[str], list[str]]:
         """The selectors to run, and notes on those that "all" leaves out. Any other that cannot run is refused."""

@@ -19,7 +19,7 @@ def needs_whole_pool(folder: ProjectFolder, task: str) -> str:
 
 def check_complete(folder: ProjectFolder, task: str) -> None:
     if folder.waiting:
-        raise FailrankError(f"{folder.path}: {needs_whole_pool(folder, task)}")
+        raise FailrankError(f"{needs_whole_pool(folder, task)}", path=folder.path)
 
 
 def partial_notes(folder: ProjectFolder) -> list[str]:
@@ -58,5 +58,5 @@ def waiting_answers(folder: ProjectFolder) -> dict[str, int]:
 
 def no_row_for(folder: ProjectFolder, item: str) -> FailrankError:
     if waiting_among(folder, [item]):
-        return FailrankError(f"{folder.path}: {item!r} is not indexed yet; {_NEXT_STEP}")
-    return FailrankError(f"{folder.path}: has no item {item!r}")
+        return FailrankError(f"{item!r} is not indexed yet; {_NEXT_STEP}", path=folder.path)
+    return FailrankError(f"has no item {item!r}", path=folder.path)

@@ -83,18 +83,20 @@ def no_retraining(folder: ProjectFolder, mode: str, module: object) -> str | Non
 
 def check_can_retrain(folder: ProjectFolder, mode: str, module: object) -> None:
     if reason := no_retraining(folder, mode, module):
-        raise FailrankError(f"{folder.path}: {'training from scratch' if mode == 'scratch' else 'retraining'} {reason}")
+        raise FailrankError(
+            f"{'training from scratch' if mode == 'scratch' else 'retraining'} {reason}", path=folder.path
+        )
 
 
 def pool_root(folder: ProjectFolder) -> Path:
     if (root := folder.image_root()) is None:
-        raise FailrankError(f"{folder.path}: was made from arrays alone and has no images")
+        raise FailrankError("was made from arrays alone and has no images", path=folder.path)
     return root
 
 
 def load_version(folder: ProjectFolder, number: int, module: object, progress: Progress) -> "Classifier":
     if folder.settings.model is None or no_model(folder, module):
-        raise FailrankError(f"{folder.path}: this {no_model(folder, module)}")
+        raise FailrankError(f"this {no_model(folder, module)}", path=folder.path)
     progress("Loading the model", 0, 0)
     classifier = load_classifier(folder.settings.model, folder.path, module)
     classifier.probe(sample_images(pool_root(folder), folder.names)[:2])
@@ -115,6 +117,7 @@ def _check_unchanged(folder: ProjectFolder, classifier: "Classifier", progress: 
     now, then = classifier.predict(images, mixed=False)[0], version_probs(folder, 0, progress)[rows]
     if now.shape != then.shape or np.median(np.abs(np.sqrt(now) - np.sqrt(then)).max(axis=1)) > _PROBABILITY_TOLERANCE:
         raise FailrankError(
-            f"{classifier.name}: no longer gives this project's predictions; put the model back as it was, "
-            f"or delete {folder.cache.folder} to follow the change"
+            f"no longer gives this project's predictions; put the model back as it was, "
+            f"or delete {folder.cache.folder} to follow the change",
+            path=classifier.name,
         )

@@ -33,7 +33,7 @@ def version_to_roll_back_to(folder: ProjectFolder) -> int | None:
 def roll_back(folder: ProjectFolder) -> int:
     """Return to the version that was in use before this one, and give its number."""
     if not (earlier := _earlier_promotions(folder)):
-        raise FailrankError(f"{folder.path}: has no promotion to roll back")
+        raise FailrankError("has no promotion to roll back", path=folder.path)
     folder.versions.set_promotions(earlier)
     return earlier[-1]
 

@@ -41,7 +41,7 @@ def load_truth(folder: ProjectFolder, file: Path | None, usable: Mask) -> Truth:
     covered = usable & (codes != UNANSWERED)
     codes[~usable] = UNANSWERED
     if not is_verdict(codes).any():
-        raise FailrankError(f"{origin}: holds no true labels")
+        raise FailrankError("holds no true labels", path=origin)
     if covered.sum() == usable.sum():
         return Truth(codes, [])
     if (file is not None and has_hunted_rows(file)) or _follows_the_hunt(folder, covered, usable):
@@ -55,8 +55,9 @@ def load_truth(folder: ProjectFolder, file: Path | None, usable: Mask) -> Truth:
 
 def chosen_by_a_selector(origin: Path) -> FailrankError:
     return FailrankError(
-        f"{origin}: holds labels that a selector chose, which cannot judge selectors; "
-        "give the truth for the whole pool, or for a random sample, or compare on the audit"
+        "holds labels that a selector chose, which cannot judge selectors; "
+        "give the truth for the whole pool, or for a random sample, or compare on the audit",
+        path=origin,
     )
 
 

@@ -33,7 +33,7 @@ def list_versions(folder: ProjectFolder) -> list[Json]:
 def latest_version(folder: ProjectFolder) -> int:
     """The newest round that had new labels, or else the newest."""
     if not (records := list_versions(folder)):
-        raise FailrankError(f"{folder.path}: has no retrained version yet; run `failrank retrain`")
+        raise FailrankError("has no retrained version yet; run `failrank retrain`", path=folder.path)
     return int(max(records, key=lambda record: (not record["control"], record["version"]))["version"])
 
 

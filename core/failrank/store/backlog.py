@@ -130,4 +130,4 @@ class Backlog:
 
     def _damaged(self, file: Path) -> FailrankError:
         way_out = f"restore it from a copy, or delete {self.path} and run `failrank sync`"
-        return FailrankError(f"{file}: is missing or damaged; {way_out}")
+        return FailrankError(f"is missing or damaged; {way_out}", path=file)

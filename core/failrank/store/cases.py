@@ -74,7 +74,7 @@ class Cases:
         if found := next((run for run in runs if run["run"] == number), None):
             return found
         known = f"it has {', '.join(str(run['run']) for run in runs)}" if runs else "make one with `failrank generate`"
-        raise FailrankError(f"{self._database.path.parent}: has no run {number!r}; {known}")
+        raise FailrankError(f"has no run {number!r}; {known}", path=self._database.path.parent)
 
     def select(
         self, run: int | None = None, decision: Decision | None = None, start: int = 0, count: int = -1
@@ -91,7 +91,7 @@ class Cases:
             for number, decision in decisions.items():
                 change = "UPDATE cases SET decision = ?, decided_by = ? WHERE id = ?"
                 if not 0 < number < 2**63 or connection.execute(change, [decision, annotator, number]).rowcount == 0:
-                    raise FailrankError(f"{self._database.path.parent}: has no case {number}")
+                    raise FailrankError(f"has no case {number}", path=self._database.path.parent)
 
     def delete_run(self, number: object) -> None:
         number = self.run(number)["run"]

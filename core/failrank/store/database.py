@@ -122,9 +122,9 @@ class Database:
         with self._connect("r") as connection:
             (version,) = connection.execute("PRAGMA user_version").fetchone()
         if version > FORMAT_VERSION:
-            raise FailrankError(f"{self.path}: has format {version}, which needs a newer failrank")
+            raise FailrankError(f"has format {version}, which needs a newer failrank", path=self.path)
         if version < 1:
-            raise FailrankError(f"{self.path}: not a failrank database")
+            raise FailrankError("not a failrank database", path=self.path)
         if version < FORMAT_VERSION:
             with self.writing() as connection:
                 (version,) = connection.execute(
@@ -169,7 +169,7 @@ class Database:
         """Rows and classes are held by number, and would mean other things in a project made anew at this path."""
         project = connection.execute("SELECT value FROM settings WHERE key = 'id'").fetchone()
         if self._project not in (None, project):
-            raise FailrankError(f"{self.path.parent}: now holds another project; reload or open it again")
+            raise FailrankError("now holds another project; reload or open it again", path=self.path.parent)
         self._project = project
 
     @contextmanager
@@ -180,8 +180,8 @@ class Database:
         except sqlite3.Error as error:
             if _is_out_of_room(error):
                 cause = "cannot be written, as the disk is full or failing; free some space"
-                raise FailrankError(f"{self.path}: {cause} ({cause_of(error)})") from error
-            raise FailrankError(f"{self.path}: {cause_of(error)}") from error
+                raise FailrankError(f"{cause} ({cause_of(error)})", path=self.path) from error
+            raise FailrankError(cause_of(error), path=self.path) from error
 
     def _open(self, mode: str) -> sqlite3.Connection:
         """For "r", a full disk must not stop it, or the labels could not even be exported."""

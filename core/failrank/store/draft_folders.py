@@ -28,7 +28,7 @@ def draft_folder(parent: Path) -> Iterator[Path]:
         with _lock(draft):  # A slow attack may write nothing for hours.
             yield draft
     except OSError as error:
-        raise FailrankError(f"{parent}: cannot be written: {cause_of(error)}") from error
+        raise FailrankError(f"cannot be written: {cause_of(error)}", path=parent) from error
     finally:
         shutil.rmtree(draft, ignore_errors=True)
         with suppress(OSError):

@@ -14,24 +14,24 @@ _WORK, _MOVING = ".unfinished", "moving"
 
 
 @contextmanager
-def alone(lock: Path, busy: str) -> Iterator[None]:
+def alone(lock: Path, busy: FailrankError) -> Iterator[None]:
     """The system frees the lock when its process ends, however it ends."""
     try:
         held = FileLock(lock, blocking=False).acquire()
     except Timeout:
-        raise FailrankError(busy) from None
+        raise busy from None
     with held:
         yield
 
 
 def check_can_create(path: Path) -> None:
     if is_project(path):
-        raise FailrankError(f"{path}: already holds a project")
+        raise FailrankError("already holds a project", path=path)
     if path.is_file():
-        raise FailrankError(f"{path}: is a file, not a folder")
+        raise FailrankError("is a file, not a folder", path=path)
     for part in PARTS:
         if (path / part).exists() and not (path / _WORK / _MOVING).exists():
-            raise FailrankError(f"{path}: already has {part!r}, a name that a project needs")
+            raise FailrankError(f"already has {part!r}, a name that a project needs", path=path)
 
 
 def journal_beside(draft: Path) -> Path:
@@ -46,7 +46,8 @@ def new_project_folder(path: Path) -> Iterator[Path]:
         check_can_create(path)
         made = [folder for folder in (path, *path.parents) if not folder.exists()]
         work.mkdir(parents=True, exist_ok=True)
-        with alone(work / "lock", f"{path}: another process is making a project here"), _tidied(work, made):
+        busy = FailrankError("another process is making a project here", path=path)
+        with alone(work / "lock", busy), _tidied(work, made):
             for leftover in (draft, *(path / part for part in PARTS if (work / _MOVING).exists())):
                 shutil.rmtree(leftover, ignore_errors=True)
             draft.mkdir()
@@ -56,7 +57,7 @@ def new_project_folder(path: Path) -> Iterator[Path]:
                 if (draft / part).exists():
                     (draft / part).rename(path / part)
     except OSError as error:
-        raise FailrankError(f"{error.filename or path}: {cause_of(error)}") from error
+        raise FailrankError(cause_of(error), path=error.filename or path) from error
 
 
 @contextmanager

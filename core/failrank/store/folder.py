@@ -54,7 +54,7 @@ def retired_name(row: int, name: str) -> str:
 class ProjectFolder:
     def __init__(self, path: Path) -> None:
         if not is_project(path):
-            raise FailrankError(f"{path}: not a failrank project; make one with `failrank init`")
+            raise FailrankError("not a failrank project; make one with `failrank init`", path=path)
         self.path = path.resolve()
         self.database = Database(self.path / _DATABASE)
         self.database.upgrade()
@@ -166,7 +166,7 @@ class ProjectFolder:
 
     def move_image_root(self, root: Path) -> None:
         if not self.holds_images(root):
-            raise FailrankError(f"{root}: does not hold this project's images, such as {next(iter(self.row_of))}")
+            raise FailrankError(f"does not hold this project's images, such as {next(iter(self.row_of))}", path=root)
         in_place = self.source() == self.image_root()
         self._update_settings(replace(self.settings, images=Location.of(root, self.path)))
         if in_place:

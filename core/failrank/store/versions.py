@@ -47,7 +47,7 @@ def promotions(connection: sqlite3.Connection) -> list[int]:
 
 
 def _damaged(path: Path) -> FailrankError:
-    return FailrankError(f"{path}: is missing or damaged; restore it from a copy, or run `failrank rollback`")
+    return FailrankError("is missing or damaged; restore it from a copy, or run `failrank rollback`", path=path)
 
 
 class Versions:
@@ -61,7 +61,7 @@ class Versions:
     def check(self, number: Any) -> int:
         if not isinstance(number, Integral) or int(number) not in [0, *self.numbers()]:
             listed = ", ".join(map(str, [0, *self.numbers()]))
-            raise FailrankError(f"{self.path.parent}: has no model version {number!r}; it has {listed}")
+            raise FailrankError(f"has no model version {number!r}; it has {listed}", path=self.path.parent)
         return int(number)
 
     def record(self, number: int) -> dict[str, Any]:
@@ -75,7 +75,7 @@ class Versions:
                 record["holdout"].setdefault("audit", False)  # Format 1 had no audits.
             return record
         except (OSError, ValueError, TypeError, AttributeError) as error:
-            raise FailrankError(f"{file}: is missing or damaged: {cause_of(error)}") from error
+            raise FailrankError(f"is missing or damaged: {cause_of(error)}", path=file) from error
 
     def weights(self, number: int) -> Path:
         return self.path / str(number) / _WEIGHTS

@@ -45,7 +45,7 @@ def last_layer(classifier: Classifier, sample: torch.Tensor) -> tuple[nn.Module,
     if not calls:
         if (scripted := classifier.on_best_device(partial(_last_scripted_layer, classifier, sample))) is not None:
             return scripted, False
-        raise FailrankError(f"{classifier.name}: shows no linear or convolutional layer to train; fine-tune it whole")
+        raise FailrankError("shows no linear or convolutional layer to train; fine-tune it whole", path=classifier.name)
     layer, output = calls[-1]
     alone = isinstance(layer, nn.Linear) and sum(called is layer for called, _ in calls) == 1
     if not (alone and isinstance(output, torch.Tensor) and output.shape == logits.shape):
@@ -83,7 +83,7 @@ def trainable(classifier: Classifier, sample: torch.Tensor) -> list[nn.Parameter
         with torch.enable_grad():
             total = classifier.eval()(sample).sum()
             if not total.requires_grad:
-                raise FailrankError(f"{classifier.name}: has no weights that a gradient reaches")
+                raise FailrankError("has no weights that a gradient reaches", path=classifier.name)
             gradients = torch.autograd.grad(total, weights, allow_unused=True)
         return [weight for weight, gradient in zip(weights, gradients, strict=True) if gradient is not None]
 
@@ -107,7 +107,7 @@ def reinitialise(classifier: Classifier) -> None:
     """Forget all that was learned, but in the weights that will not be trained."""
     module = classifier.module
     if lacks_initialisers(classifier):
-        raise FailrankError(f"{classifier.name}: a model file cannot make fresh weights; fine-tune it instead")
+        raise FailrankError("a model file cannot make fresh weights; fine-tune it instead", path=classifier.name)
     move(module, CPU)  # So that a seed gives the same weights on every device.
     fixed = [(weight, weight.clone()) for weight in module.parameters() if not weight.requires_grad]
     with torch.no_grad():

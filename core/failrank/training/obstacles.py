@@ -75,7 +75,7 @@ def _to_retraining(classifier: Classifier, sample: torch.Tensor) -> dict[str, st
 
     obstacles: dict[str, str] = {}
     if cause := _failure(find_weights):
-        reason = f"needs a model that can be trained, and this one {cause.removeprefix(f'{classifier.name}: ')}"
+        reason = f"needs a model that can be trained, and this one {cause}"
         obstacles = dict.fromkeys(("finetune", "scratch") if copies else MODES, reason)
     if copies and not _trains_last_layer(copies[0], sample):
         obstacles["last_layer"] = obstacles.get("finetune") or (
@@ -94,7 +94,7 @@ def _failure(attempt: Callable[[], object]) -> str | None:
     try:
         attempt()
     except FailrankError as error:
-        return str(error)
+        return error.reason
     except Exception as error:  # The user's model is running, and can raise anything.
         return f"fails: {cause_of(error)}"
     return None

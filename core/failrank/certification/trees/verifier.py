@@ -29,12 +29,12 @@ def is_tree_ensemble(model: "onnx.ModelProto") -> bool:
 def verify_trees(path: Path, model: "onnx.ModelProto", prop: Property, deadline: float) -> Verdict:
     """`deadline` is a time of `time.monotonic`. The verdict covers the finite inputs of the model's own type."""
     if find_spec("z3") is None:
-        raise FailrankError(f"{path}: verifying trees needs z3: pip install 'failrank[solvers]'")
+        raise FailrankError("verifying trees needs z3: pip install 'failrank[solvers]'", path=path)
     try:
         trees = TreeModel(model, prop.inputs, prop.outputs)
         return _verdict(trees, TreeProperty(prop, trees.ensemble), deadline)
     except Unsupported as error:
-        raise FailrankError(f"{path}: {error}") from error
+        raise FailrankError(str(error), path=path) from error
     except OutOfTime:
         return Verdict("unknown", "the time ran out")
 

@@ -43,7 +43,7 @@ def read_class_folders(tree: Tree, images: list[str], intake: Intake) -> None:
     for name in images:
         by_folder.setdefault(tuple(name.split("/")[:-1]), []).append(name)
     if not any(by_folder):
-        raise FailrankError(f"{tree.path}: has no class folders, and no file of labels")
+        raise FailrankError("has no class folders, and no file of labels", path=tree.path)
     depth, matches = _class_level(list(by_folder), intake)
     in_place = intake.items.root is not None and intake.items.root.resolve() == tree.path.resolve()
     for folder, names in by_folder.items():

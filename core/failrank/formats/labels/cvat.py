@@ -47,7 +47,7 @@ def imagenet_files(export: Export) -> Files:
     unfit = [name for name in export.classes if _LINE_END.search(name)]
     unfit += [item for item in export.labels if '"' in item or _LINE_END.search(item)]
     if unfit:
-        raise FailrankError(f"{export.path}: this format cannot hold the quote or line break in {short(unfit[0])}")
+        raise FailrankError(f"this format cannot hold the quote or line break in {short(unfit[0])}", path=export.path)
     if merged := sum(uses for uses in Counter(map(_stem, export.labels)).values() if uses > 1):
         export.note(f"CVAT cannot tell apart images that differ only in their extension: {merged:,}.")
     yield CLASSES_FILE, "".join(f"{name}\n" for name in export.classes).encode()

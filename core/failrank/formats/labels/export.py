@@ -24,7 +24,7 @@ class Export:
 
     def image(self, item: str) -> Path:
         if self.root is None:
-            raise FailrankError(f"{self.path}: this format holds the images, and the project has none")
+            raise FailrankError("this format holds the images, and the project has none", path=self.path)
         if not (self.root / item).is_file():
-            raise FailrankError(f"{self.path}: the image {item!r} is gone from the image folder")
+            raise FailrankError(f"the image {item!r} is gone from the image folder", path=self.path)
         return self.root / item

@@ -26,7 +26,7 @@ def read_fiftyone(document: dict[str, Any], tree: Tree, folder: str, intake: Int
     """The images in `data/`, if they came along, tell apart the items that FiftyOne renamed to 1 and 1-2."""
     listed = document.get("classes") or []
     if not isinstance(listed, list):
-        raise FailrankError(f"{intake.path}: 'classes' must be a list of names")
+        raise FailrankError("'classes' must be a list of names", path=intake.path)
     listed, data, items = list(map(cell_text, listed)), f"{folder}data/", intake.items
     copies = {posixpath.splitext(name)[0].removeprefix(data): name for name in tree.names(data)}
 

@@ -90,7 +90,7 @@ def _label_column(header: Row, listed: dict[str, list[str]], intake: Intake) -> 
     for columns in (label_columns(header), [column for column in known if known[column] == max(known.values())]):
         if len(columns) == 1:
             return columns[0]
-    raise FailrankError(f"{intake.path}: cannot tell which column has the labels; name one 'label'")
+    raise FailrankError("cannot tell which column has the labels; name one 'label'", path=intake.path)
 
 
 def write_metadata_csv(export: Export, stream: BinaryIO) -> None:
@@ -119,7 +119,9 @@ def _file_names(export: Export) -> list[str]:
         return list(export.labels)
     folder = here.relative_to(root).as_posix()
     if outside := next((item for item in export.labels if not item.startswith(f"{folder}/")), None):
-        raise FailrankError(f"{export.path}: cannot name {outside!r} from there; put it at the top of the image folder")
+        raise FailrankError(
+            f"cannot name {outside!r} from there; put it at the top of the image folder", path=export.path
+        )
     return [posixpath.relpath(item, folder) for item in export.labels]
 
 
@@ -151,7 +153,7 @@ def _row_groups(export: Export) -> Iterator[list[dict[str, object]]]:
         try:
             data = export.image(item).read_bytes()
         except OSError as error:
-            raise FailrankError(f"{export.path}: the image {item!r} cannot be read: {cause_of(error)}") from error
+            raise FailrankError(f"the image {item!r} cannot be read: {cause_of(error)}", path=export.path) from error
         rows.append({"image": {"bytes": data, "path": item}, "label": code})
         if (size := size + len(data)) > _ROW_GROUP_BYTES:
             yield rows

@@ -52,7 +52,7 @@ class Intake:
         if self._problems:
             unshown = len(self._problems) - _PROBLEMS_SHOWN
             more = f"; and {unshown} more" if unshown > 0 else ""
-            raise FailrankError(f"{self.path}: {'; '.join(self._problems[:_PROBLEMS_SHOWN])}{more}")
+            raise FailrankError(f"{'; '.join(self._problems[:_PROBLEMS_SHOWN])}{more}", path=self.path)
         return self._codes
 
 

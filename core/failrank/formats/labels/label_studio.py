@@ -62,7 +62,7 @@ def read_tasks(records: list[Record], intake: Intake) -> None:
             except (AttributeError, KeyError, TypeError) as error:
                 raise FailrankError("is not laid out as a Label Studio task is") from error
     if annotations and not any(annotation.choices for annotation in annotations):
-        raise FailrankError(f"{intake.path}: has no annotation from a <Choices> control")
+        raise FailrankError("has no annotation from a <Choices> control", path=intake.path)
     _read(annotations, intake)
 
 
@@ -142,7 +142,7 @@ def _class_control(annotations: list[_Annotation], intake: Intake) -> str:
     candidates = [_CHOICE] if _CHOICE in fitting else fitting or list(values)
     if len(candidates) > 1:
         names = ", ".join(f"{name!r:.40}" for name in candidates[:5])
-        raise FailrankError(f"{intake.path}: cannot tell which of {names} has the classes; name one {_CHOICE!r}")
+        raise FailrankError(f"cannot tell which of {names} has the classes; name one {_CHOICE!r}", path=intake.path)
     return candidates[0] if candidates else ""
 
 

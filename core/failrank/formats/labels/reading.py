@@ -62,7 +62,7 @@ def _reporting(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise FailrankError(f"{path}: {cause_of(error)}") from error
+        raise FailrankError(cause_of(error), path=path) from error
 
 
 def _is_tree(path: Path) -> bool:
@@ -134,11 +134,11 @@ def _read_tree(tree: Tree, intake_for: Callable[[Path], Intake]) -> dict[int, in
         for name in files:
             merge(name, partial(_read_file, tree, name))
     elif "mimetype" in names:
-        raise FailrankError(f"{tree.path}: is an OpenDocument file; save it as CSV or .xlsx")
+        raise FailrankError("is an OpenDocument file; save it as CSV or .xlsx", path=tree.path)
     elif images:
         read_class_folders(tree, images, whole)
     else:
-        raise FailrankError(f"{tree.path}: holds no class folders with images, and no single file of labels")
+        raise FailrankError("holds no class folders with images, and no single file of labels", path=tree.path)
     return whole.codes()
 
 

@@ -87,7 +87,9 @@ def write_csv(export: Export, stream: BinaryIO) -> None:
 
 def write_excel(export: Export, stream: BinaryIO) -> None:
     if len(export.rows) >= MAX_SHEET_ROWS:
-        raise FailrankError(f"{export.path}: a sheet holds at most {MAX_SHEET_ROWS:,} rows; export as CSV or Parquet")
+        raise FailrankError(
+            f"a sheet holds at most {MAX_SHEET_ROWS:,} rows; export as CSV or Parquet", path=export.path
+        )
     write_workbook(stream, "labels", EXPORT_COLUMNS, export.rows)
 
 
@@ -131,7 +133,7 @@ def _find_layout(path: Path, rows: list[Row], items: ItemMatcher, classes: Class
         if re.search(r"[\d./]", name) or find_item(name, items) is not None or classes.find(label) is not None:
             return _Layout(position, None, 0, 1)
         return _layout_below(path, position, rows[position], 0)
-    raise FailrankError(f"{path}: needs a header row with the columns 'item' and 'label'")
+    raise FailrankError("needs a header row with the columns 'item' and 'label'", path=path)
 
 
 def _layout_below(path: Path, position: int, header: Row, item: int) -> _Layout:
@@ -142,6 +144,6 @@ def _layout_below(path: Path, position: int, header: Row, item: int) -> _Layout:
     ]
     if len(candidates) != 1:
         where = f"{header.place}: " if header.line else ""
-        raise FailrankError(f"{path}: {where}cannot tell which column has the labels; name one 'label'")
+        raise FailrankError(f"{where}cannot tell which column has the labels; name one 'label'", path=path)
     answer = next((column for column, name in others.items() if name == "answer"), None)
     return _Layout(position + 1, header.cells, item, candidates[0], answer, names_only=not named)

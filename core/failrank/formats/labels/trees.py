@@ -35,7 +35,7 @@ class Tree(ABC):
         """Those under `folder`, which is empty or ends in a slash."""
         names = sorted(islice(self._names(folder), MAX_FILES + 1))
         if len(names) > MAX_FILES:
-            raise FailrankError(f"{self.path}: holds more files than the limit of {MAX_FILES:,}")
+            raise FailrankError(f"holds more files than the limit of {MAX_FILES:,}", path=self.path)
         return names
 
     @abstractmethod
@@ -77,7 +77,7 @@ class ZipTree(Tree):
         self._members = {name: member for name, member in members.items() if all(map(_is_visible, name.split("/")))}
         unpacked = sum(member.file_size for member in self._members.values())
         if unpacked > max(MAX_UNPACKED_BYTES, MAX_PACKING_RATIO * path.stat().st_size):
-            raise FailrankError(f"{path}: unpacks to over {MAX_PACKING_RATIO} times its size, which is the limit")
+            raise FailrankError(f"unpacks to over {MAX_PACKING_RATIO} times its size, which is the limit", path=path)
 
     def _names(self, folder: str) -> Iterator[str]:
         return (name for name in self._members if name.startswith(folder))
@@ -97,11 +97,13 @@ class ZipTree(Tree):
                     shutil.copyfileobj(member, stream)
             except _ZIP_ERRORS as error:
                 cause = "it needs a password" if self._members[name].flag_bits & 1 else cause_of(error)
-                raise FailrankError(f"{self.path}: {name!r} cannot be unpacked: {cause}") from error
+                raise FailrankError(f"{name!r} cannot be unpacked: {cause}", path=self.path) from error
             try:
                 yield file
             except FailrankError as error:
-                raise FailrankError(str(error).replace(str(file), f"{self.path}: {name!r}")) from error
+                if error.path != file:
+                    raise
+                raise FailrankError(f"{name!r}: {error.reason}", path=self.path) from error
 
 
 @contextmanager
@@ -112,7 +114,7 @@ def open_tree(path: Path) -> Iterator[Tree]:
     try:
         archive = zipfile.ZipFile(path)
     except _ZIP_ERRORS as error:
-        raise FailrankError(f"{path}: is a damaged or incomplete zip or workbook: {cause_of(error)}") from error
+        raise FailrankError(f"is a damaged or incomplete zip or workbook: {cause_of(error)}", path=path) from error
     with archive:
         yield ZipTree(path, archive)
 
@@ -122,7 +124,7 @@ def _is_visible(part: str) -> bool:
 
 
 def _refuse_listing(error: OSError) -> None:
-    raise FailrankError(f"{error.filename}: cannot be listed: {cause_of(error)}") from error
+    raise FailrankError(f"cannot be listed: {cause_of(error)}", path=error.filename) from error
 
 
 def _member_name(member: zipfile.ZipInfo) -> str:
@@ -148,7 +150,7 @@ def write_folder(files: Files, path: Path) -> None:
     draft = target.parent / f".{uuid.uuid4().hex}.part"
     try:
         if target.exists() and (not target.is_dir() or any(target.iterdir())):
-            raise FailrankError(f"{path}: cannot be written: it exists and is not an empty folder; name a new one")
+            raise FailrankError("cannot be written: it exists and is not an empty folder; name a new one", path=path)
         draft.mkdir(parents=True)
         for name, content in files:
             (draft / name).parent.mkdir(parents=True, exist_ok=True)
@@ -162,6 +164,6 @@ def write_folder(files: Files, path: Path) -> None:
             target.rmdir()
         draft.rename(target)
     except OSError as error:
-        raise FailrankError(f"{path}: cannot be written: {cause_of(error)}") from error
+        raise FailrankError(f"cannot be written: {cause_of(error)}", path=path) from error
     finally:
         shutil.rmtree(draft, ignore_errors=True)

@@ -67,7 +67,7 @@ def choose_format(path: Path, name: str | None) -> Format:
         spelling = "fiftyone" if path.name.lower() == fiftyone.LABELS_FILE else "labelstudio"
     if format := _BY_SPELLING.get(spelling) or _BY_SPELLING.get(spelling.replace("labelstudio", "ls")):
         return format
-    raise FailrankError(f"{path}: cannot export as {asked!r}; the formats are {', '.join(FORMATS)}")
+    raise FailrankError(f"cannot export as {asked!r}; the formats are {', '.join(FORMATS)}", path=path)
 
 
 def _name_in(path: Path) -> str:

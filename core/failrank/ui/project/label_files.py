@@ -1,7 +1,6 @@
 """Labels in and out, on the Project page. Files travel through the browser only, since the labeler may be remote."""
 
 import logging
-import os
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -12,7 +11,7 @@ from typing import NamedTuple
 
 import streamlit as st
 
-from failrank.errors import FailrankError
+from failrank.errors import FailrankError, reported_as
 from failrank.project import Project
 from failrank.ui.shell.gallery import undo_button
 from failrank.ui.shell.session import own_log
@@ -99,7 +98,7 @@ def _export(project: Project, workspace: Workspace) -> None:
     if st.button(f"Prepare {name}"):
         if download.with_images and labeled_image_bytes(workspace.folder, workspace.log) > MAX_DOWNLOAD_BYTES:
             limit = f"{MAX_DOWNLOAD_BYTES // 1_000_000:,} MB"
-            raise FailrankError(f"{name}: the images pass the download limit of {limit}; use `failrank export`")
+            raise FailrankError(f"the images pass the download limit of {limit}; use `failrank export`", path=name)
         with st.spinner("Preparing"), _collecting_warnings() as warnings:
             content = _exported(project, download)
         for warning in warnings:
@@ -110,10 +109,8 @@ def _export(project: Project, workspace: Workspace) -> None:
 def _exported(project: Project, download: Download) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder) / download.file_name
-        try:
+        with reported_as(Path(folder), Path()):
             project.export_labels(file, download.format)
-        except FailrankError as error:
-            raise FailrankError(str(error).replace(f"{folder}{os.sep}", "")) from error
         return file.read_bytes()
 
 

@@ -30,7 +30,7 @@ OPTIONS = {
 def set_sign_in(password_file: Path | None, allowed: list[str] | None, project: str | None) -> None:
     if password_file:
         if not (password := read_text(password_file).strip()):
-            raise FailrankError(f"{password_file}: is empty")
+            raise FailrankError("is empty", path=password_file)
         os.environ[access.PASSWORD] = password
     if allowed:
         if wrong := next((entry for entry in allowed if "@" not in entry), None):
@@ -52,7 +52,7 @@ def _check_oidc() -> None:
     except Exception:  # No file, no section, or no valid TOML.
         missing = list(_OIDC_KEYS)
     if missing:
-        raise FailrankError(f".streamlit/secrets.toml: --allow needs a section [auth] with {', '.join(missing)}")
+        raise FailrankError(f"--allow needs a section [auth] with {', '.join(missing)}", path=".streamlit/secrets.toml")
 
 
 def choose_port(host: str, port: int | None) -> int:

@@ -1,6 +1,5 @@
 """An uploaded file on disk, for the readers that take a path."""
 
-import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +7,7 @@ from pathlib import Path, PurePath
 
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
-from failrank.errors import FailrankError
+from failrank.errors import reported_as
 from failrank.files import atomic_write
 
 
@@ -22,7 +21,5 @@ def uploaded(upload: UploadedFile) -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as folder:
         with atomic_write(file := Path(folder) / upload_name(upload)) as stream:
             stream.write(upload.getvalue())
-        try:
+        with reported_as(Path(folder), Path()):
             yield file
-        except FailrankError as error:
-            raise FailrankError(str(error).replace(f"{folder}{os.sep}", "")) from error

@@ -59,27 +59,29 @@ def _verify_network(path: Path, model: Any, property_path: Path, prop: Property,
     try:
         graph = OnnxGraph(model)
     except UnknownOperator as error:
-        raise FailrankError(f"{path}: has an unsupported layer: {error}") from None
+        raise FailrankError(f"has an unsupported layer: {error}", path=path) from None
     real = _RealModel(path, model, prop.inputs)
     outputs = real(example := np.zeros(math.prod(real.shape))).size
     if (example.size, outputs) != (prop.inputs, prop.outputs):
         raise FailrankError(
-            f"{property_path}: is for {prop.inputs:,} inputs and {prop.outputs:,} outputs, but {path.name} has "
-            f"{example.size:,} and {outputs:,}"
+            f"is for {prop.inputs:,} inputs and {prop.outputs:,} outputs, but {path.name} has "
+            f"{example.size:,} and {outputs:,}",
+            path=property_path,
         )
     for box in prop.boxes:
         if len(loose := np.flatnonzero(~(np.maximum(-box.lower, box.upper) < _MAX_INPUT))):
-            raise FailrankError(f"{property_path}: X_{loose[0]} needs a lower and an upper limit")
+            raise FailrankError(f"X_{loose[0]} needs a lower and an upper limit", path=property_path)
     points = _points_in(prop.boxes) if prop.boxes else example[None]
     try:
         network = trace(graph, torch.tensor(points[0], dtype=torch.float32).view(real.shape))
     except Unsupported as error:
-        raise FailrankError(f"{path}: {error}") from None
+        raise FailrankError(str(error), path=path) from None
     if not agrees(
         network(torch.tensor(points, dtype=torch.float32)), torch.tensor(np.array([real(each) for each in points]))
     ):
         raise FailrankError(
-            f"{path}: has a layer with an unsupported setting, or depends on rounding: ONNX Runtime gives other outputs"
+            "has a layer with an unsupported setting, or depends on rounding: ONNX Runtime gives other outputs",
+            path=path,
         )
     verdict = verify_property(network, prop, real, deadline)
     if verdict.counterexample is not None:
@@ -104,10 +106,10 @@ class _RealModel:
         try:
             self._session = open_session(model.SerializeToString())
         except Exception as error:
-            raise FailrankError(f"{path}: cannot be loaded as ONNX: {cause_of(error)}") from error
+            raise FailrankError(f"cannot be loaded as ONNX: {cause_of(error)}", path=path) from error
         given, results = self._session.get_inputs(), self._session.get_outputs()
         if len(given) != 1 or len(results) != 1 or given[0].type not in _TYPES:
-            raise FailrankError(f"{path}: must take one tensor of float or double values, and give one")
+            raise FailrankError("must take one tensor of float or double values, and give one", path=path)
         self._input = given[0]
         sides = [side if isinstance(side, int) and side > 0 else None for side in self._input.shape] or [inputs]
         self.shape = [side or 1 for side in sides]
@@ -119,4 +121,4 @@ class _RealModel:
             feed = {self._input.name: inputs.astype(_TYPES[self._input.type]).reshape(self.shape)}
             return np.asarray(self._session.run(None, feed)[0], dtype=np.float64).ravel()
         except Exception as error:
-            raise FailrankError(f"{self._path}: cannot be run: {cause_of(error)}") from error
+            raise FailrankError(f"cannot be run: {cause_of(error)}", path=self._path) from error

@@ -100,7 +100,7 @@ def _order(folder: ProjectFolder, request: Certification, root: Path, names: lis
     row_of = folder.row_of if in_pool else {name: row for row, name in enumerate(names)}
     for item in request.items:
         if item not in row_of:
-            raise no_row_for(folder, item) if in_pool else FailrankError(f"{root}: has no image named {item!r}")
+            raise no_row_for(folder, item) if in_pool else FailrankError(f"has no image named {item!r}", path=root)
     return np.array([row_of[item] for item in request.items])
 
 
@@ -123,11 +123,11 @@ def _read(
                 break
     if not parts or (request.items and index.unreadable):
         name, reason = next(iter(index.unreadable.items()), ("", "has no image"))
-        raise FailrankError(f"{root / name}: {reason}")
+        raise FailrankError(reason, path=root / name)
     rows = [row_of[name] for name in index.names[:count]]
     for row, digest in zip(rows, index.digests, strict=False):
         if request.source == "pool" and digest != item_digest(folder, row):
-            raise FailrankError(f"{root / names[row]}: the file has changed; run `failrank sync`")
+            raise FailrankError("the file has changed; run `failrank sync`", path=root / names[row])
     return rows, torch.cat(parts)[:count].clamp(0, 1).contiguous()
 
 

@@ -23,7 +23,7 @@ def no_certifying(folder: ProjectFolder, module: object) -> str | None:
 
 def check_can_certify(folder: ProjectFolder, request: Certification, module: object) -> None:
     if reason := no_certifying(folder, module) or no_origin(folder, request.source):
-        raise FailrankError(f"{folder.path}: certifying {reason}")
+        raise FailrankError(f"certifying {reason}", path=folder.path)
     versions_of(folder, request)
 
 

@@ -105,14 +105,14 @@ def _on_audit(
     audit_state = AuditState(folder, answers)
     if not ((parts := audit_state.parts) and audit_state.is_representative):
         raise FailrankError(
-            f"{folder.path}: has no audit labels to compare on, or too many gaps. {audit_state.next_step()}"
+            f"has no audit labels to compare on, or too many gaps. {audit_state.next_step()}", path=folder.path
         )
     rows = np.concatenate([part.rows for part in parts])
     wrong = is_failure(audit_state.codes[rows], signals.predicted[rows])
     if (failures := len(np.unique(rows[wrong]))) < _MIN_FAILURES:
         raise FailrankError(
-            f"{folder.path}: a comparison needs {_MIN_FAILURES} failures in the audit, and it has {failures}; "
-            "label more audit images"
+            f"a comparison needs {_MIN_FAILURES} failures in the audit, and it has {failures}; label more audit images",
+            path=folder.path,
         )
     places = {}
     for name in names:

@@ -35,7 +35,7 @@ class ClassNames:
     def _choose(self, source: str, count: int, model_names: list[str] | None, notes: list[str]) -> list[str]:
         if self._named:
             if len(self._named) != count:
-                raise FailrankError(f"{self._origin}: names {len(self._named)} classes, but {source} has {count}")
+                raise FailrankError(f"names {len(self._named)} classes, but {source} has {count}", path=self._origin)
             return self._named
         if model_names:
             return checked_classes(model_names, source)

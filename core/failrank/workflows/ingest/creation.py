@@ -29,7 +29,7 @@ from failrank.store.drafts import journal_beside, new_project_folder
 from failrank.store.folder import ProjectFolder, write_catalog
 from failrank.store.label_log import LabelLog
 from failrank.store.metadata import store_metadata, store_source_metadata
-from failrank.store.settings import ContextKind, Location, Settings
+from failrank.store.settings import ContextKind, Location, ModelSettings, Settings
 from failrank.workflows.ingest.class_names import ClassNames
 from failrank.workflows.ingest.draft_sources import DraftSources
 from failrank.workflows.ingest.pool import Pool
@@ -63,22 +63,20 @@ def create_project(path: Path, recipe: Recipe, progress: Progress) -> None:
     if cluster := cluster_named(recipe.ray):
         check_cluster(cluster)
     with new_project_folder(path) as draft:
+        model = model_settings(recipe, path) if recipe.model is not None else None
         sources = DraftSources(path, draft, recipe)
-        try:
-            notes, set_aside = _fill(draft, path, recipe, sources, progress)
-        except FailrankError as error:
-            raise FailrankError(sources.in_users_terms(str(error))) from error
+        sources.open(progress)
+        with sources.reporting_sources():
+            notes, set_aside = _fill(draft, path, recipe, model, sources, progress)
     _log_outcome(notes, set_aside)
     if recipe.background:
         index_in_background(ProjectFolder(path), recipe.ray)
 
 
 def _fill(
-    draft: Path, path: Path, recipe: Recipe, sources: DraftSources, progress: Progress
+    draft: Path, path: Path, recipe: Recipe, model: ModelSettings | None, sources: DraftSources, progress: Progress
 ) -> tuple[list[str], dict[str, str]]:
     """Returns the notes and warnings, and the files that were set aside."""
-    model = model_settings(recipe, path) if recipe.model is not None else None
-    sources.open(progress)
     recipe = replace(recipe, labels=sources.labels_in(recipe.labels), truth=sources.labels_in(recipe.truth))
     names = ClassNames(
         replace(recipe, train=sources.roots.get("train"), holdout=sources.roots.get("holdout")), sources.classes
@@ -201,7 +199,7 @@ def _index_pool(
             index = index_these(names, progress)
         index.unreadable |= left_out | pool.set_aside
         if not index.names:
-            raise FailrankError(f"{pool.root}: no image is both readable and named in the arrays")
+            raise FailrankError("no image is both readable and named in the arrays", path=pool.root)
     for kind, matrix in pool.given.items():
         setattr(index, kind, matrix.rows_for(index.names))
         if unused := matrix.unused_rows():

@@ -30,7 +30,7 @@ def create_demo(path: Path, progress: Progress) -> None:
     # Only an interrupted unpacking may be written over, never a user's own folder of that name.
     unfinished = data / ".unfinished"
     if data.exists() and not unfinished.exists():
-        raise FailrankError(f"{data}: already exists; choose another folder for the demo")
+        raise FailrankError("already exists; choose another folder for the demo", path=data)
     made = data if path.exists() else path
     try:
         data.mkdir(parents=True, exist_ok=True)
@@ -48,7 +48,7 @@ def create_demo(path: Path, progress: Progress) -> None:
         create_project(path, recipe, progress)
         unfinished.unlink()
     except OSError as error:
-        raise FailrankError(f"{data}: cannot be written: {cause_of(error)}") from error
+        raise FailrankError(f"cannot be written: {cause_of(error)}", path=data) from error
     finally:
         if not is_project(path):
             shutil.rmtree(made, ignore_errors=True)

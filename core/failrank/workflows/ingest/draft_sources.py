@@ -1,9 +1,11 @@
 """A new project's pool and labeled sets as folders."""
 
-import os
 import zipfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from failrank.errors import reported_as
 from failrank.formats.text import as_csv
 from failrank.records import Progress
 from failrank.sources.listing import Listing
@@ -59,8 +61,11 @@ class DraftSources:
         unpacked = root.is_relative_to(self._draft)
         return Location.of(self._path / root.relative_to(self._draft) if unpacked else root, self._path)
 
-    def in_users_terms(self, message: str) -> str:
-        for part, root in self.roots.items():
-            if root.is_relative_to(self._draft):
-                message = message.replace(str(root), os.fspath(getattr(self._recipe, part)))
-        return message
+    @contextmanager
+    def reporting_sources(self) -> Iterator[None]:
+        """Errors about what was unpacked name the user's own file."""
+        with ExitStack() as stack:
+            for part, root in self.roots.items():
+                if root.is_relative_to(self._draft):
+                    stack.enter_context(reported_as(root, Path(getattr(self._recipe, part))))
+            yield

@@ -56,7 +56,7 @@ def _in_order_of(probs: Matrix, embeddings: Matrix) -> Matrix:
     if probs.names and embeddings.names:
         aligned = AlignedMatrix(embeddings, probs.names, ItemMatcher(probs.names))
         if missing := aligned.missing():
-            raise FailrankError(f"{embeddings.origin}: has no row for {next(iter(missing))!r}")
+            raise FailrankError(f"has no row for {next(iter(missing))!r}", path=embeddings.origin)
         embeddings = replace(embeddings, values=aligned.rows_for(probs.names))
     return replace(embeddings, names=None)
 
@@ -108,14 +108,14 @@ class AlignedMatrix:
                 item = self._listed[found]
                 if row_of.setdefault(item, row) != row:
                     raise FailrankError(
-                        f"{self._matrix.origin}: {names[row_of[item]]!r} and {name!r} both mean {item!r}"
+                        f"{names[row_of[item]]!r} and {name!r} both mean {item!r}", path=self._matrix.origin
                     )
         if not row_of:
             raise FailrankError(
-                f"{self._matrix.origin}: its names, such as {names[0]!r}, match no item, such as {self._listed[0]!r}"
+                f"its names, such as {names[0]!r}, match no item, such as {self._listed[0]!r}", path=self._matrix.origin
             )
         return row_of
 
     def _wrong_count(self, usable: int) -> FailrankError:
         pool = f"{len(self._listed)} items" + (f", {usable} of them usable" if usable != len(self._listed) else "")
-        return FailrankError(f"{self._matrix.origin}: has {len(self._matrix.values)} rows for {pool}")
+        return FailrankError(f"has {len(self._matrix.values)} rows for {pool}", path=self._matrix.origin)

@@ -46,7 +46,7 @@ def export_labels(folder: ProjectFolder, log: LabelLog, path: Path, format: str 
         export = _gather(folder, log, path, notes.append)
         _write(export, chosen)
     except OSError as error:
-        raise FailrankError(f"{path}: cannot be written: {cause_of(error)}") from error
+        raise FailrankError(f"cannot be written: {cause_of(error)}", path=path) from error
     if early := len(waiting_answers(folder)):
         notes.append(
             f"Answers for images that are not indexed yet were left out: {early:,}. Export again once they are."
@@ -74,14 +74,14 @@ def labeled_image_bytes(folder: ProjectFolder, log: LabelLog) -> int:
 def _check_place(folder: ProjectFolder, path: Path, format: Format) -> None:
     target, database, root = path.resolve(), folder.database.path, folder.image_root()
     if target in (database.with_name(database.name + ending) for ending in ("", "-wal", "-shm")):
-        raise FailrankError(f"{path}: is the project's own database")
+        raise FailrankError("is the project's own database", path=path)
     if (source := folder.source()) and source.is_file() and target == source.resolve():
-        raise FailrankError(f"{path}: is the source of the project's images; choose another name")
+        raise FailrankError("is the source of the project's images; choose another name", path=path)
     # The file itself may be a link that leads out of the image folder.
     places = (target, path.parent.resolve() / path.name) if path.is_symlink() else (target,)
     is_metadata = path.suffix.lower() in _METADATA_EXTENSIONS and not format.files_for(path)
     if root and not is_metadata and any(place.is_relative_to(root.resolve()) for place in places):
-        raise FailrankError(f"{path}: is in the image folder, which takes only a file such as metadata.csv")
+        raise FailrankError("is in the image folder, which takes only a file such as metadata.csv", path=path)
 
 
 def _write(export: Export, format: Format) -> None:

@@ -42,7 +42,7 @@ def _compare(train: Path, holdout: Path, scratch: Path, progress: Progress) -> J
         trained = ours.load(np.arange(len(ours.names)), "Reading the training set", progress)
         held = theirs.load(np.arange(len(theirs.names)), "Reading the holdout", progress)
         if len(trained) == 0 or len(held) == 0:
-            raise FailrankError(f"{holdout if len(trained) else train}: none of its images can be read")
+            raise FailrankError("none of its images can be read", path=holdout if len(trained) else train)
         guard = HoldoutGuard(theirs.sketches(held), ours.sketches(trained[:: len(trained) // _CHUNK + 1]))
         pairs: dict[int, int] = {}
         for start in range(0, len(trained), _CHUNK):

@@ -59,7 +59,7 @@ def plan_data_mix(
     admissible, labels_kept_out = data.admit(data.pool, answered, "Reading the labeled images", progress)
     labeled = admissible[codes[admissible] >= 0]
     if data.train and len(old) == 0:
-        raise FailrankError(f"{data.train.root}: has no image that can be read and is not also in the holdout")
+        raise FailrankError("has no image that can be read and is not also in the holdout", path=data.train.root)
     if len(labeled) + len(old) + len(unlabeled) == 0:
         raise FailrankError(
             "nothing is left to train on: every image is a bad one, in no class, in the holdout, or in an audit "

@@ -22,18 +22,18 @@ def is_hub_model(folder: ProjectFolder) -> bool:
 def export_model(folder: ProjectFolder, number: int, out: Path, progress: Progress) -> None:
     """Nothing of the user's is lost: a file is backed up first, and a folder that holds anything is refused."""
     if folder.versions.check(number) == 0:
-        raise FailrankError(f"{folder.path}: version 0 is your own model, unchanged; export a retrained version")
+        raise FailrankError("version 0 is your own model, unchanged; export a retrained version", path=folder.path)
     if out.resolve().is_relative_to(folder.versions.path):
-        raise FailrankError(f"{out}: is among the project's own versions; choose another place")
+        raise FailrankError("is among the project's own versions; choose another place", path=out)
     try:
         if out.suffix.lower() == ".safetensors":
             _export_weights(folder.versions.weights(number), out)
         elif is_hub_model(folder) and out.suffix.lower() not in (".pt", ".pth", ".bin", ".onnx", ".zip"):
             _export_pretrained(folder, number, out, progress)
         else:
-            raise FailrankError(f"{out}: the name must end in .safetensors, or be a folder for a Hugging Face model")
+            raise FailrankError("the name must end in .safetensors, or be a folder for a Hugging Face model", path=out)
     except OSError as error:
-        raise FailrankError(f"{error.filename or out}: {cause_of(error)}") from error
+        raise FailrankError(cause_of(error), path=error.filename or out) from error
 
 
 def _export_weights(weights: Path, out: Path) -> None:
@@ -41,7 +41,7 @@ def _export_weights(weights: Path, out: Path) -> None:
     try:
         deserialize(content)  # type: ignore[no-untyped-call]
     except SafetensorError as error:
-        raise FailrankError(f"{weights}: is damaged: {cause_of(error)}") from error
+        raise FailrankError(f"is damaged: {cause_of(error)}", path=weights) from error
     if out.is_file() and out.read_bytes() != content:
         logging.getLogger("failrank").warning("%s held other weights, so it is kept as %s", out, back_up(out))
     with atomic_write(out) as stream:
@@ -53,7 +53,7 @@ def _export_pretrained(folder: ProjectFolder, number: int, out: Path, progress: 
     from failrank.models.placement import CPU, move
 
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise FailrankError(f"{out}: already exists; give a new or empty folder")
+        raise FailrankError("already exists; give a new or empty folder", path=out)
     model, classifier = folder.settings.model, load_version(folder, number, None, progress)
     assert model is not None
     move(classifier.module, CPU)

@@ -53,7 +53,9 @@ def train_round(
     except (FailrankError, OSError):
         raise
     except Exception as error:  # The user's model is running, and can raise anything.
-        raise FailrankError(f"{parent.name if parent else 'The head'}: cannot be trained: {cause_of(error)}") from error
+        raise FailrankError(
+            f"cannot be trained: {cause_of(error)}", path=parent.name if parent else "The head"
+        ) from error
 
 
 def _train(

@@ -157,7 +157,7 @@ class TrainingData(ExitStack):
         progress(stage, len(rows), len(rows))
         logits = torch.cat(parts)
         if logits.isnan().any() or logits.isposinf().any():
-            raise FailrankError(f"{self._folder.path}: the model computed NaN or infinity; try a lower learning rate")
+            raise FailrankError("the model computed NaN or infinity; try a lower learning rate", path=self._folder.path)
         return logits.log_softmax(dim=1).numpy()
 
     def _bank(self, root: Path, names: list[str]) -> ImageBank:
@@ -172,7 +172,7 @@ class TrainingData(ExitStack):
         first = self.pool.load(self.sample[:_LARGE_SAMPLE], "Reading the pool", progress)
         self.sample = first if self.large_inputs else self.pool.load(self.sample, "Reading the pool", progress)
         if len(self.sample) == 0:
-            raise FailrankError(f"{self.pool.root}: none of its images can be read")
+            raise FailrankError("none of its images can be read", path=self.pool.root)
         if self._classifier:
             takes = self._classifier.takes_channels_last(self.pool.inputs(self.sample[:2]))
             self.pool.channels_last = self._channels_last = takes
@@ -182,7 +182,7 @@ class TrainingData(ExitStack):
         self.holdout_images = bank = self._bank(root, names)
         rows = bank.load(np.arange(len(names)), "Reading the holdout", progress)
         if len(rows) == 0:
-            raise FailrankError(f"{root}: none of its images can be read")
+            raise FailrankError("none of its images can be read", path=root)
         self._guard = HoldoutGuard(bank.sketches(rows), pool.sketches(self.sample))
         self._guards.append(self._guard)
         if self._classifier:

@@ -37,7 +37,7 @@ def rivals(folder: ProjectFolder, names: tuple[str, ...] = ()) -> list[Voter]:
         voter.name: why for voter in committee if voter.settings and (why := voter.settings.lacks.get("gradients"))
     }
     if names and lacking:
-        raise FailrankError(f"{next(iter(lacking))}: deepxplore {next(iter(lacking.values()))}")
+        raise FailrankError(f"deepxplore {next(iter(lacking.values()))}", path=next(iter(lacking)))
     return [voter for voter in committee if voter.name not in lacking]
 
 
@@ -46,4 +46,4 @@ def check_can_generate(folder: ProjectFolder, plan: Generation, module: object) 
     if not reason and plan.method == "deepxplore":
         reason = no_votes(folder, rivals(folder, plan.against), module)
     if reason:
-        raise FailrankError(f"{folder.path}: {plan.method} {reason}")
+        raise FailrankError(f"{plan.method} {reason}", path=folder.path)

@@ -93,7 +93,7 @@ def _generator(
         """A frozen copy, so that no gradient is left on the user's own module."""
         sample = model.prepare(photo)[None]
         if reason := no_gradients(model, sample):
-            raise FailrankError(f"{model.name}: {plan.method} {reason}")
+            raise FailrankError(f"{plan.method} {reason}", path=model.name)
         layers.train_only(frozen := layers.in_full_precision(model), [])
         return Member(name, frozen, sample.shape[2:])
 

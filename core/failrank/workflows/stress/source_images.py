@@ -67,11 +67,11 @@ def choose_sources(
         rows = np.concatenate([rows, bank.load(more, "Reading the source images", progress)])
         count = plan.seeds or (DEFAULT_SOURCES[bank.is_large] if len(rows) else 1)
     if len(rows) == 0:
-        raise FailrankError(f"{bank.root}: has no image to start from")
+        raise FailrankError("has no image to start from", path=bank.root)
     if plan.source == "pool":
         stored = item_digests(folder)
         if changed := [bank.names[row] for row in rows if bank.digests[bank.names[row]] != stored[row]]:
-            raise FailrankError(f"{bank.root / changed[0]}: the file has changed; run `failrank sync`")
+            raise FailrankError("the file has changed; run `failrank sync`", path=bank.root / changed[0])
     bank.channels_last = classifier.takes_channels_last(bank.inputs(rows[:2]))
     parts = []
     for start in range(0, len(rows), bank.batch):
@@ -81,7 +81,9 @@ def choose_sources(
     predicted = np.concatenate(parts)
     wrong = (labels[rows] >= 0) & (labels[rows] != predicted)
     if wrong.all():
-        raise FailrankError(f"{bank.root}: the model already gets all {len(rows):,} chosen images wrong; choose more")
+        raise FailrankError(
+            f"the model already gets all {len(rows):,} chosen images wrong; choose more", path=bank.root
+        )
     return SourceImages(bank, classifier, rows[~wrong], predicted[~wrong], labels, int(wrong.sum()), plan.seed)
 
 

@@ -147,12 +147,14 @@ def _unpause(folder: ProjectFolder, ray: str | None) -> None:
         try:
             check_cluster(wanted.cluster)
         except FailrankError as error:
-            raise FailrankError(f"{error}; `failrank index --ray none` indexes on this machine") from error
+            raise FailrankError(
+                f"{error.reason}; `failrank index --ray none` indexes on this machine", path=error.path
+            ) from error
     if backlog.is_paused():
         _wait_until_stopped(folder)
         backlog.set_paused(False)
     elif backlog.is_claimed() and ((run := backlog.run()).device, run.cluster) != (wanted.device, wanted.cluster):
-        raise FailrankError(f"{folder.path}: is being indexed on another device or cluster; stop that with --stop")
+        raise FailrankError("is being indexed on another device or cluster; stop that with --stop", path=folder.path)
 
 
 def _wait_until_stopped(folder: ProjectFolder) -> None:

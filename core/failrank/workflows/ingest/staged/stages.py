@@ -115,7 +115,7 @@ class Indexer:
         root = pool_root(self._folder)
         if not self._folder.holds_images(root):
             next_step = "put them back, or give their new folder with `failrank sync --images`"
-            raise FailrankError(f"{root}: no longer holds this project's images; {next_step}")
+            raise FailrankError(f"no longer holds this project's images; {next_step}", path=root)
 
     def _check_model(self) -> None:
         """On known labels, which can take longer than the first slice."""
@@ -172,7 +172,7 @@ class Indexer:
             if home is folder.inputs:
                 rows = folder.backlog.array(kind, len(self._names))[[place[name] for name in index.names]]
             if not home.append(kind, rows) and home is folder.inputs:
-                raise FailrankError(f"{home.path(kind)}: is missing or damaged; restore it from a copy")
+                raise FailrankError("is missing or damaged; restore it from a copy", path=home.path(kind))
         if truth := self._known.truth:
             folder.inputs.append("truth", np.array([truth.get(name, UNANSWERED) for name in index.names], np.int32))
 
@@ -180,7 +180,7 @@ class Indexer:
         if self._folder.backlog.is_paused():
             raise Paused
         if not self._folder.database.path.exists():  # Writing on would bring a deleted folder back.
-            raise FailrankError(f"{self._folder.path}: was moved or deleted")
+            raise FailrankError("was moved or deleted", path=self._folder.path)
 
     def _report(self, stage: str, done: int, total: int) -> None:
         self._heed_pause(stage, done, total)

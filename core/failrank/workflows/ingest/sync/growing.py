@@ -30,9 +30,9 @@ def _computed(folder: ProjectFolder, module: object) -> dict[str, bool]:
 def check_given(folder: ProjectFolder, given: Mapping[str, Matrix], module: object) -> None:
     for kind, matrix in given.items():
         if _computed(folder, module).get(kind, True):
-            raise FailrankError(f"{matrix.origin}: this project was not made from {kind}, and needs none")
+            raise FailrankError(f"this project was not made from {kind}, and needs none", path=matrix.origin)
         if (old := folder.home_of(kind).get(kind)) is not None and old.shape[1] != matrix.values.shape[1]:
-            raise FailrankError(f"{matrix.origin}: has {matrix.values.shape[1]} columns, not {old.shape[1]}")
+            raise FailrankError(f"has {matrix.values.shape[1]} columns, not {old.shape[1]}", path=matrix.origin)
 
 
 class Growth:
@@ -87,7 +87,7 @@ class Growth:
             names = next((names for names in (new, listed, known) if len(names) == len(matrix.values)), None)
             if names is None:
                 counts = f"{len(new):,} new images, or {len(listed):,} in all"
-                raise FailrankError(f"{matrix.origin}: has {len(matrix.values):,} rows for {counts}")
+                raise FailrankError(f"has {len(matrix.values):,} rows for {counts}", path=matrix.origin)
             matrix = replace(matrix, names=list(names))
         aligned = AlignedMatrix(matrix, listed, ItemMatcher(listed, pool_root(self._folder)))
         missing = aligned.missing()

@@ -50,7 +50,7 @@ def sync_project(
     source = source or _copy_beside(folder, progress) or folder.source() or root
     check_apart(folder.holdout_root(), None, source)
     folder.cache.folder.mkdir(exist_ok=True)
-    with alone(folder.cache.folder / "sync.lock", f"{folder.path}: another sync is running"):
+    with alone(folder.cache.folder / "sync.lock", FailrankError("another sync is running", path=folder.path)):
         unpacking = folder.cache.folder / "unpacking"
         shutil.rmtree(unpacking, ignore_errors=True)
         try:
@@ -64,7 +64,7 @@ def sync_project(
 
 def _without_backlog(folder: ProjectFolder, source: Path | None, ray: str | None, progress: Progress) -> ProjectFolder:
     """The images that wait are indexed first, since their labels and arrays go by the names that they had."""
-    busy = FailrankError(f"{folder.path}: is being indexed; sync once that is done, which `failrank index` waits for")
+    busy = FailrankError("is being indexed; sync once that is done, which `failrank index` waits for", path=folder.path)
     if folder.backlog.is_claimed():
         raise busy
     if source is not None and not folder.holds_images(pool_root(folder)) and folder.holds_images(source):
@@ -119,7 +119,7 @@ def _sync(
     log = LabelLog(folder.database, len(old_names))
     matches = match_files(old_names, item_digests(folder), files, log.ever_labeled())
     if not matches:
-        raise FailrankError(f"{source}: holds none of this project's images; for other images, make a new project")
+        raise FailrankError("holds none of this project's images; for other images, make a new project", path=source)
     names = {row: name for name, row in matches.items()}
     gone = {row: name for row, name in enumerate(old_names) if was_there[row] and row not in names}
     labeled = log.answers().codes >= 0
@@ -130,7 +130,9 @@ def _sync(
     for matrix in (matrix for matrix in given.values() if matrix.names is None and listing.has_rows):
         in_source_order = new_in_source if len(matrix.values) == len(new) else listing.names
         if in_source_order != sorted(in_source_order):
-            raise FailrankError(f"{matrix.origin}: its rows could follow two orders; save them in an .npz with `names`")
+            raise FailrankError(
+                "its rows could follow two orders; save them in an .npz with `names`", path=matrix.origin
+            )
 
     changes = {row: name for row, name in names.items() if name != old_names[row]}
     changes |= {row: retired_name(row, name) for row, name in gone.items()}

@@ -25,7 +25,8 @@ from failrank.inference.input_needs import batch_size
 from failrank.models.classifier import Classifier
 from failrank.models.encoder import Encoder, suitable_side
 from failrank.models.factory import call_factory
-from failrank.models.loading import load_hub_classifier, wrap_module
+from failrank.models.loaded import Loaded
+from failrank.models.loading import load_hub
 from failrank.records import DEFAULT_ENCODER, no_progress
 
 TARGET = 0.85
@@ -135,8 +136,8 @@ def compare_decodes(case: Case) -> None:
 
 def cases(data: Path, work: Path, scratch: Path, times: int) -> list[Case]:
     cifar, photos = unpacked(data, "cifar10", work), sorted(unpacked(data, "photos", work).glob("*.jpg"))
-    small = wrap_module("small", call_factory(data / "models" / "small_cnn.py", "cifar_a"), (32, 32), None, None)
-    resnet = load_hub_classifier("microsoft/resnet-50", None, None, None)
+    small = Loaded("small", call_factory(data / "models" / "small_cnn.py", "cifar_a")).classifier((32, 32), None, None)
+    resnet = load_hub("microsoft/resnet-50", None).classifier(None, None, None)
     few: tuple[int, ...]
     tiny, few, many = cifar_names(data, 5000 * times), (4, 8), (16, 32, 64, 128)
     if torch_device().type != "cpu":

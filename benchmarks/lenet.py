@@ -17,7 +17,7 @@ from tqdm import trange
 
 from failrank import Project
 from failrank.evaluation.metrics import kendall_tau
-from failrank.models.loading import wrap_module
+from failrank.models.loaded import Loaded
 from failrank.models.neurons import neuron_outputs
 
 PAPER = {
@@ -75,7 +75,7 @@ def save_truth(file: Path, names: list[str], labels: np.ndarray) -> Path:
 
 def open_range_kmnc_tau(model: nn.Module, images: np.ndarray, test_images: np.ndarray, truth: np.ndarray) -> float:
     """KMNC as it comes out if a neuron at its training minimum, such as a ReLU's zero, hits no section."""
-    classifier = wrap_module("lenet", model, (28, 28), None, None)
+    classifier = Loaded("lenet", model).classifier((28, 28), None, None)
     classifier.probe([Image.new("RGB", (28, 28))])
 
     def neurons(grey: np.ndarray) -> np.ndarray:

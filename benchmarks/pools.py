@@ -12,7 +12,7 @@ from PIL import Image
 from scipy.special import softmax
 
 from failrank.models.factory import call_factory
-from failrank.models.loading import wrap_module
+from failrank.models.loaded import Loaded
 from failrank.records import Floats, Ints
 
 LIVE_ITEMS = 10_000
@@ -53,7 +53,7 @@ def own_features(data: Path, pool: Pool) -> Floats:
         logits = pool.live_part().logits
         return np.asarray(logits - logits.mean(axis=1, keepdims=True))
     module = call_factory(data / "models" / "small_cnn.py", f"cifar_{pool.model}")
-    classifier = wrap_module(pool.name, module, (32, 32), None, None)
+    classifier = Loaded(pool.name, module).classifier((32, 32), None, None)
     images = torch.stack([classifier.prepare(image) for image in _live_cifar_images(data)])
     return np.concatenate([classifier.predict(batch)[1] for batch in torch.split(images, 200)])
 

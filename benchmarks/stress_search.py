@@ -17,7 +17,7 @@ from failrank.generation.plan import TRANSFORMATIONS, Generation
 from failrank.generation.search import MAX_CHAIN_LENGTH, GuidedStacker, RandomStacker, Stacker, search
 from failrank.generation.subject import Sources, logits_of
 from failrank.models.factory import call_factory
-from failrank.models.loading import wrap_module
+from failrank.models.loaded import Loaded
 
 STACKERS: dict[str, Callable[[Sequence[str], int], Stacker]] = {
     "guided": GuidedStacker,
@@ -39,7 +39,7 @@ def main() -> None:
     rows = [["Model", "Stacking", "Steps", "Coverage of a source", "Of all sources", "Failures", "Sources that failed"]]
     for model in "abc":
         module = call_factory(options.data / "models" / "small_cnn.py", f"cifar_{model}")
-        classifier = wrap_module(model, module, (32, 32), None, None)
+        classifier = Loaded(model, module).classifier((32, 32), None, None)
         right = np.flatnonzero(logits_of(classifier, images).argmax(dim=1) == truth[: len(images)])[: options.sources]
         sources = Sources(images[right], truth[right].numpy(), right)
         for name, stacker in STACKERS.items():

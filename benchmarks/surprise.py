@@ -22,7 +22,7 @@ import torch
 from PIL import Image
 
 from failrank.models.factory import call_factory
-from failrank.models.loading import wrap_module
+from failrank.models.loaded import Loaded
 from failrank.ranking.surprise import TrainingTraces
 from failrank.records import Floats, Ints
 from pools import LIVE_ITEMS
@@ -46,7 +46,7 @@ class Case(NamedTuple):
 def cifar_case(data: Path) -> Case:
     with np.load(data / "pools" / "cifar10.npz") as pool, np.load(data / "pools" / "cifar10_splits.npz") as splits:
         sets = [[f"cifar10/{name}" for name in names] for names in (pool["names"][-LIVE_ITEMS:], splits["train_a"])]
-    classifier = wrap_module("a", call_factory(data / "models" / "small_cnn.py", "cifar_a"), (32, 32), None, None)
+    classifier = Loaded("a", call_factory(data / "models" / "small_cnn.py", "cifar_a")).classifier((32, 32), None, None)
     wanted, inputs = {*sets[0], *sets[1]}, {}
     with tarfile.open(data / "cifar10.tar.xz", "r|xz") as archive:
         for member in archive:

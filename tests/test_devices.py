@@ -21,7 +21,7 @@ from failrank import FailrankError, devices
 from failrank.devices import ShrinkingBatches, faiss_gpu, is_out_of_memory, torch_device, use_device
 from failrank.models import classifier, onnx_file, placement
 from failrank.models.dropout import DropoutRunner
-from failrank.models.loading import wrap_module
+from failrank.models.loaded import Loaded
 from failrank.models.neurons import neuron_outputs
 from failrank.training import gradients
 from failrank.training.loop import learning, optimise
@@ -56,7 +56,7 @@ def half(monkeypatch):
 
 
 def wrapped(module):
-    return wrap_module("net", module, (SIDE, SIDE), None, None)
+    return Loaded("net", module).classifier((SIDE, SIDE), None, None)
 
 
 def everything(model):

@@ -17,7 +17,6 @@ from failrank.models.classifier import copy_of
 from failrank.models.dropout import DropoutRunner
 from failrank.models.exported import load_exported
 from failrank.models.loaded import Loaded
-from failrank.models.loading import wrap_module
 from failrank.models.neurons import neuron_outputs
 from failrank.models.scripted import load_scripted
 from failrank.training.loop import optimise, seeded
@@ -59,7 +58,7 @@ def on_gpu(monkeypatch):
 
 
 def wrapped(module):
-    return wrap_module("net", module, (SIDE, SIDE), [0.1], [0.9])
+    return Loaded("net", module).classifier((SIDE, SIDE), [0.1], [0.9])
 
 
 def is_on_gpu(classifier):

@@ -11,7 +11,7 @@ from failrank.generation.plan import Generation
 from failrank.generation.robustness import EPSILONS, relative_distances
 from failrank.generation.subject import Sources
 from failrank.generation.transformations import as_saved
-from failrank.models.loading import wrap_module
+from failrank.models.loaded import Loaded
 
 RANDOM = torch.Generator().manual_seed(0)
 IMAGES = as_saved(0.3 + 0.4 * torch.rand(12, 3, 8, 8, generator=RANDOM))
@@ -22,7 +22,7 @@ def linear(normal, bias):
     """Class 1 where normal · image + bias is positive."""
     layer = nn.Linear(192, 2).requires_grad_(False)
     layer.weight[:], layer.bias[:] = torch.stack([0 * normal, normal]), torch.tensor([0, bias])
-    return wrap_module("linear", nn.Sequential(nn.Flatten(), layer), (8, 8), None, None)
+    return Loaded("linear", nn.Sequential(nn.Flatten(), layer)).classifier((8, 8), None, None)
 
 
 MODEL = linear(NORMAL, -0.5 * float(NORMAL.sum()))

@@ -15,7 +15,7 @@ from failrank.generation.search import GuidedStacker, RandomStacker, search
 from failrank.generation.spread import evenness, nearest_distances
 from failrank.generation.subject import Sources
 from failrank.generation.transformations import Step, as_saved, transformed
-from failrank.models.loading import wrap_module
+from failrank.models.loaded import Loaded
 
 SMOOTH = ndimage.gaussian_filter(np.random.default_rng(0).random((3, 32, 48)), (0, 2, 2))
 SCENE = as_saved(torch.tensor(0.1 + 0.6 * (SMOOTH - SMOOTH.min()) / np.ptp(SMOOTH), dtype=torch.float32))
@@ -103,7 +103,7 @@ def test_a_search_spends_its_calls_and_lists_what_really_failed(stacker):
     with model.register_forward_hook(lambda _, given, out: calls.append((given[0], out.argmax(dim=1).numpy()))):
         stackers = [stacker(TRANSFORMATIONS, seed) for seed in (1, 2)]
         found = search(
-            wrap_module("m", model, (48, 32), None, None), Sources(images, classes, np.arange(2)), stackers, 12
+            Loaded("m", model).classifier((48, 32), None, None), Sources(images, classes, np.arange(2)), stackers, 12
         )
     assert len(calls) == 13
     assert [len(chains) for chains in found.failures] == sum(seen != classes for _, seen in calls).tolist() != [0, 0]

@@ -20,7 +20,7 @@ from failrank.inference import cluster as cluster_module
 from failrank.inference.indexing import index_images
 from failrank.inference.ray_connection import connected
 from failrank.models.encoder import Encoder
-from failrank.models.loading import wrap_module
+from failrank.models.loaded import Loaded
 from failrank.records import no_progress
 from failrank.state.model_spec import model_settings, prepare_model
 from failrank.state.recipe import Recipe
@@ -154,7 +154,7 @@ def test_two_nodes_give_the_local_results(tmp_path, task_original, monkeypatch, 
             locked = InMemory(task_original.module())
             locked.lock = threading.Lock()
             with pytest.raises(FailrankError, match=r"^net: cannot be sent to the cluster: .*lock.*$"):
-                index(cluster.address, wrap_module("net", locked, (SIDE, SIDE), None, None))
+                index(cluster.address, Loaded("net", locked).classifier((SIDE, SIDE), None, None))
             assert cluster.hosts() <= {"127.0.0.1", "::1"}
         assert not sys.modules["ray"].is_initialized()
     assert "Traceback" not in "".join(capfd.readouterr())

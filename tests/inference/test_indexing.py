@@ -26,7 +26,7 @@ from failrank.inference.input_needs import batch_size
 from failrank.inference.networks import Networks
 from failrank.models import encoder as encoder_module
 from failrank.models.classifier import resizing
-from failrank.models.loading import wrap_module
+from failrank.models.loaded import Loaded
 from failrank.records import no_progress
 from failrank.store import journal as journal_module
 from failrank.store.folder import ProjectFolder
@@ -49,7 +49,7 @@ class Counting(nn.Module):
 
 
 def counting(gain=5):
-    return wrap_module("net", Counting(gain), (8, 8), None, None)
+    return Loaded("net", Counting(gain)).classifier((8, 8), None, None)
 
 
 @pytest.fixture
@@ -107,7 +107,7 @@ class Layouts(nn.Module):
 )
 def test_a_model_gets_channels_last_only_if_that_changes_nothing(pool, monkeypatch, flatten, plain):
     monkeypatch.setenv("FAILRANK_DEVICE", "cpu")
-    assert_right(index(pool, classifier := wrap_module("net", Layouts(flatten), (8, 8), None, None)), pool)
+    assert_right(index(pool, classifier := Loaded("net", Layouts(flatten)).classifier((8, 8), None, None)), pool)
     assert classifier.module.plain == plain
 
 
@@ -136,7 +136,8 @@ def test_a_cancelled_run_keeps_its_work_and_leaves_no_thread(pool):
 KILLED_MIDWAY = """
 import os, pathlib, sys, torch
 from failrank.inference.indexing import index_images
-from failrank.models.loading import wrap_module
+from failrank.models.loaded import Loaded
+from failrank.models.loaded import Loaded
 from failrank.store import journal
 class Net(torch.nn.Module):
     def forward(self, images):
@@ -145,7 +146,7 @@ def kill(stage, done, total):
     if done > 50:
         os.kill(os.getpid(), 9)
 journal._MAX_UNSAVED_BYTES, root = 0, pathlib.Path(sys.argv[1])
-net = wrap_module("net", Net(), (8, 8), None, None)
+net = Loaded("net", Net()).classifier((8, 8), None, None)
 index_images(root, sorted(os.listdir(root)), net, None, True, root.parent / "journal", kill)
 """
 

@@ -16,7 +16,7 @@ from torch import nn
 from blind_task import SIDE, BlindTask, as_tensor, predictions
 from failrank import FailrankError, Project
 from failrank.models.dropout import DropoutRunner
-from failrank.models.loading import wrap_module
+from failrank.models.loaded import Loaded
 from failrank.models.neurons import neuron_outputs
 from failrank.ranking.registry import FAMILIES
 from failrank.state.model_spec import model_settings, prepare_model
@@ -61,7 +61,7 @@ def test_an_exported_program_shows_what_its_module_shows(tmp_path, task_original
     }.get(form, {})
     source = task_original.module().train(form == "training").to(options.get("dtype", torch.float32))
     classifier = opened(export(source, tmp_path / "net.pt2", **options))
-    original = wrap_module("net", module, (SIDE, SIDE), None, None)
+    original = Loaded("net", module).classifier((SIDE, SIDE), None, None)
     assert probabilities(classifier) == pytest.approx(module(images).softmax(dim=1).detach().numpy(), abs=1e-5)
     assert classifier.predict(images)[1] == pytest.approx(module[:5](images).detach().numpy(), abs=1e-5)
     for found, expected in zip(neuron_outputs(classifier, images), neuron_outputs(original, images), strict=True):

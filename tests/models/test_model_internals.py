@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from failrank import FailrankError
 from failrank.models.dropout import ADDED_RATE, DropoutRunner
-from failrank.models.loading import wrap_module
+from failrank.models.loaded import Loaded
 from failrank.models.neurons import neuron_outputs
 
 IMAGES = torch.rand(5, 3, 8, 8, generator=torch.Generator().manual_seed(0))
@@ -34,7 +34,7 @@ class Residual(nn.Module):
 
 
 def classifier_of(module):
-    return wrap_module("model", module, (8, 8), None, None)
+    return Loaded("model", module).classifier((8, 8), None, None)
 
 
 def passes_of(module, passes, images=IMAGES):

@@ -11,7 +11,8 @@ from torch import nn
 
 from failrank import FailrankError, Project
 from failrank.models.encoder import Encoder, suitable_side
-from failrank.models.loading import load_hub_classifier, wrap_module
+from failrank.models.loaded import Loaded
+from failrank.models.loading import load_hub
 
 PHOTOS = [Image.fromarray(np.random.default_rng(i).integers(256, size=(50, 70, 3), dtype=np.uint8)) for i in range(3)]
 NORMALISATION = {"image_mean": [0.4, 0.5, 0.6], "image_std": [0.2, 0.3, 0.25]}
@@ -46,7 +47,7 @@ def predict(classifier):
 
 def test_a_hugging_face_classifier_matches_transformers(hub_classifier):
     folder, model, processor = hub_classifier
-    classifier = load_hub_classifier(folder, None, None, None)
+    classifier = load_hub(folder, None).classifier(None, None, None)
     probs, features = predict(classifier)
     with torch.no_grad():
         inputs = processor(PHOTOS, return_tensors="pt")
@@ -58,7 +59,7 @@ def test_a_hugging_face_classifier_matches_transformers(hub_classifier):
 
 def test_a_backbone_is_not_taken_for_a_classifier(hub_encoder):
     with pytest.raises(FailrankError, match="no trained classification head"):
-        load_hub_classifier(hub_encoder[0], None, None, None)
+        load_hub(hub_encoder[0], None).classifier(None, None, None)
 
 
 def test_the_encoder_matches_transformers(hub_encoder):
@@ -98,14 +99,14 @@ class Wrapped(nn.Module):
 )
 def test_any_usual_output_gives_the_same_probabilities(wrap):
     mean, std = NORMALISATION.values()
-    probs, _ = predict(wrap_module("net", Wrapped(wrap), (70, 50), mean, std))
+    probs, _ = predict(Loaded("net", Wrapped(wrap)).classifier((70, 50), mean, std))
     exponentials = np.exp((np.mean(PHOTOS, axis=(1, 2)) / 255 - mean) / std)
     assert probs == pytest.approx(exponentials / exponentials.sum(axis=1, keepdims=True), abs=1e-5)
 
 
 def test_a_greyscale_model_gets_greyscale():
     module = nn.Sequential(nn.Flatten(), nn.Linear(50 * 70, 4))
-    probs, _ = predict(wrap_module("net", module, (70, 50), None, None))
+    probs, _ = predict(Loaded("net", module).classifier((70, 50), None, None))
     grey = torch.tensor(np.array([photo.convert("L") for photo in PHOTOS])) / 255
     assert probs == pytest.approx(module(grey).softmax(dim=1).detach().numpy(), abs=2e-3)
 

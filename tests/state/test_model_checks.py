@@ -16,7 +16,7 @@ from torch import nn
 from blind_task import CLASSES, SIDE
 from failrank import FailrankError, Project
 from failrank.models.label_signs import class_order_warning
-from failrank.models.loading import wrap_module
+from failrank.models.loaded import Loaded
 from failrank.records import no_progress
 from failrank.state.cached_results import keep
 from failrank.state.model_checks import MODEL_CHECK, inspect_model, inspect_new_model, model_warnings
@@ -116,14 +116,14 @@ class Nearest(nn.Module):
 def test_the_normalisation_that_the_model_was_trained_with_is_named(tmp_path, known, advice):
     root = write_images(tmp_path, {f"{code}-{i}.png": COLOURS[code] + i - 10 for code in range(3) for i in range(20)})
     labels = {file.name: int(file.name[0]) for file in root.iterdir()}
-    classifier = wrap_module("net", Nearest(known), (4, 4), None, None)
+    classifier = Loaded("net", Nearest(known)).classifier((4, 4), None, None)
     found = inspect_new_model(classifier, list("abc"), root, SAMPLE, labels, None, no_progress)["warnings"]
     assert [advice in warning and "but 100%" in warning for warning in found] == [True] * bool(advice)
 
 
 def test_class_folders_expose_bgr_or_an_order(task_original):
     def check(module, classes):
-        classifier, root = wrap_module("net", module, (SIDE, SIDE), None, None), task_original.root
+        classifier, root = Loaded("net", module).classifier((SIDE, SIDE), None, None), task_original.root
         found = inspect_new_model(classifier, classes, root / "pool", SAMPLE, {}, root / "holdout", no_progress)
         return " ".join(found["warnings"])
 

@@ -8,7 +8,6 @@ from PIL import Image
 from torch import nn
 
 from failrank.errors import FailrankError
-from failrank.models.classifier import Classifier
 from failrank.models.loaded import Loaded
 from failrank.models.own_weights import OwnWeights, some_of
 
@@ -22,27 +21,10 @@ def native_size(images: Sequence[Image.Image]) -> tuple[int, int]:
     return size if count > len(images) / 2 and max(size) <= _MAX_NATIVE_SIDE else _DEFAULT_SIZE
 
 
-def wrap_module(
-    name: str,
-    module: object,
-    size: tuple[int, int],
-    mean: Sequence[float] | None,
-    std: Sequence[float] | None,
-) -> Classifier:
-    return Loaded(name, checked_module(module)).classifier(size, mean, std)
-
-
 def checked_module(module: object) -> nn.Module:
     if not isinstance(module, nn.Module):
         raise FailrankError(f"model: expected a spec or a torch module, not {type(module).__name__}")
     return module
-
-
-def load_hub_classifier(
-    name: str, size: tuple[int, int] | None, mean: Sequence[float] | None, std: Sequence[float] | None
-) -> Classifier:
-    """A Hugging Face classifier. `size`, `mean` and `std` override its own preprocessing."""
-    return load_hub(name, None).classifier(size, mean, std)
 
 
 def load_hub(name: str, weights: OwnWeights | None) -> Loaded:

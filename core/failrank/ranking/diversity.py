@@ -13,6 +13,8 @@ _CHUNK_VALUES = 4_000_000
 
 
 class _Spreading(Selector[None]):
+    refit_growth = None
+
     def __init__(self, signals: Signals, options: Options) -> None:
         super().__init__(signals, options)
         self._lengths: Floats = np.zeros(len(signals.probs))  # Squared, of the vectors that `_products` multiplies.
@@ -22,9 +24,6 @@ class _Spreading(Selector[None]):
     @abstractmethod
     def _products(self, centres: Ints) -> Floats:
         """Inner products of every item with the centres, (N, centres)."""
-
-    def fit(self, labels: Ints) -> None:
-        return None
 
     def _squares_to(self, centres: Ints) -> Floats:
         nearest = np.full(len(self._lengths), np.inf)

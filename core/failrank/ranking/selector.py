@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar, Generic, Literal, TypeVar
+from typing import Any, ClassVar, Generic, Literal, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -48,12 +48,34 @@ class Options:
 
 @dataclass(frozen=True)
 class Signals:
-    """What is known of a pool of N items without any label."""
+    """Signals hold what is known of a pool of N items and C classes without any label.
 
-    probs: Floats  # (N, C)
-    context: Floats  # (N, D), unit length
-    neighbors: Ints  # (N, k), each item's nearest others in context
-    similarities: Floats  # (N, k)
+    failrank makes them, and a selector finds them in `self.signals`. Every array has one row for each item, in the
+    same order, and is read-only. Only the attributes below are public: the constructor and all else may change.
+
+    Attributes:
+        probs: The model's probabilities, (N, C). The columns follow `Project.classes`.
+        predicted: The index of each item's likeliest class, (N,).
+        context: The embeddings, centred and reduced, (N, D). The rows have unit length, so the product of two is
+            their cosine similarity.
+        neighbors: The rows of each item's nearest others in `context`, nearest first, (N, K). K is less than N.
+        similarities: The cosine similarity to each of those, (N, K).
+        on_demand: The on-demand signals that the selector lists in `needs`, by name. They are these:
+
+            - "features", (N, F): the input of the model's last linear layer, or else `context`.
+            - "dropout", (N, 4): the scores of `var`, `kl`, `mean_entropy` and `bald`.
+            - "surprise", (N, 3): the scores of `lsa`, `dsa` and `silhouette`.
+            - "activity", (N,): the score of `nc`.
+            - "coverage", (N, 4): the scores of `anc`, `kmnc`, `nbc` and `snac`.
+            - "graph", (N, k): as `neighbors`, for up to `options.k` of them.
+            - "votes", (N, M): the class that each of M other models predicts.
+            - "radius", (N,): the certified L∞ radius of the closest calls, and NaN for the rest.
+    """
+
+    probs: Floats
+    context: Floats
+    neighbors: Ints
+    similarities: Floats
     on_demand: Mapping[OnDemandSignal, NDArray[Any]] = field(default_factory=dict)
     cached: ArrayCache = field(default=compute_always)  # for a selector's slow work on the first four
 
@@ -85,18 +107,38 @@ class Signals:
 
 
 class Selector(ABC, Generic[Fit]):
-    """Scores every item; higher means label it sooner. The constructor does the work that needs no label.
+    """A selector scores every item of a pool, and the queue offers the unlabeled ones by falling score.
 
-    `labels` is always (N,): a class index, NONE_OF_THESE, or UNANSWERED for an item without a label.
+    To write your own, subclass this, set `name` and `summary`, define `scores`, and call `register_selector` or name
+    the class in an entry point of the group `failrank.selectors`. A selector that learns also defines `fit`, and may
+    subclass `Selector[T]`, where T is what `fit` returns. Slow work that needs no label belongs in the constructor.
+    A selector is never handed the truth of an unlabeled item.
+
+    The constructor, `fit`, `scores` and the attributes below are public. The other members may change, and failrank
+    does not use a registered class's overrides of them.
+
+    Args:
+        signals: What is known of the pool without any label.
+        options: The user's settings. A subclass's constructor passes both arguments on to this one.
+
+    Attributes:
+        name: The name that users choose it by. It starts with a letter, and has at most 32 lower-case letters,
+            digits, and single `_` or `-` between them.
+        summary: What a high score means, as one line of at most 200 characters without markup.
+        needs: What it reads: "probabilities" and "embeddings", which are the default, and the names of on-demand
+            signals, which `Signals` lists. Where a project cannot compute one, the selector is off.
+        uses_seed: Whether `options.seed` changes the scores. If so, a comparison averages over several seeds.
+        refit_growth: `fit` runs again once the labels have grown by this share. The default, 0, is every change.
+        signals: The `Signals` of the pool.
+        options: It has the whole numbers `seed`, `k` and `passes`, as they were given to `Project.queue`.
     """
 
     name: ClassVar[str]
     summary: ClassVar[str]
-    needs: ClassVar[tuple[Signal, ...]]
-    # `fit` runs again once the labels have grown by this share. None: there is nothing to learn.
-    refit_growth: float | None = None
+    needs: ClassVar[tuple[Signal, ...]] = ("probabilities", "embeddings")
     uses_seed: ClassVar[bool] = False
-    # Whether one item stands for its near-duplicates in the queue. The published methods keep their own order.
+    refit_growth: float | None = 0.0  # None if there is nothing to learn
+    # Whether one item stands for its near-duplicates in the queue. The published methods follow their own order.
     folds_duplicates: ClassVar[bool] = False
 
     def __init__(self, signals: Signals, options: Options) -> None:
@@ -105,23 +147,50 @@ class Selector(ABC, Generic[Fit]):
 
     @classmethod
     def import_libraries(cls) -> None:
-        """Load now what it would load on first use, so that a timing leaves that out."""
+        """Import now what the selector would import on first use, so that a timing leaves that out."""
 
-    @abstractmethod
     def fit(self, labels: Ints) -> Fit:
-        """Learn from labels. May be slow, and must not change the selector: it can run on another thread."""
+        """Learn from the labels. The first call has none. By default nothing is learned.
+
+        It may be slow. It must not change the selector, since the app runs it on another thread beside `scores`.
+
+        Args:
+            labels: As for `scores`.
+
+        Returns:
+            What was learned, as any value. `scores` gets it as `fit`.
+        """
+        return cast(Fit, None)
 
     @abstractmethod
     def scores(self, labels: Ints, fit: Fit) -> Floats:
-        """Scores (N,) under the current labels, quickly. `fit` may come from an earlier set of labels."""
+        """Score every item. This runs after every label, so it should be quick.
+
+        Args:
+            labels: An integer for each item, (N,): the index of the class that a person gave it, -2 for "none of
+                these classes", or -1 for no label. A skipped item and a bad image have no label.
+            fit: What the latest `fit` returned. It may have learned from earlier labels.
+
+        Returns:
+            A finite number for each item, (N,), the labeled ones included. A higher one is offered sooner.
+
+        Raises:
+            FailrankError: The caller gets this in place of any error from a registered selector's constructor, `fit`
+                or `scores`, and for scores that are not as above. It names the selector.
+        """
 
     def pick(self, scores: Floats, among: Mask, n: int) -> tuple[Ints, Floats]:
         """The best `n` of `among`, and all the scores. A method whose picks affect each other revises them."""
         return top_among(scores, among, n), scores
 
 
+SelectorClass = type[Selector[Any]]
+
+
 class FixedScores(Selector[None]):
     """A selector whose scores no label changes."""
+
+    refit_growth = None
 
     def __init__(self, signals: Signals, options: Options) -> None:
         super().__init__(signals, options)
@@ -129,9 +198,6 @@ class FixedScores(Selector[None]):
 
     @abstractmethod
     def _measure(self, signals: Signals) -> Floats: ...
-
-    def fit(self, labels: Ints) -> None:
-        return None
 
     def scores(self, labels: Ints, fit: None) -> Floats:
         return self._scores

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from failrank.devices import use_device
     from failrank.generation.relations import Relation, RelationResult, same_class, transformation, within_mse
     from failrank.project import Project
+    from failrank.ranking.registry import register_selector
+    from failrank.ranking.selector import Selector, Signals
     from failrank.records import Answer, Estimate, QueueEntry
     from failrank.workflows.certify.files import verify
 
@@ -27,6 +29,9 @@ __all__ = [
     "QueueEntry",
     "Relation",
     "RelationResult",
+    "Selector",
+    "Signals",
+    "register_selector",
     "same_class",
     "transformation",
     "use_device",
@@ -39,6 +44,9 @@ _HOMES = {
     "Estimate": "records",
     "Project": "project",
     "QueueEntry": "records",
+    "Selector": "ranking.selector",
+    "Signals": "ranking.selector",
+    "register_selector": "ranking.registry",
     "use_device": "devices",
     "verify": "workflows.certify.files",
     **dict.fromkeys(

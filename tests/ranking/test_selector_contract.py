@@ -1,17 +1,17 @@
-"""What every selector must do."""
+"""What every built-in selector must do."""
 
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from failrank.ranking.registry import SELECTORS, on_demand_needs
+from failrank.ranking.registry import BUILT_IN, SELECTORS, on_demand_needs
 from failrank.ranking.selector import Signals
 from failrank.records import BAD_IMAGE, NONE_OF_THESE, Answers
 from pools import Pool, blind_spot_pool
 from rankers import answered, every_signal, ranker
 
-pytestmark = pytest.mark.parametrize("name", SELECTORS)
+pytestmark = pytest.mark.parametrize("name", BUILT_IN)
 SIZE, LABELED = 240, np.arange(60)
 
 

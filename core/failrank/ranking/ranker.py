@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from failrank.ranking.guard import SelectorError
 from failrank.ranking.selector import Selector, top_among
 from failrank.records import SKIPPED, UNANSWERED, Answers, Floats, Ints, Mask, is_verdict
 
@@ -28,6 +29,7 @@ class Ranker:
         self._fitted_on: Ints = np.full(len(selector.signals.probs), UNANSWERED, dtype=np.int32)
         self._fit = selector.fit(self._fitted_on)
         self._pending: tuple[Ints, futures.Future[Any]] | None = None
+        self._failed: tuple[Ints, SelectorError] | None = None
         self._patience = _FIRST_FIT_SECONDS
         self._answered: Ints = np.empty(0, dtype=np.int64)
         self._answered_duplicates: Ints = np.zeros(len(self._fitted_on), dtype=np.int32)
@@ -41,7 +43,7 @@ class Ranker:
         if background:
             self._refit_in_background(due)
         elif not np.array_equal(due, self._fitted_on):
-            self._fit, self._fitted_on = self._selector.fit(due), due
+            self._adopt(due, self._selector.fit(due))
         scores = self._selector.scores(_labels_of(labeled, answers), self._fit)
         skipped = answered[answers.codes[answered] == SKIPPED]
         if among is not None:
@@ -76,6 +78,8 @@ class Ranker:
         growth = self._selector.refit_growth
         if growth is None:
             return labeled[:0]
+        if growth == 0:
+            return labeled
         ids, sizes = np.unique(actions, return_counts=True)
         totals = np.cumsum(sizes)
         last_action, position = -1, 0
@@ -86,7 +90,9 @@ class Ranker:
 
     def _refit_in_background(self, due: Ints) -> None:
         self._adopt_finished_fit()
-        if self._pending is None and not np.array_equal(due, self._fitted_on):
+        outdated = not np.array_equal(due, self._fitted_on)
+        tried = self._failed is not None and np.array_equal(due, self._failed[0])
+        if self._pending is None and outdated and not tried:
             future: futures.Future[Any] = futures.Future()
             self._pending = (due, future)
             # A daemon, unlike an executor's thread, does not hold up a server that is stopping.
@@ -94,6 +100,9 @@ class Ranker:
             futures.wait([future], timeout=self._patience)
             self._adopt_finished_fit()
         self._patience = 0
+        # Until a fit succeeds, or a page would swing between the error and a queue from the fit before it.
+        if outdated and self._failed is not None:
+            raise SelectorError(self._failed[1].reason) from self._failed[1]
 
     def _fit_into(self, labels: Ints, future: futures.Future[Any]) -> None:
         try:
@@ -104,7 +113,15 @@ class Ranker:
     def _adopt_finished_fit(self) -> None:
         if self._pending is not None and self._pending[1].done():
             (labels, future), self._pending = self._pending, None
-            self._fit, self._fitted_on = future.result(), labels
+            try:
+                self._adopt(labels, future.result())
+            except SelectorError as error:
+                self._failed = (labels, error)
+
+    def _adopt(self, labels: Ints, fit: Any) -> None:
+        self._fit = fit
+        self._fitted_on = labels
+        self._failed = None
 
 
 def _labels_of(rows: Ints, answers: Answers) -> Ints:

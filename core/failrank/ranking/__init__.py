@@ -1,1 +1,1 @@
-"""Selectors, which score unlabeled items, and the ranker that keeps a queue current as labels arrive."""
+"""Selectors score unlabeled items, and the ranker updates a queue as labels arrive."""

@@ -1,4 +1,4 @@
-"""Differential testing as a selector: where other models outvote the one under test."""
+"""This selector does differential testing: it looks for items on which other models outvote the one under test."""
 
 import numpy as np
 
@@ -8,9 +8,16 @@ from failrank.records import Floats
 
 
 class Disagreement(FixedScores):
-    """Pei et al., "DeepXplore", SOSP 2017, label by majority vote. The model's own vote counts too.
+    """The score is the lead of the strongest other class in a majority vote, as a share of all votes.
 
-    The score is the lead of the strongest other class, as a share of all votes. The model's doubt breaks ties.
+    As in DeepXplore, the majority stands in for the true label. The model's own vote counts too, and its doubt breaks
+    ties.
+
+    It needs the probabilities, (N, C), and the on-demand signal "votes", (N, M), and so M ≥ 1 retrained versions or
+    further models. It has no options. The scores, (N,), run from -1 to 1.
+
+    References:
+        Pei, Cao, Yang and Jana, "DeepXplore: Automated Whitebox Testing of Deep Learning Systems", SOSP, 2017.
     """
 
     name = "disagreement"

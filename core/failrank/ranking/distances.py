@@ -1,4 +1,4 @@
-"""Euclidean distances between many points, by matrix products, in bounded memory and on every core."""
+"""This module finds Euclidean distances by matrix products, in bounded memory and on every core."""
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,7 +18,7 @@ Task = TypeVar("Task")
 
 
 def blocks(count: int, width: int) -> Iterator[slice]:
-    """Of `count` rows that each give `width` values."""
+    """Cut `count` rows that each give `width` values into slices that fit the processor's cache."""
     width = max(width, 1)
     step = max(_BLOCK_VALUES // width, min(_MIN_ROWS, _MAX_VALUES // width), 1)
     return (slice(start, start + step) for start in range(0, count, step))
@@ -29,7 +29,7 @@ def squared_lengths(vectors: Floats) -> Floats:
 
 
 def in_threads(work: Callable[[Task], object], tasks: Sequence[Task], finished: Callable[[Task], None]) -> None:
-    """On the threads that BLAS would use, which then serve the steps between the products too."""
+    """Run the tasks on as many threads as BLAS would use, which then serve the steps between the products too."""
     blas = _blas()
     threads = ThreadPoolExecutor(min(max((each["num_threads"] for each in blas.info()), default=1), _MAX_THREADS))
     with blas.limit(limits=1):
@@ -60,7 +60,7 @@ class NearestSearch:
             self._rough[block, -1] = squared_lengths(centred) * (1 - self._rounding)
 
     def nearest(self, queries: Floats, among: slice) -> tuple[Ints, Floats]:
-        """Each query's nearest place in a range, the first of equals, and its distance."""
+        """Return each query's nearest place in a range, the first of equals, and its distance."""
         rough = self._rough[among]
         places, distances = np.empty(len(queries), dtype=np.int64), np.empty(len(queries))
         for block in blocks(len(queries), len(rough)):

@@ -1,4 +1,4 @@
-"""Selectors for retraining, which spread their picks: each label, and each pick, is a centre to keep away from."""
+"""These selectors spread their picks for retraining. Each label, and each pick, is a centre to stay away from."""
 
 from abc import abstractmethod
 
@@ -13,6 +13,8 @@ _CHUNK_VALUES = 4_000_000
 
 
 class _Spreading(Selector[None]):
+    """Such a selector picks one item at a time, and revises the other scores after each pick."""
+
     refit_growth = None
 
     def __init__(self, signals: Signals, options: Options) -> None:
@@ -23,7 +25,7 @@ class _Spreading(Selector[None]):
 
     @abstractmethod
     def _products(self, centres: Ints) -> Floats:
-        """Inner products of every item with the centres, (N, centres)."""
+        """Return the inner products of every item with the centres, (N, centres)."""
 
     def _squares_to(self, centres: Ints) -> Floats:
         nearest = np.full(len(self._lengths), np.inf)
@@ -61,11 +63,21 @@ class _Spreading(Selector[None]):
 
     @abstractmethod
     def _after_pick(self, scores: Floats, picked_at: float, before: Floats, after: Floats) -> Floats:
-        """The scores once a pick has cut the squared distances from `before` to `after`."""
+        """Return the scores once a pick has cut the squared distances from `before` to `after`."""
 
 
 class KCenter(_Spreading):
-    """Sener and Savarese's greedy core-set. With no label, it starts farthest from the mean."""
+    """The score is the distance to the nearest labeled or queued item, in the model's features.
+
+    This is the greedy core-set method: each pick is the item farthest from all labels and earlier picks. With no label,
+    it starts farthest from the mean. The first 1,000 places of a queue are picked one by one.
+
+    It needs the on-demand signal "features", (N, F), for which the context stands in where the model cannot run. It has
+    no options. The scores, (N,), are 0 or more.
+
+    References:
+        Sener and Savarese, "Active Learning for Convolutional Neural Networks: A Core-Set Approach", ICLR, 2018.
+    """
 
     name = "kcenter"
     summary = "Distance from the nearest labeled or queued image, in the model's features"
@@ -89,10 +101,20 @@ class KCenter(_Spreading):
 
 
 class BADGE(_Spreading):
-    """Ash et al.: k-means++ on the last layer's gradients for the predicted class, from the largest one.
+    """This selector draws items whose gradients are large, and unlike those of the labeled and queued items.
 
-    The draw is a race. Each item waits an exponential time that passes at the rate of its squared distance, so the
-    next to finish is drawn in proportion to that. The score is one over the time at which it would finish.
+    An item's gradient is that of the loss in the last layer, if its predicted class were true. The draw is k-means++ on
+    these, and with no label it starts from the largest.
+
+    The draw is a race. Each item waits an exponential time that passes at the rate of its squared distance, so the next
+    to finish is drawn in proportion to that. The score is one over the time at which it would finish.
+
+    It needs the probabilities, (N, C), and the on-demand signal "features", (N, F), for which the context stands in
+    where the model cannot run. The scores, (N,), are 0 or more, and depend on `options.seed`.
+
+    References:
+        Ash, Zhang, Krishnamurthy, Langford and Agarwal, "Deep Batch Active Learning by Diverse, Uncertain Gradient
+            Lower Bounds", ICLR, 2020.
     """
 
     name = "badge"

@@ -1,4 +1,4 @@
-"""Uncertainty under dropout, as in Ma et al., "Test Selection for Deep Learning Systems", with BALD beside it."""
+"""These selectors measure how far the model's output varies when it runs many times with dropout on."""
 
 import numpy as np
 from scipy.special import entr
@@ -12,7 +12,7 @@ _MAX_TIE_BREAK = 1e-6
 
 
 def summarise_passes(passes: Floats) -> Floats:
-    """Probabilities (passes, N, C) to the "dropout" signal, (N, 4)."""
+    """Reduce probabilities (passes, N, C) to the "dropout" signal, (N, 4)."""
     count, items, classes = passes.shape
     passes = passes.astype(np.float64)
     votes = np.zeros((items, classes))
@@ -26,7 +26,7 @@ def summarise_passes(passes: Floats) -> Floats:
 
 
 def _ties_to_less_sure(scores: Floats, probs: Floats) -> Floats:
-    """The scores, raised by too little to pass the next higher one."""
+    """Raise each score by the model's doubt, but by too little to pass the next higher score."""
     values, which = np.unique(scores.astype(np.float64), return_inverse=True)
     room = np.minimum(np.diff(values, append=np.inf), _MAX_TIE_BREAK)
     raised: Floats = values[which] + room[which] * (1 - top_probability(probs))
@@ -34,6 +34,15 @@ def _ties_to_less_sure(scores: Floats, probs: Floats) -> Floats:
 
 
 class Variance(FixedScores):
+    """The score is the variance of each class's probability over the dropout passes, averaged over the classes.
+
+    It needs the on-demand signal "dropout", (N, 4). That signal comes from running the model `options.passes` times
+    with dropout on. The scores are (N,).
+
+    References:
+        Ma, Papadakis, Tsakmalis, Cordy and Le Traon, "Test Selection for Deep Learning Systems", ACM TOSEM, 2021.
+    """
+
     name = "var"
     summary = "Variance of the probabilities under dropout"
     needs = ("dropout",)
@@ -43,6 +52,15 @@ class Variance(FixedScores):
 
 
 class WeightedVariance(FixedScores):
+    """The score is `var`'s divided by the model's top probability, which raises the less confident items.
+
+    It needs the on-demand signal "dropout", (N, 4), and the probabilities, (N, C). That signal comes from running the
+    model `options.passes` times with dropout on. The scores are (N,).
+
+    References:
+        Ma, Papadakis, Tsakmalis, Cordy and Le Traon, "Test Selection for Deep Learning Systems", ACM TOSEM, 2021.
+    """
+
     name = "weighted_var"
     summary = "Variance under dropout, divided by the top probability"
     needs = ("dropout", "probabilities")
@@ -52,7 +70,17 @@ class WeightedVariance(FixedScores):
 
 
 class KL(FixedScores):
-    """The paper takes the lowest divergence of the votes from uniform. That is ln C minus this score."""
+    """The score is the entropy of the dropout passes' votes, where each pass votes for its likeliest class.
+
+    The paper takes the lowest Kullback-Leibler divergence of the votes from uniform. That is ln C minus this score, so
+    the order is the same. Items on which all passes agree tie at 0.
+
+    It needs the on-demand signal "dropout", (N, 4). That signal comes from running the model `options.passes` times
+    with dropout on. The scores are (N,).
+
+    References:
+        Ma, Papadakis, Tsakmalis, Cordy and Le Traon, "Test Selection for Deep Learning Systems", ACM TOSEM, 2021.
+    """
 
     name = "kl"
     summary = "How evenly the dropout passes' votes spread over the classes"
@@ -63,6 +91,17 @@ class KL(FixedScores):
 
 
 class VarianceThenMaxP(FixedScores):
+    """The score is `var`'s, and among equals the item with the lower top probability comes first.
+
+    A tie is broken by adding at most a millionth, and never enough to pass a higher score.
+
+    It needs the on-demand signal "dropout", (N, 4), and the probabilities, (N, C). That signal comes from running the
+    model `options.passes` times with dropout on. The scores are (N,).
+
+    References:
+        Ma, Papadakis, Tsakmalis, Cordy and Le Traon, "Test Selection for Deep Learning Systems", ACM TOSEM, 2021.
+    """
+
     name = "var_p"
     summary = "Variance under dropout, with ties going to the less confident"
     needs = ("dropout", "probabilities")
@@ -72,6 +111,17 @@ class VarianceThenMaxP(FixedScores):
 
 
 class KLThenMaxP(FixedScores):
+    """The score is `kl`'s, and among equals the item with the lower top probability comes first.
+
+    Votes tie often. A tie is broken by adding at most a millionth, and never enough to pass a higher score.
+
+    It needs the on-demand signal "dropout", (N, 4), and the probabilities, (N, C). That signal comes from running the
+    model `options.passes` times with dropout on. The scores are (N,).
+
+    References:
+        Ma, Papadakis, Tsakmalis, Cordy and Le Traon, "Test Selection for Deep Learning Systems", ACM TOSEM, 2021.
+    """
+
     name = "kl_p"
     summary = "Spread of the dropout passes' votes, with ties going to the less confident"
     needs = ("dropout", "probabilities")
@@ -81,6 +131,17 @@ class KLThenMaxP(FixedScores):
 
 
 class MeanEntropy(FixedScores):
+    """The score is the entropy of the dropout passes' mean probabilities, in nats.
+
+    It is high both where the passes disagree and where each of them is unsure.
+
+    It needs the on-demand signal "dropout", (N, 4). That signal comes from running the model `options.passes` times
+    with dropout on. The scores are (N,).
+
+    References:
+        Gal, Islam and Ghahramani, "Deep Bayesian Active Learning with Image Data", ICML, 2017.
+    """
+
     name = "mean_entropy"
     summary = "Entropy of the mean probabilities under dropout"
     needs = ("dropout",)
@@ -90,7 +151,19 @@ class MeanEntropy(FixedScores):
 
 
 class BALD(FixedScores):
-    """The entropy of the mean, less the mean of the passes' entropies."""
+    """The score is the entropy of the passes' mean probabilities, less the mean of the passes' entropies.
+
+    This is Bayesian active learning by disagreement. It is high where each dropout pass is sure but they disagree, and
+    0 where all give the same probabilities.
+
+    It needs the on-demand signal "dropout", (N, 4). That signal comes from running the model `options.passes` times
+    with dropout on. The scores are (N,).
+
+    References:
+        Houlsby, Huszár, Ghahramani and Lengyel, "Bayesian Active Learning for Classification and Preference Learning",
+            arXiv:1112.5745, 2011.
+        Gal, Islam and Ghahramani, "Deep Bayesian Active Learning with Image Data", ICML, 2017.
+    """
 
     name = "bald"
     summary = "The part of the uncertainty that comes from dropout passes disagreeing"

@@ -1,4 +1,4 @@
-"""Near-duplicates: items that the context can hardly tell apart, and that the model calls the same."""
+"""Near-duplicates are items that the context can hardly tell apart, and that the model calls the same."""
 
 import math
 from functools import cached_property
@@ -35,7 +35,7 @@ class NearDuplicates:
         self.rows: Ints = np.flatnonzero(self._may_have)
 
     def of(self, row: int, thorough: bool = False) -> Ints:
-        """The item's near-duplicates, in row order. In a large pool some may be missed, unless `thorough`."""
+        """Return the item's near-duplicates in row order. A large pool may miss some, unless `thorough`."""
         if not self._may_have[row]:
             return self.rows[:0]
         others, similarities = self._neighbors[row], self._similarities[row]
@@ -49,22 +49,22 @@ class NearDuplicates:
         return np.sort(alike[(self._predicted[alike] == self._predicted[row]) & (alike != row)]).astype(np.int64)
 
     def of_each(self, rows: Ints) -> Ints:
-        """The near-duplicates of all the rows. One that several of them have is repeated."""
+        """Return the near-duplicates of all the rows. One that several of them have is repeated."""
         return np.concatenate([self.rows[:0], *map(self.of, rows[self._may_have[rows]].tolist())])
 
     def counts(self, marked: Mask) -> Ints:
-        """For every item, how many of the marked ones are itself or its near-duplicates."""
+        """Count, for every item, how many of the marked ones are itself or its near-duplicates."""
         return np.asarray(marked + np.bincount(self.of_each(np.flatnonzero(marked)), minlength=len(marked)))
 
     def with_all_of(self, marked: Mask) -> Mask:
-        """The marked items and every near-duplicate of theirs, for where none may be missed."""
+        """Mark these items and every near-duplicate of theirs. None is missed."""
         reached = marked.copy()
         for row in np.flatnonzero(marked & self._may_have).tolist():
             reached[self.of(row, thorough=True)] = True
         return reached
 
     def distinct(self, rows: Ints, n: int) -> Ints:
-        """The first `n` of `rows` that no earlier one stands for."""
+        """Return the first `n` of `rows` that no earlier one stands for."""
         repeats, kept, left = np.zeros(len(self._may_have), dtype=bool), ~self._may_have[rows], n
         for place in np.flatnonzero(~kept).tolist():
             if left == 0:
@@ -93,7 +93,7 @@ class NearDuplicates:
 
 
 class _Line:
-    """The items in an order that keeps near-duplicates close: by class or, in a large class, along their links."""
+    """This orders the items so that near-duplicates lie close: by class or, in a large class, along their links."""
 
     def __init__(self, rows: Ints, predicted: Ints, links: sparse.csr_array) -> None:
         from scipy.sparse import csgraph  # Slow to import, and few pools need it.

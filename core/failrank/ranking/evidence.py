@@ -1,4 +1,4 @@
-"""What a pool says of each item's true class before any label exists, and how far to believe it."""
+"""The evidence is what a pool says of each item's true class before any label, and how far to believe it."""
 
 from dataclasses import dataclass
 
@@ -52,7 +52,7 @@ class Evidence:
 
 @dataclass(frozen=True)
 class Columns:
-    """A term has a column for each class and one for "none of these"; or else for an item's `kept` and the rest."""
+    """A term has a column for each class and for "none of these", or else for an item's `likeliest` and the rest."""
 
     classes: int
     kept: Ints | None  # (N, CLASSES_KEPT)
@@ -67,7 +67,7 @@ class Columns:
         return np.asarray(np.log(probs.astype(np.float32) + smoothing / (self.classes + 1)))
 
     def widen(self, values: Floats, rows: Rows) -> Floats:
-        """To (rows, C + 1)."""
+        """Widen a term's values to (rows, C + 1)."""
         if self.kept is None:
             return values
         wide = np.repeat(values[:, -1:], self.classes + 1, axis=1)
@@ -145,7 +145,7 @@ def _fill_cluster_term(terms: Floats, context: Floats, columns: Columns) -> None
 
 
 def _relevance(signals: Signals, one_hop: Floats) -> float:
-    """From 0 for noise to 1: the likeliest share of the neighbours, beside chance, in foretelling a prediction."""
+    """Return the likeliest share of the neighbours, beside chance, in foretelling a prediction. Noise gets 0."""
     count, classes = signals.probs.shape
     by_neighbors = one_hop[np.arange(count), signals.predicted].astype(np.float64)
     by_others = (signals.probs.sum(axis=0, dtype=np.float64)[signals.predicted] - signals.probs.max(axis=1)) / count
@@ -158,7 +158,7 @@ def _relevance(signals: Signals, one_hop: Floats) -> float:
 
 
 def _independence(signals: Signals, one_hop: Floats) -> float:
-    """From 0, where the neighbours only echo the model as its own features do, to 1."""
+    """Return a share from 0, where the neighbours only echo the model as its own features do, to 1."""
     dissent = np.mean(one_hop.argmax(axis=1) != signals.predicted)
     expected_errors = 1 - signals.probs.max(axis=1).mean(dtype=np.float64)
     needed = _INDEPENDENT_DISSENT * expected_errors

@@ -1,4 +1,4 @@
-"""TestRank's two networks: a GCN over the labeled graph, and the MLP that joins it with the model's output."""
+"""TestRank has two networks: a GCN over the labeled graph, and an MLP that joins it with the model's output."""
 
 import copy
 import threading
@@ -39,7 +39,7 @@ class ContextGCN(nn.Module):
         self.head = nn.Linear(WIDTH, 1)
 
     def forward(self, context: torch.Tensor, adjacency: torch.Tensor) -> torch.Tensor:
-        """The contextual attributes, (N, WIDTH)."""
+        """Return the contextual attributes, (N, WIDTH)."""
         hidden: torch.Tensor = context * context.shape[1] ** 0.5  # From unit length to unit variance.
         for layer in self.layers:
             hidden = layer(hidden, adjacency).relu()
@@ -82,7 +82,7 @@ def _on_best_device(work: Callable[[torch.device], Result]) -> Result:
 
 
 def normalised_adjacency(graph: Graph) -> torch.Tensor:
-    """D^-1/2 (A + I) D^-1/2 as a sparse matrix with one row for each receiving item."""
+    """Return D^-1/2 (A + I) D^-1/2 as a sparse matrix with one row for each receiving item."""
     count = len(graph.links)
     sources = np.column_stack([np.arange(count, dtype=np.int32), graph.links])
     weights = np.column_stack([np.ones(count, dtype=np.float32), np.maximum(graph.similarities, 0)])

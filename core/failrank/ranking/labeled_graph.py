@@ -1,4 +1,4 @@
-"""TestRank's graphs, above all the one that links every item to its nearest labeled items."""
+"""These are TestRank's graphs. The main one links every item to its nearest labeled items."""
 
 from dataclasses import dataclass
 
@@ -55,7 +55,7 @@ class LabeledGraph(Graph):
         self._search(np.arange(known, len(self._context)))
 
     def _add(self, row: int) -> None:
-        """One similarity pass: the new label replaces the weakest link of each item that it is nearer to."""
+        """Let the new label replace the weakest link of each item that it is nearer to, in one similarity pass."""
         self._labeled[row] = True
         # Not BLAS, whose idle threads would spin while torch's need the cores.
         similarity = np.einsum("nd,d->n", self._context, self._context[row])
@@ -81,7 +81,7 @@ class LabeledGraph(Graph):
 
 
 class PartOfPool:
-    """The labeled graph of some items. With all the labeled among them, a GCN gives each what it would in the pool."""
+    """This is the labeled graph of some items. It has all the labeled ones, so a GCN scores each as in the pool."""
 
     def __init__(self, context: Floats, k: int) -> None:
         self._context = context

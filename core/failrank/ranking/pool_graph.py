@@ -1,4 +1,4 @@
-"""The graph over which the default selector averages predictions and labels."""
+"""The default selector averages predictions and labels over this graph."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ _MAX_COPIES = 2
 
 @dataclass(frozen=True)
 class PoolGraph:
-    """Links both ways between each item and its neighbours, weighted by similarity cubed."""
+    """The graph links each item both ways with its neighbours, weighted by similarity cubed."""
 
     links: sparse.csr_array  # (N, N); rows sum to one
     balance: Floats  # (N,), such that balance[i] * links[i, j] == balance[j] * links[j, i]
@@ -36,12 +36,12 @@ class PoolGraph:
         return cls(links, np.where(totals > 0, totals, 1) / crowding)
 
     def spread(self, values: sparse.csr_array) -> sparse.csr_array:
-        """`links @ values`, reading only the links of the rows that hold a value."""
+        """Return `links @ values`, reading only the links of the rows that hold a value."""
         flows = _scaled(values.T.tocsr(), self.balance) @ self.links
         return _scaled(flows, 1 / self.balance).T.tocsr()
 
     def round_trip(self, rows: Ints) -> Floats:
-        """How much of each row's own value is back with it after two hops."""
+        """Return how much of each row's own value is back with it after two hops."""
         return np.asarray(self.balance[rows] * (self.links[rows].power(2) @ (1 / self.balance)))
 
 

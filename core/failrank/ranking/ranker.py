@@ -1,4 +1,4 @@
-"""A selector kept current as answers arrive. The app, the API and the benchmarks all rank through it."""
+"""The ranker updates a selector as answers arrive. The app, the API and the benchmarks all rank through it."""
 
 import threading
 from concurrent import futures
@@ -35,7 +35,7 @@ class Ranker:
         self._answered_duplicates: Ints = np.zeros(len(self._fitted_on), dtype=np.int32)
 
     def rank(self, answers: Answers, n: int, among: Mask | None = None, background: bool = False) -> Ranking:
-        """The top `n` open items. With `background`, training that is due runs on a thread and is not awaited."""
+        """Return the top `n` open items. With `background`, training that is due runs on a thread, unawaited."""
         unanswered = answers.codes == UNANSWERED
         answered = np.flatnonzero(~unanswered)
         labeled = answered[is_verdict(answers.codes[answered])]
@@ -56,7 +56,7 @@ class Ranker:
         return Ranking(rows, scores, not background or np.array_equal(due, self._fitted_on))
 
     def _folded(self, scores: Floats, unanswered: Mask, answered: Ints, n: int) -> Ints:
-        """The best that stand for their near-duplicates, then those that they or an answered item stand for."""
+        """Return the best that stand for their near-duplicates, then those that they or an answered item stand for."""
         duplicates = self._selector.signals.duplicates
         for change, (now, before) in ((1, (answered, self._answered)), (-1, (self._answered, answered))):
             np.add.at(self._answered_duplicates, duplicates.of_each(np.setdiff1d(now, before, True)), change)
@@ -71,7 +71,7 @@ class Ranker:
         return picks
 
     def _rows_to_fit(self, labeled: Ints, actions: Ints) -> Ints:
-        """Those up to the last action that grew the number of labels enough for a refit.
+        """Return the labeled rows up to the last action that grew their number enough for a refit.
 
         This follows from the stored labels alone, so reopening a project or undoing gives the same queue again.
         """

@@ -103,7 +103,7 @@ def selector_named(name: str) -> SelectorClass:
 
 
 def selector_names(given: Any) -> list[str]:
-    """A user's one name, or several, as a list without repeats. Commas separate names too."""
+    """Return a user's one name, or several, as a list without repeats. Commas separate names too."""
     names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     names = [name for each in names for name in (filter(None, each.split(",")) if isinstance(each, str) else [each])]
     return names if names == ["all"] else list(dict.fromkeys(selector_named(name).name for name in names))

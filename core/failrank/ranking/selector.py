@@ -1,4 +1,4 @@
-"""What a selector is given and what it must do."""
+"""This module defines what a selector is given and what it must do."""
 
 import zlib
 from abc import ABC, abstractmethod
@@ -90,7 +90,7 @@ class Signals:
 
     @cached_property
     def checksum(self) -> str:
-        """It tells these from another model's signals, or another graph's."""
+        """The checksum tells these signals from another model's, or another graph's."""
         parts = (self.probs, self.neighbors, self.similarities)
         return "".join(f"{zlib.crc32(np.ascontiguousarray(part).data):08x}" for part in parts)
 
@@ -180,7 +180,7 @@ class Selector(ABC, Generic[Fit]):
         """
 
     def pick(self, scores: Floats, among: Mask, n: int) -> tuple[Ints, Floats]:
-        """The best `n` of `among`, and all the scores. A method whose picks affect each other revises them."""
+        """Return the best `n` of `among`, and all the scores. A method whose picks affect each other revises them."""
         return top_among(scores, among, n), scores
 
 
@@ -188,7 +188,7 @@ SelectorClass = type[Selector[Any]]
 
 
 class FixedScores(Selector[None]):
-    """A selector whose scores no label changes."""
+    """No label changes such a selector's scores, so the constructor measures them once."""
 
     refit_growth = None
 
@@ -204,7 +204,7 @@ class FixedScores(Selector[None]):
 
 
 def top_rows(scores: Floats, rows: Ints, n: int) -> Ints:
-    """The `n` of `rows` with the highest scores, best first. Ties keep the order of `rows`."""
+    """Return the `n` of `rows` with the highest scores, best first. Ties stay in the order of `rows`."""
     if n == 0:
         return rows[:0]
     if n < len(rows):
@@ -213,7 +213,7 @@ def top_rows(scores: Floats, rows: Ints, n: int) -> Ints:
 
 
 def top_among(scores: Floats, among: Mask, n: int) -> Ints:
-    """As `top_rows`, for a mask over a pool of any size."""
+    """Do as `top_rows` does, for a mask over a pool of any size."""
     sample = scores[::_SAMPLE_STEP][among[::_SAMPLE_STEP]]
     if 0 < n <= len(sample):
         # The best n of all are no worse than the best n of a sample.

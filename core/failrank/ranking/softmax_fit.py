@@ -1,4 +1,4 @@
-"""A softmax over weighted terms plus a linear term, fitted to a few labels without straying from its start."""
+"""This module fits a softmax over weighted terms plus a linear term to a few labels, staying near its start."""
 
 from dataclasses import dataclass
 
@@ -26,7 +26,7 @@ def log_softmax(logits: Floats) -> Floats:
 
 
 def fit_softmax(examples: Examples, start: Floats) -> tuple[Floats, Floats]:
-    """The terms' weights (K,), pulled toward `start`, and the linear term (D, C), pulled toward zero."""
+    """Return the terms' weights (K,), pulled toward `start`, and the linear term (D, C), pulled toward zero."""
     count, shape = len(start), (examples.inputs.shape[1], examples.terms.shape[2])
     if len(examples.targets) == 0:
         return start, np.zeros(shape)

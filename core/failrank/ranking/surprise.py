@@ -1,4 +1,4 @@
-"""How unlike the training set an item looks to the model: Kim et al.'s LSA and DSA, and Ma et al.'s silhouette.
+"""These selectors measure how unlike the training set an item looks to the model.
 
 All three compare the last hidden layer's activations, and group the training set by the model's predictions.
 """
@@ -28,7 +28,7 @@ _TINY = 1e-12
 def measure_surprise(
     features: Floats, predicted: Ints, train: Floats, train_predicted: Ints, progress: Progress = no_progress
 ) -> Floats:
-    """The "surprise" signal, (N, 3), from activations (N, D) and the training set's (T, D).
+    """Return the "surprise" signal, (N, 3), from activations (N, D) and the training set's (T, D).
 
     Where a measure has too few training images to compare with, the item is as surprising as any.
     """
@@ -40,7 +40,7 @@ def measure_surprise(
 
 
 class TrainingTraces:
-    """The training set's activations by class. A measure is NaN where it has too few to compare with."""
+    """This holds the training set's activations by class. A measure is NaN where it has too few to compare with."""
 
     def __init__(self, train: Floats, predicted: Ints, progress: Progress = no_progress) -> None:
         self._train, self._progress = train, progress
@@ -76,7 +76,7 @@ class TrainingTraces:
         return surprise
 
     def distance(self, features: Floats, predicted: Ints) -> Floats:
-        """To the anchor, the class's nearest training image, over the anchor's distance to any other class."""
+        """Divide the distance to the anchor, the class's nearest training image, by the anchor's to any other class."""
         to_anchor, anchors = np.full(len(features), np.nan), np.full(len(features), -1)
         if len(self._spans) == 1:
             return to_anchor
@@ -97,7 +97,7 @@ class TrainingTraces:
         return np.asarray(to_anchor / np.maximum(borders[anchors], _TINY))
 
     def silhouette(self, features: Floats, predicted: Ints) -> Floats:
-        """Negated, so that higher is more surprising."""
+        """Return minus the silhouette coefficient, so that higher is more surprising."""
         surprise = np.full(len(features), np.nan)
         if len(self._spans) == 1:
             return surprise
@@ -139,7 +139,7 @@ class TrainingTraces:
 
 
 def _kde_surprise(points: Floats, train: Floats, centre: Floats, least_variance: float) -> Floats:
-    """Minus the log density of a Gaussian kernel estimate with Scott's bandwidth. `centre` is `train`'s mean.
+    """Return minus the log density of a Gaussian kernel estimate with Scott's bandwidth. `centre` is `train`'s mean.
 
     Its covariance takes float64. The rest takes float32 if the activations do, and is about as exact as they are.
     """
@@ -170,7 +170,7 @@ def _kde_surprise(points: Floats, train: Floats, centre: Floats, least_variance:
 
 
 def _whitening(covariance: Floats, least_variance: float) -> tuple[Floats, float]:
-    """The matrix that gives every direction variance one, and the log of the volume that it divides by."""
+    """Return the matrix that gives every direction variance one, and the log of the volume that it divides by."""
     try:
         # Far cheaper than eigenvalues, and it fails just where one is too small.
         np.linalg.cholesky(covariance - least_variance * np.eye(len(covariance)))
@@ -183,6 +183,18 @@ def _whitening(covariance: Floats, least_variance: float) -> tuple[Floats, float
 
 
 class LSA(FixedScores):
+    """The score is minus the log density of the item's activations among training images of its predicted class.
+
+    This is likelihood-based surprise adequacy. The density is a Gaussian kernel estimate over the 300 neurons of the
+    last hidden layer that vary most in that class.
+
+    It needs the on-demand signal "surprise", (N, 3), and so the model and its training set. It has no options. The
+    scores, (N,), have no bounds.
+
+    References:
+        Kim, Feldt and Yoo, "Guiding Deep Learning System Testing Using Surprise Adequacy", ICSE, 2019.
+    """
+
     name = "lsa"
     summary = "How unlikely the activations are among training images of the predicted class"
     needs = ("surprise",)
@@ -192,6 +204,19 @@ class LSA(FixedScores):
 
 
 class DSA(FixedScores):
+    """The score is the distance to the predicted class's training images, relative to that class's border.
+
+    This is distance-based surprise adequacy. The anchor is the nearest training image of the predicted class, by the
+    last hidden layer's activations. The item's distance to the anchor is divided by the anchor's distance to the
+    nearest training image of another class.
+
+    It needs the on-demand signal "surprise", (N, 3), and so the model and its training set. It has no options. The
+    scores, (N,), are 0 or more.
+
+    References:
+        Kim, Feldt and Yoo, "Guiding Deep Learning System Testing Using Surprise Adequacy", ICSE, 2019.
+    """
+
     name = "dsa"
     summary = "Distance to the predicted class's training images, relative to that class's border"
     needs = ("surprise",)
@@ -201,6 +226,18 @@ class DSA(FixedScores):
 
 
 class Silhouette(FixedScores):
+    """The score is minus the silhouette coefficient, so an item that lies nearer to another class comes first.
+
+    Let a be the item's mean distance to the training images of its predicted class, by the last hidden layer's
+    activations, and b the least such mean of any other class. The score is (a - b) / max(a, b).
+
+    It needs the on-demand signal "surprise", (N, 3), and so the model and its training set. It has no options. The
+    scores, (N,), run from -1 to 1.
+
+    References:
+        Ma, Papadakis, Tsakmalis, Cordy and Le Traon, "Test Selection for Deep Learning Systems", ACM TOSEM, 2021.
+    """
+
     name = "silhouette"
     summary = "Minus the silhouette: how much nearer another class's training images are"
     needs = ("surprise",)

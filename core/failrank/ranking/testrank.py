@@ -1,4 +1,4 @@
-"""Li et al., "TestRank: Bringing Order into Unlabeled Test Instances for Deep Learning Tasks", and its variants."""
+"""These selectors are TestRank and its two variants."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
@@ -28,7 +28,20 @@ class GraphFit:
 
 
 class TestRank(Selector[GraphFit]):
-    """A GCN learns right from wrong on the labeled graph; an MLP joins it with probabilities and Gini."""
+    """The score is a network's chance that the model is wrong, from nearby labels and the model's uncertainty.
+
+    Each item links to its nearest labeled items in the context. A graph convolutional network (GCN) learns right from
+    wrong on that graph, and an MLP joins its output with the probabilities and their Gini impurity. Until five labels
+    are right and five wrong, the score is Gini, pulled slightly toward the outcomes of labeled look-alikes. It trains
+    again once the labels have grown by 10%.
+
+    It needs the probabilities, (N, C), and the context, (N, D). `options.k` is the number of links an item has, and
+    `options.seed` starts the weights. The scores, (N,), run from 0 to 1 once it has trained.
+
+    References:
+        Li, Li, Lai, Liu and Xu, "TestRank: Bringing Order into Unlabeled Test Instances for Deep Learning Tasks",
+            NeurIPS, 2021.
+    """
 
     name = "testrank"
     summary = "TestRank: a GCN over the nearest labeled images, joined with uncertainty"
@@ -82,12 +95,12 @@ class TestRank(Selector[GraphFit]):
         return train(graph, context, self._intrinsic(rows), labeled[rows], wrong[rows], self.options.seed)
 
     def _training_graph(self, labels: Ints) -> tuple[Ints, Graph]:
-        """The labeled subgraph: no edge leaves an unlabeled item, so the rest cannot affect training."""
+        """Return the labeled subgraph. No edge leaves an unlabeled item, so the rest cannot affect training."""
         rows = np.flatnonzero(labeled := labels != UNANSWERED)
         return rows, self._new_part(len(rows)).cover(rows, labeled).graph
 
     def _score_pool(self, labels: Ints, networks: "Networks | None") -> Floats:
-        """Part by part, so that the links of the whole pool never lie in memory."""
+        """Score the pool part by part, so that the links of the whole pool never lie in memory."""
         labeled, scores = labels != UNANSWERED, self._gini.copy()
         count = int(np.count_nonzero(labeled))
         for rows in row_chunks(len(labels) if count else 0, self.options.k):
@@ -111,13 +124,39 @@ class TestRank(Selector[GraphFit]):
 
 
 class ContextualTestRank(TestRank):
+    """The score is that of TestRank's GCN alone, without the MLP that joins it with the model's uncertainty.
+
+    This is the paper's contextual-only variant. Until five labels are right and five wrong, it scores as `testrank`
+    does.
+
+    It needs the context, (N, D), and the probabilities, (N, C), which tell it where the model was wrong. `options.k` is
+    the number of links an item has, and `options.seed` starts the weights. The scores, (N,), run from 0 to 1 once it
+    has trained.
+
+    References:
+        Li, Li, Lai, Liu and Xu, "TestRank: Bringing Order into Unlabeled Test Instances for Deep Learning Tasks",
+            NeurIPS, 2021.
+    """
+
     name = "testrank_context"
     summary = "TestRank's GCN alone, without the model's uncertainty"
     _joins_probabilities = False
 
 
 class ExactTestRank(TestRank):
-    """Every item links to its nearest, labeled or not. The graph never changes, but training runs on all of it."""
+    """This is TestRank on the exact graph, where every item links to its nearest others, labeled or not.
+
+    The graph never changes, but training runs on all of it. So it trains again only once the labels have grown by 25%,
+    and its trained scores stand in between.
+
+    It needs the probabilities, (N, C), the context, (N, D), and the on-demand signal "graph", (N, k). `options.k` is
+    the number of links an item has, and `options.seed` starts the weights. The scores, (N,), run from 0 to 1 once it
+    has trained.
+
+    References:
+        Li, Li, Lai, Liu and Xu, "TestRank: Bringing Order into Unlabeled Test Instances for Deep Learning Tasks",
+            NeurIPS, 2021.
+    """
 
     name = "testrank_exact"
     summary = "TestRank on the exact graph of all images' nearest neighbours"

@@ -1,4 +1,4 @@
-"""`failrank`, the default selector: predict each item's true class, and score its doubt of the model's."""
+"""The default selector, `failrank`, predicts each item's true class and scores its doubt of the model's."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -32,7 +32,20 @@ class TrueClassFit:
 
 
 class FailRank(Selector[TrueClassFit]):
-    """A softmax over the weighted logs of the evidence and of nearby labels, plus a linear term in the context."""
+    """The score is the chance that an item's true class is not the one that the model predicts.
+
+    A softmax over the C classes and "none of these" predicts the true class. It sums the weighted logs of six terms:
+    the item's own probabilities, their average over one hop and over three in the graph of neighbours, a Gaussian
+    cluster for each class, and the labels one hop and two hops away. A linear term in the context is added. The first
+    four terms need no label, so a prediction that its neighbours contradict is suspect at once.
+
+    The labels fit the weights and the linear term, again once they have grown by 2%, or by 10% in a large pool. The
+    queue offers one item of each group of near-duplicates, and holds the others back. The method is this project's own,
+    and docs/ranking.md has its details.
+
+    It needs the probabilities, (N, C), and the context, (N, D), with its neighbours. It has no options. The scores,
+    (N,), run from 0 to 1.
+    """
 
     name = "failrank"
     summary = "The chance that the model is wrong, from look-alike images and your labels"
@@ -70,7 +83,7 @@ class FailRank(Selector[TrueClassFit]):
         return scores
 
     def beliefs(self, labels: Ints, rows: Ints | None = None) -> Floats:
-        """The distribution over the model's classes, (N, C): the soft labels that a round can learn from."""
+        """Return the distribution over the model's classes, (N, C): the soft labels that a round can learn from."""
         fit, rows = self._learn(labels), np.arange(len(labels)) if rows is None else rows
         beliefs = np.empty((len(rows), self._width - 1), dtype=np.float32)
         for part in self._chunks(len(rows)):
@@ -79,7 +92,7 @@ class FailRank(Selector[TrueClassFit]):
         return beliefs
 
     def likeliest_other(self, fit: TrueClassFit) -> tuple[Ints, Floats]:
-        """Each item's true class if the model's is wrong, an index or NONE_OF_THESE, and its chance in that case."""
+        """Return each item's true class if the model's is wrong, an index or NONE_OF_THESE, and its chance then."""
         best, chances = np.empty(len(fit.labels), dtype=np.int64), np.empty(len(fit.labels), dtype=np.float32)
         for rows in self._chunks(len(best)):
             logits = self._logits(fit, rows, fit.near_votes[rows])
@@ -88,7 +101,7 @@ class FailRank(Selector[TrueClassFit]):
         return np.where(best == self._width - 1, NONE_OF_THESE, best), chances
 
     def _learn(self, labels: Ints) -> TrueClassFit:
-        """A fit whose scores are still to be filled in."""
+        """Return a fit whose scores are still to be filled in."""
         labeled, count, evidence = labels != UNANSWERED, len(labels), self._evidence
         rows = np.flatnonzero(labeled)
         marks = self._tally(np.ones(len(rows), dtype=np.float32), rows, labels[rows], count)
@@ -116,7 +129,7 @@ class FailRank(Selector[TrueClassFit]):
         return logits
 
     def _doubt(self, fit: TrueClassFit, rows: Rows, near_votes: sparse.csr_array) -> Floats:
-        """The chance that the true class is not the predicted one. In doubles, to tell near-certain ones apart."""
+        """Return the chance that the prediction is wrong. It is a double, to tell near-certain ones apart."""
         logits = self._logits(fit, rows, near_votes)
         predicted = (np.arange(len(logits)), self.signals.predicted[rows])
         own, logits[predicted] = logits[predicted], -np.inf
@@ -129,11 +142,11 @@ class FailRank(Selector[TrueClassFit]):
         return row_chunks(count, self._width + self._evidence.inputs.shape[1])
 
     def _tally(self, weights: Floats, rows: Ints, labels: Ints, count: int) -> sparse.csr_array:
-        """The weights summed by row and label, (count, C + 1)."""
+        """Sum the weights by row and label, to (count, C + 1)."""
         columns = np.where(labels == NONE_OF_THESE, self._width - 1, labels).astype(np.int32)
         return sparse.csr_array((weights, (rows.astype(np.int32), columns)), shape=(count, self._width))
 
     def _lift(self, votes: sparse.csr_array, smoothing: float) -> sparse.csr_array:
-        """The log of the smoothed votes, less that of none. A softmax ignores the shift, and zeros stay zeros."""
+        """Return the log of the smoothed votes, less that of none. A softmax ignores the shift, and zeros stay."""
         lifted = np.log1p(np.maximum(votes.data, 0) * (self._width / smoothing))
         return sparse.csr_array((lifted, votes.indices, votes.indptr), votes.shape)

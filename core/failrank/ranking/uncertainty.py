@@ -1,4 +1,4 @@
-"""Selectors that look at the model's probabilities alone, and the random baseline."""
+"""These selectors look at the model's probabilities alone. The random baseline is here too."""
 
 import numpy as np
 from scipy.special import entr
@@ -8,7 +8,7 @@ from failrank.records import Floats, Ints, by_chunks
 
 
 def gini(probs: Floats) -> Floats:
-    """One minus the sum of squared probabilities: (N, C) to (N,)."""
+    """Return one minus the sum of the squared probabilities, (N,), of probabilities (N, C)."""
     impurity: Floats = 1 - np.einsum("nc,nc->n", probs, probs, dtype=np.float64)
     return impurity
 
@@ -18,13 +18,22 @@ def top_probability(probs: Floats) -> Floats:
 
 
 def closeness(probs: Floats) -> Floats:
-    """One minus the gap between the top two probabilities."""
+    """Return one minus the gap between each row's top two probabilities."""
     second, first = by_chunks(lambda some: np.partition(some, -2, axis=1)[:, -2:].copy(), probs).T
     return 1 - np.asarray(first - second, dtype=np.float64)
 
 
 class DeepGini(FixedScores):
-    """Feng et al., "DeepGini", ISSTA 2020."""
+    """The score is the Gini impurity of the model's probabilities, 1 - Σ p².
+
+    That is the chance that two classes drawn from the probabilities differ.
+
+    It needs only the probabilities, (N, C), and has no options. The scores, (N,), run from 0 to 1 - 1/C.
+
+    References:
+        Feng, Shi, Gao, Wan, Fang and Chen, "DeepGini: Prioritizing Massive Tests to Enhance the Robustness of Deep
+            Neural Networks", ISSTA, 2020.
+    """
 
     name = "deepgini"
     summary = "Gini impurity of the model's probabilities"
@@ -35,6 +44,16 @@ class DeepGini(FixedScores):
 
 
 class MaxP(FixedScores):
+    """The score is one minus the model's top probability, so the least confident items come first.
+
+    For a calibrated model, that is the chance that it is wrong.
+
+    It needs only the probabilities, (N, C), and has no options. The scores, (N,), run from 0 to 1 - 1/C.
+
+    References:
+        Ma, Papadakis, Tsakmalis, Cordy and Le Traon, "Test Selection for Deep Learning Systems", ACM TOSEM, 2021.
+    """
+
     name = "maxp"
     summary = "One minus the model's top probability"
     needs = ("probabilities",)
@@ -44,6 +63,16 @@ class MaxP(FixedScores):
 
 
 class Margin(FixedScores):
+    """The score is one minus the gap between the top two probabilities, so the closest calls come first.
+
+    This is margin sampling. It favours items near the border between two classes, however many others there are.
+
+    It needs only the probabilities, (N, C), and has no options. The scores, (N,), run from 0 to 1.
+
+    References:
+        Settles, "Active Learning Literature Survey", University of Wisconsin-Madison, 2009.
+    """
+
     name = "margin"
     summary = "One minus the gap between the top two probabilities"
     needs = ("probabilities",)
@@ -53,6 +82,16 @@ class Margin(FixedScores):
 
 
 class Entropy(FixedScores):
+    """The score is the entropy of the model's probabilities, -Σ p ln p.
+
+    Every class counts, so it favours items whose probability is spread over many.
+
+    It needs only the probabilities, (N, C), and has no options. The scores, (N,), run from 0 to ln C.
+
+    References:
+        Settles, "Active Learning Literature Survey", University of Wisconsin-Madison, 2009.
+    """
+
     name = "entropy"
     summary = "Entropy of the model's probabilities, in nats"
     needs = ("probabilities",)
@@ -62,9 +101,17 @@ class Entropy(FixedScores):
 
 
 class MCP(FixedScores):
-    """Shen et al., "Multiple-Boundary Clustering and Prioritization", ASE 2020.
+    """This selector takes the closest calls between two classes, from every pair of classes in turn.
 
-    An item's boundary is its first and second class. Each round takes the closest call left on every boundary.
+    An item's boundary is its first and second class, and its ratio is the second probability over the first. Each round
+    takes the item with the highest ratio left on every boundary. The score is 1 / (round + 2 - ratio), with rounds
+    counted from 0, so an earlier round never scores lower.
+
+    It needs only the probabilities, (N, C), and has no options. The scores, (N,), lie above 0 and reach 1 at most.
+
+    References:
+        Shen, Li, Chen, Han, Zhou and Xu, "Multiple-Boundary Clustering and Prioritization to Promote Neural Network
+            Retraining", ASE, 2020.
     """
 
     name = "mcp"
@@ -91,6 +138,12 @@ def _second_class(probs: Floats) -> Ints:
 
 
 class Random(FixedScores):
+    """The score is a uniform random number, so the queue is a random sample of the pool.
+
+    It is the baseline, and the only selector whose labels can judge the others. It needs no signal. The scores, (N,),
+    run from 0 to 1 and follow from `options.seed`.
+    """
+
     name = "random"
     summary = "A seeded random order"
     needs = ()

@@ -78,7 +78,7 @@ def test_keeping_the_likeliest_classes_ranks_as_keeping_all_does(monkeypatch):
     answers = answered(truth, np.arange(100))
     whole = ranker("failrank", signals).rank(answers, 300)
     monkeypatch.setattr(evidence, "MAX_VALUES", 0)
-    assert evidence.Evidence(signals).terms.shape == (4, 2000, evidence.CLASSES_KEPT + 1)
+    assert evidence.Evidence(signals).terms.shape == (4, 2000, evidence.MAX_CLASSES + 1)
     narrow = ranker("failrank", signals).rank(answers, 300)
     assert spearmanr(whole.scores, narrow.scores).statistic > 0.99
     assert len(np.intersect1d(whole.rows, narrow.rows)) > 285

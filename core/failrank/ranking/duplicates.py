@@ -65,14 +65,17 @@ class NearDuplicates:
 
     def distinct(self, rows: Ints, n: int) -> Ints:
         """Return the first `n` of `rows` that no earlier one stands for."""
-        repeats, kept, left = np.zeros(len(self._may_have), dtype=bool), ~self._may_have[rows], n
-        for place in np.flatnonzero(~kept).tolist():
+        repeats = np.zeros(len(self._may_have), dtype=bool)
+        chosen = ~self._may_have[rows]
+        left = n
+        for place in np.flatnonzero(~chosen).tolist():
             if left == 0:
                 break
             if not repeats[rows[place]]:
-                repeats[self.of(rows[place])] = kept[place] = True
+                repeats[self.of(rows[place])] = True
+                chosen[place] = True
                 left -= 1
-        return rows[kept][:n]
+        return rows[chosen][:n]
 
     @cached_property
     def _line(self) -> "_Line":

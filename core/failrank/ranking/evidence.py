@@ -21,8 +21,9 @@ TRUSTING_WEIGHTS = np.array([0.5, 0.7, 0.5, 0.5], dtype=np.float32)
 UNTRUSTING_WEIGHTS = np.array([1.0, 0.0, 0.0, 0.0], dtype=np.float32)
 # Probability spread evenly over the classes before a log, so that no single term can veto a class.
 SMOOTHING, CLUSTER_SMOOTHING = 0.01, 0.001
-# Past this many probabilities in all, an item keeps its likeliest classes, and one value for all the others.
-MAX_VALUES, CLASSES_KEPT = 20_000_000, 32
+# Past this many probabilities in all, an item has values for its likeliest classes, and one for all the others.
+MAX_VALUES = 20_000_000
+MAX_CLASSES = 32
 # The linear term never shuts off: the context may look useless only because the model is.
 MIN_TRUST = 0.3
 NEIGHBORS_SHARE = 0.4
@@ -55,23 +56,23 @@ class Columns:
     """A term has a column for each class and for "none of these", or else for an item's `likeliest` and the rest."""
 
     classes: int
-    kept: Ints | None  # (N, CLASSES_KEPT)
+    likeliest: Ints | None  # (N, MAX_CLASSES)
 
     def narrow_log(self, probs: Floats, rows: Rows, smoothing: float) -> Floats:
-        if self.kept is None:
+        if self.likeliest is None:
             probs = np.pad(probs, ((0, 0), (0, 1)))
         else:
-            own = np.take_along_axis(probs, self.kept[rows], axis=1)
+            own = np.take_along_axis(probs, self.likeliest[rows], axis=1)
             rest = np.maximum(probs.sum(axis=1) - own.sum(axis=1), 0) / (self.classes + 1 - own.shape[1])
             probs = np.column_stack([own, rest])
         return np.asarray(np.log(probs.astype(np.float32) + smoothing / (self.classes + 1)))
 
     def widen(self, values: Floats, rows: Rows) -> Floats:
         """Widen a term's values to (rows, C + 1)."""
-        if self.kept is None:
+        if self.likeliest is None:
             return values
         wide = np.repeat(values[:, -1:], self.classes + 1, axis=1)
-        np.put_along_axis(wide, self.kept[rows], values[:, :-1], axis=1)
+        np.put_along_axis(wide, self.likeliest[rows], values[:, :-1], axis=1)
         return wide
 
 
@@ -88,13 +89,13 @@ def _gather(signals: Signals) -> Arrays:
     links, chunks = graph.links, list(row_chunks(count, classes))
     one_hop = links @ signals.probs
     trust = _relevance(signals, one_hop) * _independence(signals, one_hop)
-    kept = None
-    if count * classes > MAX_VALUES and classes > CLASSES_KEPT:
-        kept = np.empty((count, CLASSES_KEPT), dtype=np.min_scalar_type(classes))
+    likeliest = None
+    if count * classes > MAX_VALUES and classes > MAX_CLASSES:
+        likeliest = np.empty((count, MAX_CLASSES), dtype=np.min_scalar_type(classes))
         for rows in chunks:
-            kept[rows] = np.argpartition(signals.probs[rows] + one_hop[rows], -CLASSES_KEPT)[:, -CLASSES_KEPT:]
-    columns = Columns(classes, kept)
-    terms = np.zeros((4, count, (classes if kept is None else CLASSES_KEPT) + 1), dtype=np.float32)
+            likeliest[rows] = np.argpartition(signals.probs[rows] + one_hop[rows], -MAX_CLASSES)[:, -MAX_CLASSES:]
+    columns = Columns(classes, likeliest)
+    terms = np.zeros((4, count, (classes if likeliest is None else MAX_CLASSES) + 1), dtype=np.float32)
     two_hops = links @ one_hop
     for rows in chunks:
         for term, probs in enumerate((signals.probs[rows], one_hop[rows], links[rows] @ two_hops)):
@@ -103,7 +104,7 @@ def _gather(signals: Signals) -> Arrays:
     _fill_cluster_term(terms, signals.context, columns)
     arrays = {"weights": links.data, "linked": links.indices, "starts": links.indptr, "balance": graph.balance}
     arrays |= {"terms": terms, "inputs": _linear_inputs(signals.context, links, trust), "trust": np.array([trust])}
-    return arrays if kept is None else arrays | {"classes": kept}
+    return arrays if likeliest is None else arrays | {"classes": likeliest}
 
 
 def _linear_inputs(context: Floats, links: sparse.csr_array, trust: float) -> Floats:

@@ -49,7 +49,7 @@ def attacked(project: Project, method: str, count: int, real: Labeled) -> Labele
     )
     if any(project.path / "holdout" / case["source"] not in real for case in cases):
         raise SystemExit(f"{method} started from other images than the real ones")
-    return {Path(case["path"]): case["label"] for case in cases}
+    return {Path(case["path"]): label for case in cases if (label := case["label"]) is not None}
 
 
 def linked(images: Labeled, root: Path) -> Path:

@@ -20,7 +20,7 @@ from browsing import chromium, serving
 from playwright.sync_api import Page
 
 from failrank import Project
-from failrank.wording.project import duration
+from failrank.wording.common import duration
 
 TARGET_SECONDS = 60
 FILES_A_FOLDER = 10_000

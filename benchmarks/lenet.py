@@ -106,6 +106,7 @@ def main() -> None:
         )
         result = project.compare(list(PAPER), truth=save_truth(folder / "truth.csv", names, truth))
 
+    assert result["mode"] == "replay"
     print(f"Test accuracy {1 - result['failures'] / result['items']:.2%}; the paper's is 89.99%\n")
     print("| Selector | Tau | In the paper | Gap |\n|---|---|---|---|")
     for entry in result["selectors"]:

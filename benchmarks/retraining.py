@@ -4,12 +4,13 @@ import argparse
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from cifar_project import cifar_project
 
 from failrank import Project
+from failrank.results import Version
 
 LABELS, BATCH, SEEDS = 500, 10, 3
 
@@ -34,7 +35,7 @@ ARMS = (
 )
 
 
-def one_round(project: Project, truth: dict[str, str], arm: Arm, seed: int) -> dict[str, Any]:
+def one_round(project: Project, truth: dict[str, str], arm: Arm, seed: int) -> Version:
     project.label(dict.fromkeys(project.labels()))
     for _ in range(LABELS // BATCH if arm.selector else 0):
         project.label({entry.item: truth[entry.item] for entry in project.queue(BATCH, str(arm.selector), seed=seed)})
@@ -57,7 +58,7 @@ def main() -> None:
     data = parser.parse_args().data
     print("| Model | Labels | Training | Points gained | Seeds | Slowest round |\n|---|---|---|---|---|---|")
     gains: dict[Arm, float] = {}
-    rounds: dict[Arm, list[dict[str, Any]]] = {}
+    rounds: dict[Arm, list[Version]] = {}
     with tempfile.TemporaryDirectory() as work:
         for arm in ARMS:
             project, truth = cifar_project(data, arm.model, Path(work))

@@ -18,7 +18,7 @@ from failrank.generation.plan import SEVERITIES, TRANSFORMATIONS
 from failrank.generation.transformations import Step, transformed
 from failrank.models.classifier import Classifier
 from failrank.records import Mask, no_progress
-from failrank.state.predictor import load_version
+from failrank.state.predictor import predictor_of
 from failrank.store.folder import ProjectFolder
 
 # The default of 30 would take half as long again.
@@ -58,7 +58,7 @@ def main() -> None:
     folder, random = ProjectFolder(project.path), np.random.default_rng(2**40)
     images, truth = cifar_tensors(project.path / "holdout")
     models = {
-        title: [load_version(folder, n, None, no_progress) for n in numbers] for title, numbers in versions.items()
+        title: [predictor_of(folder, n).load(no_progress) for n in numbers] for title, numbers in versions.items()
     }
     errors = {"Clean": {title: [wrong_on(model, images, truth) for model in each] for title, each in models.items()}}
     for name in TRANSFORMATIONS:

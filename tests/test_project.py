@@ -24,6 +24,7 @@ def test_the_public_names():
     assert set(failrank.__all__) == {
         *("Answer", "Estimate", "FailrankError", "Project", "QueueEntry", "use_device", "verify"),
         *("Relation", "RelationResult", "same_class", "transformation", "within_mse"),
+        *("Selector", "Signals", "register_selector"),
     }
 
 

@@ -25,7 +25,14 @@ Result = TypeVar("Result")
 
 
 def use_device(name: str) -> None:
-    """Compute on "cpu", "cuda", "cuda:N" or "mps" from now on, in this process and its jobs. "auto" takes the best."""
+    """Choose the device that this process and its jobs compute on from now on.
+
+    Args:
+        name: "cpu", "cuda", "cuda:N" or "mps"; or "auto" for the best one that the machine has.
+
+    Raises:
+        FailrankError: The name is none of those, or the machine lacks the device.
+    """
     if name not in ("auto", "cpu"):
         _present(name)
     os.environ[VARIABLE] = name

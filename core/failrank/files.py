@@ -1,4 +1,4 @@
-"""Writing a file so that it is either whole or not there, and knowing a file by its content."""
+"""Files: the paths that users give, a hash of the content, and writes that are whole or not there."""
 
 import hashlib
 import os
@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from failrank.errors import FailrankError, cause_of
+
+PathLike = str | os.PathLike[str]
 
 
 def content_digest(path: Path) -> str | None:
@@ -49,3 +51,13 @@ def back_up(path: Path) -> Path:
     with atomic_write(copy) as stream, path.open("rb") as original:
         shutil.copyfileobj(original, stream)
     return copy
+
+
+def is_path(value: object) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+def user_path(value: PathLike) -> Path:
+    if not is_path(value) or not os.fspath(value):
+        raise FailrankError(f"expected a path, not {value!r:.60}")
+    return Path(os.path.expanduser(value))  # noqa: PTH111 (Path.expanduser raises on an unknown user)

@@ -1,5 +1,7 @@
 """Plain values that pass between the layers."""
 
+import getpass
+import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import Enum
@@ -18,8 +20,9 @@ Mask = NDArray[np.bool_]
 # Called with a stage's name, the steps done and the steps in all (0 when they cannot be counted).
 Progress = Callable[[str, int, int], None]
 
-# A round's progress: each point has a "step", with a "loss", or a "holdout_accuracy" and a "holdout_loss", or all.
-Curve = list[dict[str, float]]
+# Called with a sentence that the user should read, though nothing has failed.
+Note = Callable[[str], None]
+
 
 # How a round used a pool item.
 UNUSED, WITH_LABEL, WITHOUT_LABEL = range(3)
@@ -29,11 +32,18 @@ Source = Literal["hunted", "audited", "imported"]
 REVIEW = "review"
 
 DEFAULT_ENCODER = "facebook/dinov2-small"
+MAX_INPUT_SIDE = 4096
+MAX_NAME_LENGTH = 80  # of a labeler
 _CHUNK_VALUES = 2_000_000
 
 
 def no_progress(stage: str, done: int, total: int) -> None:
     """A Progress that reports to nobody."""
+
+
+def log_note(note: str) -> None:
+    """A Note for scripts and the command line: a warning on the `failrank` logger."""
+    logging.getLogger("failrank").warning("%s", note)
 
 
 def within(part: str, progress: Progress) -> Progress:
@@ -59,7 +69,13 @@ def check_whole(argument: str, value: Any, least: int, most: int | None = None) 
 
 
 class Answer(Enum):
-    """What a labeler can say of an image, other than its class."""
+    """What a labeler can say of an image, other than its class.
+
+    Attributes:
+        NONE_OF_THESE: The image belongs to none of the classes, so any prediction for it is a failure.
+        BAD_IMAGE: The image cannot be judged. It is left out of every figure.
+        SKIP: The image stays unlabeled, and goes to the end of the queue.
+    """
 
     NONE_OF_THESE = "none_of_these"
     BAD_IMAGE = "bad_image"
@@ -120,7 +136,13 @@ class Answers:
 
 @dataclass(frozen=True)
 class QueueEntry:
-    """An unlabeled item, the selector's score for it (higher is more suspect), and the model's class."""
+    """One unlabeled item in the result of `Project.queue`.
+
+    Attributes:
+        item: Its name.
+        score: The selector's score. A higher one means that the item should be labeled sooner.
+        predicted: The class that the model version in use gives it.
+    """
 
     item: str
     score: float
@@ -129,7 +151,17 @@ class QueueEntry:
 
 @dataclass(frozen=True)
 class Estimate:
-    """The model's accuracy on the pool, and the failures that no label has found yet, each with a 95% interval."""
+    """The model's accuracy on the pool, and the failures that no label has found yet, each with a 95% interval.
+
+    Attributes:
+        accuracy: The share of the pool that the model gets right, with `low` and `high` as its interval.
+        unfound: The number of failures among the unlabeled items, with `unfound_low` and `unfound_high`.
+        audit_labels: The audit answers that count, with the next two among them.
+        none_of_these: Audit images in none of the classes. Each counts as a failure.
+        bad_images: Audit images that are bad. They and the share of the pool that they stand for are left out.
+        unanswered: Audit images that were skipped or passed over. The interval holds whatever their classes are.
+        notes: What a reader of the figures should know.
+    """
 
     accuracy: float
     low: float
@@ -137,10 +169,10 @@ class Estimate:
     unfound: float
     unfound_low: float
     unfound_high: float
-    audit_labels: int  # the answers that count, with the next two among them
-    none_of_these: int  # each is a failure
-    bad_images: int  # they, and the share of the pool that they stand for, are left out
-    unanswered: int  # skipped or passed over; the interval holds whether they are right or wrong
+    audit_labels: int
+    none_of_these: int
+    bad_images: int
+    unanswered: int
     notes: tuple[str, ...]
 
 
@@ -182,3 +214,17 @@ class Audit:
         """Which of `rows` have not been put to the labeler yet."""
         codes, actions = answers.codes[self.rows], answers.actions[self.rows]
         return np.asarray((codes == UNANSWERED) | ((codes == SKIPPED) & (actions <= self.last_action)))
+
+
+def checked_name(name: object) -> str:
+    tidy = " ".join(name.split()) if isinstance(name, str) else ""
+    if not (tidy and tidy.isprintable() and len(tidy) <= MAX_NAME_LENGTH):
+        raise FailrankError(f"annotator: must be a name of 1 to {MAX_NAME_LENGTH} characters, not {name!r:.100}")
+    return tidy
+
+
+def login_name() -> str:
+    try:
+        return getpass.getuser()
+    except (OSError, KeyError):  # Containers often run under a user id that has no name.
+        return "unknown"

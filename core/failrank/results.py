@@ -5,6 +5,7 @@ Accuracies, gains and shares run from 0 to 1 unless a field says otherwise, and 
 interval, except in a `Band`.
 """
 
+from collections.abc import Callable
 from typing import Literal, NotRequired, TypedDict, final
 
 from failrank.records import Estimate
@@ -477,6 +478,11 @@ class CurvePoint(TypedDict):
     loss: NotRequired[float]
     holdout_accuracy: NotRequired[float]
     holdout_loss: NotRequired[float]
+
+
+Curve = list[CurvePoint]
+# It is called with a round's curve so far, and the number of steps that the round will take.
+Watch = Callable[[Curve, int], None]
 
 
 class Accuracy(TypedDict):

@@ -1,286 +1,426 @@
-"""An open project, addressed by row: what `Project` and the app's pages share. Safe to use from threads."""
+"""The pages' one door to a project, by row. `Project` goes through it too. It is safe to use from threads."""
 
-import threading
-from dataclasses import asdict
-from functools import cached_property
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from PIL import Image
 
-from failrank.generation.plan import Generation
-from failrank.images.decode import ImageFile, UnreadableImage
+from failrank.formats.report.html import ReportHtml
+from failrank.jobs import tasks
 from failrank.jobs.background import Job
-from failrank.jobs.terminal import terminal_progress
-from failrank.ranking.ranker import Ranker, Ranking
-from failrank.ranking.registry import DEFAULT_SELECTOR, selector_named
-from failrank.ranking.selector import Options, Signals, top_rows
-from failrank.records import (
-    BAD_IMAGE,
-    NONE_OF_THESE,
-    SKIPPED,
-    UNANSWERED,
-    Answers,
-    Floats,
-    Ints,
-    Mask,
-    is_failure,
-    is_open,
-    is_verdict,
+from failrank.jobs.task import NoRequest, Request, Result, Task
+from failrank.jobs.terminal import run_in_place, terminal_progress
+from failrank.obstacles import Ability, Obstacle
+from failrank.ranking.selector import Options
+from failrank.records import UNANSWERED, Event, Floats, Ints, Mask, Note, log_note
+from failrank.results import (
+    CachedCertificates,
+    CachedReport,
+    Comparison,
+    Decision,
+    GeneratedCase,
+    IndexingStatus,
+    ModelInspection,
+    Report,
+    Run,
+    SimulationResult,
+    Status,
+    SyncResult,
+    TeamSummary,
+    Version,
 )
-from failrank.state.auditing import AuditState, start_audit
-from failrank.state.derived import is_ready_to_rank, load_signals
-from failrank.state.maps import any_map, cached_map, map_is_outgrown
-from failrank.state.model_checks import MODEL_CHECK
-from failrank.state.on_demand import OnDemandSignals
-from failrank.state.partial import waiting_answers
-from failrank.state.predictor import pool_root
-from failrank.store.catalog import item_digest
-from failrank.store.folder import ProjectFolder
-from failrank.store.label_log import LabelLog
-from failrank.training.plan import Training
-from failrank.workflows.certify.request import Certification
-from failrank.workflows.compare.comparing import Request, compare
-from failrank.workflows.retrain.request import Simulation
+from failrank.state import cached_results, cases, committee, maps, partial, promotion
+from failrank.state.labeled_sets import origin_obstacle
+from failrank.state.model_checks import MODEL_CHECK, model_warnings
+from failrank.state.open_project import OpenProject
+from failrank.state.truth import has_truth
+from failrank.state.version_list import list_versions
+from failrank.store.opinions import set_overlap
+from failrank.store.versions import HoldoutPredictions
+from failrank.workflows.certify.results import cached_certificates
+from failrank.workflows.explore import regions
+from failrank.workflows.explore.request import MapRequest
+from failrank.workflows.ingest.staged import control
+from failrank.workflows.label import label_exchange
+from failrank.workflows.label.card import MiniMap, reply_to
+from failrank.workflows.label.leases import Leases
+from failrank.workflows.label.outbox import store_outbox
+from failrank.workflows.label.request import CardReply, CardRequest, OutboxEvent, Seat, SignalRequest
+from failrank.workflows.label.team import team_summary
+from failrank.workflows.report.building import report_state
+from failrank.workflows.report.document import report_html
+from failrank.workflows.report.status import project_status
+from failrank.workflows.retrain.model_export import is_hub_model
+from failrank.workflows.retrain.preconditions import next_round
+from failrank.workflows.retrain.request import NextRound
+from failrank.workflows.stress.preconditions import method_obstacle, rivals
 
-_MAX_RANKERS = 8
-_OUTLYING_SHARE = 0.2
+if TYPE_CHECKING:
+    from torch.nn import Module
 
 
-class Workspace:
-    """`module` is the project's model, if this process was given it in memory.
+@dataclass
+class _Shared:
+    """A workspace hands this on to its successors."""
 
-    A `steady` one keeps its rows, so that they cannot change under a page that is being drawn. `latest` follows them.
-    """
+    latest: "Workspace"
+    jobs: dict[str, Job] = field(default_factory=dict)
+    leases: Leases = field(default_factory=Leases)
 
-    def __init__(self, path: Path, module: object = None, steady: bool = False) -> None:
-        self.module, self._steady = module, steady
-        self.jobs: dict[str, Job] = {}
-        self._lock = threading.RLock()
-        self._latest = [self]  # In a list, which its successors share.
-        self._read(ProjectFolder(path))
 
-    def _read(self, folder: ProjectFolder) -> None:
-        self.folder, self.names, self.classes = folder, folder.names, folder.classes
-        self.log = LabelLog(folder.database, len(self.names))
-        self.version = folder.versions.current()
-        vars(self).pop("on_demand", None)
-        self._signals: Signals | None = None
-        self._usable: Mask = np.ones(len(self.names), dtype=bool)
-        self._rankers: dict[tuple[str, Options, tuple[str, ...]], Ranker] = {}
+class Workspace(OpenProject):
+    """A `steady` one keeps its rows, so that they cannot change under a page that is being drawn."""
 
-    def refresh(self) -> "Workspace":
-        """Follow a promotion, new items or a change of settings, also one that another process made."""
-        with self._lock:
-            with self.folder.database.one_view():
-                self.folder.reload_settings()
-                synced, version = not self._steady and self.folder.was_synced(), self.folder.versions.current()
-            if synced:
-                self._read(ProjectFolder(self.folder.path))
-                self._forget_done_jobs()
-            elif version != self.version:
-                self.version, self._signals, self._rankers = version, None, {}
-                vars(self).pop("on_demand", None)
+    def __init__(self, path: Path, module: "Module | None" = None, steady: bool = False) -> None:
+        super().__init__(path, module, terminal_progress)
+        self._steady = steady
+        self._shared = _Shared(self)
+
+    def _has_new_rows(self) -> bool:
+        return not self._steady and self.was_synced()
+
+    def refresh(self) -> Self:
+        folder = self.folder
+        if super().refresh().folder is not folder:
+            self._forget_done_jobs()
         return self
 
     def latest(self) -> "Workspace":
-        """This one or, if the items have changed, a successor with the same jobs."""
+        """This one or, if the items have changed, a successor with the same jobs and leases."""
         with self._lock:
-            while (last := self._latest[0]).folder.was_synced():
-                successor = self._latest[0] = Workspace(last.folder.path, self.module, self._steady)
-                successor.jobs, successor._lock, successor._latest = self.jobs, self._lock, self._latest
+            while (last := self._shared.latest).was_synced():
+                successor = self._shared.latest = Workspace(last.path, self._module, self._steady)
+                successor._lock = self._lock
+                successor._shared = self._shared
                 last._rankers = {}
                 self._forget_done_jobs()
             return last.refresh()
 
-    def _forget_done_jobs(self) -> None:
-        for key in [key for key, job in self.jobs.items() if key != "sync" and job.status.state == "done"]:
-            del self.jobs[key]
+    # Long tasks
 
-    def is_ready(self) -> bool:
-        """Whether ranking can start without computing a deleted cache again."""
-        # The arrays are mapped at once, as a sync may delete their files.
-        return self._signals is not None or (is_ready_to_rank(self.folder) and self.signals is not None)
+    def run(self, task: Task[Request, Result], request: Request) -> Result:
+        """Run the task in this process, with its progress on standard error."""
+        return run_in_place(task, request, self.path, self.refresh().predictor)
 
-    @property
-    def signals(self) -> Signals:
-        with self._lock:
-            if self._signals is None:
-                with terminal_progress() as progress:
-                    self._signals = load_signals(self.folder, progress, self.version)
-                self._usable = self.folder.usable()
-            return self._signals
+    def start(self, task: Task[Request, Any], request: Request) -> Job:
+        """Run the task in a worker, unless one is at it already. It raises at once if a precondition fails."""
+        if task.check:
+            task.check(self.predictor, request)
+        return self._job(task.name, task, request, restart=True)
 
-    @cached_property
-    def on_demand(self) -> OnDemandSignals:
-        return OnDemandSignals(self.folder, self.signals, self.version, self.module)
+    def job(self, task: Task[Any, Any]) -> Job | None:
+        """The latest that `start` gave."""
+        return self._shared.jobs.get(task.name)
 
-    def rank(
-        self, n: int, selector: str, options: Options, among: Mask | None = None, background: bool = False
-    ) -> Ranking:
-        """An on-demand signal that is missing is computed here. A page runs `signal_job` first."""
-        kind = selector_named(selector)
-        with self._lock:
-            self.refresh().on_demand.check(selector, options)
-            key = (selector, options, self.on_demand.cache_names(selector, options))
-            if (ranker := self._rankers.pop(key, None)) is None:
-                with terminal_progress() as progress:
-                    ranker = Ranker(kind(self.on_demand.signals_for(selector, options, progress), options))
-            self._rankers[key] = ranker
-            if len(self._rankers) > _MAX_RANKERS:
-                del self._rankers[next(iter(self._rankers))]
-            allowed = self._usable if among is None else self._usable & among
-            return ranker.rank(self.log.answers(), min(n, len(self.names)), allowed, background)
+    def is_running(self, task: Task[Any, Any]) -> bool:
+        return (job := self.job(task)) is not None and job.status.active
 
-    def audit(self, n: int, seed: int, background: bool = False) -> Ints:
-        with self._lock:
-            chances = self.rank(0, DEFAULT_SELECTOR, Options(), background=background).scores
-            return start_audit(self.folder, self.log.answers(), chances, self.signals.predicted, n, seed)
-
-    def audit_state(self) -> AuditState:
-        return AuditState(self.folder, self.log.answers(), self.version)
-
-    def answers_by_name(self) -> dict[str, int]:
-        """With those for images that are not indexed yet."""
-        early = waiting_answers(self.refresh().folder)  # First, or a stage that comes in between would be in neither.
-        codes = self.refresh().log.answers().codes
-        return early | {self.names[row]: int(codes[row]) for row in np.flatnonzero(codes != UNANSWERED)}
-
-    def counts(self, answers: Answers) -> dict[str, int]:
-        codes = answers.codes
-        masks = {
-            "labeled": codes >= 0,
-            "failures": is_failure(codes, self.signals.predicted),
-            "none_of_these": codes == NONE_OF_THESE,
-            "bad_images": codes == BAD_IMAGE,
-            "skipped": codes == SKIPPED,
-            "unlabeled": is_open(codes) & self._usable,
-        }
-        return {name: int(np.count_nonzero(mask)) for name, mask in masks.items()}
-
-    def similar(self, row: int, n: int) -> Ints:
-        """The item itself, then those most like it."""
-        similarity = self.signals.context @ self.signals.context[row]
-        similarity[row] = np.inf
-        return top_rows(similarity, np.flatnonzero(self._usable), n)
-
-    def around(self, rows: Ints) -> Mask:
-        """Every item that is as near to the middle of these as most of them are, with a prediction usual among them."""
-        predicted = self.signals.predicted
-        uses = np.bincount(predicted[rows], minlength=len(self.classes))
-        likeness = self.signals.context @ self.signals.context[rows].mean(axis=0)
-        near = likeness >= np.quantile(likeness[rows], _OUTLYING_SHARE, method="lower")
-        return np.asarray(near & (uses[predicted] >= _OUTLYING_SHARE * uses.max()))
-
-    def widened(self, members: Mask) -> Mask:
-        """A part of a smaller pool, with each newer item whose nearest older one is in it, if predicted as one is."""
-        members, signals = members[: len(self.names)], self.signals
-        neighbors = signals.neighbors[len(members) :]
-        older = (neighbors >= 0) & (neighbors < len(members))
-        nearest = np.take_along_axis(np.where(older, neighbors, 0), older.argmax(axis=1)[:, None], axis=1)[:, 0]
-        usual = np.isin(signals.predicted[len(members) :], signals.predicted[: len(members)][members])
-        return np.concatenate([members, members[nearest] & older.any(axis=1) & usual])
-
-    def near_duplicates(self, row: int) -> Ints:
-        rows = self.signals.duplicates.of(row)
-        return rows[self._usable[rows]]
-
-    def compare(self, request: Request) -> dict[str, Any]:
-        with terminal_progress() as progress:
-            return compare(self.folder, request, progress, self.module)
-
-    def nearest_labeled(self, rows: Ints, answers: Answers, n: int) -> list[list[tuple[int, float]]]:
-        """For each row, the labeled items most like it, with their similarities."""
-        labeled = np.flatnonzero(is_verdict(answers.codes))
-        similarities = self.signals.context[rows] @ self.signals.context[labeled].T
-        return [
-            [(int(labeled[i]), float(similarity[i])) for i in top_rows(similarity, np.flatnonzero(labeled != row), n)]
-            for row, similarity in zip(rows, similarities, strict=True)
-        ]
-
-    def image(self, row: int, at_least: int | None = None) -> Image.Image:
-        """Never another image than the row's, or a label would go to the wrong one."""
-        file = ImageFile(path := pool_root(self.folder) / self.names[row])
-        image = file.decode(lambda _: at_least)
-        if file.digest() != item_digest(self.folder, row):
-            raise UnreadableImage("the file has changed; run `failrank sync`", path=path)
-        return image
-
-    def map_positions(self, method: str) -> Floats | None:
-        """A map that the pool has outgrown serves while a job lays it out anew."""
-        positions = cached_map(self.folder, method)
-        if positions is not None and map_is_outgrown(self.folder, method):
-            self.map_job(method)
-        return positions
-
-    def any_map(self) -> tuple[str, Floats | None]:
-        method = any_map(self.folder)[0]
-        return method, self.map_positions(method)
+    def unfinished(self, task: Task[Any, Any]) -> Job | None:
+        """The task's job, if it is running, failed or was cancelled."""
+        return job if (job := self.job(task)) and job.status.state != "done" else None
 
     def map_job(self, method: str, restart: bool = False) -> Job:
-        folder, job = self.folder, self.jobs.get(key := f"map-{method}")
-        if job and job.status.state == "done":  # The pool may have grown while it ran.
-            restart = restart or cached_map(folder, method) is None or map_is_outgrown(folder, method)
-        return self._job(key, "map", restart, method=method)
+        key = f"map-{method}"
+        if self._is_done(key):  # The pool may have grown while it ran.
+            restart = restart or self.cached_map(method) is None or maps.map_is_outgrown(self.folder, method)
+        return self._job(key, tasks.MAP, MapRequest(method), restart)
 
     def rebuild_job(self, restart: bool = False) -> Job:
-        done = "rebuild" in self.jobs and self.jobs["rebuild"].status.state == "done"
-        return self._job("rebuild", "rebuild", restart or (done and not self.is_ready()))
+        key = tasks.REBUILD.name
+        return self._job(key, tasks.REBUILD, NoRequest(), restart or (self._is_done(key) and not self.is_ready()))
 
     def signal_job(self, selector: str, options: Options, restart: bool = False) -> Job | None:
         """The job that computes what the selector still lacks, or None if it can rank."""
-        finished = {name for name, job in self.jobs.copy().items() if job.status.state == "done"}
+        finished = set(filter(self._is_done, self._shared.jobs.copy()))
         if (name := self.on_demand.missing(selector, options)) in finished:
             # Its result is not there: the cache was deleted since, or the job saw another training set.
             self.on_demand.list_again()
             name = self.on_demand.missing(selector, options)
         if name is None:
             return None
-        return self._job(name, "signals", restart or name in finished, selector=selector, options=asdict(options))
+        return self._job(name, tasks.SIGNALS, SignalRequest(selector, options), restart or name in finished)
 
-    def start_comparison(self, request: Request) -> Job:
-        return self._job("compare", "compare", True, **asdict(request))
-
-    def start_model_check(self) -> Job:
-        return self._job(MODEL_CHECK, MODEL_CHECK, True)
-
-    def start_sync(self) -> Job:
-        return self._job("sync", "sync", True)
-
-    def start_report(self, state: str) -> Job:
-        return self._job("report", "report", True, state=state)
-
-    def start_round(self, training: Training, control: bool = False, parent: int | None = None) -> Job:
-        return self._job("round", "round", True, training=asdict(training), control=control, parent=parent)
-
-    def start_promotion(self, version: int) -> Job:
-        return self._job("promote", "promote", True, version=version)
-
-    def start_simulation(self, request: Simulation) -> Job:
-        return self._job("simulate", "simulate", True, **asdict(request))
-
-    def start_generation(self, plan: Generation) -> Job:
-        return self._job("generate", "generate", True, **asdict(plan))
-
-    def start_certification(self, request: Certification) -> Job:
-        return self._job("certify", "certify", True, **asdict(request))
-
-    def start_adding_model(self, recipe: dict[str, Any]) -> Job:
-        return self._job("add_model", "add_model", True, **recipe)
-
-    def is_running(self, key: str) -> bool:
-        return key in self.jobs and self.jobs[key].status.active
-
-    def unfinished(self, key: str) -> Job | None:
-        """The job under `key`, if it is running, failed or was cancelled."""
-        job = self.jobs.get(key)
-        return job if job and job.status.state != "done" else None
-
-    def _job(self, key: str, task: str, restart: bool, **arguments: Any) -> Job:
+    def _job(self, key: str, task: Task[Any, Any], request: Any, restart: bool) -> Job:
         """The job under `key`. It starts when first asked for; one that has ended runs again only on `restart`."""
         with self._lock:
-            job = self.jobs.get(key)
+            job = self._shared.jobs.get(key)
             if job is None or (restart and not job.status.active):
-                job = self.jobs[key] = Job(task, path=str(self.folder.path), **arguments)
+                job = self._shared.jobs[key] = Job(task.name, path=str(self.path), **asdict(request))
             return job
+
+    def _is_done(self, key: str) -> bool:
+        return (job := self._shared.jobs.get(key)) is not None and job.status.state == "done"
+
+    def _forget_done_jobs(self) -> None:
+        """A sync's job stays, for the page to say what it changed."""
+        with self._lock:
+            for key in set(filter(self._is_done, self._shared.jobs)) - {tasks.SYNC.name}:
+                del self._shared.jobs[key]
+
+    # The pool
+
+    @property
+    def path(self) -> Path:
+        return self.folder.path
+
+    @property
+    def identity(self) -> str:
+        """It tells this project from any other, a copy of it included."""
+        return self.folder.identity
+
+    @property
+    def waiting(self) -> int:
+        """How many images were not indexed yet when the rows were read."""
+        return self.folder.waiting
+
+    @property
+    def row_of(self) -> Mapping[str, int]:
+        return self.folder.row_of
+
+    @property
+    def present(self) -> Mask:
+        """The rows whose images have not left the pool."""
+        return ~self.folder.removed
+
+    def was_synced(self) -> bool:
+        return self.folder.was_synced()
+
+    def image_root(self) -> Path | None:
+        return self.folder.image_root()
+
+    def training_root(self) -> Path | None:
+        return self.folder.training_root()
+
+    def holdout_root(self) -> Path | None:
+        return self.folder.holdout_root()
+
+    def move_image_root(self, root: Path) -> None:
+        self.folder.move_image_root(root)
+
+    def status(self) -> Status:
+        return project_status(self.refresh())
+
+    def last_sync(self) -> SyncResult | None:
+        return cached_results.SYNC.get(self.folder)
+
+    def indexing(self) -> IndexingStatus | None:
+        return partial.indexing_status(self.folder)
+
+    def indexing_side_stage(self) -> str | None:
+        return partial.side_stage(self.folder)
+
+    def index(self, ray: str | None = None, background: bool = True) -> None:
+        if background:
+            control.index_in_background(self.folder, ray)
+        else:
+            with terminal_progress() as progress:
+                control.index_here(self.folder, ray, progress)
+
+    def pause_indexing(self, wait: bool = True) -> None:
+        control.pause(self.folder, wait)
+
+    def resume_indexing_if_cut_off(self) -> None:
+        control.resume_if_cut_off(self.folder)
+
+    # Labeling
+
+    def reply_to_card(self, request: CardRequest, seat: Seat) -> CardReply:
+        """With no map, one is started in the background."""
+        method, positions = self.any_map()
+        is_coming = positions is None and self.map_job(method).status.active
+        return reply_to(self, self._shared.leases, request, seat, MiniMap(method, positions, is_coming))
+
+    def store_outbox(self, outbox: list[OutboxEvent], seat: Seat) -> tuple[list[str], str | None]:
+        return store_outbox(outbox, self, seat)
+
+    def selector_obstacle(self, selector: str, options: Options, scored_on: int | None = None) -> Obstacle | None:
+        """With `scored_on`, it is the obstacle to scoring the selector on that version."""
+        on_demand = self.on_demand if scored_on is None else self.on_demand.for_scoring(scored_on)
+        return on_demand.obstacle(selector, options)
+
+    def can_rank_at_once(self, selector: str, options: Options) -> bool:
+        return self.on_demand.is_ready(selector, options)
+
+    def label(self, codes: Mapping[int, int], labeler: str) -> None:
+        self.log.by(labeler).record(codes, "hunted")
+
+    def review(self, codes: Mapping[int, int], labeler: str) -> None:
+        self.log.by(labeler).record_review(codes)
+
+    def undo(self, token: str, labeler: str) -> None:
+        self.log.by(labeler).undo(token)
+
+    def latest_action(self, labeler: str) -> tuple[Event, int] | None:
+        return self.log.by(labeler).latest_action()
+
+    def history(self, limit: int) -> list[Event]:
+        return self.log.history(limit)
+
+    def reviewed(self) -> list[int]:
+        return self.log.reviewed()
+
+    def answers_by_name(self) -> dict[str, int]:
+        """Those for images that are not indexed yet are among them."""
+        early = partial.waiting_answers(self.refresh().folder)  # First, or a stage in between would be in neither.
+        codes = self.refresh().answers().codes
+        return early | {self.names[row]: int(codes[row]) for row in np.flatnonzero(codes != UNANSWERED)}
+
+    def team(self) -> TeamSummary:
+        return team_summary(self.folder, self.log)
+
+    def set_overlap(self, share: float) -> None:
+        set_overlap(self.folder.database, share)
+
+    def import_labels(self, path: Path, labeler: str, note: Note = log_note) -> int:
+        return label_exchange.import_labels(self.refresh().folder, self.log.by(labeler), path, note)
+
+    def export_labels(self, path: Path, format: str | None, note: Note = log_note) -> int:
+        return label_exchange.export_labels(self.refresh().folder, self.log, path, format, note)
+
+    def labeled_image_bytes(self) -> int:
+        return label_exchange.labeled_image_bytes(self.folder, self.log)
+
+    # Exploring
+
+    def similar(self, row: int, n: int) -> Ints:
+        return regions.similar(self.signals, self.usable, row, n)
+
+    def around(self, rows: Ints) -> Mask:
+        return regions.around(self.signals, rows)
+
+    def widened(self, members: Mask) -> Mask:
+        return regions.widened(self.signals, members)
+
+    def cached_map(self, method: str) -> Floats | None:
+        return maps.cached_map(self.folder, method)
+
+    def map_positions(self, method: str) -> Floats | None:
+        """A map that the pool has outgrown serves while a job lays it out anew."""
+        positions = self.cached_map(method)
+        if positions is not None and maps.map_is_outgrown(self.folder, method):
+            self.map_job(method)
+        return positions
+
+    def any_map(self) -> tuple[str, Floats | None]:
+        method = maps.any_map(self.folder)[0]
+        return method, self.map_positions(method)
+
+    # Comparing and reporting
+
+    def has_truth(self) -> bool:
+        return has_truth(self.folder)
+
+    def has_audit_labels(self) -> bool:
+        return bool(self.audit_state().parts)
+
+    def upload_folder(self) -> Path:
+        """A file that is put here can be read by a worker."""
+        return self.folder.cache.folder / "uploads"
+
+    def last_comparison(self, mode: str) -> Comparison | None:
+        return cached_results.COMPARISONS[mode].get(self.folder)
+
+    def last_report(self) -> CachedReport | None:
+        return cached_results.REPORT.get(self.folder)
+
+    def report_state(self) -> str:
+        return report_state(self.folder, self.answers())
+
+    def report_html(self, report: Report) -> ReportHtml:
+        return report_html(self.folder, report)
+
+    # The model and its versions
+
+    @property
+    def has_model(self) -> bool:
+        return self.predictor.has_model
+
+    @property
+    def is_hub_model(self) -> bool:
+        return is_hub_model(self.folder)
+
+    def obstacle(self, ability: Ability) -> Obstacle | None:
+        return self.predictor.obstacle(ability)
+
+    def lack(self, ability: Ability) -> Obstacle | None:
+        return self.predictor.lack(ability)
+
+    def model_warnings(self) -> list[str]:
+        return model_warnings(self.folder, self.answers().codes)
+
+    def last_model_check(self) -> ModelInspection | None:
+        return MODEL_CHECK.get(self.folder)
+
+    def versions(self) -> list[Version]:
+        return list_versions(self.folder)
+
+    def version_numbers(self) -> list[int]:
+        return self.folder.versions.numbers()
+
+    def holdout_predictions(self, version: int) -> HoldoutPredictions | None:
+        return self.folder.versions.holdout(version)
+
+    def next_round(self) -> NextRound:
+        return next_round(self)
+
+    def version_to_roll_back_to(self) -> int | None:
+        return promotion.version_to_roll_back_to(self.folder)
+
+    def roll_back(self) -> int:
+        return promotion.roll_back(self.folder)
+
+    def last_simulation(self) -> SimulationResult | None:
+        return cached_results.SIMULATION.get(self.folder)
+
+    def other_models(self) -> list[str]:
+        return [voter.name for voter in committee.voters(self.predictor)]
+
+    def further_models(self) -> list[str]:
+        return list(committee.further_models(self.folder))
+
+    def forget_model(self, name: str) -> None:
+        committee.forget_model(self.folder, name)
+
+    def last_added_model_notes(self) -> list[str]:
+        return added["notes"] if (added := cached_results.ADDED_MODEL.get(self.folder)) else []
+
+    # Stressing and certifying
+
+    def method_obstacle(self, method: str) -> Obstacle | None:
+        return method_obstacle(self.predictor, method)
+
+    def origin_obstacle(self, origin: str) -> Obstacle | None:
+        return origin_obstacle(self.folder, origin)
+
+    def rivals(self) -> list[str]:
+        return [voter.name for voter in rivals(self.predictor)]
+
+    def runs(self) -> list[Run]:
+        return self.folder.cases.runs()
+
+    def run_numbered(self, number: int) -> Run:
+        return self.folder.cases.run(number)
+
+    def cases(
+        self, run: int | None = None, decision: Decision | None = None, start: int = 0, count: int = -1
+    ) -> list[GeneratedCase]:
+        return cases.described(self.folder, self.folder.cases.select(run, decision, start, count), self.answers().codes)
+
+    def sources_to_label(self, run: int, decision: Decision | None, start: int, count: int) -> dict[int, int]:
+        """By id, the source's row of each such case that lacks only a label for it."""
+        chosen = self.folder.cases.select(run, decision, start, count)
+        return cases.sources_to_label(self.folder, chosen, self.answers().codes)
+
+    def trainable_cases(self, run: int) -> int:
+        return sum(case.run == run for case in cases.trainable_cases(self.folder, self.answers().codes))
+
+    def decide_cases(self, decisions: Mapping[int, bool | None], labeler: str) -> None:
+        cases.decide(self.folder, decisions, labeler)
+
+    def delete_run(self, number: int) -> None:
+        self.folder.cases.delete_run(number)
+
+    def last_certificates(self) -> CachedCertificates | None:
+        return cached_certificates(self.folder)

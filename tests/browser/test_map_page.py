@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 from app_server import IMAGE, answer, choose
 from failrank import Project
 from failrank.state.maps import map_name
-from failrank.ui.shell.charts import MAX_DRAWN
+from failrank.ui.map.charts import MAX_DRAWN
 from failrank.workspace import Workspace
 
 ZOOM = "document.querySelector('.js-plotly-plot').layout.xaxis.range"

@@ -17,9 +17,12 @@ def test_an_installed_selector_labels_maps_and_compares(tmp_path, monkeypatch, s
     failure = page.get_by_text("the selector failing failed in scores (failing_package.py, line 7): ZeroDivisionError")
 
     page.goto(start("serve", with_map(small).path).url)
+    page.locator(".fr-bar select").select_option("failing")
+    expect(failure).to_contain_text("The queue is failrank's.")
     page.locator(".fr-bar select").select_option("own")
     expect(page.locator(IMAGE)).to_have_attribute("data-item", best[0])
     expect(page.locator(".fr-why")).to_contain_text("A score of its own.")
+    expect(failure).to_be_hidden()
 
     page.get_by_role("link", name="Map").click()
     page.get_by_role("combobox", name="Score from").fill("failing")

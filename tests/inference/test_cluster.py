@@ -23,7 +23,7 @@ from failrank.models.encoder import Encoder
 from failrank.models.loaded import Loaded
 from failrank.records import no_progress
 from failrank.state.model_spec import model_settings, prepare_model
-from failrank.state.recipe import Recipe
+from failrank.workflows.ingest.request import Recipe
 from failrank.workspace import Workspace
 from ray_cluster import PRIVATE, two_nodes
 from staged_pool import StagedPool

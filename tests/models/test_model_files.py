@@ -20,9 +20,9 @@ from failrank.models.loaded import Loaded
 from failrank.models.neurons import neuron_outputs
 from failrank.ranking.registry import FAMILIES
 from failrank.state.model_spec import model_settings, prepare_model
-from failrank.state.predictor import lacking_features, no_retraining
-from failrank.state.recipe import Recipe
-from failrank.store.folder import ProjectFolder
+from failrank.ui.project.model_view import lacking_features
+from failrank.workflows.ingest.request import Recipe
+from failrank.workspace import Workspace
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 
@@ -140,7 +140,7 @@ def test_an_onnx_project_says_what_it_lacks_and_does_the_rest(task):
     write_onnx(task.root / "net.onnx", [1, 3, SIDE, SIDE])
     project = task.project(model=task.root / "net.onnx")
     assert selectors_off(project) == {"Dropout", "Surprise", "Coverage", "Other models"}
-    assert len(lacking_features(ProjectFolder(project.path))) == 9
+    assert len(lacking_features(Workspace(project.path))) == 9
     with pytest.raises(FailrankError, match="selector nc needs to see the model's layers, which ONNX hides"):
         project.queue(1, "nc")
     with pytest.raises(FailrankError, match="retraining needs gradients"):
@@ -163,14 +163,14 @@ def test_retrained_weights_load_into_the_original_module(task, exported, kind, m
     assert new[0].weight.equal(old[0].weight) == (mode == "last_layer")
     assert project.promote() == 1
     assert selectors_off(project) == (set() if kind == "exported" else {"Dropout", "Surprise", "Coverage"})
-    assert "cannot make" in no_retraining(ProjectFolder(project.path), "scratch", None)
+    assert "cannot make" in str(Workspace(project.path).obstacle("scratch"))
 
 
 def test_frozen_torchscript_cannot_be_retrained(task):
     torch.jit.freeze(torch.jit.script(task.module())).save(task.root / "net.pt")
-    folder = ProjectFolder(task.project(model=task.root / "net.pt").path)
+    workspace = Workspace(task.project(model=task.root / "net.pt").path)
     for mode in ("finetune", "last_layer", "scratch"):
-        assert "no weights that a gradient reaches" in no_retraining(folder, mode, None)
+        assert "no weights that a gradient reaches" in str(workspace.obstacle(mode))
 
 
 def test_a_file_that_is_no_model_gets_advice(tmp_path, task_original, exported):

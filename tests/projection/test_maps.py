@@ -19,7 +19,7 @@ from failrank.projection.layout import lay_out, place
 from failrank.projection.region import inside_polygon
 from failrank.projection.window import Window
 from failrank.state import maps
-from failrank.ui.shell import charts
+from failrank.ui.map import charts
 from failrank.workspace import Workspace
 
 

@@ -7,6 +7,7 @@ from failrank import Answer, Project
 from failrank.ranking.selector import Signals
 from failrank.records import Answers
 from failrank.workflows.label.outbox import store_outbox
+from failrank.workflows.label.request import Seat
 from failrank.workspace import Workspace
 from pools import CLASSES, blind_spot_pool
 from rankers import answered, ranker
@@ -59,7 +60,7 @@ def test_a_key_press_for_the_group_spares_labeled_items_and_is_one_undo(flooded)
         "class": "bee",
         "group": [],
     }
-    assert store_outbox([press], workspace, workspace.log) == (["tab:1"], None)
+    assert store_outbox([press], workspace, Seat(workspace.log.annotator)) == (["tab:1"], None)
     assert project.labels() == dict.fromkeys(group, "bee") | {"601": "dog"}
     assert [event.row for event in workspace.log.recent_from_queue(8)] == [600]
     project.undo()

@@ -1,5 +1,6 @@
 """Selectors that a user registers in a script or a notebook."""
 
+import shutil
 import sys
 import threading
 from dataclasses import replace
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 
 from app_server import wait_until
-from failrank import Answer, FailrankError, Selector, Signals, register_selector
+from failrank import Answer, FailrankError, Project, Selector, Signals, register_selector
 from failrank.ranking import registry
 from failrank.ranking.plugins import Plugins
 from failrank.ranking.registry import BUILT_IN, FAMILIES, SELECTORS, on_demand_needs, selector_names
@@ -77,6 +78,22 @@ def test_a_copy_of_maxp_does_as_maxp_in_replays_and_simulated_rounds(project, tr
     assert mine | {"selector": "maxp", "seconds": maxp["seconds"]} == maxp
     mine, maxp = project.simulate(["own", "maxp"], truth=truth, rounds=1, labels=20, seeds=1, steps=5)["selectors"]
     assert mine["loss"] == maxp["loss"]
+
+
+def test_an_open_project_follows_a_cell_that_runs_again(project, pool):
+    for column in (0, 1):
+        run_cell(selector_source("own", f"self.signals.probs[:, {column}]", decorated=True))
+        assert project.queue(1, "own")[0].item == str(pool.probs[:, column].argmax())
+
+
+def test_a_selector_is_off_if_any_of_its_needs_cannot_be_met(tmp_path, images, model_file):
+    project = Project.create(tmp_path / "p", images, f"{model_file}:load", classes=list("rgb"), encoder="none")
+    other = shutil.copy(model_file, tmp_path / "other.py")
+    project.add_model(f"{other}:load")
+    own(needs=("votes", "surprise"))
+    obstacles = project.selectors()
+    assert obstacles["disagreement"] is None
+    assert obstacles["own"] == obstacles["dsa"] is not None
 
 
 def test_running_a_cell_again_replaces_the_selector(signals):

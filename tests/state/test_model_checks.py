@@ -18,7 +18,6 @@ from failrank import FailrankError, Project
 from failrank.models.label_signs import class_order_warning
 from failrank.models.loaded import Loaded
 from failrank.records import no_progress
-from failrank.state.cached_results import keep
 from failrank.state.model_checks import MODEL_CHECK, inspect_model, inspect_new_model, model_warnings
 from failrank.workspace import Workspace
 from pools import write_images
@@ -83,9 +82,9 @@ def test_an_order_is_found_with_one_label_a_class():
 def test_the_quick_check_leaves_torch_alone(project, pool):
     project.label(pool.true_labels(range(50)))
     script = (
-        "import pathlib, sys; from failrank.ui.project.model_view import Workspace, model_warnings;"
+        "import pathlib, sys; from failrank.ui.project.model_view import Workspace;"
         "w = Workspace(pathlib.Path(sys.argv[1]));"
-        "print(model_warnings(w.folder, w.log.answers().codes), 'torch' in sys.modules)"
+        "print(w.model_warnings(), 'torch' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script, project.path], text=True).strip() == "[] False"
 
@@ -133,7 +132,8 @@ def test_class_folders_expose_bgr_or_an_order(task_original):
 
 
 def show(path):
-    from failrank.ui.project.model_view import Workspace, show_model_view
+    from failrank.ui.project.model_view import show_model_view
+    from failrank.workspace import Workspace
 
     show_model_view(Workspace(path))
 
@@ -152,7 +152,7 @@ def test_the_page_shows_what_the_model_sees(task):
     folder = Workspace(project.path).folder
     assert "6×6 px, greyscale" in page_text(project.path)[0]
 
-    keep(folder, MODEL_CHECK, inspection := inspect_model(folder, no_progress))
+    MODEL_CHECK.put(folder, inspection := inspect_model(folder, no_progress))
     original, seen = (Image.open(io.BytesIO(base64.b64decode(uri.split(",")[1]))) for uri in inspection["pictures"][0])
     expected = np.array(original.resize((6, 6), Image.Resampling.BILINEAR).convert("L"), float)
     assert np.array(seen)[..., 0] == pytest.approx(expected, abs=1)

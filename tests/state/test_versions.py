@@ -10,7 +10,9 @@ import torch
 from app_server import wait_until
 from blind_task import CLASSES, as_tensor
 from failrank import FailrankError, Project
+from failrank.jobs import tasks
 from failrank.training.plan import Training
+from failrank.workflows.retrain.request import Round
 from failrank.workspace import Workspace
 
 QUICK = {"steps": 80, "learning_rate": 0.02}
@@ -88,7 +90,7 @@ def test_an_export_loads_into_the_users_module_and_overwrites_nothing(task):
 def test_a_round_that_is_cancelled_or_killed_leaves_the_project_as_it_was(task, ending):
     project = task.project()
     files, workspace = set(project.path.rglob("*")), Workspace(project.path)
-    job = workspace.start_round(Training(steps=5000))
+    job = workspace.start(tasks.RETRAIN, Round(Training(steps=5000)))
     wait_until(lambda: len(job.status.curve) > 1 or not job.status.active, seconds=120)
     project.label({"149.png": "b"})
     job.cancel() if ending == "cancelled" else job._process.kill()

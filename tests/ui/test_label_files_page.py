@@ -12,7 +12,7 @@ def page(path):
     from failrank.ui.project.label_files import show_label_files
 
     project = Project.open(path)
-    show_label_files(project, project._workspace)
+    show_label_files(project._workspace)
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from safetensors.torch import load_file, save_file
 
 from failrank import FailrankError, Project
 from failrank.state.model_spec import model_settings, prepare_model
-from failrank.state.recipe import Recipe
+from failrank.workflows.ingest.request import Recipe
 
 timm = pytest.importorskip("timm", reason="needs the extra `vision`")
 models = pytest.importorskip("torchvision.models", reason="needs the extra `vision`")

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-Json = dict[str, Any]
+# A node's attributes, by name. Their types depend on the operator.
+_Attributes = dict[str, Any]
 
 _FLOAT_TYPES = (1, 11)  # TensorProto's FLOAT and DOUBLE
 
@@ -26,7 +27,7 @@ class OnnxGraph(nn.Module):
         graph = model.graph
         self._opset = next((each.version for each in model.opset_import if each.domain in ("", "ai.onnx")), 13)
         self._output, self._as_scores = output or graph.output[0].name, bool(output)
-        self._nodes: list[tuple[Any, Json]] = []
+        self._nodes: list[tuple[Any, _Attributes]] = []
         wanted = {self._output}
         for node in reversed(graph.node):
             if wanted & set(node.output):
@@ -62,19 +63,21 @@ def _attribute(proto: Any) -> Any:
     return value.decode() if isinstance(value, bytes) else _tensor(value) if hasattr(value, "raw_data") else value
 
 
-def _listed(given: Tensor | None, attributes: Json, name: str) -> Any:
+def _listed(given: Tensor | None, attributes: _Attributes, name: str) -> Any:
     """Later opsets take as an input what earlier ones took as an attribute."""
     return attributes.get(name) if given is None else given.tolist()
 
 
-def _gemm(at: Json, left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
+def _gemm(at: _Attributes, left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
     left, right = left.flatten(1).T if at.get("transA") else left.flatten(1), right.T if at.get("transB") else right
     return torch.addmm(
         torch.zeros(()) if bias is None else bias, left, right, beta=at.get("beta", 1), alpha=at.get("alpha", 1)
     )
 
 
-def _window(at: Json, sides: Sequence[int], kernel: Sequence[int]) -> tuple[list[int], list[int], list[int], list[int]]:
+def _window(
+    at: _Attributes, sides: Sequence[int], kernel: Sequence[int]
+) -> tuple[list[int], list[int], list[int], list[int]]:
     """Strides, dilations, and the padding before and after each side."""
     count = len(kernel)
     strides, dilations, pads = (
@@ -99,7 +102,7 @@ def _padded(
     return functional.pad(values, pads, value=fill) if mode == "constant" else functional.pad(values, pads[:4], mode)
 
 
-def _conv(at: Json, images: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor:
+def _conv(at: _Attributes, images: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor:
     strides, dilations, before, after = _window(at, images.shape[2:], weights.shape[2:])
     if before != after:
         images, before = _padded(images, before, after), [0] * len(before)
@@ -108,7 +111,7 @@ def _conv(at: Json, images: Tensor, weights: Tensor, bias: Tensor | None = None)
     )
 
 
-def _max_pool(at: Json, images: Tensor) -> Tensor:
+def _max_pool(at: _Attributes, images: Tensor) -> Tensor:
     strides, dilations, before, after = _window(at, images.shape[2:], at["kernel_shape"])
     if before != after and max(dilations) > 1:
         raise UnknownOperator("MaxPool with dilation and uneven padding")
@@ -119,7 +122,7 @@ def _max_pool(at: Json, images: Tensor) -> Tensor:
     return result
 
 
-def _average_pool(at: Json, images: Tensor) -> Tensor:
+def _average_pool(at: _Attributes, images: Tensor) -> Tensor:
     strides, _, before, after = _window(at, images.shape[2:], at["kernel_shape"])
     pool = functional.avg_pool2d if images.ndim == 4 else functional.avg_pool1d
 
@@ -133,23 +136,23 @@ def _average_pool(at: Json, images: Tensor) -> Tensor:
     )
 
 
-def _pad(at: Json, values: Tensor, pads: Tensor | None = None, fill: Tensor | None = None) -> Tensor:
+def _pad(at: _Attributes, values: Tensor, pads: Tensor | None = None, fill: Tensor | None = None) -> Tensor:
     listed, mode = _listed(pads, at, "pads"), at.get("mode", "constant").replace("edge", "replicate")
     return _padded(
         values, listed[: values.ndim], listed[values.ndim :], mode, at.get("value", 0) if fill is None else float(fill)
     )
 
 
-def _reshape(at: Json, values: Tensor, shape: Tensor) -> Tensor:
+def _reshape(at: _Attributes, values: Tensor, shape: Tensor) -> Tensor:
     return values.reshape([side or values.shape[axis] for axis, side in enumerate(shape.tolist())])
 
 
-def _unsqueeze(at: Json, values: Tensor, given: Tensor | None = None) -> Tensor:
+def _unsqueeze(at: _Attributes, values: Tensor, given: Tensor | None = None) -> Tensor:
     axes = _listed(given, at, "axes")
     return reduce(torch.unsqueeze, sorted(axis % (values.ndim + len(axes)) for axis in axes), values)
 
 
-def _slice(at: Json, values: Tensor, *given: Tensor | None) -> Tensor:
+def _slice(at: _Attributes, values: Tensor, *given: Tensor | None) -> Tensor:
     names = ("starts", "ends", "axes", "steps")
     starts, ends, axes, steps = (
         _listed(each, at, name) for each, name in zip((*given, *[None] * 4), names, strict=False)
@@ -160,19 +163,19 @@ def _slice(at: Json, values: Tensor, *given: Tensor | None) -> Tensor:
     return values
 
 
-def _gather(at: Json, values: Tensor, indices: Tensor) -> Tensor:
+def _gather(at: _Attributes, values: Tensor, indices: Tensor) -> Tensor:
     axis = at.get("axis", 0) % values.ndim
     taken = values.index_select(axis, indices.long().flatten() % values.shape[axis])
     return taken.reshape([*values.shape[:axis], *indices.shape, *values.shape[axis + 1 :]])
 
 
-def _split(at: Json, values: Tensor, sizes: Tensor | None = None) -> tuple[Tensor, ...]:
+def _split(at: _Attributes, values: Tensor, sizes: Tensor | None = None) -> tuple[Tensor, ...]:
     axis, listed = at.get("axis", 0), _listed(sizes, at, "split")
     return tuple(torch.split(values, listed or math.ceil(values.shape[axis] / at["outputs"]), axis))
 
 
 def _reduction(operation: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def run(at: Json, values: Tensor, axes: Tensor | None = None) -> Tensor:
+    def run(at: _Attributes, values: Tensor, axes: Tensor | None = None) -> Tensor:
         if at.get("noop_with_empty_axes") and not _listed(axes, at, "axes"):
             return values
         return operation(values, _listed(axes, at, "axes") or list(range(values.ndim)), bool(at.get("keepdims", 1)))
@@ -181,7 +184,7 @@ def _reduction(operation: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 
 def _softmax(operation: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def run(at: Json, values: Tensor) -> Tensor:
+    def run(at: _Attributes, values: Tensor) -> Tensor:
         if at["opset"] >= 13:
             return operation(values, at.get("axis", -1))
         return operation(values.flatten(at.get("axis", 1)), -1).view_as(values)
@@ -189,7 +192,7 @@ def _softmax(operation: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return run
 
 
-def _clip(at: Json, values: Tensor, least: Tensor | None = None, most: Tensor | None = None) -> Tensor:
+def _clip(at: _Attributes, values: Tensor, least: Tensor | None = None, most: Tensor | None = None) -> Tensor:
     return values.clamp(
         *(
             math.inf * sign if (limit := _listed(each, at, name)) is None else limit

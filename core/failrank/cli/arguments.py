@@ -6,16 +6,18 @@ from importlib.metadata import version
 from typing import Any, NoReturn
 
 from failrank.cli import certifying, commands, reporting, retraining, stress
+from failrank.evaluation.comparison import Protocol
+from failrank.formats.labels.writing import FORMATS
 from failrank.generation.plan import METHODS, ORIGINS, TRANSFORMATIONS, Generation
-from failrank.ranking.registry import SELECTORS
+from failrank.ranking.registry import DEFAULT_SELECTOR, SELECTORS
+from failrank.ranking.selector import Options
 from failrank.records import DEFAULT_ENCODER
-from failrank.training.plan import MODES
+from failrank.training.plan import MODES, Training
 from failrank.ui.shell.access import PASSWORD
 from failrank.workflows.certify.request import DEFAULT_TIMEOUT, NOISES, NORMS, Certification
-from failrank.workflows.compare.comparing import DEFAULT_BUDGET, DEFAULT_PICKS, DEFAULT_SELECTORS
-from failrank.workflows.ingest.demo import DEFAULT_FOLDER
-from failrank.workflows.label.label_exchange import FORMATS
-from failrank.workflows.retrain.request import DEFAULT_LABELS, DEFAULT_ROUNDS, DEFAULT_SIMULATED
+from failrank.workflows.compare.request import DEFAULT_BUDGET, DEFAULT_PICKS, DEFAULT_SELECTORS
+from failrank.workflows.ingest.request import DEMO_FOLDER
+from failrank.workflows.retrain.request import Simulation
 
 _NAMES = ", ".join(SELECTORS)
 # These can run a model or search neighbours, if only to compute a deleted cache again.
@@ -53,7 +55,7 @@ def build_parser() -> argparse.ArgumentParser:
         return subparser
 
     demo = command("demo", commands.demo, "make the demo project if needed, and open it")
-    _add_serving(demo, DEFAULT_FOLDER, f"the demo's folder (default: {DEFAULT_FOLDER})")
+    _add_serving(demo, DEMO_FOLDER, f"the demo's folder (default: {DEMO_FOLDER})")
     _add_inputs(ending("init", commands.init, "make a project from images and a model, or from arrays"))
     index = ending("index", commands.index, "go on with the images that `init --background` left, or pause that")
     how = index.add_mutually_exclusive_group()
@@ -70,9 +72,13 @@ def build_parser() -> argparse.ArgumentParser:
     sync.add_argument("--ray", metavar="ADDRESS", help="index on this Ray cluster")
 
     queue = ending("queue", commands.queue, "list the unlabeled items that most deserve a label")
-    queue.add_argument("-n", type=int, default=20, help="how many (default: 20)")
+    queue.add_argument("-n", type=int, default=20, help="how many (default: %(default)s)")
     queue.add_argument(
-        "--selector", choices=SELECTORS, default="failrank", metavar="NAME", help=f"{_NAMES} (default: failrank)"
+        "--selector",
+        choices=SELECTORS,
+        default=DEFAULT_SELECTOR,
+        metavar="NAME",
+        help=f"{_NAMES} (default: %(default)s)",
     )
     _add_options(queue)
     ending("selectors", commands.selectors, "list the selectors, and why this project cannot use some")
@@ -81,8 +87,12 @@ def build_parser() -> argparse.ArgumentParser:
     audit = ending("audit", reporting.audit, "list the random images to label for an accuracy figure")
     either = audit.add_mutually_exclusive_group()
     either.add_argument("--close", action="store_true", help="end every audit where its answers end")
-    either.add_argument("-n", type=int, help="draw this many anew (default: those still waiting, or else 100 new ones)")
-    audit.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
+    either.add_argument(
+        "-n",
+        type=int,
+        help=f"draw this many anew (default: those still waiting, or else {reporting.DEFAULT_AUDIT} new ones)",
+    )
+    audit.add_argument("--seed", type=int, default=0, metavar="N", help="default: %(default)s")
     ending("estimate", reporting.estimate, "give the model's accuracy on the pool, with its interval")
     report = ending("report", reporting.report, "report accuracy, failure groups, slices and doubtful labels")
     report.add_argument("--html", "--out", metavar="FILE", help="where to write it (default: PROJECT/report.html)")
@@ -93,7 +103,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     retrain.add_argument("--promote", action="store_true", help="rank by the new version once it is trained")
     cases = "also learn the generated cases that were accepted (default: on)"
-    retrain.add_argument("--cases", action=argparse.BooleanOptionalAction, default=True, help=cases)
+    retrain.add_argument("--cases", action=argparse.BooleanOptionalAction, default=Training.cases, help=cases)
     _add_training(retrain)
     ending("versions", retraining.versions, "list the model versions and their gains")
     promote = ending("promote", retraining.promote, "score the pool with a model version, and rank by it")
@@ -144,13 +154,23 @@ def _add_serving(parser: argparse.ArgumentParser, project: str | None, about_pro
 
 
 def _add_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--seed", type=int, default=0, metavar="N", help="for testrank, badge and random (default: 0)")
+    parser.add_argument(
+        "--seed",
+        type=int,
+        default=Options.seed,
+        metavar="N",
+        help="for testrank, badge and random (default: %(default)s)",
+    )
     _add_selector_settings(parser)
 
 
 def _add_selector_settings(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--k", type=int, default=100, metavar="N", help="testrank's neighbours (default: 100)")
-    parser.add_argument("--passes", type=int, default=50, metavar="N", help="dropout passes (default: 50)")
+    parser.add_argument(
+        "--k", type=int, default=Options.k, metavar="N", help="testrank's neighbours (default: %(default)s)"
+    )
+    parser.add_argument(
+        "--passes", type=int, default=Options.passes, metavar="N", help="dropout passes (default: %(default)s)"
+    )
 
 
 def _add_comparison(parser: argparse.ArgumentParser) -> None:
@@ -162,36 +182,60 @@ def _add_comparison(parser: argparse.ArgumentParser) -> None:
     truth.add_argument("--audit", action="store_true", help="score them on the project's audit")
     budget = f"labels to spend (default: {DEFAULT_BUDGET}), or picks to list (default: {DEFAULT_PICKS})"
     parser.add_argument("--budget", type=int, metavar="N", help=budget)
-    parser.add_argument("--batch", type=int, default=10, metavar="N", help="labels between re-rankings (default: 10)")
-    parser.add_argument("--seeds", type=int, default=3, metavar="N", help="runs, where chance matters (default: 3)")
-    parser.add_argument("--start", type=int, default=0, metavar="N", help="random labels given first (default: 0)")
+    parser.add_argument(
+        "--batch",
+        type=int,
+        default=Protocol.batch,
+        metavar="N",
+        help="labels between re-rankings (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--seeds",
+        type=int,
+        default=Protocol.seeds,
+        metavar="N",
+        help="runs, where chance matters (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--start",
+        type=int,
+        default=Protocol.start,
+        metavar="N",
+        help="random labels given first (default: %(default)s)",
+    )
     parser.add_argument("--csv", metavar="FILE", help="also write the figures, or the picks, to this file")
     _add_options(parser)
 
 
 def _add_training(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--mode", type=lambda mode: mode.replace("-", "_"), choices=MODES, default="finetune", help="default: finetune"
+        "--mode",
+        type=lambda mode: mode.replace("-", "_"),
+        choices=MODES,
+        default=Training.mode,
+        help="default: %(default)s",
     )
     soft = "also learn the ranker's guesses for the unlabeled pool (default: on)"
-    parser.add_argument("--soft-labels", action=argparse.BooleanOptionalAction, default=True, help=soft)
+    parser.add_argument("--soft-labels", action=argparse.BooleanOptionalAction, default=Training.soft_labels, help=soft)
     augment = "shift and mirror images, if the model's predictions withstand that (default: on)"
-    parser.add_argument("--augment", action=argparse.BooleanOptionalAction, default=True, help=augment)
+    parser.add_argument("--augment", action=argparse.BooleanOptionalAction, default=Training.augment, help=augment)
     parser.add_argument("--steps", type=int, metavar="N", help="default: by the amount of data")
     parser.add_argument("--batch", type=int, metavar="N", help="images a step (default: by their size and number)")
     parser.add_argument("--lr", dest="learning_rate", type=float, metavar="X", help="default: by the model's size")
-    parser.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
+    parser.add_argument("--seed", type=int, default=Training.seed, metavar="N", help="default: %(default)s")
 
 
 def _add_simulation(parser: argparse.ArgumentParser) -> None:
-    usual = ", ".join(DEFAULT_SIMULATED)
+    usual = ", ".join(Simulation.selectors)
     parser.add_argument("--selectors", nargs="+", metavar="NAME", help=f"names, or all (default: {usual})")
     parser.add_argument("--truth", metavar="FILE", help="a CSV file of true labels (default: the project's)")
-    parser.add_argument("--rounds", type=int, default=DEFAULT_ROUNDS, metavar="N", help="default: %(default)s")
+    parser.add_argument("--rounds", type=int, default=Simulation.rounds, metavar="N", help="default: %(default)s")
     parser.add_argument(
-        "--labels", type=int, default=DEFAULT_LABELS, metavar="N", help="a round (default: %(default)s)"
+        "--labels", type=int, default=Simulation.labels, metavar="N", help="a round (default: %(default)s)"
     )
-    parser.add_argument("--seeds", type=int, default=3, metavar="N", help="runs for each selector (default: 3)")
+    parser.add_argument(
+        "--seeds", type=int, default=Simulation.seeds, metavar="N", help="runs for each selector (default: %(default)s)"
+    )
     _add_training(parser)
     _add_selector_settings(parser)
 
@@ -217,9 +261,11 @@ def _add_certification(parser: argparse.ArgumentParser) -> None:
     which = parser.add_mutually_exclusive_group()
     which.add_argument("--items", nargs="+", action="extend", metavar="NAME", help="the images to certify")
     which.add_argument("-n", type=int, help="or this many at random (default: 20, or 3 for a larger network)")
-    parser.add_argument("--source", choices=ORIGINS, default="pool", help="where to take them (default: pool)")
-    parser.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
-    parser.add_argument("--norm", choices=NORMS, default="linf", help="default: linf")
+    parser.add_argument(
+        "--source", choices=ORIGINS, default=Certification.source, help="where to take them (default: %(default)s)"
+    )
+    parser.add_argument("--seed", type=int, default=Certification.seed, metavar="N", help="default: %(default)s")
+    parser.add_argument("--norm", choices=NORMS, default=Certification.norm, help="default: %(default)s")
     parser.add_argument("--versions", nargs="+", type=version, metavar="N|all", help="default: the one in use")
     parser.add_argument(
         "--epsilon", type=fraction, metavar="X", help="also decide each image at this size, as in 2/255"
@@ -232,10 +278,14 @@ def _add_certification(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_generation(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--method", choices=METHODS, default="deeptest", help="default: deeptest")
+    parser.add_argument("--method", choices=METHODS, default=Generation.method, help="default: %(default)s")
     parser.add_argument("--seeds", type=int, metavar="N", help="source images (default: 100, or 16 above 64 px)")
-    parser.add_argument("--source", choices=ORIGINS, default="pool", help="where to take them (default: pool)")
-    parser.add_argument("--seed", type=int, default=0, metavar="N", help="for all that is random (default: 0)")
+    parser.add_argument(
+        "--source", choices=ORIGINS, default=Generation.source, help="where to take them (default: %(default)s)"
+    )
+    parser.add_argument(
+        "--seed", type=int, default=Generation.seed, metavar="N", help="for all that is random (default: %(default)s)"
+    )
     names = f"deeptest's: {', '.join(TRANSFORMATIONS)} (default: all)"
     parser.add_argument("--transformations", nargs="+", default=TRANSFORMATIONS, metavar="NAME", help=names)
     calls = "of the model for each source, in deeptest's search (default: %(default)s)"

@@ -8,17 +8,19 @@ from typing import Any
 
 from failrank.cli.tables import aligned, comparison_text, facts_text
 from failrank.errors import FailrankError
-from failrank.files import atomic_write, back_up
+from failrank.files import atomic_write, back_up, user_path
 from failrank.formats.comparison_csv import main_table
-from failrank.jobs.terminal import terminal_progress
+from failrank.jobs import tasks
+from failrank.jobs.task import NoRequest
+from failrank.jobs.terminal import run_in_place
 from failrank.project import Project
 from failrank.ranking.registry import SELECTORS
-from failrank.state.recipe import user_path
-from failrank.store.folder import ProjectFolder
+from failrank.results import IndexingStatus, Status
 from failrank.ui.shell.server import choose_port, run_server, set_sign_in
-from failrank.wording.project import agreement_rows, context_of, counted, indexing_of, labeler_rows, model_of, sync_of
-from failrank.workflows.ingest.demo import create_demo
-from failrank.workflows.ingest.staged.control import resume_if_cut_off
+from failrank.wording.common import counted
+from failrank.wording.project import context_of, indexing_of, model_of, sync_of
+from failrank.wording.team import agreement_rows, labeler_rows
+from failrank.workspace import Workspace
 
 _SET_ASIDE_SHOWN = 10
 
@@ -31,15 +33,17 @@ class Result:
 
 def demo(options: Namespace) -> None:
     port = _port(options)
-    with terminal_progress() as progress:
-        create_demo(user_path(options.project), progress)
+    run_in_place(tasks.DEMO, NoRequest(), user_path(options.project))
     run_server(Project.open(options.project).path, options.host, port, not options.no_browser)
 
 
 def serve(options: Namespace) -> None:
-    path, port = Project.open(options.project).path if options.project else None, _port(options)
-    if path and ProjectFolder.backlog_of(path).exists():
-        resume_if_cut_off(ProjectFolder(path))
+    workspace = Workspace(user_path(options.project)) if options.project else None
+    port = _port(options)
+    if workspace:
+        workspace.resume_indexing_if_cut_off()
+    path = workspace.path if workspace else None
+    del workspace  # The app opens its own, and this one would hold a large pool's names for as long as it runs.
     run_server(path, options.host, port, not options.no_browser)
 
 
@@ -94,7 +98,7 @@ def index(options: Namespace) -> Result:
     return Result({"items": items, "indexing": left}, text)
 
 
-def _indexing_text(indexing: dict[str, Any], project: str) -> str:
+def _indexing_text(indexing: IndexingStatus, project: str) -> str:
     step, flag = ("Pause it", "--stop") if indexing["state"] == "running" else ("Go on", "--background")
     cause = f"\n{indexing['error']}" if indexing["error"] else ""
     return f"{indexing_of(indexing)}{cause}\n{step} with: failrank index {shlex.quote(project)} {flag}"
@@ -162,7 +166,7 @@ def export_labels(options: Namespace) -> Result:
     return Result({"exported": count, "path": options.out}, f"Exported {counted(count, 'answer')} to {options.out}")
 
 
-def _summary_text(summary: dict[str, Any], project: str) -> str:
+def _summary_text(summary: Status, project: str) -> str:
     lines = {
         "Project": summary["path"],
         "Images": summary["source"] or "none",

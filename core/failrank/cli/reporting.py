@@ -2,17 +2,15 @@
 
 import shlex
 from argparse import Namespace
-from collections.abc import Mapping
-from dataclasses import asdict
-from typing import Any
 
 from failrank.cli.commands import Result
 from failrank.cli.tables import aligned, facts_text
+from failrank.files import user_path
 from failrank.formats.report import words
 from failrank.project import Project
-from failrank.state.recipe import user_path
+from failrank.results import EstimateFigures, estimate_figures
 
-_DEFAULT_AUDIT = 100
+DEFAULT_AUDIT = 100
 _GROUPS_SHOWN = 5
 
 
@@ -25,7 +23,7 @@ def audit(options: Namespace) -> Result:
     if items:
         print("These were drawn before, and still need an answer. -n draws a new audit.")
     else:
-        items = project.audit(_DEFAULT_AUDIT if options.n is None else options.n, options.seed)
+        items = project.audit(DEFAULT_AUDIT if options.n is None else options.n, options.seed)
     if items:
         quoted = shlex.quote(options.project)
         print(f"Label them in this order: in `failrank serve {quoted}`, or as item,label rows for `failrank import`.")
@@ -33,14 +31,14 @@ def audit(options: Namespace) -> Result:
 
 
 def estimate(options: Namespace) -> Result:
-    figures = asdict(Project.open(options.project).estimate())
+    figures = estimate_figures(Project.open(options.project).estimate())
     return Result(figures, "\n".join([facts_text(_facts(figures)), *figures["notes"]]))
 
 
 def report(options: Namespace) -> Result:
     project = Project.open(options.project)
     path = user_path(options.html) if options.html else project.path / "report.html"
-    result: dict[str, Any] = project.report(path) | {"path": str(path)}
+    result = project.report(path)
     figures, found = result["estimate"], {"Failures found": f"{result['failures']:,}, in {result['labels']:,} labels"}
     groups = [
         [f"{number}. {words.group_title(group)}", words.percent(group["share"]), f"{group['found']:,}"]
@@ -48,15 +46,15 @@ def report(options: Namespace) -> Result:
     ]
     parts = [
         facts_text((_facts(figures) if figures else {"Accuracy": "not known yet"}) | found),
-        "\n".join([*(figures["notes"] if figures else [result["next_step"]]), *result["notes"]]),
+        "\n".join([*(figures["notes"] if figures else [result["next_step"] or ""]), *result["notes"]]),
         "\n".join(words.findings(result)),
         aligned([["Failure group", "Of the pool", "Confirmed"], *groups]) if groups else "",
         f"The whole report, with pictures, is in {path}",
     ]
-    return Result(result, "\n\n".join(filter(None, parts)))
+    return Result({**result, "path": str(path)}, "\n\n".join(filter(None, parts)))
 
 
-def _facts(figures: Mapping[str, Any]) -> dict[str, str]:
+def _facts(figures: EstimateFigures) -> dict[str, str]:
     return {
         "Accuracy": words.accuracy_text(figures),
         "Audit labels": f"{figures['audit_labels']:,}",

@@ -84,10 +84,13 @@ def attach(options: Namespace) -> Result:
     if options.forget_model:
         project.forget_model(options.forget_model)
     status = project.status()
-    sets = {name: status[name] for name in (*sets, "further_models")}
-    facts = {"Training set": sets["train"], "Holdout": sets["holdout"], "Metadata": ", ".join(sets["metadata"])}
-    facts["Further models"] = ", ".join(sets["further_models"])
-    return Result(sets, facts_text({name: value or "none" for name, value in facts.items()}))
+    attached = {name: value for name, value in status.items() if name in sets}
+    facts = {"Training set": status["train"], "Holdout": status["holdout"], "Metadata": ", ".join(status["metadata"])}
+    facts["Further models"] = ", ".join(status["further_models"])
+    return Result(
+        attached | {"further_models": status["further_models"]},
+        facts_text({name: value or "none" for name, value in facts.items()}),
+    )
 
 
 def simulate(options: Namespace) -> Result:

@@ -8,7 +8,7 @@ from failrank.cli.tables import aligned
 from failrank.errors import FailrankError
 from failrank.project import Project
 from failrank.wording import cases as words
-from failrank.wording.project import counted
+from failrank.wording.common import counted
 
 _LISTED = 40
 

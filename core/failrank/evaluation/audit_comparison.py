@@ -1,11 +1,11 @@
 """Scoring selectors on an audit: where each had placed the failures that the audit then found."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from failrank.records import Floats, Ints, Mask
+from failrank.results import AuditScore
 
 TOP_SHARE = 0.1
 _RESAMPLES = 1000
@@ -18,7 +18,7 @@ def places_in(order: Ints, rows: Ints) -> Floats:
     return np.asarray((sorter[np.searchsorted(order, rows, sorter=sorter)] + 0.5) / len(order))
 
 
-def score_places(places: Mapping[str, Floats], weights: Floats, wrong: Mask) -> list[dict[str, Any]]:
+def score_places(places: Mapping[str, Floats], weights: Floats, wrong: Mask) -> list[AuditScore]:
     """Each selector's figures, weighted by the design. All are resampled alike, which pairs their differences."""
     weights = weights[wrong]
     # The Bayesian bootstrap leaves no resample empty, however few the failures.
@@ -27,7 +27,7 @@ def score_places(places: Mapping[str, Floats], weights: Floats, wrong: Mask) -> 
     weights = weights / weights.sum()
     apfd = {name: 100 * (1 - place[wrong]) for name, place in places.items()}
     best = max(apfd, key=lambda name: weights @ apfd[name])
-    results = []
+    results: list[AuditScore] = []
     for name, place in places.items():
         low, high = np.quantile(resampled @ apfd[name], [0.025, 0.975])
         behind = np.quantile(resampled @ (apfd[best] - apfd[name]), 0.025) > 0

@@ -1,15 +1,13 @@
 """A weighted sample of the pool, split by class or by slice."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from failrank.evaluation.audit_sample import Sample
 from failrank.evaluation.intervals import weighted_share
 from failrank.records import BAD_IMAGE, Ints, Mask, is_open, is_verdict
-
-Json = dict[str, Any]
+from failrank.results import ClassFigures, ConfusionCell, ShareRight
 
 
 class Breakdown:
@@ -22,7 +20,7 @@ class Breakdown:
         self._codes, self._predicted, self._open = codes, predicted, is_open(codes)
         self._truth, self._said = codes[self._rows], predicted[self._rows]
 
-    def accuracy(self, members: Mask) -> Json | None:
+    def accuracy(self, members: Mask) -> ShareRight | None:
         """Among these items of the pool. None if only hunted labels would speak for some that have none."""
         if (members & self._open).any():
             return self._share_right(members[self._rows])
@@ -30,7 +28,7 @@ class Breakdown:
         share = float(right.sum() / max(len(right), 1))
         return _figure(share, share, share, len(right)) if len(right) else None
 
-    def by_class(self, classes: Sequence[str]) -> list[Json]:
+    def by_class(self, classes: Sequence[str]) -> list[ClassFigures]:
         """For each class that the model predicts or a label names."""
         everything_known = not self._open.any()
         return [
@@ -46,7 +44,7 @@ class Breakdown:
             for code in np.union1d(self._predicted, self._truth[self._truth >= 0]).tolist()
         ]
 
-    def confusion(self, classes: Sequence[str]) -> list[Json]:
+    def confusion(self, classes: Sequence[str]) -> list[ConfusionCell]:
         """The cells that are not empty, largest first. A true class of None is "none of these"."""
         pairs, cell = np.unique(np.column_stack([self._truth, self._said]), axis=0, return_inverse=True)
         shares = np.bincount(cell, self._weights) / self._weights.sum()
@@ -61,12 +59,12 @@ class Breakdown:
             for place in np.argsort(-shares, kind="stable")
         ]
 
-    def _share_right(self, inside: Mask) -> Json | None:
+    def _share_right(self, inside: Mask) -> ShareRight | None:
         if not (labels := len(np.unique(self._rows[inside & self._drawn]))):
             return None
         right = (self._truth == self._said)[inside]
         return _figure(*weighted_share(right, self._weights[inside], self._leverage[inside]), labels=labels)
 
 
-def _figure(value: float, low: float, high: float, labels: int) -> Json:
+def _figure(value: float, low: float, high: float, labels: int) -> ShareRight:
     return {"value": value, "low": low, "high": high, "labels": labels}

@@ -11,6 +11,7 @@ from failrank.evaluation.replay import Replay, replay
 from failrank.ranking.ranker import Ranker
 from failrank.ranking.selector import Options, Selector, Signals
 from failrank.records import Floats, Ints, Mask, Progress, check_whole, is_verdict
+from failrank.results import Histogram, ReplayScore
 
 MAX_SEEDS = 100
 _BINS = 30
@@ -37,7 +38,7 @@ def starting_rows(truth: Ints, count: int, seed: int) -> Ints:
 
 def simulate(
     kind: type[Selector[Any]], signals: Signals, options: Options, truth: Ints, protocol: Protocol, progress: Progress
-) -> dict[str, Any]:
+) -> ReplayScore:
     """Figures are means over seeds. Where no seed could change the outcome, there is one run."""
     wrong = truth != signals.predicted
     count = protocol.seeds if kind.uses_seed or protocol.start else 1
@@ -57,10 +58,16 @@ def simulate(
 
     figures = [_figures(run, truth, signals.predicted, protocol.budget) for run in runs]
     found = np.array([np.cumsum(wrong[run.order[: protocol.budget]]) for run in runs])
+    means = {name: _mean([run[name] for run in figures]) for name in ("trc", "atrc", "apfd", "tau")}
     return {
         "selector": kind.name,
         "runs": count,
-        **{name: _mean([run[name] for run in figures]) for name in figures[0]},
+        "failures": float(np.mean([run["failures"] for run in figures])),
+        "trc": means["trc"],
+        "atrc": means["atrc"],
+        "apfd": means["apfd"],
+        "tau": means["tau"],
+        "confusions": float(np.mean([run["confusions"] for run in figures])),
         "seconds": seconds,
         "curve": metrics.band(found),
         "histogram": _histogram(runs[0].scores, wrong[runs[0].order]),
@@ -84,7 +91,7 @@ def _mean(values: list[float]) -> float | None:
     return float(np.mean(defined)) if defined else None
 
 
-def _histogram(scores: Floats, wrong: Mask) -> dict[str, list[float]]:
+def _histogram(scores: Floats, wrong: Mask) -> Histogram:
     """The end bins take in the extremes, or a few of them would squeeze all the rest into one."""
     low, high = np.quantile(scores, [0.005, 0.995])
     if np.isclose(low, high, rtol=1e-9, atol=0):

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from failrank.evaluation.intervals import Z, weighted_share
 from failrank.records import Floats, Ints, Mask
+from failrank.results import Accuracy, ClassChange, Gain, Standing, StoredVersion
 
 _MIN_LOG = math.log(1e-12)
 
@@ -19,13 +19,14 @@ def mean_loss(log_probs: Floats, truth: Ints, weights: Floats | None = None) -> 
     return float(np.average(losses, weights=None if weights is None else weights[rows])) if len(rows) else 0.0
 
 
-def accuracy(right: Mask, weights: Floats | None = None) -> dict[str, float]:
+def accuracy(right: Mask, weights: Floats | None = None) -> Accuracy:
     """With Wilson's 95% interval."""
     weights = np.ones(len(right)) if weights is None else weights
-    return dict(zip(("accuracy", "low", "high"), weighted_share(right, weights, weights**2), strict=True))
+    share, low, high = weighted_share(right, weights, weights**2)
+    return {"accuracy": share, "low": low, "high": high}
 
 
-def paired_gain(right_before: Mask, right_after: Mask, weights: Floats | None = None) -> dict[str, Any]:
+def paired_gain(right_before: Mask, right_after: Mask, weights: Floats | None = None) -> Gain:
     """The change in accuracy on the same images, with Bonett and Price's 95% interval.
 
     That adds one fixed image and one broken one. Among weighted images, they weigh as much as a typical one.
@@ -46,7 +47,7 @@ def paired_gain(right_before: Mask, right_after: Mask, weights: Floats | None = 
     }
 
 
-def standing(right: Mask, other_right: Mask) -> str:
+def standing(right: Mask, other_right: Mask) -> Standing:
     """Whether runs (seeds, images) are "worse" than the others by more than the images and the seeds explain."""
     differences = right.astype(np.float64) - other_right
     seeds, images = differences.shape
@@ -57,12 +58,25 @@ def standing(right: Mask, other_right: Mask) -> str:
 
 def class_changes(
     truth: Ints, right_before: Mask, right_after: Mask, classes: Sequence[str], weights: Floats | None = None
-) -> list[dict[str, Any]]:
+) -> list[ClassChange]:
     """For each class that the holdout has, the share of its images that are right, and the paired gain."""
-    changes = []
+    changes: list[ClassChange] = []
     for code in np.unique(truth[truth >= 0]):
         own = truth == code
         before, after, part = right_before[own], right_after[own], None if weights is None else weights[own]
-        shares = {"before": accuracy(before, part)["accuracy"], "after": accuracy(after, part)["accuracy"]}
-        changes.append({"class": classes[code], "images": len(before), **shares, **paired_gain(before, after, part)})
+        changes.append(
+            {
+                "class": classes[code],
+                "images": len(before),
+                "before": accuracy(before, part)["accuracy"],
+                "after": accuracy(after, part)["accuracy"],
+                **paired_gain(before, after, part),
+            }
+        )
     return changes
+
+
+def same_holdout(one: StoredVersion, other: StoredVersion) -> bool:
+    """Whether both rounds were measured on one holdout, or both on the audit."""
+    ours, theirs = one["holdout"], other["holdout"]
+    return bool(ours and theirs and (ours["key"] == theirs["key"] or (ours["audit"] and theirs["audit"])))

@@ -3,6 +3,7 @@
 import numpy as np
 
 from failrank.records import Floats, Ints, Mask
+from failrank.results import Band
 
 _UNDEFINED = float("nan")
 
@@ -45,6 +46,6 @@ def calibration_error(chances: Floats, wrong: Mask) -> float:
     return float(100 * np.abs(np.bincount(bins, chances - wrong)).sum() / len(chances))
 
 
-def band(runs: Floats) -> dict[str, list[float]]:
+def band(runs: Floats) -> Band:
     """The mean, lowest and highest curve of several runs, from (runs, points)."""
     return {"mean": runs.mean(axis=0).tolist(), "low": runs.min(axis=0).tolist(), "high": runs.max(axis=0).tolist()}

@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import TypeVar
 
 from failrank.errors import FailrankError
+from failrank.formats.cells import from_spreadsheet_text
 from failrank.formats.labels.table import ITEM_HEADERS, find_item
 from failrank.formats.names import ItemMatcher, bare
-from failrank.formats.text import Row, from_spreadsheet_text, read_table
+from failrank.formats.text import Row, read_table
 
 MAX_FIELDS = 100
 _HEADER_SEARCH_ROWS = 30

@@ -1,11 +1,11 @@
 """A property of a model, as the inputs and outputs that would violate it, and what a verifier can say of one."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
 
 import numpy as np
 
 from failrank.records import Floats, Mask
+from failrank.results import PropertyVerdict, ViolationDetails
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Property:
 
 @dataclass(frozen=True)
 class Verdict:
-    verdict: Literal["holds", "violated", "unknown"]
+    verdict: PropertyVerdict
     reason: str  # what decided it, or why nothing did
     counterexample: Floats | None = None  # (inputs,); the real model was run on it
-    details: dict[str, Any] = field(default_factory=dict)  # for JSON
+    details: ViolationDetails = field(default_factory=ViolationDetails)

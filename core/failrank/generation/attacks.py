@@ -12,7 +12,6 @@ from failrank.generation.plan import BOUNDED_ATTACKS, Generation
 from failrank.generation.subject import (
     Candidate,
     Generator,
-    Json,
     Sources,
     as_file,
     has_changed,
@@ -21,20 +20,21 @@ from failrank.generation.subject import (
 )
 from failrank.models.classifier import Classifier
 from failrank.records import Floats, Ints
+from failrank.results import AttackFigures, AttackNorm, AttackParameters, AttackSettings
 from failrank.training.loop import seeded
 
 # foolbox imports GitPython for its model zoo, which would refuse to load on a machine without git.
 os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")
 
 # By method: foolbox's class, and its settings.
-_FOOLBOX: dict[str, tuple[str, Json]] = {
+_FOOLBOX: dict[str, tuple[str, AttackSettings]] = {
     "fgsm": ("LinfFastGradientAttack", {}),
     "bim": ("LinfBasicIterativeAttack", {"steps": 10, "rel_stepsize": 0.2}),
     "pgd": ("LinfProjectedGradientDescentAttack", {"steps": 20, "rel_stepsize": 0.125}),
     "deepfool": ("L2DeepFoolAttack", {"steps": 50, "candidates": 10, "overshoot": 0.02}),
     "cw": ("L2CarliniWagnerAttack", {"steps": 100, "binary_search_steps": 5, "initial_const": 0.1, "confidence": 0.05}),
 }
-_NORMS = {"jsma": "l0", "deepfool": "l2", "cw": "l2"}
+_NORMS: dict[str, AttackNorm] = {"jsma": "l0", "deepfool": "l2", "cw": "l2"}
 # Rounding wipes out most of a minimal change, so it is stretched until the rounded image works.
 _STRETCHES = (1.0, 1.1, 1.25, 1.5, 2.0, 3.0, 5.0, 8.0, 12.0, 20.0)
 _CURVE_POINTS = 60
@@ -58,13 +58,14 @@ class Attack(Generator):
 
     def __init__(self, classifier: Classifier, plan: Generation, already_wrong: int = 0) -> None:
         self._classifier, self._plan, self._already_wrong = classifier, plan, already_wrong
-        self._norm = _NORMS.get(plan.method, "linf")
+        self._norm: AttackNorm = _NORMS.get(plan.method, "linf")
         self._needed: list[float] = []  # For each source, the least ε that worked.
 
     def generate(self, sources: Sources) -> list[Candidate]:
         found: dict[int, Candidate] = {}
+        needed = [np.inf] * len(sources)
 
-        def attempt(make: Callable[[Ints], torch.Tensor], parameters: Json) -> None:
+        def attempt(make: Callable[[Ints], torch.Tensor], settings: AttackSettings) -> None:
             """On the sources that still stand."""
             left = np.array([place for place in range(len(sources)) if place not in found], dtype=np.int64)
             if len(left) == 0:
@@ -72,19 +73,19 @@ class Attack(Generator):
             images = as_file(self._classifier, make(left).nan_to_num())
             for index in np.flatnonzero(has_changed(logits_of(self._classifier, images), sources.classes[left])):
                 place, image = int(left[index]), images[index]
-                size = {"norm": self._norm, "distance": distance(image - sources.images[place], self._norm)}
-                found[place] = Candidate(place, image, parameters | size)
+                size = distance(image - sources.images[place], self._norm)
+                parameters: AttackParameters = {**settings, "norm": self._norm, "distance": size}
+                found[place] = Candidate(place, image, parameters)
+                needed[place] = settings.get("epsilon", size)
 
         with seeded(int(sources.seeds[0])):
-            for make, parameters in self._attempts(sources):
-                attempt(make, parameters)
-        key = "epsilon" if self._norm == "linf" else "distance"
-        sizes = {place: each.parameters[key] for place, each in found.items()}
-        self._needed += [sizes.get(place, np.inf) for place in range(len(sources))]
+            for make, settings in self._attempts(sources):
+                attempt(make, settings)
+        self._needed += needed
         return [found[place] for place in sorted(found)]
 
-    def _attempts(self, sources: Sources) -> list[tuple[Callable[[Ints], torch.Tensor], Json]]:
-        """Ways to change some of the sources, the least change first, each with its parameters."""
+    def _attempts(self, sources: Sources) -> list[tuple[Callable[[Ints], torch.Tensor], AttackSettings]]:
+        """Ways to change some of the sources, the least change first, each with its settings."""
         if self._plan.method == "jsma":
             from failrank.generation.jsma import saliency_attack
 
@@ -114,7 +115,7 @@ class Attack(Generator):
         result: torch.Tensor = with_gradients(self._classifier, run, images)
         return result.detach()
 
-    def figures(self) -> Json:
+    def figures(self) -> AttackFigures:
         needed = np.array(self._needed)
         steps: Floats = np.array(epsilon_levels(self._plan.epsilon)) / 255
         if self._plan.method not in BOUNDED_ATTACKS:

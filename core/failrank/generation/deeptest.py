@@ -6,10 +6,11 @@ import numpy as np
 
 from failrank.generation.plan import SEVERITIES, Generation
 from failrank.generation.search import Chain, GuidedStacker, RandomStacker, Search, search
-from failrank.generation.subject import Candidate, Generator, Json, Sources, has_changed, observe
+from failrank.generation.subject import Candidate, Generator, Sources, has_changed, observe
 from failrank.generation.transformations import Step, transformed
 from failrank.models.classifier import Classifier
 from failrank.records import Floats, Ints, Mask
+from failrank.results import DeepTestFigures, NeuronCoverage
 
 
 class DeepTest(Generator):
@@ -58,7 +59,7 @@ class DeepTest(Generator):
         self._covered.append(np.array(counts))
         return failures
 
-    def figures(self) -> Json:
+    def figures(self) -> DeepTestFigures:
         names, classes, failed = self._plan.transformations, np.concatenate(self._classes), np.concatenate(self._failed)
 
         def rates(among: Mask | slice) -> dict[str, list[float]]:
@@ -79,7 +80,7 @@ class DeepTest(Generator):
             "coverage": self._coverage(),
         }
 
-    def _coverage(self) -> Json | None:
+    def _coverage(self) -> NeuronCoverage | None:
         joint = np.logical_or.reduce([found.joint for found in self._searches])
         if (neurons := joint.shape[1]) == 0:
             return None

@@ -11,7 +11,6 @@ from failrank.generation.plan import CONSTRAINTS
 from failrank.generation.subject import (
     Candidate,
     Generator,
-    Json,
     Sources,
     active_among,
     as_file,
@@ -21,6 +20,7 @@ from failrank.generation.subject import (
 from failrank.models.classifier import Classifier
 from failrank.models.neurons import neurons_and_logits
 from failrank.records import Ints, Mask
+from failrank.results import DeepXploreFigures, DeepXploreParameters
 
 # The paper's λ1 and λ2.
 _OWN_WEIGHT, _COVERAGE_WEIGHT = 1.0, 0.1
@@ -89,7 +89,7 @@ class DeepXplore(Generator):
                 keeping = [
                     m.name for m, vote in zip(self._members[1:], votes[:, place], strict=True) if vote == classes[place]
                 ]
-                parameters = {"constraint": constraint, "iterations": step, "unmoved": keeping}
+                parameters = DeepXploreParameters(constraint=constraint, iterations=step, unmoved=keeping)
                 found.append(Candidate(int(left[place]), batch[place].detach(), parameters))
             for member, (_, _, active) in zip(self._members, looks, strict=True):
                 member.cover(active[done])
@@ -101,7 +101,7 @@ class DeepXplore(Generator):
         self._found[constraint] += len(found)
         return found
 
-    def figures(self) -> Json:
+    def figures(self) -> DeepXploreFigures:
         return {
             "disputed": self._disputed,
             "constraints": {name: count / self._tried for name, count in self._found.items()},

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 from failrank.errors import FailrankError
 from failrank.records import check_whole
+from failrank.results import GenerationSettings, Origin
 
-Origin = Literal["pool", "train", "holdout"]
 ORIGINS: tuple[Origin, ...] = get_args(Origin)
 
 BOUNDED_ATTACKS = ("fgsm", "bim", "pgd")
@@ -52,6 +52,20 @@ class Generation:
         plain = {name: int(getattr(self, name)) for name in ("seed", "calls", "keep")}
         vars(self).update(plain, seeds=self.seeds and int(self.seeds), epsilon=float(self.epsilon))
         vars(self).update(transformations=names, against=_names(self.against))
+
+    def as_settings(self) -> GenerationSettings:
+        """Return the plan as its run stores it."""
+        return {
+            "method": self.method,
+            "seeds": self.seeds,
+            "source": self.source,
+            "seed": self.seed,
+            "transformations": list(self.transformations),
+            "calls": self.calls,
+            "keep": self.keep,
+            "epsilon": self.epsilon,
+            "against": list(self.against),
+        }
 
 
 def _names(given: Any) -> tuple[str, ...]:

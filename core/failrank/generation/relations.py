@@ -27,7 +27,21 @@ _FAR_OUT_OF_RANGE = 8
 
 
 def transformation(name: str, severity: int = 3) -> Transform:
-    """One of DeepTest's nine, at a severity from 1 to 5. Its chance comes from torch's generator."""
+    """Return one of the nine image transformations of DeepTest (Tian et al., ICSE 2018), for a `Relation`.
+
+    The function draws each image's direction and weather pattern from torch's generator, which `Relation.check` seeds.
+
+    Args:
+        name: "brightness", "contrast", "translation", "scale", "shear", "rotation", "blur", "fog" or "rain".
+        severity: A whole number from 1, the mildest, to 5. The scale is failrank's own.
+
+    Returns:
+        A function from floats in [0, 1], shaped (N, 3, H, W) or (N, 1, H, W), to a tensor of the same shape that is
+        rounded to the 256 levels of an image file.
+
+    Raises:
+        FailrankError: The name is not one of the nine, or the severity is out of range.
+    """
     if name not in TRANSFORMATIONS:
         raise FailrankError(f"transformation: choose from {', '.join(TRANSFORMATIONS)}, not {name!r}")
     check_whole("severity", severity, min(SEVERITIES), max(SEVERITIES))
@@ -43,7 +57,19 @@ def _transform(name: str, severity: int, images: torch.Tensor) -> torch.Tensor:
 
 
 def same_class(before: Floats, after: Floats, targets: Floats | None = None) -> Mask:
-    """The highest score stays with the same class."""
+    """Expect that the highest score stays with the same class. This is a `Relation`'s default.
+
+    Args:
+        before: The class scores for the unchanged images, shaped (N, C). Logits and probabilities both serve.
+        after: The scores for the transformed images, shaped likewise.
+        targets: These are ignored, so the images need no labels.
+
+    Returns:
+        N booleans, true where the relation holds. An image with a NaN among its scores in `after` violates it.
+
+    Raises:
+        FailrankError: `before` does not have a score for each of two or more classes.
+    """
     if before.ndim != 2 or before.shape[1] < 2:
         raise FailrankError(
             f"same_class: needs a score for each class, not outputs shaped {before.shape}; see within_mse"
@@ -52,9 +78,22 @@ def same_class(before: Floats, after: Floats, targets: Floats | None = None) -> 
 
 
 def within_mse(factor: float = 5.0, mse: float | None = None) -> Expectation:
-    """DeepTest's relation for regression: (target - output after)² ≤ `factor` × `mse`.
+    """Return the expectation for regression of DeepTest (Tian et al., ICSE 2018), for a `Relation`.
 
-    By default `mse` is the model's own on the unchanged images. Give one to hold several models to the same bound.
+    It holds for an image where (target - output after)² ≤ `factor` × `mse`. For a model with several outputs, the
+    left side is the mean over them. An image can break the bound even when it is unchanged.
+
+    Args:
+        factor: The paper's λ. A larger one tolerates more error.
+        mse: By default this is the model's own mean squared error on the unchanged images. Give one to hold several
+            models to the same bound.
+
+    Returns:
+        A function of the outputs before, the outputs after and the targets, which gives one boolean for each image.
+        It raises FailrankError unless there is one finite target for each output.
+
+    Raises:
+        FailrankError: `factor` or `mse` is negative, or is not a finite number.
     """
     for name, value in (("factor", factor), ("mse", 1 if mse is None else mse)):
         if not (isinstance(value, Real) and 0 <= float(value) < math.inf):
@@ -74,21 +113,46 @@ def within_mse(factor: float = 5.0, mse: float | None = None) -> Expectation:
 
 @dataclass(frozen=True)
 class RelationResult:
-    """Each array has one entry for each image."""
+    """`Relation.check` returns this. Each array has one entry for each image, in the order given.
+
+    Attributes:
+        violated: N booleans, true where the expectation does not hold.
+        before: The model's outputs for the unchanged images.
+        after: Its outputs for the transformed images.
+        images: The transformed images as the model got them, rounded to the 256 levels of an image file.
+    """
 
     violated: Mask
     before: Floats
     after: Floats
-    images: torch.Tensor  # after the transformation, as an image file would hold them
+    images: torch.Tensor
 
     @property
     def rate(self) -> float:
+        """The share of images that violate the relation, from 0 to 1."""
         return float(self.violated.mean())
 
 
 @dataclass(frozen=True)
 class Relation:
-    """`transform` takes and gives floats in [0, 1], shaped (N, 3, H, W). `expect` says where the relation holds."""
+    """A metamorphic relation pairs a change of the input with what is then expected of the output.
+
+    It tests a model where the right output for a changed image is not known, as DeepTest (Tian et al., ICSE 2018)
+    does for steering models. It needs no project.
+
+    Args:
+        transform: A function that takes and gives a tensor of floats in [0, 1], shaped (N, 3, H, W), or (N, 1, H, W)
+            for greyscale images. Values a little outside that range are clipped. `transformation` makes such functions.
+        expect: A function of three NumPy arrays: the outputs before, the outputs after, and the targets or None. It
+            gives one boolean for each image, true where the relation holds. See `same_class` and `within_mse`.
+
+    Raises:
+        FailrankError: `transform` or `expect` cannot be called.
+
+    Example:
+        >>> result = Relation(transformation("fog", severity=3)).check(classifier, images)
+        >>> failures = result.images[result.violated]
+    """
 
     transform: Transform
     expect: Expectation = same_class
@@ -99,7 +163,23 @@ class Relation:
                 raise FailrankError(f"{name}: must be a function, not {getattr(self, name)!r}")
 
     def check(self, model: Any, images: Any, targets: Any = None, *, seed: int = 0, batch: int = 64) -> RelationResult:
-        """Run `model` before and after. `images` are such floats, or PIL images of one size."""
+        """Run a model on images before and after the transformation, and find where the relation is violated.
+
+        Args:
+            model: A torch module, or a function of a tensor of images. It gets floats in [0, 1], so it must do its
+                own normalising. A module runs in evaluation mode, and is then put back as it was.
+            images: Floats in [0, 1], shaped (N, 3, H, W) or (N, 1, H, W), or a list of PIL images of one size.
+            targets: The true outputs, if `expect` needs them, as `within_mse` does.
+            seed: It seeds torch's generator while the transformation and the model run.
+            batch: How many images are transformed, and given to the model, at once.
+
+        Returns:
+            The violations, the outputs before and after, and the transformed images.
+
+        Raises:
+            FailrankError: An argument is not as described; the model computes NaN for an unchanged image; or the
+                model, `transform` or `expect` raises an error or returns the wrong shape.
+        """
         check_whole("seed", seed, 0, MAX_SEED)
         check_whole("batch", batch, 1)
         sources = _as_batch(images)

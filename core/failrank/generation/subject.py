@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -15,8 +15,8 @@ from failrank.models.classifier import Classifier
 from failrank.models.neurons import neurons_and_logits
 from failrank.ranking.coverage import active_neurons
 from failrank.records import Ints, Mask
+from failrank.results import CaseParameters, RunFigures
 
-Json = dict[str, Any]
 Result = TypeVar("Result")
 
 # A closer call could go the other way in another batch, or on another machine.
@@ -46,7 +46,7 @@ class Candidate:
 
     place: int  # of the source, in its batch
     image: torch.Tensor
-    parameters: Json
+    parameters: CaseParameters
 
 
 class Generator(ABC):
@@ -56,7 +56,7 @@ class Generator(ABC):
     def generate(self, sources: Sources) -> list[Candidate]: ...
 
     @abstractmethod
-    def figures(self) -> Json: ...
+    def figures(self) -> RunFigures: ...
 
 
 def as_file(classifier: Classifier, images: torch.Tensor) -> torch.Tensor:

@@ -11,6 +11,7 @@ from kornia.geometry import transform
 
 from failrank.generation.plan import SEVERITIES
 from failrank.generation.weather import fog, rain
+from failrank.results import TransformationStep
 
 # Images (N, 3, H, W), with an amount and a seed for each.
 Change = Callable[[torch.Tensor, torch.Tensor, Sequence[int]], torch.Tensor]
@@ -31,7 +32,7 @@ class Step:
         _, amount_at, both_ways = _KINDS[self.name]
         return round(amount_at(-self.severity if both_ways and self.seed % 2 else self.severity), 4)
 
-    def as_json(self) -> dict[str, object]:
+    def as_json(self) -> TransformationStep:
         return {"name": self.name, "severity": self.severity, "amount": self.amount, "seed": self.seed}
 
 

@@ -14,6 +14,9 @@ from failrank.records import Floats, Ints
 
 _LOSSLESS_UP_TO = 128
 _MAP_SIDE, _MAP_POINTS = 320, 4000
+# These are the longest sides of the pictures in a page.
+LARGE = 1024
+THUMBNAIL = 160
 
 
 def encode(image: Image.Image, side: int) -> str:

@@ -75,3 +75,10 @@ def _quiet_ray(address: str) -> Any:
     context = ray.data.DataContext.get_current()
     context.enable_progress_bars = context.print_on_execution_start = False
     return ray
+
+
+def cluster_named(ray: object) -> str | None:
+    """The address of a Ray cluster, or None for this machine."""
+    if ray is not None and not (isinstance(ray, str) and ray.strip()):
+        raise FailrankError(f"ray: must be a cluster's address, or none, not {ray!r:.60}")
+    return None if ray in (None, "none") else str(ray)

@@ -1,1 +1,1 @@
-"""Long work. Each task is a plain function with progress; `background` runs one in a subprocess."""
+"""Long work: `tasks` declares each kind, and `background` runs one in a worker process."""

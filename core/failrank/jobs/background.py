@@ -1,39 +1,18 @@
 """A task running in a worker process, with progress and a way to cancel it."""
 
 import json
-import os
 import subprocess
 import sys
 import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any, Literal
 
-from failrank.records import Curve
+from failrank.processes import GRACE_SECONDS, worker_environment
+from failrank.results import Curve
 
-# How long a cancelled worker gets to clean up.
-GRACE_SECONDS = 3.0
 _TELLING_SECONDS = 3.0
-_NICENESS = 19
-
-
-def worker_environment() -> dict[str, str]:
-    numba_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "failrank" / "numba"
-    # Threads that spin for long crawl once labeling takes a core from one of them.
-    return {"NUMBA_CACHE_DIR": str(numba_cache), "GOMP_SPINCOUNT": "5000", **os.environ}
-
-
-def yield_to_labeling() -> None:
-    if not hasattr(os, "nice") or os.environ.get("FAILRANK_NICE") == "0":
-        return
-    os.nice(_NICENESS)
-    # Linux shares the cores evenly between sessions first, and the browser is in another than ours.
-    with suppress(OSError):
-        if os.getsid(0) != os.getpid():
-            os.setsid()
-        Path("/proc/self/autogroup").write_text(str(_NICENESS))
 
 
 @dataclass(frozen=True)
@@ -43,7 +22,8 @@ class JobStatus:
     done: int = 0
     total: int = 0
     error: str = ""
-    curve: Curve = field(default_factory=list)
+    curve: Curve = field(default_factory=list)  # of a round, so far
+    steps: int = 0  # that the curve will have in the end
 
     @property
     def active(self) -> bool:

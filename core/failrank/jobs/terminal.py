@@ -1,12 +1,15 @@
-"""Progress on standard error, for tasks that run in the foreground."""
+"""Running a task in the foreground, with its progress on standard error."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
+from failrank.jobs.task import Context, Request, Result, Task
 from failrank.records import Progress
+from failrank.state.predictor import Predictor
 
 
 @contextmanager
@@ -31,3 +34,8 @@ def terminal_progress() -> Iterator[Progress]:
     finally:
         if bar is not None:
             bar.close()
+
+
+def run_in_place(task: Task[Request, Result], request: Request, path: Path, in_use: Predictor | None = None) -> Result:
+    with terminal_progress() as progress:
+        return task.execute(Context(path, progress, in_use=in_use), request)

@@ -2,6 +2,7 @@
 
 import io
 import warnings
+import zlib
 
 import numpy as np
 
@@ -109,3 +110,8 @@ def _tsne(points: Floats, progress: Progress) -> Floats:
         random_state=0,
     )
     return np.array(tsne.fit(affinities=affinities, initialization=_starting_positions(points) * 1e-4))
+
+
+def layout_mark(positions: Floats) -> str:
+    """It changes when the map is laid out anew, and not when rows are added."""
+    return f"{zlib.crc32(positions[:2].tobytes()):x}"

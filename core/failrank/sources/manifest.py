@@ -6,9 +6,10 @@ from functools import cache
 from pathlib import Path
 
 from failrank.errors import FailrankError
+from failrank.formats.cells import from_spreadsheet_text
 from failrank.formats.metadata_csv import columns_by_item, find_header
 from failrank.formats.names import ItemMatcher, folded
-from failrank.formats.text import Row, from_spreadsheet_text, read_table
+from failrank.formats.text import Row, read_table
 from failrank.images.kinds import has_image_extension
 from failrank.images.scan import list_images
 from failrank.sources.listing import Listing, tidy

@@ -12,9 +12,9 @@ from failrank.errors import FailrankError, cause_of
 from failrank.formats.onnx_model import read_onnx
 from failrank.models.classifier import Classifier
 from failrank.models.onnx_file import OnnxModule
+from failrank.obstacles import NO_SOLVERS, Lack, Obstacle
 from failrank.training import layers
 from failrank.training.loop import seeded
-from failrank.workflows.certify.request import NO_SOLVERS
 
 _MAX_WEIGHTS, _COMPARED = 20_000_000, 8
 _HALVES = {torch.float16, torch.bfloat16}
@@ -22,8 +22,8 @@ _HALVES = {torch.float16, torch.bfloat16}
 
 class Uncertifiable(FailrankError):
     def __init__(self, name: str, cause: str) -> None:
-        self.need = f"needs a model that bounds can follow, and this one {cause}"
-        super().__init__(f"certifying {self.need}", path=name)
+        self.obstacle = Obstacle(Lack.UNSUPPORTED, detail=f"needs a model that bounds can follow, and this one {cause}")
+        super().__init__(f"certifying {self.obstacle}", path=name)
 
 
 def network_of(classifier: Classifier, image: torch.Tensor) -> Network:
@@ -44,15 +44,16 @@ def network_of(classifier: Classifier, image: torch.Tensor) -> Network:
     return network
 
 
-def no_certification(classifier: Classifier, image: torch.Tensor) -> str | None:
+def probe_bounds(classifier: Classifier, image: torch.Tensor) -> Obstacle | None:
+    """Trace the model, to see whether bounds can follow it."""
     try:
         network_of(classifier, image)
     except Uncertifiable as error:
-        return error.need
+        return error.obstacle
     except FailrankError:  # An extra is missing, which may come.
         return None
     except Exception as error:  # No reason to refuse a new project.
-        return Uncertifiable(classifier.name, f"fails when it is traced: {cause_of(error)}").need
+        return Uncertifiable(classifier.name, f"fails when it is traced: {cause_of(error)}").obstacle
     return None
 
 

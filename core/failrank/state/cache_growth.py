@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from failrank.projection.layout import METHODS
 from failrank.records import Progress
-from failrank.state.derived import build_graph, get_ready_to_rank, output_names
+from failrank.state.derived import output_names
 from failrank.state.maps import extend_map, map_name
+from failrank.state.signals import build_graph, get_ready_to_rank
 from failrank.store.folder import ProjectFolder
 
 

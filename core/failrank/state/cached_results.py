@@ -1,25 +1,41 @@
 """Results that a job leaves in the project's cache, for a page or a later run."""
 
 import json
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Generic, TypeVar
 
 from failrank.files import atomic_write
+from failrank.results import AddedModel, CachedReport, Comparison, SimulationResult, SyncResult
 from failrank.store.folder import ProjectFolder
 
-
-def keep(folder: ProjectFolder, name: str, result: dict[str, Any]) -> None:
-    with atomic_write(_path(folder, name)) as stream:
-        stream.write(json.dumps(result).encode())
+Result = TypeVar("Result")
 
 
-def kept(folder: ProjectFolder, name: str) -> dict[str, Any] | None:
-    try:
-        result: dict[str, Any] = json.loads(_path(folder, name).read_bytes())
-    except (OSError, ValueError):
-        return None
-    return result
+@dataclass(frozen=True)
+class CachedResult(Generic[Result]):
+    """The place of one result, which is stored as JSON."""
+
+    name: str
+
+    def put(self, folder: ProjectFolder, result: Result) -> None:
+        with atomic_write(self._path(folder)) as stream:
+            stream.write(json.dumps(result).encode())
+
+    def get(self, folder: ProjectFolder) -> Result | None:
+        try:
+            result: Result = json.loads(self._path(folder).read_bytes())
+        except (OSError, ValueError):
+            return None
+        return result
+
+    def _path(self, folder: ProjectFolder) -> Path:
+        return folder.cache.path(self.name).with_suffix(".json")
 
 
-def _path(folder: ProjectFolder, name: str) -> Path:
-    return folder.cache.path(name).with_suffix(".json")
+SYNC = CachedResult[SyncResult]("sync")
+ADDED_MODEL = CachedResult[AddedModel]("add_model")
+# A sync deletes those whose names begin with "report" or "comparison", since they name items.
+REPORT = CachedResult[CachedReport]("report")
+COMPARISONS = {mode: CachedResult[Comparison](f"comparison-{mode}") for mode in ("replay", "audit", "picks")}
+SIMULATION = CachedResult[SimulationResult]("comparison-rounds")

@@ -1,21 +1,29 @@
 """Cases as they stand now: whose label they inherit, whether they may be trained on, and deciding on them."""
 
 from collections.abc import Mapping, Sequence
+from enum import Enum
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 
 from failrank.errors import FailrankError
 from failrank.evaluation.audit_sample import drawn_mask
 from failrank.records import UNANSWERED, Ints
-from failrank.store.cases import Case, Decision
+from failrank.results import Decision, GeneratedCase
+from failrank.store.cases import Case
 from failrank.store.folder import ProjectFolder
 
-Json = dict[str, Any]
-
 _DECISIONS: dict[bool | None, Decision] = {True: "accepted", False: "rejected", None: "pending"}
-UNLABELED_SOURCE = "its source has no label"
+
+
+class Bar(Enum):
+    """Why a case may not be trained on. Each value is what `Project.cases` gives as "barred"."""
+
+    HOLDOUT_SOURCE = "it was made from a holdout image"
+    AUDIT_SOURCE = "it was made from an audit image"
+    LEFT_TRAINING_SET = "its source has left the training set"
+    LEFT_POOL = "its source has left the pool"
+    UNLABELED_SOURCE = "its source has no label"
 
 
 def trainable_cases(folder: ProjectFolder, codes: Ints) -> list[Case]:
@@ -24,31 +32,31 @@ def trainable_cases(folder: ProjectFolder, codes: Ints) -> list[Case]:
     return [case for case, reason in zip(cases, _barred(folder, cases, codes), strict=True) if reason is None]
 
 
-def _barred(folder: ProjectFolder, cases: Sequence[Case], codes: Ints) -> list[str | None]:
+def _barred(folder: ProjectFolder, cases: Sequence[Case], codes: Ints) -> list[Bar | None]:
     if not cases:
         return []
     drawn, usable = drawn_mask(folder.audits.all(), len(codes)), folder.usable()
     root, named = folder.training_root(), {case.source for case in cases if case.origin == "train"}
     training = {name for name in named if root and (root / name).is_file()}
 
-    def reason(case: Case) -> str | None:
+    def reason(case: Case) -> Bar | None:
         if case.origin == "holdout":
-            return "it was made from a holdout image"
+            return Bar.HOLDOUT_SOURCE
         if case.row is None:
-            return None if case.source in training else "its source has left the training set"
+            return None if case.source in training else Bar.LEFT_TRAINING_SET
         if case.row >= len(codes) or not usable[case.row]:
-            return "its source has left the pool"
+            return Bar.LEFT_POOL
         if drawn[case.row]:
-            return "it was made from an audit image"
-        return None if codes[case.row] >= 0 else UNLABELED_SOURCE
+            return Bar.AUDIT_SOURCE
+        return None if codes[case.row] >= 0 else Bar.UNLABELED_SOURCE
 
     return [reason(case) for case in cases]
 
 
-def described(folder: ProjectFolder, cases: Sequence[Case], codes: Ints) -> list[Json]:
+def described(folder: ProjectFolder, cases: Sequence[Case], codes: Ints) -> list[GeneratedCase]:
     methods = {run["run"]: run["method"] for run in folder.cases.runs()}
 
-    def as_json(case: Case, barred: str | None) -> Json:
+    def as_result(case: Case, barred: Bar | None) -> GeneratedCase:
         row = case.row if case.row is not None and case.row < len(codes) else None
         label = (UNANSWERED if case.label is None else case.label) if row is None else int(codes[row])
         return {
@@ -65,10 +73,16 @@ def described(folder: ProjectFolder, cases: Sequence[Case], codes: Ints) -> list
             "parameters": case.parameters,
             "seed": case.seed,
             "decision": case.decision,
-            "barred": barred,
+            "barred": barred.value if barred else None,
         }
 
-    return [as_json(case, barred) for case, barred in zip(cases, _barred(folder, cases, codes), strict=True)]
+    return [as_result(case, barred) for case, barred in zip(cases, _barred(folder, cases, codes), strict=True)]
+
+
+def sources_to_label(folder: ProjectFolder, cases: Sequence[Case], codes: Ints) -> dict[int, int]:
+    """By id, the source's row of each case that lacks only a label for it."""
+    barred = zip(cases, _barred(folder, cases, codes), strict=True)
+    return {case.id: case.row for case, bar in barred if bar is Bar.UNLABELED_SOURCE and case.row is not None}
 
 
 def decide(folder: ProjectFolder, decisions: Mapping[int, bool | None], annotator: str) -> None:

@@ -1,25 +1,22 @@
 """The models that can be set against the one in use: the project's other versions, and further models."""
 
-import hashlib
 import uuid
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from itertools import count
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from failrank.errors import FailrankError
+from failrank.files import is_path
 from failrank.inference.image_sets import ImageFiles
 from failrank.inference.indexing import sample_images
+from failrank.obstacles import Ability, Lack, Obstacle
 from failrank.records import Floats, Ints, Progress, no_progress
-from failrank.state.derived import context_embeddings, version_probs
-from failrank.state.in_sync import check_in_sync
-from failrank.state.measuring import ModelRun
 from failrank.state.model_spec import load_classifier, model_settings, prepare_model
-from failrank.state.predictor import load_version, no_model, pool_root
-from failrank.state.promotion import head_probs, learned_by
-from failrank.state.recipe import Recipe, is_path
+from failrank.state.predictor import ModulePredictor, Predictor, predictor_of
+from failrank.state.recipe import ModelRecipe
 from failrank.store.database import get_setting, put_setting
 from failrank.store.folder import ProjectFolder
 from failrank.store.settings import ModelSettings
@@ -27,24 +24,46 @@ from failrank.store.settings import ModelSettings
 if TYPE_CHECKING:
     from failrank.models.classifier import Classifier
 
-NO_SECOND_MODEL = "needs a second model: retrain once, or add one (attach --model)"
-NO_FURTHER_MODEL = "needs a further model here (attach --model), since retrained versions know the real labels"
 _SETTING = "further_models"
 # Each costs a pass over the pool.
 _MAX_VERSIONS = 4
 _COMPARED = 200
 
 
-@dataclass(frozen=True)
-class Voter:
-    name: str
-    version: int | None = None
-    settings: ModelSettings | None = None
-    stamp: str = ""  # tells it from an earlier one of the same name
+class FurtherModel(ModulePredictor):
+    """Another model of the same classes. It has learned none of the project's labels, and has no stored scores."""
+
+    def __init__(self, folder: ProjectFolder, name: str, settings: ModelSettings) -> None:
+        super().__init__(folder, 0, settings)
+        self._name = name
 
     @property
-    def key(self) -> str:
-        return hashlib.sha256(repr(self).encode()).hexdigest()[:8]
+    def name(self) -> str:
+        return self._name
+
+    @property
+    def is_original(self) -> bool:
+        return False
+
+    def obstacle(self, ability: Ability) -> Obstacle | None:
+        file = self.settings.missing_file(self.folder.path)
+        return Obstacle(Lack.FURTHER_MODEL_GONE, file, self.name) if file else self.lack(ability)
+
+    def load(self, progress: Progress) -> "Classifier":
+        progress(f"Loading {self.name}", 0, 0)
+        classifier = load_classifier(self.settings, self.folder.path)
+        _fit_classes(self.folder, classifier)
+        return classifier
+
+    def stored(self) -> Floats | None:
+        return None
+
+    def probabilities(self, progress: Progress) -> Floats:
+        return self.score_pool(progress)
+
+    @property
+    def _stamp(self) -> str:
+        return self.settings.attached
 
 
 def further_models(folder: ProjectFolder) -> dict[str, ModelSettings]:
@@ -53,85 +72,58 @@ def further_models(folder: ProjectFolder) -> dict[str, ModelSettings]:
     return {name: ModelSettings.from_values(values) for name, values in stored.items()}
 
 
-def voters(folder: ProjectFolder, version: int, with_retrained: bool = True, every: bool = False) -> list[Voter]:
-    """All but `version`. Of the retrained ones the newest few, unless `every` one is wanted."""
-    retrained = [number for number in folder.versions.numbers() if number != version and with_retrained]
-    numbers = [0] * bool(version) + (retrained if every else retrained[-_MAX_VERSIONS:])
-    versions = [Voter(f"version {number}", number, stamp=folder.versions.stamp(number)) for number in numbers]
-    further = further_models(folder).items()
-    return versions + [Voter(name, settings=settings, stamp=settings.attached) for name, settings in further]
+def voters(predictor: Predictor, with_retrained: bool = True, every: bool = False) -> list[Predictor]:
+    """The models beside `predictor`. Of the retrained ones they are the newest few, unless `every` one is wanted."""
+    folder = predictor.folder
+    retrained = [number for number in folder.versions.numbers() if number != predictor.version and with_retrained]
+    numbers = [0] * bool(predictor.version) + (retrained if every else retrained[-_MAX_VERSIONS:])
+    further = [FurtherModel(folder, name, settings) for name, settings in further_models(folder).items()]
+    return [*map(predictor.of_version, numbers), *further]
 
 
-def voters_named(folder: ProjectFolder, version: int, names: Sequence[str]) -> list[Voter]:
+def voters_named(predictor: Predictor, names: Sequence[str]) -> list[Predictor]:
     """A version goes by its number too."""
-    known = {voter.name: voter for voter in voters(folder, version, every=True)}
+    known = {voter.name: voter for voter in voters(predictor, every=True)}
     found = [known.get(name) or known.get(f"version {name}") for name in names]
     if None in found:
         others = f"choose from {', '.join(known)}" if known else "there is none"
-        raise FailrankError(f"{names[found.index(None)]!r} is not one of its other models; {others}", path=folder.path)
+        unknown = names[found.index(None)]
+        raise FailrankError(f"{unknown!r} is not one of its other models; {others}", path=predictor.folder.path)
     return list({voter.name: voter for voter in found if voter}.values())
 
 
-def no_votes(folder: ProjectFolder, committee: Sequence[Voter], module: object) -> str | None:
+def committee_obstacle(committee: Sequence[Predictor]) -> Obstacle | None:
     if not committee:
-        return NO_SECOND_MODEL
-    for voter in committee:
-        if voter.version and folder.settings.model and (reason := no_model(folder, module)):
-            return reason
-        for location in (voter.settings.location, voter.settings.weights) if voter.settings else ():
-            if location and not (file := location.find(folder.path)).exists():
-                return f"needs {voter.name}, and {file} is gone (attach --forget-model)"
-    return None
+        return Obstacle(Lack.NO_SECOND_MODEL)
+    return next(filter(None, (voter.obstacle("score") for voter in committee)), None)
 
 
-def load_voter(folder: ProjectFolder, voter: Voter, module: object, progress: Progress) -> "Classifier":
-    if voter.settings is None:
-        return load_version(folder, voter.version or 0, module, progress)
-    progress(f"Loading {voter.name}", 0, 0)
-    classifier = load_classifier(voter.settings, folder.path)
-    _fit_classes(folder, classifier)
-    return classifier
-
-
-def votes(folder: ProjectFolder, committee: Sequence[Voter], module: object, progress: Progress) -> Ints:
-    """(N, voters). Each one's are cached, so that a new version costs only its own pass."""
+def votes(committee: Sequence[Predictor], progress: Progress) -> Ints:
+    """The result is (N, voters). Each one's are cached, so that a new version costs only its own pass."""
     columns = []
     for voter in committee:
-        if (column := folder.cache.get(name := f"vote-{voter.key}")) is None or voter.version == 0:
-            column = _probabilities(folder, voter, module, progress).argmax(axis=1).astype(np.int32)
+        cache = voter.folder.cache
+        if (column := cache.get(name := f"vote-{voter.key}")) is None or voter.is_original:
+            column = voter.score_pool(progress).argmax(axis=1).astype(np.int32)
             if voter.version:  # Or a label that it learned would come back as a vote.
-                column = np.where(
-                    learned_by(folder, voter.version), version_probs(folder, 0, progress).argmax(axis=1), column
-                )
-            folder.cache.put(name, column)
+                column = np.where(voter.learned(), voter.of_version(0).probabilities(progress).argmax(axis=1), column)
+            cache.put(name, column)
         columns.append(column)
     return np.column_stack(columns)
 
 
-def _probabilities(folder: ProjectFolder, voter: Voter, module: object, progress: Progress) -> Floats:
-    if voter.version == 0:
-        return version_probs(folder, 0, progress)
-    if voter.version and (scored := folder.versions.arrays(voter.version).get("probs")) is not None:
-        return scored
-    if voter.version and folder.settings.model is None:
-        return head_probs(folder, voter.version, context_embeddings(folder, progress))
-    check_in_sync(folder, progress)
-    classifier = load_voter(folder, voter, module, progress)
-    return ModelRun(classifier, ImageFiles(pool_root(folder), folder.names, classifier), None, progress).probabilities()
-
-
-def add_model(folder: ProjectFolder, recipe: Recipe, progress: Progress) -> list[str]:
+def add_model(folder: ProjectFolder, recipe: ModelRecipe, progress: Progress) -> list[str]:
     """The same model given again takes its own place. Returns notes."""
     if not is_path(recipe.model):
         raise FailrankError("model: a further model must be a spec, such as file.py:factory, so that it can be loaded")
-    root, notes = pool_root(folder), list[str]()
+    root, notes = folder.pool_root(), list[str]()
     settings = model_settings(recipe, folder.path)
     progress("Loading the model", 0, 0)
     settings, classifier = prepare_model(settings, recipe, folder.path, sample_images(root, folder.names), notes)
     _fit_classes(folder, classifier)
     rows = np.random.default_rng(0).permutation(np.flatnonzero(folder.usable()))[:_COMPARED]
     places, images = next(ImageFiles(root, [folder.names[row] for row in rows], classifier).batches("", no_progress))
-    theirs, ours = classifier.predict(images)[0], version_probs(folder, 0, progress)[rows[places]]
+    theirs, ours = classifier.predict(images)[0], predictor_of(folder, 0).probabilities(progress)[rows[places]]
     if (agreed := np.mean(theirs.argmax(axis=1) == ours.argmax(axis=1))) < min(2 / len(folder.classes), 0.5):
         notes.append(
             f"{settings.name} agrees with the project's model on {agreed:.0%} of {len(places)} images. "
@@ -165,7 +157,7 @@ def _store(folder: ProjectFolder, models: dict[str, ModelSettings]) -> None:
 
 
 def _fit_classes(folder: ProjectFolder, classifier: "Classifier") -> None:
-    given = classifier.probe(sample_images(pool_root(folder), folder.names)[:2])
+    given = classifier.probe(sample_images(folder.pool_root(), folder.names)[:2])
     if given != len(folder.classes):
         raise FailrankError(f"gives {given:,} classes; the project has {len(folder.classes):,}", path=classifier.name)
     if classifier.classes and classifier.classes != folder.classes and set(classifier.classes) == set(folder.classes):

@@ -1,19 +1,13 @@
-"""A project's derived arrays: read from its cache, and computed again where they are missing."""
+"""The original model's probabilities and the embeddings: read from the cache, or computed again if it has none."""
 
-import logging
 import shutil
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
 from failrank.errors import FailrankError
 from failrank.inference.indexing import index_images, sample_images
-from failrank.neighbors import CONTEXT_DIMENSIONS, POOL_NEIGHBORS, nearest_others, reduce_context
-from failrank.ranking.evidence import evidence_name, gather_evidence
-from failrank.ranking.selector import Signals
-from failrank.records import Floats, Ints, Progress, no_progress
+from failrank.records import Floats, Progress, log_note
 from failrank.state.in_sync import check_in_sync
 from failrank.state.model_spec import load_classifier
 from failrank.store.folder import ProjectFolder
@@ -22,62 +16,14 @@ if TYPE_CHECKING:
     from failrank.models.encoder import Encoder
 
 _REFERENCE_TOLERANCE = 1e-3
-CONTEXT = f"evened{CONTEXT_DIMENSIONS}"
-_GRAPH = (f"{CONTEXT}-neighbors{POOL_NEIGHBORS}", f"{CONTEXT}-similarities{POOL_NEIGHBORS}")
-
-
-def is_ready_to_rank(folder: ProjectFolder) -> bool:
-    """Whether the model version in use ranks without any long work."""
-    if not _is_cached(folder):
-        return False
-    signals = load_signals(folder, no_progress, folder.versions.current())
-    return not signals.is_large or folder.cached_sets.get(evidence_name(signals)) is not None
-
-
-def get_ready_to_rank(folder: ProjectFolder, progress: Progress, version: int | None = None) -> None:
-    signals = load_signals(folder, progress, folder.versions.current() if version is None else version)
-    if signals.is_large:
-        progress("Comparing each prediction with its neighbours", 0, 0)
-        gather_evidence(signals)
-
-
-def load_signals(folder: ProjectFolder, progress: Progress, version: int = 0) -> Signals:
-    """The context is the same for every model version."""
-    context, neighbors, similarities = _cached_graph(folder)
-    if context is None or neighbors is None or similarities is None or not _is_cached(folder):
-        context, neighbors, similarities = build_graph(folder, progress)
-    signals = Signals(version_probs(folder, version, progress), context, neighbors, similarities)
-    return replace(signals, cached=folder.cached_sets.get_or_compute) if signals.is_large else signals
-
-
-def _cached_graph(folder: ProjectFolder) -> list[NDArray[Any] | None]:
-    """Projects of format 1 have it without the pool's size in its names."""
-    arrays = [folder.sized_cache.get(name) for name in (CONTEXT, *_GRAPH)]
-    return arrays if arrays[0] is not None else [folder.cache.get(name) for name in (CONTEXT, *_GRAPH)]
-
-
-def _is_cached(folder: ProjectFolder) -> bool:
-    arrays = [folder.home_of("probs").get("probs"), *_cached_graph(folder)]
-    return all(array is not None for array in arrays)
-
-
-def build_graph(folder: ProjectFolder, progress: Progress) -> tuple[Floats, Ints, Floats]:
-    context = reduce_context(context_embeddings(folder, progress))
-    neighbors, similarities = nearest_others(context, POOL_NEIGHBORS, progress)
-    for name, array in zip((CONTEXT, *_GRAPH), (context, neighbors, similarities), strict=True):
-        folder.sized_cache.put(name, array)
-    return context, neighbors, similarities
 
 
 def output_names(folder: ProjectFolder) -> list[str]:
     return ["probs"] if folder.settings.context == "probabilities" else ["probs", "embeddings"]
 
 
-def version_probs(folder: ProjectFolder, version: int, progress: Progress) -> Floats:
-    if version:
-        return folder.versions.array(version, "probs")
-    probs = folder.home_of("probs").get("probs")
-    return _outputs(folder, progress)[0] if probs is None else probs
+def original_probs(folder: ProjectFolder, progress: Progress) -> Floats:
+    return _outputs(folder, progress)[0]
 
 
 def context_embeddings(folder: ProjectFolder, progress: Progress) -> Floats:
@@ -137,7 +83,7 @@ def _index_again(folder: ProjectFolder, missing: list[str], progress: Progress) 
     # An image that has gone keeps its row and its label, but is no longer queued.
     folder.replace_set_aside(index.unreadable)
     if index.unreadable:
-        logging.getLogger("failrank").warning("Set aside %d images that can no longer be read.", len(index.unreadable))
+        log_note(f"Set aside {len(index.unreadable)} images that can no longer be read.")
     arrays: dict[str, Floats] = {}
     for name in missing:
         computed = getattr(index, name)
@@ -161,4 +107,4 @@ def _note_changed_model(
             "Predictions and failure counts follow the change; the labels are untouched."
         )
         folder.add_note(note)
-        logging.getLogger("failrank").warning(note)
+        log_note(note)

@@ -1,21 +1,17 @@
 """The training set and the holdout: folders with one sub-folder for each class."""
 
-import shutil
-import uuid
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from failrank.errors import FailrankError, reported_as
-from failrank.formats.metadata_csv import read_metadata
-from failrank.formats.names import ClassMatcher, ItemMatcher
+from failrank.errors import FailrankError
+from failrank.formats.names import ClassMatcher
 from failrank.images.scan import list_images
-from failrank.records import Ints, Progress, no_progress
-from failrank.sources.opening import open_labeled_set
-from failrank.state.partial import split_early, waiting_names
-from failrank.store.catalog import attach_metadata
+from failrank.obstacles import Lack, Obstacle
+from failrank.records import Ints
 from failrank.store.folder import ProjectFolder
+from failrank.store.label_log import LabelLog
 
 
 def class_folders(root: Path, names: Sequence[str]) -> list[str]:
@@ -46,39 +42,27 @@ def check_apart(holdout: Path | None, train: Path | None, pool: Path | None) -> 
             raise FailrankError(f"a holdout must not share its folder with the {role}", path=holdout)
 
 
-def attach(
-    folder: ProjectFolder,
-    train: Path | None,
-    holdout: Path | None,
-    metadata: Path | None,
-    progress: Progress = no_progress,
-) -> list[str]:
-    """Give a project any of these, in place of what it has. Returns notes."""
-    if train is None and holdout is None and metadata is None:
-        raise FailrankError("give a training set, a holdout or a metadata file")
-    check_apart(holdout or folder.holdout_root(), train or folder.training_root(), folder.source())
-    waiting = waiting_names(folder) if metadata else []
-    items = ItemMatcher([*folder.names, *waiting], folder.image_root())
-    fields, notes = read_metadata(metadata, items) if metadata else ({}, [])
-    try:
-        sets = {"train": train, "holdout": holdout}
-        folder.set_labeled_sets(*(_opened(folder, part, source, progress) for part, source in sets.items()))
-    finally:
-        for copy in (*folder.unused_copies("train"), *folder.unused_copies("holdout")):
-            shutil.rmtree(copy, ignore_errors=True)
-    if fields:
-        attach_metadata(folder, {field: split_early(folder, waiting, cells) for field, cells in fields.items()})
-    return notes
-
-
-def _opened(folder: ProjectFolder, part: str, source: Path | None, progress: Progress) -> Path | None:
-    if source is None:
-        return None
-    root = open_labeled_set(source, folder.inputs.folder / f"{part}-{uuid.uuid4().hex[:8]}", progress)[0]
-    with reported_as(root, source):
-        read_labeled_set(root, folder.classes)
-    return root
-
-
 def _overlap(one: Path, other: Path) -> bool:
     return one.is_relative_to(other) or other.is_relative_to(one)
+
+
+def origin_obstacle(folder: ProjectFolder, origin: str) -> Obstacle | None:
+    """Why the images of "train" or "holdout" cannot be had, if they cannot. The pool has no obstacle here."""
+    if origin == "train":
+        return _absence(folder.training_root(), Lack.NO_TRAINING_SET, Lack.TRAINING_SET_GONE)
+    if origin == "holdout":
+        return _absence(folder.holdout_root(), Lack.NO_HOLDOUT, Lack.HOLDOUT_GONE)
+    return None
+
+
+def labeled_origin(folder: ProjectFolder, origin: str) -> tuple[Path, list[str], Ints]:
+    root = {"train": folder.training_root(), "holdout": folder.holdout_root()}.get(origin)
+    if root is None:
+        return folder.pool_root(), folder.names, LabelLog(folder.database, len(folder.names)).answers().codes
+    return root, *read_labeled_set(root, folder.classes)
+
+
+def _absence(root: Path | None, never_given: Lack, gone: Lack) -> Obstacle | None:
+    if root is None:
+        return Obstacle(never_given)
+    return None if root.is_dir() else Obstacle(gone, root)

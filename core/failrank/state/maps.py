@@ -4,8 +4,9 @@ import numpy as np
 
 from failrank.projection.layout import MAX_LAID_OUT, METHODS, lay_out, place
 from failrank.records import Floats, Progress
-from failrank.state.cached_results import keep, kept
-from failrank.state.derived import CONTEXT, load_signals
+from failrank.results import MapRecord
+from failrank.state.cached_results import CachedResult
+from failrank.state.signals import CONTEXT, load_signals
 from failrank.store.folder import ProjectFolder
 
 _MAP_GROWTH = 4
@@ -18,7 +19,8 @@ def cached_map(folder: ProjectFolder, method: str) -> Floats | None:
 
 def map_is_outgrown(folder: ProjectFolder, method: str) -> bool:
     """Whether so much of it was only placed that it should be laid out anew."""
-    laid_out = (kept(folder, map_name(method)) or {}).get("rows", len(folder.names))
+    record = _layout_size(method).get(folder)
+    laid_out = record["rows"] if record else len(folder.names)
     return bool(len(folder.names) >= (_MAP_GROWTH * laid_out if folder.waiting else laid_out + 1))
 
 
@@ -35,7 +37,7 @@ def compute_map(folder: ProjectFolder, method: str, progress: Progress) -> None:
         if folder.was_synced():  # The pool grew meanwhile, and its map must not give way to a shorter one.
             positions = _with_the_rest(positions, load_signals(ProjectFolder(folder.path), progress).context)
         folder.cache.put(map_name(method), positions)
-        keep(folder, map_name(method), {"rows": len(context)})
+        _layout_size(method).put(folder, {"rows": len(context)})
 
 
 def map_name(method: str) -> str:
@@ -46,10 +48,14 @@ def extend_map(folder: ProjectFolder, method: str, context: Floats) -> bool:
     """To all the rows of `context`. False if there is no map."""
     positions = folder.cache.leading_rows(map_name(method))
     if positions is not None and len(positions) < len(context):
-        if kept(folder, map_name(method)) is None:  # Format 1 did not note it.
-            keep(folder, map_name(method), {"rows": len(positions)})
+        if _layout_size(method).get(folder) is None:  # Format 1 did not note it.
+            _layout_size(method).put(folder, {"rows": len(positions)})
         folder.cache.put(map_name(method), _with_the_rest(positions, context))
     return positions is not None
+
+
+def _layout_size(method: str) -> CachedResult[MapRecord]:
+    return CachedResult(map_name(method))
 
 
 def _with_the_rest(positions: Floats, context: Floats) -> Floats:

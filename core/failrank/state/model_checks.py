@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image
@@ -14,16 +14,17 @@ from failrank.inference.image_sets import ImageFiles
 from failrank.inference.indexing import sample_images
 from failrank.models.label_signs import MIN_LABELS, class_order_warning, is_guessing
 from failrank.records import Floats, Ints, Progress
-from failrank.state.cached_results import kept
+from failrank.results import ModelInspection
+from failrank.state.cached_results import CachedResult
 from failrank.state.labeled_sets import read_labeled_set
-from failrank.state.predictor import load_version, pool_root
+from failrank.state.predictor import predictor_of
 from failrank.store.folder import ProjectFolder
 from failrank.store.label_log import LabelLog
 
 if TYPE_CHECKING:
     from failrank.models.classifier import Classifier
 
-MODEL_CHECK = "model-check"
+MODEL_CHECK = CachedResult[ModelInspection]("model-check")
 _POOL_LABELS = "imported or audited labels"
 _PICTURES, _PICTURE_SIDE = 6, 256
 # How many labeled images to run the model on: as many as hold this many values, within bounds.
@@ -36,14 +37,19 @@ class _Known:
     root: Path
     names: Sequence[str]
     truth: Ints
-    evidence: str
+    in_pool: bool
+
+    @property
+    def evidence(self) -> str:
+        return _POOL_LABELS if self.in_pool else "images in class folders"
 
 
 def model_warnings(folder: ProjectFolder, codes: Ints) -> list[str]:
     """From the original model's stored predictions, and the latest `inspect_model`. Does not import torch."""
-    inspected = (kept(folder, MODEL_CHECK) or {}).get("warnings", [])
+    inspection = MODEL_CHECK.get(folder)
+    inspected = inspection["warnings"] if inspection else []
     found = [warning for warning in inspected if warning not in folder.settings.notes]
-    probs = folder.home_of("probs").get("probs")
+    probs = predictor_of(folder, 0).stored()
     if probs is None or np.sum(codes >= 0) < MIN_LABELS:
         return found
     rows, audited = _fair_rows(folder, codes, probs)
@@ -70,23 +76,23 @@ def inspect_new_model(
     labels: Mapping[str, int],
     labeled_set: Path | None,
     progress: Progress,
-) -> dict[str, Any]:
+) -> ModelInspection:
     """As `inspect_model`, while the project is being made. `labels` are the pool's, by item."""
     named = {name: code for name, code in labels.items() if code >= 0}
-    in_pool = _Known(pool, list(named), np.array([*named.values()]), _POOL_LABELS)
+    in_pool = _Known(pool, list(named), np.array([*named.values()]), in_pool=True)
     known = _labeled_set(labeled_set, classes) if labeled_set else in_pool
     return _inspection(classifier, classes, [image.copy() for image in sample], known, progress)
 
 
-def inspect_model(folder: ProjectFolder, progress: Progress) -> dict[str, Any]:
-    """Loads the original model. The result is plain JSON, to keep under MODEL_CHECK, and names no path."""
-    classifier, sample = load_version(folder, 0, None, progress), sample_images(pool_root(folder), folder.names)
+def inspect_model(folder: ProjectFolder, progress: Progress) -> ModelInspection:
+    """Loads the original model. The result names no path."""
+    classifier, sample = predictor_of(folder, 0).load(progress), sample_images(folder.pool_root(), folder.names)
     return _inspection(classifier, folder.classes, sample, _best_known(folder), progress)
 
 
 def _inspection(
     classifier: "Classifier", classes: Sequence[str], sample: Sequence[Image.Image], known: _Known, progress: Progress
-) -> dict[str, Any]:
+) -> ModelInspection:
     originals = sample[:_PICTURES]
     seen = [_as_seen(classifier, image) for image in originals]
     channels = 1 if classifier.grey else 3
@@ -122,15 +128,15 @@ def _has_collapsed(probs: Floats, truth: Ints) -> bool:
 
 
 def _labeled_set(root: Path, classes: Sequence[str]) -> _Known:
-    return _Known(root, *read_labeled_set(root, classes), "images in class folders")
+    return _Known(root, *read_labeled_set(root, classes), in_pool=False)
 
 
 def _best_known(folder: ProjectFolder) -> _Known:
     if root := next((root for root in (folder.holdout_root(), folder.training_root()) if root and root.is_dir()), None):
         return _labeled_set(root, folder.classes)
-    codes, probs = LabelLog(folder.database, len(folder.names)).answers().codes, folder.home_of("probs").get("probs")
+    codes, probs = LabelLog(folder.database, len(folder.names)).answers().codes, predictor_of(folder, 0).stored()
     rows = np.empty(0, dtype=np.int64) if probs is None else _fair_rows(folder, codes, probs)[0]
-    return _Known(pool_root(folder), [folder.names[row] for row in rows], codes[rows], _POOL_LABELS)
+    return _Known(folder.pool_root(), [folder.names[row] for row in rows], codes[rows], in_pool=True)
 
 
 def _try_on(classifier: "Classifier", known: _Known, classes: Sequence[str], progress: Progress) -> list[str]:
@@ -151,7 +157,7 @@ def _try_on(classifier: "Classifier", known: _Known, classes: Sequence[str], pro
     truth = known.truth[chosen[np.concatenate([rows for rows, _ in batches])]]
     predicted = predicted_classes(classifier, images)
     found = [normalisation_warning(classifier, images, truth, predicted, known.evidence, progress)]
-    if known.evidence != _POOL_LABELS:  # `model_warnings` judges the order by all of those.
+    if not known.in_pool:  # `model_warnings` judges the order by all of those.
         found.append(class_order_warning(truth, predicted, classes, known.evidence, maybe_hunted=False))
     return list(filter(None, found))
 

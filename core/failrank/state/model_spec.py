@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, Any
 from PIL import Image
 
 from failrank.errors import FailrankError
+from failrank.files import is_path, user_path
 from failrank.models.file_kinds import model_file_kind
-from failrank.state.recipe import MAX_INPUT_SIDE, Recipe, is_path, user_path
+from failrank.records import MAX_INPUT_SIDE
+from failrank.state.recipe import ModelRecipe
 from failrank.store.settings import Location, ModelKind, ModelSettings
 
 if TYPE_CHECKING:
@@ -24,7 +26,7 @@ if TYPE_CHECKING:
 _FILE_SUFFIXES = (".pt2", ".pt", ".pth", ".ts", ".onnx", ".safetensors", ".ckpt", ".bin")
 
 
-def model_settings(recipe: Recipe, project: Path) -> ModelSettings:
+def model_settings(recipe: ModelRecipe, project: Path) -> ModelSettings:
     if recipe.size is not None and not (isinstance(recipe.size, Integral) and 0 < recipe.size <= MAX_INPUT_SIDE):
         raise FailrankError(f"size: must be a whole number from 1 to {MAX_INPUT_SIDE}, not {recipe.size!r}")
     size = (int(recipe.size), int(recipe.size)) if recipe.size else None
@@ -43,11 +45,11 @@ def model_settings(recipe: Recipe, project: Path) -> ModelSettings:
 
 
 def prepare_model(
-    model: ModelSettings, recipe: Recipe, project: Path, sample: list[Image.Image], notes: list[str]
+    model: ModelSettings, recipe: ModelRecipe, project: Path, sample: list[Image.Image], notes: list[str]
 ) -> tuple[ModelSettings, "Classifier"]:
     """Load a new project's model, and complete its settings with what only the model can tell."""
     from failrank.models.loading import native_size
-    from failrank.state.bounded_network import no_certification
+    from failrank.state.bounded_network import probe_bounds
     from failrank.training.obstacles import find_obstacles
 
     if model.kind == "hub" and _is_timm_repository(model, project):
@@ -61,19 +63,17 @@ def prepare_model(
     classifier = loaded.classifier(model.size, model.mean, model.std)
     classifier.probe(sample[:2])
     lacks = find_obstacles(classifier, sample[:2])
-    if reason := no_certification(classifier, classifier.prepare(sample[0])):
-        lacks["radius"] = reason
-    if "features" in lacks and recipe.encoder == "none" and recipe.embeddings is None:
-        notes.append("The model hides its features, so its class scores stand in for them as context.")
+    if obstacle := probe_bounds(classifier, classifier.prepare(sample[0])):
+        lacks["radius"] = obstacle.detail
     return replace(model, lacks=lacks), classifier
 
 
-def load_classifier(settings: ModelSettings, project: Path, module: object = None) -> "Classifier":
+def load_classifier(settings: ModelSettings, project: Path, module: "Module | None" = None) -> "Classifier":
     """The model that the settings name, or else `module`. One with no preprocessing of its own needs a size."""
     return _load(settings, project, module, []).classifier(settings.size, settings.mean, settings.std)
 
 
-def _load(settings: ModelSettings, project: Path, module: object, notes: list[str]) -> "Loaded":
+def _load(settings: ModelSettings, project: Path, module: "Module | None", notes: list[str]) -> "Loaded":
     from failrank.models import loading, zoos  # Imports torch.
     from failrank.models.loaded import Loaded
     from failrank.models.own_weights import OwnWeights
@@ -135,7 +135,7 @@ def _parse_spec(spec: str) -> tuple[ModelKind, str, Path | None, str | None]:
     return "hub", spec, None, None
 
 
-def _weights(recipe: Recipe, kind: ModelKind, project: Path) -> Location | None:
+def _weights(recipe: ModelRecipe, kind: ModelKind, project: Path) -> Location | None:
     if recipe.weights is None:
         return None
     if not (path := user_path(recipe.weights)).is_file():

@@ -14,62 +14,60 @@ from failrank.images.scan import list_images, listing_digest
 from failrank.inference.image_sets import ImageFiles
 from failrank.inference.indexing import sample_images
 from failrank.neighbors import nearest_others
+from failrank.obstacles import Lack, Obstacle
 from failrank.ranking.registry import SELECTORS, on_demand_needs
 from failrank.ranking.selector import OnDemandSignal, Options, Signals
 from failrank.records import Progress, no_progress
-from failrank.state.committee import NO_FURTHER_MODEL, no_votes, voters, votes
+from failrank.state.committee import committee_obstacle, voters, votes
 from failrank.state.in_sync import check_in_sync
+from failrank.state.labeled_sets import origin_obstacle
 from failrank.state.measuring import ModelRun
-from failrank.state.predictor import load_version, no_model, no_training_set, not_in_model, pool_root, runs_model
-from failrank.store.folder import ProjectFolder
+from failrank.state.predictor import Predictor
 
 _FROM_TRAINING_SET = ("surprise", "coverage")
 
 
 class OnDemandSignals:
-    """`module` is the model itself, for as long as the process that passed it in memory has it.
+    """Without `retrained_vote`, those versions have no say: where selectors are scored, none may know more labels."""
 
-    Without `retrained_vote`, those versions have no say: where selectors are scored, none may know more labels.
-    """
-
-    def __init__(
-        self, folder: ProjectFolder, signals: Signals, version: int, module: object = None, retrained_vote: bool = True
-    ) -> None:
-        self._voters = partial(voters, folder, version, retrained_vote)
+    def __init__(self, predictor: Predictor, signals: Signals, retrained_vote: bool = True) -> None:
+        self._predictor = predictor
+        self._folder = predictor.folder
+        self._signals = signals
         self._retrained_vote = retrained_vote
-        self._folder, self._signals, self._version, self._module = folder, signals, version, module
+        self._voters = partial(voters, predictor, retrained_vote)
         # Probabilities that were computed again from a changed model must not meet the old model's signals.
-        self._model_key = _digest(signals.probs[:: len(signals.probs) // 1000 + 1].tobytes() + b"%d" % version)
+        sample = signals.probs[:: len(signals.probs) // 1000 + 1]
+        self._model_key = _digest(sample.tobytes() + b"%d" % predictor.version)
         self._listing: tuple[object, str] = (None, "")
 
     def for_scoring(self, version: int) -> "OnDemandSignals":
-        """To ask for the obstacles that scoring selectors on that version would meet."""
-        return OnDemandSignals(self._folder, self._signals, version, self._module, retrained_vote=False)
+        """The result tells the obstacles that scoring selectors on that version would meet."""
+        return OnDemandSignals(self._predictor.of_version(version), self._signals, retrained_vote=False)
 
-    def obstacle(self, selector: str, options: Options) -> str | None:
+    def obstacle(self, selector: str, options: Options) -> Obstacle | None:
         """Why this project cannot use the selector, if it cannot."""
-        for signal in on_demand_needs(selector):
-            if signal == "votes":
-                if not (self._retrained_vote or self._voters()):
-                    return NO_FURTHER_MODEL
-                reason = no_votes(self._folder, self._voters(), self._module)
-                return reason if self._cached(signal, options) is None else None
-            if signal != "features" and (reason := not_in_model(self._folder, signal)):
-                return reason
-            if signal in _FROM_TRAINING_SET and (reason := no_training_set(self._folder)):
-                return no_model(self._folder, self._module) or reason
-            needs_model = signal != "graph" and (signal != "features" or self._has_features())
-            if (
-                needs_model
-                and (reason := no_model(self._folder, self._module))
-                and self._cached(signal, options) is None
-            ):
-                return reason
-        return None
+        return next(filter(None, (self._obstacle(signal, options) for signal in on_demand_needs(selector))), None)
+
+    def _obstacle(self, signal: OnDemandSignal, options: Options) -> Obstacle | None:
+        """A signal that is cached serves even if it could not be computed now."""
+        if signal == "graph" or (signal == "features" and not self._has_features()):
+            return None
+        if signal == "votes":
+            if not (self._retrained_vote or self._voters()):
+                return Obstacle(Lack.NO_FURTHER_MODEL)
+            to_computing = committee_obstacle(self._voters())
+        else:
+            if lack := self._predictor.lack(signal):
+                return lack
+            to_computing = self._predictor.obstacle("run")
+            if signal in _FROM_TRAINING_SET and (absent := origin_obstacle(self._folder, "train")):
+                return to_computing or absent
+        return to_computing if to_computing and self._cached(signal, options) is None else None
 
     def check(self, selector: str, options: Options) -> None:
-        if reason := self.obstacle(selector, options):
-            raise FailrankError(f"the selector {selector} {reason}", path=self._folder.path)
+        if obstacle := self.obstacle(selector, options):
+            raise FailrankError(f"the selector {selector} {obstacle}", path=self._folder.path)
 
     def choose(self, selectors: Sequence[str], options: Options) -> tuple[list[str], list[str]]:
         """The selectors to run, and notes on those that "all" leaves out. Any other that cannot run is refused."""
@@ -79,21 +77,21 @@ class OnDemandSignals:
             for name in selectors:
                 self.check(name, options)
             return list(selectors), []
-        by_obstacle: dict[str | None, list[str]] = {}
+        by_obstacle: dict[Obstacle | None, list[str]] = {}
         for name in SELECTORS:
             by_obstacle.setdefault(self.obstacle(name, options) or self._untraceable(name, options), []).append(name)
         notes = [f"Left out {', '.join(names)}: each {reason}." for reason, names in by_obstacle.items() if reason]
         return by_obstacle[None], notes
 
-    def _untraceable(self, selector: str, options: Options) -> str | None:
+    def _untraceable(self, selector: str, options: Options) -> Obstacle | None:
         """Projects of format 2 did not record whether bounds can follow their model."""
         if "radius" not in on_demand_needs(selector) or not self.missing(selector, options):
             return None
-        from failrank.state.bounded_network import no_certification
+        from failrank.state.bounded_network import probe_bounds
 
-        classifier = load_version(self._folder, self._version, self._module, no_progress)
-        return no_certification(
-            classifier, classifier.prepare(sample_images(pool_root(self._folder), self._folder.names)[0])
+        classifier = self._predictor.load(no_progress)
+        return probe_bounds(
+            classifier, classifier.prepare(sample_images(self._folder.pool_root(), self._folder.names)[0])
         )
 
     def is_ready(self, selector: str, options: Options) -> bool:
@@ -127,7 +125,7 @@ class OnDemandSignals:
     def _cached(self, signal: OnDemandSignal, options: Options) -> NDArray[Any] | None:
         values = self._folder.cache.get(self._name(signal, options))
         if values is None and signal == "features":
-            if self._folder.settings.context == "model" and self._version == 0:
+            if self._folder.settings.context == "model" and self._predictor.is_original:
                 values = self._folder.home_of("embeddings").get("embeddings")
             if values is None and not self._has_features():
                 return self._signals.context
@@ -135,19 +133,19 @@ class OnDemandSignals:
 
     def _has_features(self) -> bool:
         """If not, the context stands in for them."""
-        return runs_model(self._folder, self._module) and not not_in_model(self._folder, "features")
+        return self._predictor.has_module and not self._predictor.lack("features")
 
     def _compute(self, signal: OnDemandSignal, options: Options, progress: Progress) -> NDArray[Any]:
         if signal == "graph":
             return nearest_others(self._signals.context, options.k, progress)[0]
         folder = self._folder
         if signal == "votes":
-            return votes(folder, self._voters(), self._module, progress)
+            return votes(self._voters(), progress)
         check_in_sync(folder, progress)
-        classifier = load_version(folder, self._version, self._module, progress)
+        classifier = self._predictor.load(progress)
         root = folder.training_root() if signal in _FROM_TRAINING_SET else None
         train = ImageFiles(root, list_images(root), classifier) if root else None
-        run = ModelRun(classifier, ImageFiles(pool_root(folder), folder.names, classifier), train, progress)
+        run = ModelRun(classifier, ImageFiles(folder.pool_root(), folder.names, classifier), train, progress)
         features = partial(self.load, "features", options, progress)
         return run.signal(signal, options.passes, self._signals, features)
 
@@ -156,7 +154,7 @@ class OnDemandSignals:
         if signal in _FROM_TRAINING_SET:
             detail = f"-{self._training_key()}"
         if signal == "votes":
-            detail = f"-{_digest(repr(self._voters()).encode())}"
+            detail = f"-{_digest(' '.join(voter.key for voter in self._voters()).encode())}"
         return f"{signal}{detail}-{self._model_key}"
 
     def _training_key(self) -> str:

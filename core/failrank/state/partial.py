@@ -4,10 +4,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from failrank.errors import FailrankError
+from failrank.results import IndexingState, IndexingStatus
 from failrank.store.early import early_answers
 from failrank.store.folder import ProjectFolder
 
 _NEXT_STEP = "`failrank index` or the Project page finishes the rest"
+# Adding the stages takes about this share of the time on top, besides the last one.
+_ADDING_SHARE = 0.05
 
 Value = TypeVar("Value")
 
@@ -56,7 +59,36 @@ def waiting_answers(folder: ProjectFolder) -> dict[str, int]:
     return early_answers(folder.database) if folder.waiting else {}
 
 
-def no_row_for(folder: ProjectFolder, item: str) -> FailrankError:
+def unknown_item_error(folder: ProjectFolder, item: str) -> FailrankError:
     if waiting_among(folder, [item]):
         return FailrankError(f"{item!r} is not indexed yet; {_NEXT_STEP}", path=folder.path)
     return FailrankError(f"has no item {item!r}", path=folder.path)
+
+
+def indexing_status(folder: ProjectFolder) -> IndexingStatus | None:
+    """None once the pool is complete. It does not read the items, so a page may ask often."""
+    running = folder.waiting and folder.backlog.is_claimed()  # First: an indexer completes the pool before it ends.
+    if not folder.waiting or (counts := folder.indexing_counts()) is None:
+        return None
+    (ready, waiting, total), run = counts, folder.backlog.run()
+    done = min(max(run.done, total - waiting), total)
+    left = None
+    if run.rate:
+        left = round((total - done) / run.rate * (1 + _ADDING_SHARE) + run.adding_seconds * total / (total - waiting))
+    paused = folder.backlog.is_paused()
+    state: IndexingState = "paused" if paused else "running" if running else "failed" if run.error else "interrupted"
+    return {
+        "state": state,
+        "ready": ready,
+        "done": done,
+        "total": total,
+        "seconds_left": left,
+        "stage": run.stage if state == "running" else None,
+        "error": run.error if state == "failed" else None,
+    }
+
+
+def side_stage(folder: ProjectFolder) -> str | None:
+    """What the indexer is doing, at times when that is something other than going through images."""
+    run = folder.backlog.run()
+    return None if run.counting else run.stage

@@ -1,9 +1,8 @@
-"""Loading a version of a project's model, or saying why it cannot be had.
+"""A version of a project's model: where its probabilities come from, and what it cannot do."""
 
-`module` is always the model itself, for as long as the process that passed it in memory has it.
-"""
-
-from pathlib import Path
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,113 +10,232 @@ import numpy as np
 from failrank.errors import FailrankError
 from failrank.inference.image_sets import ImageFiles
 from failrank.inference.indexing import sample_images
-from failrank.records import Progress, no_progress
-from failrank.state.derived import version_probs
+from failrank.neighbors import unit_length
+from failrank.obstacles import Ability, Lack, Obstacle
+from failrank.records import WITH_LABEL, Floats, Mask, Progress, no_progress
+from failrank.state.derived import context_embeddings, original_probs
+from failrank.state.in_sync import check_in_sync
+from failrank.state.labeled_sets import origin_obstacle
+from failrank.state.measuring import ModelRun
 from failrank.state.model_spec import load_classifier
 from failrank.store.folder import ProjectFolder
+from failrank.store.settings import ModelSettings
+from failrank.training.plan import MODES
 
 if TYPE_CHECKING:
+    from torch.nn import Module
+
     from failrank.models.classifier import Classifier
 
+
 _PROBABILITY_TOLERANCE = 0.01
-_FEATURES = {
-    "dropout": "Dropout selectors",
-    "coverage": "Coverage selectors",
-    "surprise": "Surprise selectors",
-    "features": "Its own features as context",
-    "finetune": "Fine-tuning",
-    "last_layer": "Retraining the last layer",
-    "scratch": "Training from scratch",
-    "gradients": "DeepXplore and attacks",
-    "radius": "Certifying",
-    "export": "Export of retrained weights",
-}
 
 
-def runs_model(folder: ProjectFolder, module: object) -> bool:
-    model = folder.settings.model
-    return model is not None and (model.loadable or module is not None)
+def predictor_of(folder: ProjectFolder, version: int | None = None, module: "Module | None" = None) -> "Predictor":
+    """By default it is the version in use. `module` is the original model, if this process was given it in memory."""
+    number = folder.versions.current() if version is None else version
+    if folder.settings.model:
+        return ModulePredictor(folder, number, folder.settings.model, module)
+    return HeadPredictor(folder, number) if number else SavedPredictor(folder, number)
 
 
-def no_model(folder: ProjectFolder, module: object) -> str | None:
-    model, root = folder.settings.model, folder.image_root()
-    if model is None:
-        return "needs the model, and this project has only its probabilities"
-    if not runs_model(folder, module):
-        return "needs the model, which was passed in memory; give it as file.py:factory"
-    for location in (model.location, model.weights):
-        if location and not (file := location.find(folder.path)).exists():
-            return f"needs the model, and {file} is gone"
-    return None if root is not None and root.is_dir() else f"needs the images, and {root} is gone"
+class Predictor(ABC):
+    """Making one costs nothing, and only `load`, `score` and `score_pool` import torch."""
 
+    def __init__(self, folder: ProjectFolder, version: int) -> None:
+        self.folder = folder
+        self.version = version
 
-def not_in_model(folder: ProjectFolder, feature: str) -> str | None:
-    """Why the model cannot give this on-demand signal or be retrained in this mode, if it cannot."""
-    model = folder.settings.model
-    if model and model.kind == "onnx" and feature == "gradients":  # Format 2 did not record this one.
-        feature = "finetune"
-    return model.lacks.get("coverage" if feature == "activity" else feature) if model else None
+    def of_version(self, version: int) -> "Predictor":
+        return predictor_of(self.folder, version)
 
+    def in_folder(self, folder: ProjectFolder) -> "Predictor":
+        """The same version, in the project as it was read anew."""
+        return predictor_of(folder, self.version)
 
-def lacking_features(folder: ProjectFolder) -> dict[str, str]:
-    """Each feature that the model lacks, in words, with the reason."""
-    return {title: reason for feature, title in _FEATURES.items() if (reason := not_in_model(folder, feature))}
+    @property
+    def name(self) -> str:
+        return f"version {self.version}"
 
+    @property
+    def key(self) -> str:
+        """It names this predictor in the cache, and differs for a later one of the same name."""
+        return hashlib.sha256(ascii((self.name, self._stamp)).encode()).hexdigest()[:8]
 
-def no_training_set(folder: ProjectFolder) -> str | None:
-    if (root := folder.training_root()) is None:
-        return "needs the training set, and this project has none (attach --train)"
-    return None if root.is_dir() else f"needs the training set, and {root} is gone"
+    @property
+    def is_original(self) -> bool:
+        return self.version == 0
 
+    @property
+    def has_model(self) -> bool:
+        """Whether a classifier of images is behind it, even one that cannot be loaded now."""
+        return False
 
-def no_retraining(folder: ProjectFolder, mode: str, module: object) -> str | None:
-    """A project of arrays has no obstacle: it trains a head."""
-    if folder.settings.model is None:
-        return no_model(folder, module) if mode == "scratch" else None
-    if reason := not_in_model(folder, mode):
-        return reason
-    if (holdout := folder.holdout_root()) and not holdout.is_dir():
-        return f"needs the holdout, and {holdout} is gone"
-    return no_model(folder, module) or (no_training_set(folder) if mode == "scratch" or folder.settings.train else None)
+    @property
+    def has_module(self) -> bool:
+        """Whether this process has that classifier, or knows how to load it."""
+        return False
 
+    def lack(self, ability: Ability) -> Obstacle | None:
+        """What the model was found to lack when it was first tried. No file or setting can mend that."""
+        return None
 
-def check_can_retrain(folder: ProjectFolder, mode: str, module: object) -> None:
-    if reason := no_retraining(folder, mode, module):
-        raise FailrankError(
-            f"{'training from scratch' if mode == 'scratch' else 'retraining'} {reason}", path=folder.path
+    def obstacle(self, ability: Ability) -> Obstacle | None:
+        """Why it cannot do this now, if it cannot. Without a model, a round trains a head."""
+        return None if ability in ("score", "finetune", "last_layer") else Obstacle(Lack.NO_MODEL)
+
+    def load(self, progress: Progress) -> "Classifier":
+        raise FailrankError(f"this {self.obstacle('run')}", path=self.folder.path)
+
+    def stored(self) -> Floats | None:
+        """The pool's probabilities, if they can be had without computing."""
+        return (self.folder.versions.arrays(self.version) if self.version else self.folder.home_of("probs")).get(
+            "probs"
         )
 
+    def probabilities(self, progress: Progress) -> Floats:
+        """Those that the project ranks by. A retrained version has them from its first promotion on."""
+        if self.version:
+            return self.folder.versions.array(self.version, "probs")
+        stored = self.stored()
+        return original_probs(self.folder, progress) if stored is None else stored
 
-def pool_root(folder: ProjectFolder) -> Path:
-    if (root := folder.image_root()) is None:
-        raise FailrankError("was made from arrays alone and has no images", path=folder.path)
-    return root
+    def score_pool(self, progress: Progress) -> Floats:
+        """Probabilities for every row: the stored ones, or else computed now."""
+        if self.is_original or self.stored() is not None:
+            return self.probabilities(progress)
+        if self.has_model:
+            check_in_sync(self.folder, progress)
+        return self.score(self.folder.names, lambda: context_embeddings(self.folder, progress), progress)
+
+    @abstractmethod
+    def score(self, names: Sequence[str], embeddings: Callable[[], Floats], progress: Progress) -> Floats:
+        """Compute probabilities for these images of the pool's folder. `embeddings` gives theirs, if it is called."""
+
+    def learned(self) -> Mask:
+        """The items whose labels this version, or one that it descends from, was trained on."""
+        learned = np.zeros(len(self.folder.names), dtype=bool)
+        version = self.version
+        while version:
+            learned |= self.folder.versions.array(version, "use") == WITH_LABEL
+            version = self.folder.versions.record(version)["parent"]
+        return learned
+
+    @property
+    def _stamp(self) -> str:
+        return self.folder.versions.stamp(self.version)
 
 
-def load_version(folder: ProjectFolder, number: int, module: object, progress: Progress) -> "Classifier":
-    if folder.settings.model is None or no_model(folder, module):
-        raise FailrankError(f"this {no_model(folder, module)}", path=folder.path)
-    progress("Loading the model", 0, 0)
-    classifier = load_classifier(folder.settings.model, folder.path, module)
-    classifier.probe(sample_images(pool_root(folder), folder.names)[:2])
-    if number == 0:
-        _check_unchanged(folder, classifier, progress)
+class SavedPredictor(Predictor):
+    """The probabilities that the user gave in place of a model."""
+
+    def score(self, names: Sequence[str], embeddings: Callable[[], Floats], progress: Progress) -> Floats:
+        raise FailrankError(f"scoring new images {Obstacle(Lack.NO_MODEL)}", path=self.folder.path)
+
+
+class HeadPredictor(Predictor):
+    """A linear head on the embeddings, which is what a round trains in a project without a model."""
+
+    def score(self, names: Sequence[str], embeddings: Callable[[], Floats], progress: Progress) -> Floats:
+        import torch
+
+        from failrank.models.weights import load_weights
+
+        inputs = torch.from_numpy(unit_length(embeddings()))
+        head = torch.nn.Linear(inputs.shape[1], len(self.folder.classes)).requires_grad_(False)
+        load_weights(head, self.folder.versions.weights(self.version))
+        return np.asarray(head(inputs).softmax(dim=1))
+
+
+class ModulePredictor(Predictor):
+    """The user's classifier, with its own weights or with those of a round."""
+
+    def __init__(
+        self, folder: ProjectFolder, version: int, settings: ModelSettings, module: "Module | None" = None
+    ) -> None:
+        super().__init__(folder, version)
+        self.settings = settings
+        self._module = module
+
+    def of_version(self, version: int) -> Predictor:
+        return predictor_of(self.folder, version, self._module)
+
+    def in_folder(self, folder: ProjectFolder) -> Predictor:
+        return predictor_of(folder, self.version, self._module)
+
+    @property
+    def has_model(self) -> bool:
+        return True
+
+    @property
+    def has_module(self) -> bool:
+        return self.settings.loadable or self._module is not None
+
+    def lack(self, ability: Ability) -> Obstacle | None:
+        if ability == "activity":
+            ability = "coverage"
+        elif ability == "gradients" and self.settings.kind == "onnx":  # Format 2 did not record this one.
+            ability = "finetune"
+        detail = self.settings.lacks.get(ability)
+        return Obstacle(Lack.UNSUPPORTED, detail=detail) if detail else None
+
+    def obstacle(self, ability: Ability) -> Obstacle | None:
+        if ability == "score" and self.is_original:
+            return None
+        if ability == "gradients":
+            return self._obstacle_to_running() or self.lack(ability)
+        if ability in MODES:
+            return self.lack(ability) or self._obstacle_to_training(from_scratch=ability == "scratch")
+        return self.lack(ability) or self._obstacle_to_running()
+
+    def load(self, progress: Progress) -> "Classifier":
+        if self._obstacle_to_running():
+            return super().load(progress)
+        progress("Loading the model", 0, 0)
+        folder = self.folder
+        classifier = load_classifier(self.settings, folder.path, self._module)
+        classifier.probe(sample_images(folder.pool_root(), folder.names)[:2])
+        if self.is_original:
+            self._check_unchanged(classifier, progress)
+            return classifier
+        from failrank.models.classifier import copy_of
+        from failrank.models.weights import load_weights
+
+        classifier = classifier if self._module is None else copy_of(classifier)
+        load_weights(classifier.module, folder.versions.weights(self.version))
         return classifier
-    from failrank.models.classifier import copy_of
-    from failrank.models.weights import load_weights
 
-    classifier = copy_of(classifier) if module is not None else classifier
-    load_weights(classifier.module, folder.versions.weights(number))
-    return classifier
+    def score(self, names: Sequence[str], embeddings: Callable[[], Floats], progress: Progress) -> Floats:
+        classifier = self.load(progress)
+        files = ImageFiles(self.folder.pool_root(), names, classifier)
+        return ModelRun(classifier, files, None, progress).probabilities()
 
+    def _obstacle_to_running(self) -> Obstacle | None:
+        if not self.has_module:
+            return Obstacle(Lack.MODEL_IN_MEMORY)
+        if file := self.settings.missing_file(self.folder.path):
+            return Obstacle(Lack.MODEL_GONE, file)
+        root = self.folder.image_root()
+        return None if root is not None and root.is_dir() else Obstacle(Lack.IMAGES_GONE, root)
 
-def _check_unchanged(folder: ProjectFolder, classifier: "Classifier", progress: Progress) -> None:
-    rows, images = next(ImageFiles(pool_root(folder), folder.names, classifier).batches("", no_progress))
-    # The stored ones may be from half precision, whose error stays within the tolerance. Two such errors might not.
-    now, then = classifier.predict(images, mixed=False)[0], version_probs(folder, 0, progress)[rows]
-    if now.shape != then.shape or np.median(np.abs(np.sqrt(now) - np.sqrt(then)).max(axis=1)) > _PROBABILITY_TOLERANCE:
-        raise FailrankError(
-            f"no longer gives this project's predictions; put the model back as it was, "
-            f"or delete {folder.cache.folder} to follow the change",
-            path=classifier.name,
-        )
+    def _obstacle_to_training(self, from_scratch: bool) -> Obstacle | None:
+        settings = self.folder.settings
+        holdout = origin_obstacle(self.folder, "holdout") if settings.holdout else None
+        train = origin_obstacle(self.folder, "train") if settings.train or from_scratch else None
+        return holdout or self._obstacle_to_running() or train
+
+    def _check_unchanged(self, classifier: "Classifier", progress: Progress) -> None:
+        folder = self.folder
+        rows, images = next(ImageFiles(folder.pool_root(), folder.names, classifier).batches("", no_progress))
+        # The stored ones may be from half precision, whose error stays within the tolerance. Two such errors might not.
+        now = classifier.predict(images, mixed=False)[0]
+        then = self.probabilities(progress)[rows]
+        if (
+            now.shape != then.shape
+            or np.median(np.abs(np.sqrt(now) - np.sqrt(then)).max(axis=1)) > _PROBABILITY_TOLERANCE
+        ):
+            raise FailrankError(
+                "no longer gives this project's predictions; put the model back as it was, "
+                f"or delete {folder.cache.folder} to follow the change",
+                path=classifier.name,
+            )

@@ -3,26 +3,23 @@
 import numpy as np
 
 from failrank.errors import FailrankError
-from failrank.inference.image_sets import ImageFiles
-from failrank.neighbors import unit_length
-from failrank.records import WITH_LABEL, Floats, Ints, Mask, Progress
-from failrank.state.derived import context_embeddings, get_ready_to_rank, version_probs
-from failrank.state.in_sync import check_in_sync
-from failrank.state.measuring import ModelRun
-from failrank.state.predictor import load_version, pool_root
+from failrank.records import WITH_LABEL, Floats, Ints, Progress
+from failrank.state.predictor import Predictor, predictor_of
+from failrank.state.signals import get_ready_to_rank
 from failrank.store.folder import ProjectFolder
 
 
-def is_scored(folder: ProjectFolder, number: int) -> bool:
-    return number == 0 or folder.versions.arrays(number).get("probs") is not None
+def promote(predictor: Predictor, progress: Progress) -> None:
+    folder = predictor.folder
+    if not is_scored(predictor):
+        _store_scores(predictor, progress)
+    get_ready_to_rank(folder, progress, predictor.version)
+    if (promoted := folder.versions.promotions())[-1] != predictor.version:
+        folder.versions.set_promotions([*promoted, predictor.version])
 
 
-def promote(folder: ProjectFolder, number: int, progress: Progress, module: object = None) -> None:
-    versions = folder.versions
-    _score(folder, versions.check(number), progress, module)
-    get_ready_to_rank(folder, progress, int(number))
-    if (promoted := versions.promotions())[-1] != number:
-        versions.set_promotions([*promoted, int(number)])
+def is_scored(predictor: Predictor) -> bool:
+    return predictor.is_original or predictor.stored() is not None
 
 
 def version_to_roll_back_to(folder: ProjectFolder) -> int | None:
@@ -46,41 +43,14 @@ def unmemorised(probs: Floats, earlier: Floats, use: Ints) -> Floats:
     return np.where((use == WITH_LABEL)[:, None], earlier, probs).astype(np.float32)
 
 
-def learned_by(folder: ProjectFolder, version: int) -> Mask:
-    """The items whose labels this version, or one that it descends from, was trained on."""
-    learned = np.zeros(len(folder.names), dtype=bool)
-    while version:
-        learned |= folder.versions.array(version, "use") == WITH_LABEL
-        version = folder.versions.record(version)["parent"]
-    return learned
-
-
 def _earlier_promotions(folder: ProjectFolder) -> list[int]:
-    return [number for number in folder.versions.promotions()[:-1] if is_scored(folder, number)]
+    return [number for number in folder.versions.promotions()[:-1] if is_scored(predictor_of(folder, number))]
 
 
-def _score(folder: ProjectFolder, number: int, progress: Progress, module: object) -> None:
-    if is_scored(folder, number):
-        return
-    versions = folder.versions
-    parent, use = versions.record(number)["parent"], versions.array(number, "use")
-    if folder.settings.model:
-        check_in_sync(folder, progress)
-        classifier = load_version(folder, number, module, progress)
-        files = ImageFiles(pool_root(folder), folder.names, classifier)
-        probs = ModelRun(classifier, files, None, progress).probabilities()
-    else:
-        probs = head_probs(folder, number, context_embeddings(folder, progress))
-    earlier = version_probs(folder, parent if is_scored(folder, parent) else 0, progress)
-    versions.arrays(number).put("probs", unmemorised(probs, earlier, use))
-
-
-def head_probs(folder: ProjectFolder, number: int, context: Floats) -> Floats:
-    import torch
-
-    from failrank.models.weights import load_weights
-
-    embeddings = torch.from_numpy(unit_length(context))
-    head = torch.nn.Linear(embeddings.shape[1], len(folder.classes)).requires_grad_(False)
-    load_weights(head, folder.versions.weights(number))
-    return np.asarray(head(embeddings).softmax(dim=1))
+def _store_scores(predictor: Predictor, progress: Progress) -> None:
+    versions = predictor.folder.versions
+    parent = predictor.of_version(versions.record(predictor.version)["parent"])
+    use = versions.array(predictor.version, "use")
+    probs = predictor.score_pool(progress)
+    earlier = (parent if is_scored(parent) else predictor.of_version(0)).probabilities(progress)
+    versions.arrays(predictor.version).put("probs", unmemorised(probs, earlier, use))

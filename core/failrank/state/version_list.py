@@ -1,31 +1,29 @@
 """A project's model versions as plain values, each beside its control round if it has one."""
 
-import logging
 import math
-from typing import Any
 
 import numpy as np
 
 from failrank.errors import FailrankError
-from failrank.evaluation.gain import paired_gain
+from failrank.evaluation.gain import paired_gain, same_holdout
+from failrank.records import log_note
+from failrank.results import ControlGain, StoredVersion, Version
 from failrank.store.folder import ProjectFolder
-
-Json = dict[str, Any]
 
 # A rate that was chosen from the data differs a little between a round and its control.
 _RATE_TOLERANCE = 0.25
 
 
-def list_versions(folder: ProjectFolder) -> list[Json]:
+def list_versions(folder: ProjectFolder) -> list[Version]:
     """Oldest first, without version 0. One that cannot be read is left out, with a warning."""
     records, current = [], folder.versions.current()
     for number in folder.versions.numbers():
         try:
             records.append(folder.versions.record(number))
         except FailrankError as error:
-            logging.getLogger("failrank").warning("%s", error)
+            log_note(str(error))
     return [
-        record | {"in_use": record["version"] == current, "against_control": _against_control(folder, record, records)}
+        {**record, "in_use": record["version"] == current, "against_control": _against_control(folder, record, records)}
         for record in records
     ]
 
@@ -37,7 +35,7 @@ def latest_version(folder: ProjectFolder) -> int:
     return int(max(records, key=lambda record: (not record["control"], record["version"]))["version"])
 
 
-def _against_control(folder: ProjectFolder, record: Json, records: list[Json]) -> Json | None:
+def _against_control(folder: ProjectFolder, record: StoredVersion, records: list[StoredVersion]) -> ControlGain | None:
     controls = [other for other in records if _is_control_of(other, record)]
     if not controls:
         return None
@@ -53,13 +51,7 @@ def _against_control(folder: ProjectFolder, record: Json, records: list[Json]) -
     return {"version": control, **paired_gain(theirs.after[other] == truth, ours.after[own] == truth, weights)}
 
 
-def same_holdout(one: Json, other: Json) -> bool:
-    """Whether both rounds were measured on one holdout, or both on the audit."""
-    ours, theirs = one["holdout"], other["holdout"]
-    return bool(ours and theirs and (ours["key"] == theirs["key"] or (ours["audit"] and theirs["audit"])))
-
-
-def _is_control_of(other: Json, record: Json) -> bool:
+def _is_control_of(other: StoredVersion, record: StoredVersion) -> bool:
     if record["control"] or not (other["control"] and same_holdout(other, record)):
         return False
     ours, theirs = record["settings"], other["settings"]

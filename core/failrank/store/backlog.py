@@ -35,6 +35,7 @@ class Run:
     device: str | None = None
     cluster: str | None = None
     stage: str = ""
+    counting: bool = False  # whether that stage is the one that `done` counts
     done: int = 0
     stage_end: int = 0
     rate: float = 0  # images a second

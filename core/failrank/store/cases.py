@@ -2,23 +2,21 @@
 
 import json
 import shutil
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
 
 from failrank.errors import FailrankError
+from failrank.results import CaseParameters, Decision, Origin, Run, RunRecord
 from failrank.store.database import Database
-
-Json = dict[str, Any]
-Decision = Literal["pending", "accepted", "rejected"]
 
 _COLUMNS = "origin, source, row, digest, label, before, after, seed, file, source_file, parameters"
 
 
 @dataclass(frozen=True)
 class Case:
-    origin: str  # "pool", "train" or "holdout"
+    origin: Origin
     source: str  # its name there, at the time
     row: int | None  # in the pool, where names can change
     digest: str
@@ -28,7 +26,7 @@ class Case:
     seed: int
     file: str  # in the run's folder
     source_file: str  # the source as the model got it
-    parameters: Json
+    parameters: CaseParameters
     id: int = 0
     run: int = 0
     decision: Decision = "pending"
@@ -43,33 +41,40 @@ class Cases:
     def __init__(self, path: Path, database: Database) -> None:
         self.path, self._database = path, database
 
-    def add_run(self, draft: Path, record: Json, cases: Sequence[Case]) -> int:
+    def add_run(self, draft: Path, record: RunRecord, cases: Sequence[Case]) -> int:
         """`draft` holds the files. The run appears whole or not at all, and its number is never used again."""
         with self._database.writing() as connection:
             number = connection.execute("INSERT INTO case_runs (record) VALUES (?)", [json.dumps(record)]).lastrowid
             assert number is not None
             connection.executemany(
                 f"INSERT INTO cases (run, {_COLUMNS}) VALUES ({', '.join('?' * 12)})",
-                [(number, *astuple(replace(case, parameters={}))[:10], json.dumps(case.parameters)) for case in cases],
+                [(number, *astuple(case)[:10], json.dumps(case.parameters)) for case in cases],
             )
             shutil.rmtree(self.path / str(number), ignore_errors=True)  # Left by a crash before the commit.
             draft.rename(self.path / str(number))
         return number
 
-    def runs(self) -> list[Json]:
+    def runs(self) -> list[Run]:
         """Oldest first, each with its cases counted by decision."""
         with self._database.reading() as connection:
             stored = connection.execute("SELECT id, record FROM case_runs ORDER BY id").fetchall()
             tallies = connection.execute("SELECT run, decision, count(*) FROM cases GROUP BY run, decision").fetchall()
-        runs = {
-            run: {"run": run, **json.loads(record), "pending": 0, "accepted": 0, "rejected": 0}
-            for run, record in stored
-        }
-        for run, decision, count in tallies:
-            runs[run][decision] = count
-        return list(runs.values())
+        counts = Counter({(run, decision): count for run, decision, count in tallies})
+        runs: list[Run] = []
+        for run, text in stored:
+            record: RunRecord = json.loads(text)
+            runs.append(
+                {
+                    "run": run,
+                    **record,
+                    "pending": counts[run, "pending"],
+                    "accepted": counts[run, "accepted"],
+                    "rejected": counts[run, "rejected"],
+                }
+            )
+        return runs
 
-    def run(self, number: object) -> Json:
+    def run(self, number: object) -> Run:
         runs = self.runs()
         if found := next((run for run in runs if run["run"] == number), None):
             return found

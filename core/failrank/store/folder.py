@@ -164,6 +164,12 @@ class ProjectFolder:
             self._image_root = beside if own_copy or beside == original or self.holds_images(beside) else original
         return self._image_root
 
+    def pool_root(self) -> Path:
+        """As `image_root`, for work that cannot do without images."""
+        if (root := self.image_root()) is None:
+            raise FailrankError("was made from arrays alone and has no images", path=self.path)
+        return root
+
     def move_image_root(self, root: Path) -> None:
         if not self.holds_images(root):
             raise FailrankError(f"does not hold this project's images, such as {next(iter(self.row_of))}", path=root)

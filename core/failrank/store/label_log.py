@@ -1,7 +1,6 @@
 """Labels as an append-only log. An item's answer is its latest event whose action was not undone."""
 
 import copy
-import getpass
 import sqlite3
 from collections.abc import Mapping, Sequence
 from datetime import datetime
@@ -10,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from failrank.errors import FailrankError
-from failrank.records import REVIEW, SKIPPED, UNANSWERED, Answers, Event, Source
+from failrank.records import REVIEW, SKIPPED, UNANSWERED, Answers, Event, Source, checked_name, login_name
 from failrank.store.database import Database
 from failrank.store.early import add_early_events, admit
 from failrank.store.events import (
@@ -24,8 +22,6 @@ from failrank.store.events import (
     read_events,
     undone,
 )
-
-MAX_NAME_LENGTH = 80
 
 _OWN = f"WHERE NOT {undone()} AND annotator = ?"
 # The near-duplicates that shared a queued item's answer are in its action, with no selector.
@@ -221,20 +217,6 @@ def _promote_opinions(connection: sqlite3.Connection, undone_action: int) -> Non
 
 def key_press_token(client: str, seq: int) -> str:
     return f"{client}:{seq}"
-
-
-def checked_name(name: object) -> str:
-    tidy = " ".join(name.split()) if isinstance(name, str) else ""
-    if not (tidy and tidy.isprintable() and len(tidy) <= MAX_NAME_LENGTH):
-        raise FailrankError(f"annotator: must be a name of 1 to {MAX_NAME_LENGTH} characters, not {name!r:.100}")
-    return tidy
-
-
-def login_name() -> str:
-    try:
-        return getpass.getuser()
-    except (OSError, KeyError):  # Containers often run under a user id that has no name.
-        return "unknown"
 
 
 def _is_key_press(event: Event) -> bool:

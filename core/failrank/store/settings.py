@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-# Where the context embeddings come from.
-ContextKind = Literal["given", "encoder", "model", "probabilities"]
+from failrank.results import ContextKind
+
 ModelKind = Literal["hub", "timm", "torchvision", "factory", "module", "exported", "torchscript", "onnx"]
 
 
@@ -53,6 +53,11 @@ class ModelSettings:
     # What the model cannot do, by on-demand signal or retraining mode, with the reason.
     lacks: dict[str, str] = field(default_factory=dict)
     attached: str = ""  # of a further model, a token that is new each time
+
+    def missing_file(self, project: Path) -> Path | None:
+        """The model's file or its weights, if one of them is gone."""
+        files = (location.find(project) for location in (self.location, self.weights) if location)
+        return next((file for file in files if not file.exists()), None)
 
     @classmethod
     def from_values(cls, model: dict[str, Any]) -> "ModelSettings":

@@ -9,7 +9,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 from zipfile import BadZipFile
 
 import numpy as np
@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from failrank.errors import FailrankError, cause_of
 from failrank.files import atomic_write, content_digest
 from failrank.records import Floats, Ints
+from failrank.results import RoundRecord, StoredVersion
 from failrank.store.arrays import ArrayFolder, mapped
 from failrank.store.database import Database, get_setting, put_setting
 from failrank.store.draft_folders import draft_folder
@@ -64,7 +65,7 @@ class Versions:
             raise FailrankError(f"has no model version {number!r}; it has {listed}", path=self.path.parent)
         return int(number)
 
-    def record(self, number: int) -> dict[str, Any]:
+    def record(self, number: int) -> StoredVersion:
         file = self.path / str(number) / _RECORD
         try:
             record = {"version": number, "weights": str(self.weights(number)), **json.loads(file.read_bytes())}
@@ -73,7 +74,7 @@ class Versions:
             record = {"cases": 0, "new_cases": 0, "robustness": None} | record  # Format 2 had no cases.
             if record["holdout"]:
                 record["holdout"].setdefault("audit", False)  # Format 1 had no audits.
-            return record
+            return cast(StoredVersion, record)
         except (OSError, ValueError, TypeError, AttributeError) as error:
             raise FailrankError(f"is missing or damaged: {cause_of(error)}", path=file) from error
 
@@ -114,7 +115,7 @@ class Versions:
 
     def add(
         self,
-        record: dict[str, Any],
+        record: RoundRecord,
         weights: bytes,
         arrays: dict[str, NDArray[Any]],
         seen: NDArray[Any],

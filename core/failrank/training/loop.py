@@ -13,8 +13,8 @@ from failrank.devices import torch_device
 from failrank.errors import FailrankError
 from failrank.models.placement import Placed, device_of, move
 from failrank.records import Floats, Ints
+from failrank.results import Mode
 from failrank.training.gradients import Diverged, Gradients
-from failrank.training.plan import Mode
 
 _WARM_UP = 0.05
 _MAX_GRADIENT_NORM = 5.0

@@ -10,6 +10,7 @@ from failrank.models.classifier import Classifier
 from failrank.models.dropout import DropoutRunner
 from failrank.models.neurons import neuron_outputs
 from failrank.models.onnx_file import OnnxModule
+from failrank.obstacles import Lack, Obstacle
 from failrank.training import layers
 from failrank.training.loop import seeded
 from failrank.training.plan import MODES
@@ -23,17 +24,17 @@ def find_obstacles(classifier: Classifier, images: Sequence[Image.Image]) -> dic
     sample = next(classifier.form.batches(torch.stack([classifier.prepare(image) for image in images])))
     with seeded(0):
         obstacles = _to_signals(classifier, sample) | _to_retraining(classifier, sample)
-        if reason := no_gradients(classifier, sample):
-            obstacles["gradients"] = reason
+        if obstacle := probe_gradients(classifier, sample):
+            obstacles["gradients"] = obstacle.detail
     if all(mode in obstacles for mode in MODES):
         obstacles["export"] = "needs a retrained version, and this model cannot be retrained"
     return obstacles
 
 
-def no_gradients(classifier: Classifier, sample: torch.Tensor) -> str | None:
-    """Why no gradient reaches the image, if none does."""
+def probe_gradients(classifier: Classifier, sample: torch.Tensor) -> Obstacle | None:
+    """Run the model backwards, to see whether a gradient reaches the image."""
     if isinstance(classifier.module, OnnxModule):
-        return NO_ONNX_GRADIENTS
+        return Obstacle(Lack.UNSUPPORTED, detail=NO_ONNX_GRADIENTS)
 
     def there_and_back() -> None:
         with torch.enable_grad():
@@ -41,7 +42,7 @@ def no_gradients(classifier: Classifier, sample: torch.Tensor) -> str | None:
             torch.autograd.grad(classifier(images).sum(), images)
 
     if _failure(lambda: classifier.attempt(there_and_back, sample)):
-        return "needs gradients, and none reaches the image through this model"
+        return Obstacle(Lack.UNSUPPORTED, detail="needs gradients, and none reaches the image through this model")
     return None
 
 

@@ -1,16 +1,16 @@
 """A round's settings, and how it divides its steps between the things that it learns from."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Real
-from typing import Literal, get_args
+from typing import get_args
 
 import numpy as np
 
 from failrank.errors import FailrankError
 from failrank.records import Floats, Ints, check_whole
+from failrank.results import Mode, TrainingSettings
 
-Mode = Literal["finetune", "scratch", "last_layer"]
 MODES: tuple[Mode, ...] = get_args(Mode)
 
 MAX_STEPS, MAX_BATCH, MAX_SEED = 1_000_000, 4096, 2**32 - 1
@@ -57,10 +57,18 @@ class Training:
         for_cases = min(_CASE_REPEATS * cases // batch, _MAX_CASE_STEPS)
         return int(self.steps or min(max(math.ceil(passes * examples / batch), fewest), most) + for_cases), int(batch)
 
-    def as_run(self, steps: int, batch: int, learning_rate: float) -> "Training":
-        """With every choice made, in plain numbers."""
-        settled = replace(self, soft_labels=bool(self.soft_labels), seed=int(self.seed), augment=bool(self.augment))
-        return replace(settled, steps=steps, batch=batch, learning_rate=float(learning_rate), cases=bool(self.cases))
+    def as_run(self, steps: int, batch: int, learning_rate: float) -> TrainingSettings:
+        """The result has every choice made, in plain numbers."""
+        return {
+            "mode": self.mode,
+            "soft_labels": bool(self.soft_labels),
+            "steps": steps,
+            "batch": batch,
+            "learning_rate": float(learning_rate),
+            "seed": int(self.seed),
+            "augment": bool(self.augment),
+            "cases": bool(self.cases),
+        }
 
 
 def share_draws(mode: Mode, draws: int, labels: int, replayed: int, soft: int) -> tuple[int, int, int]:

@@ -1,12 +1,10 @@
 """Generated cases in words, for the page and the command line."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Final
 
-from failrank.generation.plan import BOUNDED_ATTACKS
-from failrank.wording.project import counted
-
-Json = Mapping[str, Any]
+from failrank.results import GeneratedCase, Run
+from failrank.wording.common import counted
 
 # The title of each, and what it does.
 METHODS = {
@@ -26,17 +24,18 @@ NORMS = {
     "l0": "ε: pixels changed",
 }
 _CURVE_ROWS = 8
+_RUN_COUNTS: Final = ("run", "version", "sources", "pending", "accepted", "rejected")
 
 
-def case_count(run: Json) -> int:
-    return int(run["pending"] + run["accepted"] + run["rejected"])
+def case_count(run: Run) -> int:
+    return run["pending"] + run["accepted"] + run["rejected"]
 
 
-def run_title(run: Json) -> str:
+def run_title(run: Run) -> str:
     return f"Run {run['run']}: {METHODS[run['method']][0]}, {counted(case_count(run), 'case')}"
 
 
-def outcome_of(run: Json) -> str:
+def outcome_of(run: Run) -> str:
     sources = f"{counted(run['sources'], 'image')} from {ORIGINS[run['settings']['source']]}"
     return (
         f"{METHODS[run['method']][0]} changed version {run['version']}'s prediction for {run['failed_sources']:,} of "
@@ -44,11 +43,11 @@ def outcome_of(run: Json) -> str:
     )
 
 
-def findings(run: Json) -> list[str]:
+def findings(run: Run) -> list[str]:
     return [line for line in (sources_of(run), saving_of(run), spread_of(run), distance_of(run)) if line]
 
 
-def sources_of(run: Json) -> str:
+def sources_of(run: Run) -> str:
     unlabeled, parts = run["sources"] - run["labeled"], []
     if unlabeled:
         parts.append(f"Sources without a label: {unlabeled:,}. The model's prediction stands in for it.")
@@ -59,12 +58,12 @@ def sources_of(run: Json) -> str:
     return " ".join(parts)
 
 
-def saving_of(run: Json) -> str:
+def saving_of(run: Run) -> str:
     lost = run["lost_in_saving"]
     return f"Dropped, as the saved file no longer changed the prediction: {lost:,}." if lost else ""
 
 
-def spread_of(run: Json) -> str:
+def spread_of(run: Run) -> str:
     if (evenness := run["spread"]["evenness"]) is None:
         return ""
     name, count = next(iter(run["spread"]["predicted"].items()))
@@ -74,7 +73,7 @@ def spread_of(run: Json) -> str:
     )
 
 
-def distance_of(run: Json) -> str:
+def distance_of(run: Run) -> str:
     if (distance := run["distance"]) is None:
         return ""
     space = "the context encoder's space" if distance["space"] == "encoder" else "the model's own features"
@@ -91,28 +90,28 @@ def size_text(norm: str, size: float) -> str:
     return f"{255 * size:.0f}/255" if norm == "linf" else f"L2 {size:.3g}"
 
 
-def recipe_of(case: Json) -> str:
+def recipe_of(case: GeneratedCase) -> str:
     parameters = case["parameters"]
-    if case["method"] == "deeptest":
-        return " + ".join(f"{step['name']} {step['severity']}" for step in parameters["steps"])
-    if case["method"] == "deepxplore":
+    if "constraint" in parameters:
         return f"{parameters['constraint']}, {counted(parameters['iterations'], 'step')}"
-    size = parameters["epsilon" if case["method"] in BOUNDED_ATTACKS else "distance"]
-    return f"{METHODS[case['method']][0]}, {size_text(parameters['norm'], size)}"
+    if "norm" in parameters:
+        size = size_text(parameters["norm"], parameters.get("epsilon", parameters["distance"]))
+        return f"{METHODS[case['method']][0]}, {size}" if case["method"] else size
+    return " + ".join(f"{step['name']} {step['severity']}" for step in parameters["steps"])
 
 
-def case_line(case: Json) -> str:
+def case_line(case: GeneratedCase) -> str:
     change = f"{case['before']} → {case['predicted']}"
     return f"{case['id']:>5}  {case['decision']:8}  {case['source']}: {change} ({recipe_of(case)})  {case['path']}"
 
 
-def figure_rows(run: Json) -> list[list[str]]:
+def figure_rows(run: Run) -> list[list[str]]:
     """A header, then the run's main figures."""
     figures = run["figures"]
-    if run["method"] == "deeptest":
+    if "rates" in figures:
         rows = ([name, *(f"{rate:.0%}" for rate in rates)] for name, rates in figures["rates"].items())
         return [["Failures at severity", *map(str, figures["severities"])], *rows]
-    if run["method"] == "deepxplore":
+    if "constraints" in figures:
         return [["Constraint", "Sources that failed"], *([k, f"{v:.0%}"] for k, v in figures["constraints"].items())]
     points = list(zip(figures["epsilon"], figures["accuracy"], strict=True))
     shown = dict([*points[:: len(points) // (_CURVE_ROWS + 2) + 1], points[-1]])
@@ -122,7 +121,6 @@ def figure_rows(run: Json) -> list[list[str]]:
     ]
 
 
-def run_rows(runs: Sequence[Json]) -> list[list[str]]:
-    counts = ("run", "version", "sources", "pending", "accepted", "rejected")
-    rows = ([METHODS[run["method"]][0], *(f"{run[key]:,}" for key in counts)] for run in runs)
-    return [["Method", *(key.capitalize() for key in counts)], *rows]
+def run_rows(runs: Sequence[Run]) -> list[list[str]]:
+    rows = ([METHODS[run["method"]][0], *(f"{run[key]:,}" for key in _RUN_COUNTS)] for run in runs)
+    return [["Method", *(key.capitalize() for key in _RUN_COUNTS)], *rows]

@@ -1,11 +1,9 @@
 """Retraining in words, for the page and the command line."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
 
-from failrank.wording.project import counted
-
-Json = Mapping[str, Any]
+from failrank.results import Gain, SimulationResult, StoredVersion, Version
+from failrank.wording.common import counted
 
 MODE_TITLES = {"finetune": "Fine-tune", "last_layer": "Last layer only", "scratch": "From scratch"}
 HEAD_ONLY = (
@@ -26,7 +24,7 @@ def points(change: float) -> str:
     return f"{round(100 * change, 1) + 0.0:+.1f}"
 
 
-def gain_text(gain: Json) -> str:
+def gain_text(gain: Gain) -> str:
     interval = f"95% interval {points(gain['low'])} to {points(gain['high'])}"
     return f"{gain['verdict']}: {points(gain['gain'])} points ({interval})"
 
@@ -35,20 +33,21 @@ def in_use(version: int) -> str:
     return f"Version {version}{'' if version else ', the original model,'} is in use"
 
 
-def version_title(record: Json) -> str:
+def version_title(record: StoredVersion) -> str:
     labels = "control" if record["control"] else counted(record["labels"], "label")
     labels += f", {counted(record['cases'], 'case')}" if record["cases"] and not record["control"] else ""
     return f"Version {record['version']} ({labels})"
 
 
-def method_title(record: Json) -> str:
+def method_title(record: StoredVersion | SimulationResult) -> str:
     mode = "Head on the embeddings" if record["kind"] == "head" else MODE_TITLES[record["settings"]["mode"]]
     return f"{mode}{', soft labels' if record['settings']['soft_labels'] else ''}"
 
 
-def outcome_lines(record: Json) -> list[str]:
-    """For a round that was measured."""
-    holdout = record["holdout"]
+def outcome_lines(record: Version) -> list[str]:
+    """A round that was not measured has none."""
+    if (holdout := record["holdout"]) is None:
+        return []
     before, after, gain = holdout["before"]["accuracy"], holdout["after"]["accuracy"], holdout["gain"]
     images = counted(holdout["images"], "audit image" if holdout["audit"] else "holdout image")
     if holdout["audit"]:
@@ -67,7 +66,7 @@ def outcome_lines(record: Json) -> list[str]:
     return lines
 
 
-def robustness_of(record: Json) -> str:
+def robustness_of(record: StoredVersion) -> str:
     if not (measured := record["robustness"]):
         return ""
     return (
@@ -76,23 +75,23 @@ def robustness_of(record: Json) -> str:
     )
 
 
-def round_facts(record: Json) -> dict[str, str]:
+def round_facts(record: StoredVersion) -> dict[str, str]:
     settings, images = record["settings"], record["images"]
     sources = {
-        "labels": "labeled",
-        "replayed": "replayed from the training set",
-        "distilled": f"with version {record['parent']}'s own predictions",
-        "soft": "with soft labels",
-        "cases": "generated",
+        "labeled": images["labels"],
+        "replayed from the training set": images["replayed"],
+        f"with version {record['parent']}'s own predictions": images["distilled"],
+        "with soft labels": images["soft"],
+        "generated": images.get("cases", 0),
     }
     kept_out = {
-        "kept_out_labels": "labeled",
-        "kept_out_pool": "unlabeled",
-        "kept_out_training": "from the training set",
+        "labeled": images["kept_out_labels"],
+        "unlabeled": images["kept_out_pool"],
+        "from the training set": images["kept_out_training"],
     }
 
-    def listed(titles: Mapping[str, str]) -> str:
-        return ", ".join(f"{images[key]:,} {title}" for key, title in titles.items() if images.get(key))
+    def listed(counts: Mapping[str, int]) -> str:
+        return ", ".join(f"{count:,} {title}" for title, count in counts.items() if count)
 
     new = "none new: a control round" if record["control"] else f"{record['new_labels']:,} new"
     facts = {
@@ -109,7 +108,7 @@ def round_facts(record: Json) -> dict[str, str]:
     return {name: value for name, value in facts.items() if value}
 
 
-def simulation_of(result: Json) -> str:
+def simulation_of(result: SimulationResult) -> str:
     return (
         f"{counted(result['rounds'], 'simulated round')} of {counted(result['labels'], 'label')}, from the original "
         f"model. {method_title(result)}, {result['settings']['steps']:,} steps. Accuracy is on "
@@ -117,19 +116,20 @@ def simulation_of(result: Json) -> str:
     )
 
 
-def simulation_rows(result: Json) -> list[list[str]]:
+def simulation_rows(result: SimulationResult) -> list[list[str]]:
     """A header, then the selectors, best first."""
     rows = [["Selector", "Accuracy", "Gain", "Worst seed", "Best seed", "Loss", "Against the best"]]
     for entry in sorted(result["selectors"], key=lambda entry: -entry["gain"]):
-        mean, low, high = (entry["accuracy"][key] for key in ("mean", "low", "high"))
-        gains = (points(curve[-1] - curve[0]) for curve in (mean, low, high))
+        band = entry["accuracy"]
+        mean = band["mean"]
+        gains = (points(curve[-1] - curve[0]) for curve in (mean, band["low"], band["high"]))
         rows.append(
             [entry["selector"], f"{mean[-1]:.1%}", *gains, f"{entry['loss']['mean'][-1]:.3f}", entry["standing"]]
         )
     return rows
 
 
-def version_rows(records: list[dict[str, Any]]) -> list[list[str]]:
+def version_rows(records: Sequence[Version]) -> list[list[str]]:
     """A header, then one row a version."""
     rows = [["Version", "From", "Method", "Labels", "Accuracy", "Gain", "95% interval", "Verdict"]]
     for record in records:

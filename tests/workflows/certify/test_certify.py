@@ -3,6 +3,7 @@
 import json
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -79,7 +80,9 @@ def test_versions_are_certified_on_the_same_images_and_the_result_moves_with_the
         np.mean([e["right"] for e in part]) for part in (old, new)
     ]
     assert result["curves"][0]["certified"][0] < result["curves"][1]["certified"][0]
-    moved = cached_certificates(ProjectFolder(shutil.copytree(project.path, task.root / "moved")))["images"][0]["input"]
+    moved = Path(
+        cached_certificates(ProjectFolder(shutil.copytree(project.path, task.root / "moved")))["images"][0]["input"]
+    )
     assert (moved.is_relative_to(task.root / "moved"), moved.is_file()) == (True, True)
 
 

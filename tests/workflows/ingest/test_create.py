@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from failrank import FailrankError, Project
-from failrank.state.recipe import Recipe
 from failrank.workflows.ingest.creation import create_project
+from failrank.workflows.ingest.request import Recipe
 from pools import write_images
 
 RGB = list("rgb")

@@ -19,7 +19,9 @@ from app_server import wait_until
 from failrank import FailrankError, Project
 from failrank.cli import commands, main
 from failrank.records import no_progress
-from failrank.state import derived, maps
+from failrank.state import maps
+from failrank.state.predictor import ModulePredictor
+from failrank.state.signals import is_ready_to_rank
 from failrank.store.backlog import Run
 from failrank.store.folder import ProjectFolder
 from failrank.store.metadata import stored_metadata
@@ -206,7 +208,7 @@ def test_new_rows_can_be_ranked_and_have_a_place_on_the_map_when_they_appear(sta
 
     def look(folder, drop=stages.drop_outgrown):
         now = ProjectFolder(project.path)
-        found.append((len(now.names), derived.is_ready_to_rank(now), maps.map_is_outgrown(now, "umap")))
+        found.append((len(now.names), is_ready_to_rank(now), maps.map_is_outgrown(now, "umap")))
         assert np.array_equal(maps.cached_map(now, "umap")[: len(before)], before)
         drop(folder)
 
@@ -292,7 +294,7 @@ def test_a_stage_can_be_cut_off_at_any_step(staged, monkeypatch, tmp_path, step)
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
         patch.setattr(stages, step, lambda *_: sys.exit())
         project.index()
-    assert derived.is_ready_to_rank(ProjectFolder(project.path))
+    assert is_ready_to_rank(ProjectFolder(project.path))
     assert project.status()["indexing"]["state"] == "interrupted"
     shutil.rmtree(project.path / "cache")
     assert project.index() is None
@@ -303,8 +305,8 @@ def test_the_model_is_checked_and_loaded_once_and_a_lost_cache_does_no_harm(stag
     swapped = [(name, "grb"[np.argmax(colour)]) for name, colour in staged.colours.items()]
     labels = staged.table("labels.csv", ["item", "label"], swapped[:300])
     project, loads = staged.cut_off(monkeypatch, **staged.model, labels=labels), []
-    load = stages.load_version
-    monkeypatch.setattr(stages, "load_version", lambda *arguments: loads.append(1) or load(*arguments))
+    load = ModulePredictor.load
+    monkeypatch.setattr(ModulePredictor, "load", lambda *arguments: loads.append(1) or load(*arguments))
     add = stages.add_stage
     monkeypatch.setattr(stages, "add_stage", lambda *given: (add(*given), shutil.rmtree(project.path / "cache")))
     project.index()

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from failrank import FailrankError, Project
-from failrank.workflows.label import outbox as server_side
+from failrank.workflows.label.request import Seat
 from failrank.workspace import Workspace
 
 
@@ -16,7 +16,7 @@ def answer(seq, item, name):
 
 
 def store_outbox(outbox, workspace):
-    return server_side.store_outbox(outbox, workspace, workspace.log)
+    return workspace.store_outbox(outbox, Seat(workspace.log.annotator))
 
 
 @pytest.fixture

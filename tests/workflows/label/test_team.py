@@ -14,6 +14,7 @@ from failrank.store.opinions import wanting_opinion
 from failrank.ui.shell import access
 from failrank.workflows.label import leases
 from failrank.workflows.label.outbox import store_outbox
+from failrank.workflows.label.request import Seat
 
 
 def press(project, name, row, code):
@@ -71,13 +72,11 @@ def test_undoing_a_first_answer_leaves_the_second_labelers(project):
     assert project.labels() == {}
 
 
-def test_an_answer_that_waited_in_a_browser_keeps_its_labeler(monkeypatch, project):
+def test_an_answer_that_waited_in_a_browser_keeps_its_labeler(project):
     workspace = project._workspace
     event = {"client": "tab", "seq": 1, "item": "0", "class": "ant", "selector": "maxp", "time": 0, "labeler": "first"}
-    monkeypatch.setenv(access.ALLOWED, "@example.org")
-    assert store_outbox([event], workspace, workspace.log.by("second"))[0] == []
-    monkeypatch.delenv(access.ALLOWED)
-    store_outbox([event], workspace, workspace.log.by("second"))
+    assert store_outbox([event], workspace, Seat("second", verified=True))[0] == []
+    store_outbox([event], workspace, Seat("second"))
     assert [each["name"] for each in project.team()["labelers"]] == ["first"]
 
 

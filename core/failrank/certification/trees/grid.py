@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from failrank.records import Floats
+from failrank.results import InputRange
 
 Ranks = NDArray[np.int64]
 
@@ -35,7 +36,7 @@ class Grid:
     def at_least(self, values: ArrayLike) -> Ranks:
         return -self.at_most(np.negative(values))
 
-    def for_json(self, lower: Ranks, upper: Ranks) -> dict[str, list[float | None]]:
+    def for_json(self, lower: Ranks, upper: Ranks) -> InputRange:
         return {
             "lower": [None if rank <= -self.last else float(self.values(rank)) for rank in lower],
             "upper": [None if rank >= self.last else float(self.values(rank)) for rank in upper],

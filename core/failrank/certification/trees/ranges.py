@@ -4,7 +4,6 @@ import time
 from bisect import bisect_left
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from failrank.certification.trees.grid import Ranks
 from failrank.certification.trees.model import TreeModel
 from failrank.certification.trees.property import TreeProperty
 from failrank.certification.trees.search import Search
+from failrank.results import ViolationDetails
 
 MAX_RANGES = 50
 
@@ -22,7 +22,7 @@ _LOWER, _UPPER = 0, 1
 
 def violating_ranges(
     model: TreeModel, prop: TreeProperty, first: Ranks, violations: Search | None, deadline: float
-) -> dict[str, Any]:
+) -> ViolationDetails:
     """`grown` is false if time ran out while the last range was growing; all its inputs still violate."""
     ranges = [np.array([first, first])]
     hull, is_complete, is_grown = None, False, False

@@ -1,6 +1,5 @@
 """Reading a file or a folder of labels, whatever its format. The content tells which it is."""
 
-import logging
 import posixpath
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -17,13 +16,14 @@ from failrank.formats.labels.trees import FolderTree, Tree, open_tree
 from failrank.formats.names import ClassMatcher, ItemMatcher
 from failrank.formats.parquet import image_column
 from failrank.formats.text import Row, container_of, parse_table, read_table, read_text
+from failrank.records import Note, log_note
 
 __all__ = ["has_hunted_rows", "read_labels"]
 
 _TABLE_EXTENSIONS = (".csv", ".tsv", ".xlsx", ".parquet", ".json", ".jsonl")
 
 
-def read_labels(path: Path, items: ItemMatcher, classes: ClassMatcher) -> dict[int, int]:
+def read_labels(path: Path, items: ItemMatcher, classes: ClassMatcher, note: Note = log_note) -> dict[int, int]:
     """Answer codes by item position. An item without a label is passed over; anything wrong refuses them all."""
     notes: list[str] = []
 
@@ -36,8 +36,8 @@ def read_labels(path: Path, items: ItemMatcher, classes: ClassMatcher) -> dict[i
                 codes = _read_tree(tree, intake_for)
         else:
             codes = _read_file(FolderTree(path.parent), path.name, intake_for(path))
-    for note in notes:
-        logging.getLogger("failrank").warning("%s", note)
+    for each in notes:
+        note(each)
     return codes
 
 

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import BinaryIO
 
 from failrank.errors import FailrankError
+from failrank.formats.cells import from_spreadsheet_text
 from failrank.formats.json_records import as_json_lines
 from failrank.formats.labels.export import EXPORT_COLUMNS, Export
 from failrank.formats.labels.intake import Intake, short
 from failrank.formats.names import ClassMatcher, ItemMatcher, bare
 from failrank.formats.parquet import write_parquet
-from failrank.formats.text import Row, as_csv, from_spreadsheet_text
+from failrank.formats.text import Row, as_csv
 from failrank.formats.workbook import MAX_SHEET_ROWS, write_workbook
 from failrank.records import CODE_OF_ANSWER
 

@@ -1,20 +1,30 @@
 """A report as HTML: whole, as one file without scripts or links, or a section at a time for the page."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from failrank.formats.report import words
-
-Json = dict[str, Any]
+from failrank.results import Report
 
 _FOLDER = Path(__file__).parent
 _MARK = b'<meta name="generator" content="failrank">'
 _MATRIX_CLASSES = 16
+
+
+class _MatrixRow(TypedDict):
+    true: str | None
+    shares: list[float]
+
+
+class _Matrix(TypedDict):
+    columns: list[str]
+    rows: list[_MatrixRow]
+    partial: bool  # some classes are left out
 
 
 @cache
@@ -43,7 +53,7 @@ def _templates() -> Environment:
 class ReportHtml:
     """`picture` takes "pool", "train" or "holdout" and a name; `place` takes items. Both give data URIs."""
 
-    def __init__(self, report: Json, picture: Callable[[str, str], str], place: Callable[[list[str]], str]) -> None:
+    def __init__(self, report: Report, picture: Callable[[str, str], str], place: Callable[[list[str]], str]) -> None:
         self._values = {"report": report, "picture": picture, "place": place, "words": words, "matrix": _matrix(report)}
 
     def document(self) -> bytes:
@@ -56,21 +66,21 @@ class ReportHtml:
         return f'<div class="fr-report">{getattr(macros, name)(*arguments)}</div>'
 
 
-def _matrix(report: Json) -> Json:
+def _matrix(report: Report) -> _Matrix:
     """Each row holds shares of its true class. Of many classes, it has those that are confused most."""
-    totals: Counter[str | None] = Counter()
-    confused: Counter[str | None] = Counter()
+    totals: defaultdict[str | None, float] = defaultdict(float)
+    confused: defaultdict[str | None, float] = defaultdict(float)
     for cell in report["confusion"]:
         totals[cell["true"]] += cell["share"]
-        for side in ("true", "predicted"):
-            confused[cell[side]] += cell["share"] * (cell["true"] != cell["predicted"])
+        for name in (cell["true"], cell["predicted"]):
+            confused[name] += cell["share"] * (cell["true"] != cell["predicted"])
     names = [entry["class"] for entry in report["classes"]]
     chosen = set(sorted(names, key=lambda name: -confused[name])[:_MATRIX_CLASSES])
     columns = [name for name in names if name in chosen]
     cells = {(cell["true"], cell["predicted"]): cell["share"] for cell in report["confusion"]}
     # Where only hunted labels speak for a class, its row would show failures alone.
     audited = {entry["class"] for entry in report["classes"] if entry["recall"]} | {None}
-    rows = [
+    rows: list[_MatrixRow] = [
         {"true": true, "shares": [cells.get((true, said), 0) / totals[true] for said in columns]}
         for true in [*columns, None]
         if totals[true] and true in audited

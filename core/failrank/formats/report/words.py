@@ -1,10 +1,9 @@
 """A report's findings as sentences."""
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-Json = Mapping[str, Any]
+from failrank.results import EstimateFigures, GroupSummary, Report, ShareRight
 
 NO_CLASS = "none of the classes"
 _NAMED = 3
@@ -24,35 +23,36 @@ def roughly(count: float) -> str:
     return f"{round(whole, (3 if whole >= 1000 else 2) - math.ceil(math.log10(whole + 1))):,}"
 
 
-def accuracy_text(estimate: Json) -> str:
+def accuracy_text(estimate: EstimateFigures) -> str:
     if estimate["low"] == estimate["high"]:
         return f"{percent(estimate['accuracy'])}, exactly: every image has a label"
     return f"{percent(estimate['accuracy'])} (95% interval {percent(estimate['low'])} to {percent(estimate['high'])})"
 
 
-def unfound_text(estimate: Json) -> str:
+def unfound_text(estimate: EstimateFigures) -> str:
     low, high = roughly(estimate["unfound_low"]), roughly(estimate["unfound_high"])
     if estimate["unfound_high"] and estimate["unfound"] < 0.5:
         return f"up to {high}"
     return f"about {roughly(estimate['unfound'])} ({low} to {high})" if estimate["unfound_high"] else "none"
 
 
-def group_title(group: Json) -> str:
-    true, predicted = ([entry["class"] or NO_CLASS for entry in group[side]] for side in ("true", "predicted"))
+def group_title(group: GroupSummary) -> str:
+    true, predicted = ([entry["class"] or NO_CLASS for entry in side] for side in (group["true"], group["predicted"]))
     return f"{_joined(true, 'and')}, taken for {_joined(predicted, 'or')}"
 
 
-def is_behind(figure: Json | None, estimate: Json | None) -> bool:
+def is_behind(figure: ShareRight | None, estimate: EstimateFigures | None) -> bool:
     """Whether a class or slice does worse than the pool by more than chance explains."""
     return bool(figure and estimate and figure["high"] < estimate["accuracy"])
 
 
-def findings(report: Json) -> list[str]:
+def findings(report: Report) -> list[str]:
     """The few things that a reader should take away."""
     estimate, lines = report["estimate"], []
-    behind = [entry for entry in report["classes"] if is_behind(entry["recall"], estimate)]
-    if weak := sorted(behind, key=lambda entry: entry["recall"]["value"])[:_NAMED]:
-        named = [f"{entry['class']} ({percent(entry['recall']['value'], 0)} recognised)" for entry in weak]
+    recalls = [(entry["class"], recall) for entry in report["classes"] if (recall := entry["recall"])]
+    behind = [(name, recall["value"]) for name, recall in recalls if is_behind(recall, estimate)]
+    if weak := sorted(behind, key=lambda entry: entry[1])[:_NAMED]:
+        named = [f"{name} ({percent(share, 0)} recognised)" for name, share in weak]
         lines.append(f"The weakest class{'es are' if len(weak) > 1 else ' is'} {_joined(named, 'and')}.")
     for group in report["groups"][:1]:
         size = f"about {percent(group['share'])} of all images" if estimate else "a guess, until there is an audit"
@@ -63,9 +63,9 @@ def findings(report: Json) -> list[str]:
             lines.append(f"By {slicing['by']}, the model does worse than overall on {_joined(names[:_NAMED], 'and')}.")
     if review := len(report["review"]):
         lines.append(f"{review:,} of the {report['labels']:,} labels deserve{'s' * (review == 1)} a second look.")
-    if shared := len((report["shared"] or {}).get("pairs", ())):
+    if (shared := report["shared"]) and (copies := len(shared["pairs"])):
         lines.append(
-            f"The training set has near-copies of {shared:,} of the holdout's {report['shared']['holdout_images']:,} "
+            f"The training set has near-copies of {copies:,} of the holdout's {shared['holdout_images']:,} "
             "images, which flatters any accuracy measured on the holdout."
         )
     return lines

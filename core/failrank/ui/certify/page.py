@@ -5,17 +5,17 @@ from typing import Any
 import streamlit as st
 
 from failrank.errors import FailrankError
+from failrank.jobs import tasks
 from failrank.ranking.registry import DEFAULT_SELECTOR
+from failrank.training.plan import MAX_SEED
 from failrank.ui.certify.results import show_certificates
 from failrank.ui.shell.access import is_shared
+from failrank.ui.shell.outbox import collect_outbox
 from failrank.ui.shell.page import ready_session
 from failrank.ui.shell.session import Session
 from failrank.ui.shell.widgets import job_panel, notice, remark, showing_errors
 from failrank.wording.certificates import NORMS
 from failrank.workflows.certify.request import MAX_IMAGES, NOISES, Certification
-from failrank.workflows.certify.results import cached_certificates, check_can_certify, no_certifying
-from failrank.workflows.label.outbox import collect_outbox
-from failrank.workflows.stress.obstacles import no_origin
 
 _CHOICES = {"pool": "Random, from the pool", "holdout": "Random, from the holdout", "named": "Chosen by name"}
 _OFFERED = 200
@@ -28,9 +28,10 @@ _FIRST_STEP = (
 def show_certify_page() -> None:
     if (session := ready_session()) is None:
         return
-    workspace, folder = session.workspace, session.workspace.folder
+    workspace = session.workspace
     collect_outbox(workspace)
-    off, result = no_certifying(folder, None), cached_certificates(folder)
+    off = workspace.obstacle("radius")
+    result = workspace.last_certificates()
     with st.container():
         if off:
             notice(f"Certifying {off}. The Stress page can look for failures in any model that it can run.", "warning")
@@ -39,18 +40,18 @@ def show_certify_page() -> None:
         else:
             _controls(session)
     with st.container():
-        if job := workspace.unfinished("certify"):
+        if job := workspace.unfinished(tasks.CERTIFY):
             job_panel(job)
     if result:
         show_certificates(result)
-    elif not (off or is_shared() or workspace.is_running("certify")):
+    elif not (off or is_shared() or workspace.is_running(tasks.CERTIFY)):
         notice(_FIRST_STEP)
 
 
 def _controls(session: Session) -> None:
-    workspace, folder = session.workspace, session.workspace.folder
-    choices = [choice for choice in _CHOICES if not no_origin(folder, choice)]
-    numbers = [0, *folder.versions.numbers()]
+    workspace = session.workspace
+    choices = [choice for choice in _CHOICES if not workspace.origin_obstacle(choice)]
+    numbers = [0, *workspace.version_numbers()]
     with st.container(horizontal=True, vertical_alignment="bottom"):
         choice = st.selectbox("Images", choices, format_func=_CHOICES.__getitem__, width=240)
         which = _named(session) if choice == "named" else _random(choice)
@@ -61,14 +62,13 @@ def _controls(session: Session) -> None:
             versions = st.multiselect("Versions", numbers, usual, placeholder="The one in use", width=260)
         with st.popover("Settings"):
             settings = _settings(norm)
-        pressed = st.button("Certify", type="primary", disabled=workspace.is_running("certify"))
+        pressed = st.button("Certify", type="primary", disabled=workspace.is_running(tasks.CERTIFY))
     if pressed:
         with showing_errors():
             if choice == "named" and not which["items"]:
                 raise FailrankError("Choose at least one image.")
             request = Certification(norm=norm, versions=versions, **which, **settings)
-            check_can_certify(folder, request, None)
-            workspace.start_certification(request)
+            workspace.start(tasks.CERTIFY, request)
             st.rerun()
 
 
@@ -78,7 +78,7 @@ def _random(source: str) -> dict[str, Any]:
 
 
 def _named(session: Session) -> dict[str, Any]:
-    workspace, key = session.workspace, f"certify-offers-{session.workspace.folder.identity}"
+    workspace, key = session.workspace, f"certify-offers-{session.workspace.identity}"
     if key not in st.session_state:  # Kept, since a new list would clear the choice.
         rows = workspace.rank(_OFFERED, DEFAULT_SELECTOR, session.options, background=True).rows
         st.session_state[key] = [workspace.names[row] for row in rows]
@@ -95,4 +95,4 @@ def _settings(norm: str) -> dict[str, Any]:
     noise = st.selectbox("Random noise", NOISES, None, str.capitalize, help=about, placeholder="No")
     confidence = st.number_input("With a probability of", 0.5, 0.999999, Certification.confidence, 0.005, "%g")
     settings = {"epsilon": epsilon and epsilon / unit, "timeout": timeout, "noise": noise, "confidence": confidence}
-    return settings | {"seed": st.number_input("Seed", 0, 2**32 - 1, 0)}
+    return settings | {"seed": st.number_input("Seed", 0, MAX_SEED, Certification.seed)}

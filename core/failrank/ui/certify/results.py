@@ -8,17 +8,17 @@ import plotly.graph_objects as go
 import streamlit as st
 from PIL import Image
 
-from failrank.images.data_uris import encode
+from failrank.images.data_uris import THUMBNAIL, encode
+from failrank.results import CachedCertificates, Certificate, CertifyResult
 from failrank.ui.shell.charts import PALETTE, STILL
-from failrank.ui.shell.pictures import THUMBNAIL, compared, comparison_tiles
+from failrank.ui.shell.pictures import compared, comparison_tiles
 from failrank.ui.shell.widgets import Tile, notice, remark, tiles_html
 from failrank.wording import certificates as words
-from failrank.wording.certificates import Json
 
 _PAGE, _COLUMNS = 12, 3
 
 
-def show_certificates(result: Json) -> None:
+def show_certificates(result: CachedCertificates) -> None:
     versions = [curve["version"] for curve in result["curves"]]
     notice("\n".join(words.summary_of(result, version) for version in versions))
     brackets, accuracy = st.tabs(["Brackets", "Certified accuracy"])
@@ -33,7 +33,7 @@ def show_certificates(result: Json) -> None:
         remark(text)
 
 
-def _brackets(result: Json, versions: list[int]) -> None:
+def _brackets(result: CachedCertificates, versions: list[int]) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         version = versions[-1]
         if len(versions) > 1:
@@ -55,8 +55,8 @@ def _brackets(result: Json, versions: list[int]) -> None:
             column.container(border=True).html(_card(result, entry, scale))
 
 
-def _card(result: Json, entry: Json, scale: float) -> str:
-    radius, attack = (words.size_of(result["norm"], entry[key]) for key in ("radius", "attack"))
+def _card(result: CertifyResult, entry: Certificate, scale: float) -> str:
+    radius, attack = (words.size_of(result["norm"], size) for size in (entry["radius"], entry["attack"]))
     ends = [100 * entry["radius"] / scale, 100 * (entry["attack"] or scale) / scale]
     label = f"label {entry['label']}" if entry["label"] else "no label" if entry["right"] is None else "in no class"
     name = escape(f"{entry['item']} · {label}{' · predicted wrongly' * (entry['right'] is False)}")
@@ -70,19 +70,20 @@ def _card(result: Json, entry: Json, scale: float) -> str:
     )
 
 
-def _tiles(entry: Json) -> list[Tile]:
+def _tiles(entry: Certificate) -> list[Tile]:
+    files = (entry["input"], entry["counterexample"])
     try:
-        arrays = [255 * np.load(entry[key]).transpose(1, 2, 0) for key in ("input", "counterexample") if entry[key]]
+        arrays = [255 * np.load(file).transpose(1, 2, 0) for file in files if file]
     except (OSError, ValueError, EOFError):  # The cache was cleared.
         return []
-    if len(arrays) == 1:
+    if entry["attacked"] is None:
         picture = encode(Image.fromarray(arrays[0].round().astype(np.uint8)), THUMBNAIL)
         return [Tile(entry["item"], picture, "Image", f"Model: {entry['predicted']}")]
     tiles = comparison_tiles(entry["item"], compared(*arrays), entry["predicted"], entry["attacked"])
     return [tiles[0]._replace(caption="Image"), tiles[1]._replace(caption="Counterexample"), tiles[2]]
 
 
-def _accuracy_figure(result: Json) -> go.Figure:
+def _accuracy_figure(result: CertifyResult) -> go.Figure:
     figure, unit = go.Figure(), 255 if result["norm"] == "linf" else 1
     end = 1.05 * unit * max(curve["epsilon"][-1] for curve in result["curves"]) or 1
     for index, curve in enumerate(result["curves"]):

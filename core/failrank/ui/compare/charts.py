@@ -1,42 +1,27 @@
 """A comparison of selectors as plotly figures."""
 
 import math
-from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
 from failrank.records import Floats, Ints
-from failrank.ui.shell.charts import FAINT, PALETTE, RIGHT, WRONG
+from failrank.results import AuditComparison, Band, PicksComparison, ReplayComparison
+from failrank.ui.shell.charts import FAINT, RIGHT, WRONG, add_banded_line
 
-Json = dict[str, Any]
-
-_DASHES = ("solid", "longdash", "dashdot")
 _GUIDE = "#8c8c8c"
 _MAP_POINTS = 1500
 _TIGHT = {"l": 0, "r": 0, "t": 0, "b": 0}
 
 
-def add_banded_line(
-    figure: go.Figure, index: int, name: str, x: list[Any], curve: Json, showlegend: bool = True, **place: int
-) -> None:
-    """A selector's mean over seeds, with a band from the lowest to the highest."""
-    colour, dash = PALETTE[index % len(PALETTE)], _DASHES[index // len(PALETTE) % len(_DASHES)]
-    shared = {"legendgroup": name, "name": name, "mode": "lines", **place}
-    if curve["low"] != curve["high"]:
-        band = {"fill": "toself", "fillcolor": colour, "opacity": 0.2, "line_width": 0, "hoverinfo": "skip"}
-        figure.add_scatter(x=x + x[::-1], y=curve["high"] + curve["low"][::-1], showlegend=False, **band, **shared)
-    line = {"color": colour, "dash": dash, "width": 2.5}
-    figure.add_scatter(x=x, y=curve["mean"], line=line, showlegend=showlegend, **shared)
-
-
-def curves_figure(result: Json) -> go.Figure:
+def curves_figure(result: ReplayComparison) -> go.Figure:
     budget, failures = result["budget"], result["failures"]
     labels = np.arange(budget + 1)
     figure = go.Figure()
     for index, entry in enumerate(result["selectors"]):
-        curve = {key: [0, *found] for key, found in entry["curve"].items()}
+        band = entry["curve"]
+        curve = Band(mean=[0, *band["mean"]], low=[0, *band["low"]], high=[0, *band["high"]])
         add_banded_line(figure, index, entry["selector"], labels.tolist(), curve)
     guides = {
         "Ideal": (np.minimum(labels, failures), "dash"),
@@ -57,13 +42,12 @@ def curves_figure(result: Json) -> go.Figure:
     return figure
 
 
-def audit_figure(result: Json) -> go.Figure:
+def audit_figure(result: AuditComparison) -> go.Figure:
     figure = go.Figure()
     for index, entry in enumerate(result["selectors"]):
         shares = np.linspace(0, 1, len(entry["curve"])).tolist()
-        add_banded_line(
-            figure, index, entry["selector"], shares, dict.fromkeys(("mean", "low", "high"), entry["curve"])
-        )
+        curve = Band(mean=entry["curve"], low=entry["curve"], high=entry["curve"])
+        add_banded_line(figure, index, entry["selector"], shares, curve)
     figure.add_scatter(x=[0, 1], y=[0, 1], name="By chance", mode="lines", line={"color": _GUIDE, "dash": "dot"})
     axis = {"tickformat": ".0%", "fixedrange": True, "range": [0, 1.01]}
     figure.update_layout(
@@ -77,16 +61,19 @@ def audit_figure(result: Json) -> go.Figure:
     return figure
 
 
-def histograms_figure(result: Json, columns: int) -> go.Figure:
+def histograms_figure(result: ReplayComparison, columns: int) -> go.Figure:
     """Each outcome's bars add up to 100%, or the few failures of a good model would not show."""
     entries = result["selectors"]
     rows = math.ceil(len(entries) / columns)
     titles = [entry["selector"] for entry in entries]
     figure = make_subplots(rows, columns, subplot_titles=titles, vertical_spacing=0.32 / rows, horizontal_spacing=0.05)
     for index, entry in enumerate(entries):
-        edges = np.array(entry["histogram"]["edges"])
-        for outcome, colour, pattern in (("right", RIGHT, ""), ("wrong", WRONG, "/")):
-            counts = np.array(entry["histogram"][outcome])
+        histogram = entry["histogram"]
+        edges = np.array(histogram["edges"])
+        for outcome, counts, colour, pattern in (
+            ("right", np.array(histogram["right"]), RIGHT, ""),
+            ("wrong", np.array(histogram["wrong"]), WRONG, "/"),
+        ):
             bars = go.Bar(
                 x=(edges[:-1] + edges[1:]) / 2,
                 y=counts / max(counts.sum(), 1),
@@ -125,7 +112,7 @@ def picks_figure(positions: Floats, rows: Ints) -> go.Figure:
     return figure
 
 
-def overlap_figure(result: Json) -> go.Figure:
+def overlap_figure(result: PicksComparison) -> go.Figure:
     names = [entry["selector"] for entry in result["selectors"]]
     heatmap = go.Heatmap(
         x=names,

@@ -1,29 +1,34 @@
 """The Compare page: choosing selectors and starting the job that compares them."""
 
-from typing import Any
+from dataclasses import replace
 
 import streamlit as st
 
 from failrank.errors import FailrankError
 from failrank.evaluation.comparison import MAX_SEEDS, Protocol
+from failrank.jobs import tasks
 from failrank.records import is_verdict
-from failrank.state.truth import has_truth
+from failrank.results import Comparison
 from failrank.ui.compare.results import show_audit_scores, show_picks, show_replay
+from failrank.ui.shell.outbox import collect_outbox
 from failrank.ui.shell.page import ready_session
 from failrank.ui.shell.selector_options import option_inputs, selector_boxes, truth_file, truth_uploader
 from failrank.ui.shell.session import Session
 from failrank.ui.shell.widgets import job_panel, notice, remark, showing_errors
-from failrank.wording.project import comparison_of
-from failrank.workflows.compare.comparing import (
+from failrank.wording.comparisons import comparison_of
+from failrank.workflows.compare.request import (
     DEFAULT_BUDGET,
     DEFAULT_PICKS,
     DEFAULT_SELECTORS,
-    Request,
-    kept_comparison,
+    ComparisonMode,
+    ComparisonRequest,
 )
-from failrank.workflows.label.outbox import collect_outbox
 
-_MODES = {"replay": "Replay against the truth", "audit": "Score on the audit", "picks": "Picks, without truth"}
+_MODES: dict[ComparisonMode, str] = {
+    "replay": "Replay against the truth",
+    "audit": "Score on the audit",
+    "picks": "Picks, without truth",
+}
 _NEXT_STEP = {
     "replay": "Choose selectors and press Compare, to see how many failures each finds for the labels it spends.",
     "audit": "Choose selectors and press Compare, to see how early each would have found your audit's failures.",
@@ -36,9 +41,9 @@ def show_compare_page() -> None:
         return
     workspace = session.workspace
     collect_outbox(workspace)
-    job = workspace.jobs.get("compare")
-    latest = job.arguments["mode"] if job else "replay" if has_truth(workspace.folder) else "picks"
-    first = st.session_state.setdefault(f"compare-mode-{workspace.folder.identity}", latest)
+    job = workspace.job(tasks.COMPARE)
+    latest = job.arguments["mode"] if job else "replay" if workspace.has_truth() else "picks"
+    first = st.session_state.setdefault(f"compare-mode-{workspace.identity}", latest)
     mode = (
         st.segmented_control(
             "Mode",
@@ -50,18 +55,18 @@ def show_compare_page() -> None:
         )
         or first
     )
-    result = kept_comparison(workspace.folder, mode)
-    busy = workspace.is_running("compare")
-    unfinished = workspace.unfinished("compare") if busy or latest == mode else None
+    result = workspace.last_comparison(mode)
+    busy = workspace.is_running(tasks.COMPARE)
+    unfinished = workspace.unfinished(tasks.COMPARE) if busy or latest == mode else None
     with st.expander("Selectors and settings", expanded=not busy and (result is None or unfinished is not None)):
-        _settings(session, mode, busy, result or {})
+        _settings(session, mode, busy, result)
     if unfinished:
         job_panel(unfinished)
     if busy:
         return
     if result is None:
-        unaudited = mode == "audit" and not workspace.audit_state().parts
-        when = " once indexing is complete" if workspace.folder.waiting else ""
+        unaudited = mode == "audit" and not workspace.has_audit_labels()
+        when = " once indexing is complete" if workspace.waiting else ""
         step = f"This needs an audit. Label some audit images on the Label page{when}."
         notice(step if unaudited else _NEXT_STEP[mode])
         return
@@ -70,34 +75,37 @@ def show_compare_page() -> None:
         notice(note, "warning")
     if result.get("version", 0) != workspace.version:
         notice(f"This is for model version {result.get('version', 0)}. Compare again for the one that is in use now.")
-    if mode == "replay":
+    if result["mode"] == "replay":
         show_replay(result)
-    elif mode == "audit":
+    elif result["mode"] == "audit":
         show_audit_scores(result)
     else:
-        if result["labels"] != is_verdict(workspace.log.answers().codes).sum():
+        if result["labels"] != is_verdict(workspace.answers().codes).sum():
             notice("The labels have changed since. Press Compare, under Selectors and settings, for new picks.")
         show_picks(workspace, result)
 
 
-def _settings(session: Session, mode: Any, busy: bool, last: dict[str, Any]) -> None:
+def _settings(session: Session, mode: ComparisonMode, busy: bool, last: Comparison | None) -> None:
     """The fields start from the last result's settings."""
     workspace, replay = session.workspace, mode == "replay"
-    on_demand = workspace.on_demand if mode == "picks" else workspace.on_demand.for_scoring(workspace.version)
-    ticked, upload = [entry["selector"] for entry in last.get("selectors", ())] or DEFAULT_SELECTORS, None
+    scored_on = None if mode == "picks" else workspace.version
+    ticked = [entry["selector"] for entry in last["selectors"]] if last else DEFAULT_SELECTORS
+    protocol = _last_protocol(mode, last)
+    upload = None
     with st.form(f"compare-{mode}", border=False, enter_to_submit=False):
-        chosen = selector_boxes(on_demand, session.options, mode, ticked)
+        chosen = selector_boxes(workspace, session.options, mode, ticked, scored_on)
         with st.container(horizontal=True):
-            title, usual = ("Labels to spend", DEFAULT_BUDGET) if replay else ("Picks for each", DEFAULT_PICKS)
-            protocol = Protocol(usual)
+            title = "Labels to spend" if replay else "Picks for each"
             if mode != "audit":
-                protocol = Protocol(st.number_input(title, 1, value=last.get("budget") or usual, step=10, width=160))
+                protocol = replace(
+                    protocol, budget=st.number_input(title, 1, value=protocol.budget, step=10, width=160)
+                )
             if replay:
                 protocol = Protocol(
                     protocol.budget,
-                    st.number_input("Labels between rankings", 1, value=last.get("batch", protocol.batch), width=170),
-                    st.number_input("Seeds", 1, MAX_SEEDS, last.get("seeds", protocol.seeds), width=160),
-                    st.number_input("Random labels to start", 0, value=last.get("start", 0), step=100, width=170),
+                    st.number_input("Labels between rankings", 1, value=protocol.batch, width=170),
+                    st.number_input("Seeds", 1, MAX_SEEDS, protocol.seeds, width=160),
+                    st.number_input("Random labels to start", 0, value=protocol.start, step=100, width=170),
                 )
             options = option_inputs(session.options)
         if replay:
@@ -109,5 +117,13 @@ def _settings(session: Session, mode: Any, busy: bool, last: dict[str, Any]) -> 
         if not chosen:
             raise FailrankError("Tick at least one selector.")
         file = truth_file(workspace, upload, f", or choose “{_MODES['picks']}”") if replay else None
-        workspace.start_comparison(Request(chosen, mode, file, protocol, options))
+        workspace.start(tasks.COMPARE, ComparisonRequest(chosen, mode, file, protocol, options))
         st.rerun()
+
+
+def _last_protocol(mode: ComparisonMode, last: Comparison | None) -> Protocol:
+    if last and last["mode"] == "replay":
+        return Protocol(last["budget"], last["batch"], last["seeds"], last["start"])
+    if last and last["mode"] == "picks" and last["budget"]:
+        return Protocol(last["budget"])
+    return Protocol(DEFAULT_BUDGET if mode == "replay" else DEFAULT_PICKS)

@@ -1,26 +1,24 @@
 """A finished comparison, on the page."""
 
 import math
-from typing import Any
 
 import numpy as np
 import streamlit as st
 
 from failrank.formats.comparison_csv import curves_table, main_table, overlap_table
+from failrank.images.data_uris import THUMBNAIL
+from failrank.results import AuditComparison, Pick, PicksComparison, ReplayComparison
 from failrank.ui.compare import charts as compare_charts
 from failrank.ui.shell.charts import STILL
-from failrank.ui.shell.pictures import THUMBNAIL, picture
 from failrank.ui.shell.widgets import Tile, csv_downloads, heading, job_panel, notice, table, tiles
-from failrank.wording.project import FIGURES, audit_score_rows
+from failrank.wording.comparisons import FIGURES, audit_score_rows
 from failrank.workspace import Workspace
-
-Json = dict[str, Any]
 
 _SIDE_BY_SIDE = 4
 _THUMBNAILS = 12
 
 
-def show_replay(result: Json) -> None:
+def show_replay(result: ReplayComparison) -> None:
     chart, figures = st.columns(2, gap="medium")
     with chart:
         heading("Failures found against labels spent")
@@ -42,7 +40,7 @@ def show_replay(result: Json) -> None:
     st.plotly_chart(compare_charts.histograms_figure(result, _SIDE_BY_SIDE), config=STILL)
 
 
-def show_audit_scores(result: Json) -> None:
+def show_audit_scores(result: AuditComparison) -> None:
     chart, figures = st.columns(2, gap="medium")
     with chart:
         heading("Failures found against images labeled")
@@ -54,7 +52,7 @@ def show_audit_scores(result: Json) -> None:
         csv_downloads({"figures.csv": main_table(result)})
 
 
-def show_picks(workspace: Workspace, result: Json) -> None:
+def show_picks(workspace: Workspace, result: PicksComparison) -> None:
     entries = result["selectors"]
     if result["budget"] == 0:
         notice("Every image has an answer, so there is nothing left to pick.")
@@ -73,7 +71,7 @@ def show_picks(workspace: Workspace, result: Json) -> None:
             with column:
                 st.markdown(f"**{entry['selector']}**")
                 if positions is not None:
-                    rows = np.array([workspace.folder.row_of[pick["item"]] for pick in entry["picks"]])
+                    rows = np.array([workspace.row_of[pick["item"]] for pick in entry["picks"]])
                     figure = compare_charts.picks_figure(positions, rows)
                     st.plotly_chart(figure, config={"staticPlot": True}, key=f"picks-map-{entry['selector']}")
                 _thumbnails(workspace, entry["picks"][(page - 1) * _THUMBNAILS : page * _THUMBNAILS])
@@ -82,6 +80,6 @@ def show_picks(workspace: Workspace, result: Json) -> None:
         st.plotly_chart(compare_charts.overlap_figure(result), config=STILL, width=300 + 55 * len(entries))
 
 
-def _thumbnails(workspace: Workspace, picks: list[Json]) -> None:
-    sources = (picture(workspace, workspace.folder.row_of[pick["item"]], THUMBNAIL) for pick in picks)
+def _thumbnails(workspace: Workspace, picks: list[Pick]) -> None:
+    sources = (workspace.picture(workspace.row_of[pick["item"]], THUMBNAIL) for pick in picks)
     tiles([Tile(pick["item"], src, "", pick["predicted"]) for pick, src in zip(picks, sources, strict=True)], columns=4)

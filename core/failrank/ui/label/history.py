@@ -9,14 +9,14 @@ from failrank.formats.names import folded
 from failrank.records import BAD_IMAGE, NONE_OF_THESE, SKIPPED, UNANSWERED, is_failure
 from failrank.ui.shell.gallery import labeling_grid, undo_button
 from failrank.ui.shell.widgets import notice
-from failrank.wording.project import answer_title, counted
+from failrank.wording.common import answer_title, counted
 from failrank.workspace import Workspace
 
 _LOG_ROWS = 1000
 
 
 def show_history(workspace: Workspace) -> None:
-    answers, predicted = workspace.log.answers(), workspace.signals.predicted
+    answers, predicted = workspace.answers(), workspace.signals.predicted
     codes = answers.codes
     filters = {
         "All answers": codes != UNANSWERED,
@@ -55,7 +55,7 @@ def _event_log(workspace: Workspace) -> None:
             "Offered by": event.selector or "",
             "Annotator": event.action.annotator,
         }
-        for event in workspace.log.history(_LOG_ROWS)
+        for event in workspace.history(_LOG_ROWS)
     ]
     if table:
         with st.expander(f"Log of the last {counted(len(table), 'answer')}, undone and corrected ones included"):

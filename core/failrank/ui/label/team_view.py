@@ -1,30 +1,26 @@
 """The team: who has labeled what, how well they agree, and the conflicts to settle."""
 
-from typing import Any
-
 import streamlit as st
 
+from failrank.images.data_uris import LARGE
 from failrank.records import CODE_OF_ANSWER, Answer
-from failrank.store.opinions import set_overlap
-from failrank.ui.report.review_queue import review_choice
+from failrank.results import Conflict
 from failrank.ui.shell.gallery import undo_button
-from failrank.ui.shell.pictures import LARGE, picture
+from failrank.ui.shell.review_choice import review_choice
 from failrank.ui.shell.session import Session
 from failrank.ui.shell.widgets import Tile, heading, notice, showing_errors, table, tiles
-from failrank.wording.project import agreement_rows, answer_title, labeler_rows
-from failrank.workflows.label.team import team_summary
-
-Json = dict[str, Any]
+from failrank.wording.common import answer_title
+from failrank.wording.team import agreement_rows, labeler_rows
 
 _SHOWN = 6
 
 
 def show_team(session: Session) -> None:
-    database, team = session.workspace.folder.database, team_summary(session.workspace.folder, session.log)
+    team = session.workspace.team()
 
     def store_overlap() -> None:
         with showing_errors():
-            set_overlap(database, st.session_state["overlap"] / 100)
+            session.workspace.set_overlap(st.session_state["overlap"] / 100)
 
     st.session_state["overlap"] = round(100 * team["overlap"])
     about = "These go to a second labeler too, who does not see the first answer. It holds for everyone."
@@ -51,16 +47,16 @@ def show_team(session: Session) -> None:
         _conflicts(session, team["conflicts"])
 
 
-def _conflicts(session: Session, conflicts: list[Json]) -> None:
+def _conflicts(session: Session, conflicts: list[Conflict]) -> None:
     if not conflicts:
         notice("Every conflict is settled.", "success")
     workspace = session.workspace
     classes = workspace.classes
     for column, conflict in zip(st.columns(_SHOWN), conflicts, strict=False):
-        row, answers = workspace.folder.row_of[conflict["item"]], conflict["answers"]
+        row, answers = workspace.row_of[conflict["item"]], conflict["answers"]
         codes = [classes.index(a["label"]) if a["label"] else CODE_OF_ANSWER[Answer(a["answer"])] for a in answers]
         first, second = (f"{answer_title(c, classes)} ({a['annotator']})" for c, a in zip(codes, answers, strict=True))
         with column:
-            tiles([Tile(conflict["item"], picture(workspace, row, LARGE // 2), f"Label: {first}", f"Or: {second}")], 1)
+            tiles([Tile(conflict["item"], workspace.picture(row, LARGE // 2), f"Label: {first}", f"Or: {second}")], 1)
             review_choice(workspace, row, "Settle as", f"conflict-{row}", codes)
     undo_button(workspace)

@@ -3,21 +3,21 @@
 import numpy as np
 import streamlit as st
 
-from failrank.projection.layout import METHODS
+from failrank.images.data_uris import THUMBNAIL
+from failrank.projection.layout import METHODS, layout_mark
 from failrank.projection.region import inside_polygon
 from failrank.projection.window import Window
 from failrank.ranking.registry import SELECTORS
 from failrank.ranking.selector import top_rows
 from failrank.records import UNANSWERED, Floats, is_open
-from failrank.ui.shell import charts
+from failrank.ui.map import charts
 from failrank.ui.shell.components import mount, state_of
 from failrank.ui.shell.gallery import PAGE_SIZE, labeling_grid, undo_button
+from failrank.ui.shell.outbox import collect_outbox
 from failrank.ui.shell.page import ready_session
-from failrank.ui.shell.pictures import THUMBNAIL, picture
-from failrank.ui.shell.session import MapPick, Region, Session, layout_mark, page_path
+from failrank.ui.shell.session import MapPick, Region, Session, page_path
 from failrank.ui.shell.widgets import heading, job_panel, notice
-from failrank.wording.project import answer_title, counted
-from failrank.workflows.label.outbox import collect_outbox
+from failrank.wording.common import answer_title, counted
 from failrank.workspace import Workspace
 
 _TOOLS = {
@@ -49,7 +49,7 @@ def show_map_page() -> None:
 
     scores = workspace.rank(0, selector, session.options, background=True).scores
     colouring = _colouring(workspace, colour, scores)
-    key = f"map-events-{method}-{workspace.folder.identity}"
+    key = f"map-events-{method}-{workspace.identity}"
     chart, side = st.columns([3, 2], gap="medium")
     with chart:
         with st.container(key="map-chart"):
@@ -64,17 +64,17 @@ def show_map_page() -> None:
 
 def _ready_selectors(session: Session) -> list[str]:
     """One with an on-demand signal is listed once the Label or the Compare page has computed what it needs."""
-    return [name for name in SELECTORS if session.workspace.on_demand.is_ready(name, session.options)]
+    return [name for name in SELECTORS if session.workspace.can_rank_at_once(name, session.options)]
 
 
 def _figure(session: Session, key: str, method: str, positions: Floats, colouring: charts.Colouring) -> object:
     """Any change to a figure makes the browser draw it from scratch, so it is kept until its points change."""
     colours = colouring.membership if colouring.values is None else colouring.values
     window = st.session_state["map-window"] = _window(key, positions)
-    signature = (key, id(session.workspace.folder), hash(colours.tobytes()), window, layout_mark(positions))
+    signature = (key, id(session.workspace), hash(colours.tobytes()), window, layout_mark(positions))
     kept, figure = st.session_state.get("map-figure", (None, None))
     if kept != signature or key not in st.session_state:
-        figure = charts.map_figure(positions, colouring, ~session.workspace.folder.removed, window)
+        figure = charts.map_figure(positions, colouring, session.workspace.present, window)
         outline = session.pick.outline if session.pick and session.pick.method == method else None
         charts.restore_view(figure, state_of(key, "view"), outline)
         st.session_state["map-figure"] = (signature, figure)
@@ -94,7 +94,7 @@ def _colouring(workspace: Workspace, colour: str, scores: Floats) -> charts.Colo
         return charts.by_prediction(workspace.signals.predicted, workspace.classes)
     if colour == "Score":
         return charts.by_score(scores)
-    return charts.by_outcome(workspace.log.answers().codes, workspace.signals.predicted)
+    return charts.by_outcome(workspace.answers().codes, workspace.signals.predicted)
 
 
 @st.fragment
@@ -108,7 +108,7 @@ def _follow_pointer(
     if pick := mount("map_events", key, data, "hover", "view", "pick").get("pick"):
         lassoed = None
         if outline := pick.get("polygon"):
-            visible = np.isin(colouring.membership, pick["groups"]) & ~session.workspace.folder.removed
+            visible = np.isin(colouring.membership, pick["groups"]) & session.workspace.present
             lassoed = inside_polygon(positions, np.array(outline, dtype=np.float64)) & visible
         session.pick = MapPick(method, pick.get("row"), lassoed, outline, layout=layout_mark(positions))
         st.rerun()
@@ -117,13 +117,13 @@ def _follow_pointer(
 
 
 def _hover(workspace: Workspace, row: int, scores: Floats) -> dict[str, object]:
-    predicted, code = workspace.signals.predicted[row], workspace.log.answers().codes[row]
+    predicted, code = workspace.signals.predicted[row], workspace.answers().codes[row]
     lines = [
         workspace.names[row],
         f"Model: {workspace.classes[predicted]} ({workspace.signals.probs[row, predicted]:.0%})",
         f"Score: {scores[row]:.3f}" if code == UNANSWERED else f"Label: {answer_title(code, workspace.classes)}",
     ]
-    return {"row": row, "src": picture(workspace, row, THUMBNAIL), "lines": lines}
+    return {"row": row, "src": workspace.picture(row, THUMBNAIL), "lines": lines}
 
 
 def _selection(session: Session, scores: Floats) -> None:
@@ -132,7 +132,7 @@ def _selection(session: Session, scores: Floats) -> None:
         heading(f"Images like {workspace.names[pick.clicked]}")
         labeling_grid(workspace, workspace.similar(pick.clicked, PAGE_SIZE), pick.id, _GRID_HEIGHT)
     elif pick.lassoed is not None and pick.lassoed.any():
-        unlabeled = pick.lassoed & is_open(workspace.log.answers().codes)
+        unlabeled = pick.lassoed & is_open(workspace.answers().codes)
         heading(f"{counted(int(pick.lassoed.sum()), 'image')} in the region, {unlabeled.sum():,} unlabeled")
         if st.button("Restrict the queue to this region", disabled=not unlabeled.any(), icon=":material/filter_alt:"):
             session.region = Region(pick.lassoed, f"a map region of {counted(int(pick.lassoed.sum()), 'image')}")

@@ -1,10 +1,6 @@
 """Labels in and out, on the Project page. Files travel through the browser only, since the labeler may be remote."""
 
-import logging
 import tempfile
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -12,13 +8,12 @@ from typing import NamedTuple
 import streamlit as st
 
 from failrank.errors import FailrankError, reported_as
-from failrank.project import Project
+from failrank.records import Note, log_note
 from failrank.ui.shell.gallery import undo_button
-from failrank.ui.shell.session import own_log
+from failrank.ui.shell.sign_in import labeler
 from failrank.ui.shell.uploads import uploaded
 from failrank.ui.shell.widgets import notice, showing_errors
-from failrank.wording.project import counted
-from failrank.workflows.label.label_exchange import labeled_image_bytes
+from failrank.wording.common import counted
 from failrank.workspace import Workspace
 
 # A download is held in memory.
@@ -53,15 +48,15 @@ DOWNLOADS = _TABLES | {
 }
 
 
-def show_label_files(project: Project, workspace: Workspace) -> None:
+def show_label_files(workspace: Workspace) -> None:
     importing, exporting = st.columns(2, gap="large")
     with importing, showing_errors():
-        _import(project, workspace)
+        _import(workspace)
     with exporting, showing_errors():
-        _export(project, workspace)
+        _export(workspace)
 
 
-def _import(project: Project, workspace: Workspace) -> None:
+def _import(workspace: Workspace) -> None:
     st.markdown("**Import labels**")
     st.caption(
         "A table with the columns item and label, a zip of class folders, or an export of Hugging Face, FiftyOne, "
@@ -69,21 +64,22 @@ def _import(project: Project, workspace: Workspace) -> None:
     )
     upload = st.file_uploader("Labels", type=_UPLOAD_TYPES, label_visibility="collapsed")
     if st.button("Import", disabled=upload is None) and upload is not None:
-        with uploaded(upload) as file, _collecting_warnings() as warnings:
-            st.session_state["imported"] = project.import_labels(file), warnings
+        notes: list[str] = []
+        with uploaded(upload) as file:
+            st.session_state["imported"] = workspace.import_labels(file, labeler(), notes.append), notes
         st.rerun()
     if imported := st.session_state.pop("imported", None):
         notice(f"Imported {counted(imported[0], 'new or changed label')}.", "success")
         for warning in imported[1]:
             notice(warning, "warning")
-    latest = own_log(workspace).latest_action()
+    latest = workspace.latest_action(labeler())
     if latest and latest[0].source == "imported":
         undo_button(workspace)
 
 
-def _export(project: Project, workspace: Workspace) -> None:
+def _export(workspace: Workspace) -> None:
     st.markdown("**Export labels**")
-    has_images = workspace.folder.image_root() is not None
+    has_images = workspace.image_root() is not None
     titles = [title for title, download in DOWNLOADS.items() if has_images or not download.with_images]
     title = st.selectbox("Format", titles, label_visibility="collapsed")
     download = DOWNLOADS[title]
@@ -91,47 +87,25 @@ def _export(project: Project, workspace: Workspace) -> None:
     offer = partial(st.download_button, f"Download {name}", file_name=name, icon=":material/download:")
     if title in _TABLES:
         st.caption("Every answer, the model's prediction, and who gave the answer and when.")
-        offer(partial(_exported, project, download))
+        offer(partial(_exported, workspace, download, log_note))
         return
     st.caption("The class of each labeled image.")
     # Made ahead of the download, which has no way to show an error or what was left out.
     if st.button(f"Prepare {name}"):
-        if download.with_images and labeled_image_bytes(workspace.folder, workspace.log) > MAX_DOWNLOAD_BYTES:
+        if download.with_images and workspace.labeled_image_bytes() > MAX_DOWNLOAD_BYTES:
             limit = f"{MAX_DOWNLOAD_BYTES // 1_000_000:,} MB"
             raise FailrankError(f"the images pass the download limit of {limit}; use `failrank export`", path=name)
-        with st.spinner("Preparing"), _collecting_warnings() as warnings:
-            content = _exported(project, download)
-        for warning in warnings:
-            notice(warning, "warning")
+        notes: list[str] = []
+        with st.spinner("Preparing"):
+            content = _exported(workspace, download, notes.append)
+        for note in notes:
+            notice(note, "warning")
         offer(content, type="primary", on_click="ignore")
 
 
-def _exported(project: Project, download: Download) -> bytes:
+def _exported(workspace: Workspace, download: Download, note: Note) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder) / download.file_name
         with reported_as(Path(folder), Path()):
-            project.export_labels(file, download.format)
+            workspace.export_labels(file, download.format, note)
         return file.read_bytes()
-
-
-class _ThreadWarnings(logging.Handler):
-    """Other threads serve other labelers."""
-
-    def __init__(self) -> None:
-        super().__init__(logging.WARNING)
-        self.messages: list[str] = []
-        self._thread = threading.get_ident()
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if record.thread == self._thread:
-            self.messages.append(record.getMessage())
-
-
-@contextmanager
-def _collecting_warnings() -> Iterator[list[str]]:
-    logger, handler = logging.getLogger("failrank"), _ThreadWarnings()
-    logger.addHandler(handler)
-    try:
-        yield handler.messages
-    finally:
-        logger.removeHandler(handler)

@@ -1,36 +1,51 @@
 """The Project page's view of the model: what it sees, what it lacks, and what looks wrong."""
 
-from typing import Any
-
 import streamlit as st
 
-from failrank.state.cached_results import kept
-from failrank.state.model_checks import MODEL_CHECK, model_warnings
-from failrank.state.predictor import lacking_features, no_model
+from failrank.jobs import tasks
+from failrank.jobs.task import NoRequest
+from failrank.obstacles import Ability
+from failrank.results import ModelInspection
 from failrank.ui.shell.access import is_shared
 from failrank.ui.shell.widgets import Tile, facts, heading, job_panel, notice, remark, tiles
 from failrank.workspace import Workspace
 
 _COLUMNS = 6
+_FEATURES: dict[Ability, str] = {
+    "dropout": "Dropout selectors",
+    "coverage": "Coverage selectors",
+    "surprise": "Surprise selectors",
+    "features": "Its own features as context",
+    "finetune": "Fine-tuning",
+    "last_layer": "Retraining the last layer",
+    "scratch": "Training from scratch",
+    "gradients": "DeepXplore and attacks",
+    "radius": "Certifying",
+    "export": "Export of retrained weights",
+}
 
 
 def show_model_view(workspace: Workspace) -> None:
-    folder = workspace.folder
-    for warning in model_warnings(folder, workspace.log.answers().codes):
+    for warning in workspace.model_warnings():
         notice(warning, "warning")
-    if folder.settings.model is None:
+    if not workspace.has_model:
         return
     heading("What the model sees")
-    if inspection := kept(folder, MODEL_CHECK):
+    if inspection := workspace.last_model_check():
         _inspection(inspection)
     if not is_shared():
         _check(workspace, inspection is not None)
-    if lacking := lacking_features(folder):
+    if lacking := lacking_features(workspace):
         with st.expander(f"What this model lacks ({len(lacking)})"):
             facts({feature: f"{reason[0].upper()}{reason[1:]}." for feature, reason in lacking.items()})
 
 
-def _inspection(inspection: dict[str, Any]) -> None:
+def lacking_features(workspace: Workspace) -> dict[str, str]:
+    """Each feature that the model lacks is named, with the reason."""
+    return {title: str(lack) for ability, title in _FEATURES.items() if (lack := workspace.lack(ability))}
+
+
+def _inspection(inspection: ModelInspection) -> None:
     shown = [
         Tile(caption, source, caption, "")
         for pair in inspection["pictures"]
@@ -53,10 +68,10 @@ def _inspection(inspection: dict[str, Any]) -> None:
 
 
 def _check(workspace: Workspace, again: bool) -> None:
-    if reason := no_model(workspace.folder, None):
+    if reason := workspace.obstacle("run"):
         remark(f"Checking {reason}.")
         return
-    job = workspace.unfinished(MODEL_CHECK)
+    job = workspace.unfinished(tasks.CHECK_MODEL)
     if job and job.status.active:
         job_panel(job)
         return
@@ -65,7 +80,7 @@ def _check(workspace: Workspace, again: bool) -> None:
     if not again:
         remark("See a few images as the model gets them, and try other normalisations on the labels that are known.")
     if st.button("Check the model again" if again else "Check the model"):
-        workspace.start_model_check()
+        workspace.start(tasks.CHECK_MODEL, NoRequest())
         st.rerun()
 
 

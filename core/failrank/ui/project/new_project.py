@@ -1,17 +1,20 @@
 """Making a project from the browser, as a background job."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import streamlit as st
 
 from failrank.errors import FailrankError
+from failrank.files import user_path
+from failrank.jobs import tasks
 from failrank.jobs.background import Job
-from failrank.records import DEFAULT_ENCODER
-from failrank.state.recipe import MAX_INPUT_SIDE, user_path
+from failrank.jobs.task import NoRequest, Task
+from failrank.records import DEFAULT_ENCODER, MAX_INPUT_SIDE
 from failrank.ui.shell.session import open_project, server
 from failrank.ui.shell.widgets import job_panel
-from failrank.workflows.ingest.demo import DEFAULT_FOLDER
+from failrank.workflows.ingest.request import DEMO_FOLDER, Recipe
 
 
 def open_created_project() -> None:
@@ -38,7 +41,7 @@ def show_new_project() -> None:
             width="content",
         )
         if st.button("Open the demo", disabled=server().creation is not None):
-            _start("demo", DEFAULT_FOLDER)
+            _start(tasks.DEMO, DEMO_FOLDER, NoRequest())
 
 
 def _form(busy: bool) -> None:
@@ -81,8 +84,11 @@ def _form(busy: bool) -> None:
     if submitted:
         if not folder.strip():
             raise FailrankError("Give a folder for the new project.")
-        given = {name: value.strip() if isinstance(value, str) else value for name, value in fields.items()}
-        _start("create", folder.strip(), background=True, **{name: value for name, value in given.items() if value})
+        given: dict[str, Any] = {
+            name: value.strip() if isinstance(value, str) else value for name, value in fields.items()
+        }
+        recipe = Recipe(background=True, **{name: value for name, value in given.items() if value})
+        _start(tasks.CREATE, folder.strip(), recipe)
 
 
 def _further_fields() -> dict[str, Any]:
@@ -99,6 +105,6 @@ def _further_fields() -> dict[str, Any]:
     }
 
 
-def _start(task: str, folder: str, **recipe: Any) -> None:
-    server().creation = Job(task, path=str(user_path(folder).absolute()), **recipe)
+def _start(task: Task[Any, None], folder: str, request: Recipe | NoRequest) -> None:
+    server().creation = Job(task.name, path=str(user_path(folder).absolute()), **asdict(request))
     st.rerun()

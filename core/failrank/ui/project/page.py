@@ -3,20 +3,20 @@
 import streamlit as st
 
 from failrank.errors import FailrankError
-from failrank.project import Project
-from failrank.state.cached_results import kept
-from failrank.state.recipe import user_path
+from failrank.files import user_path
+from failrank.jobs import tasks
 from failrank.ui.project.label_files import show_label_files
 from failrank.ui.project.model_view import show_model_view
 from failrank.ui.project.new_project import open_created_project, show_new_project
 from failrank.ui.shell.access import is_shared
 from failrank.ui.shell.indexing_view import indexing_panel
 from failrank.ui.shell.labeled_sets import attach_form
+from failrank.ui.shell.outbox import collect_outbox
 from failrank.ui.shell.session import current_session, open_project, page_path
-from failrank.ui.shell.sign_in import labeler
 from failrank.ui.shell.widgets import facts, heading, job_panel, notice, remark, showing_errors
-from failrank.wording.project import context_of, counted, model_of, sync_of
-from failrank.workflows.label.outbox import collect_outbox
+from failrank.wording.common import counted
+from failrank.wording.project import context_of, model_of, sync_of
+from failrank.workflows.ingest.request import SyncRequest
 from failrank.workspace import Workspace
 
 _CLASSES_SHOWN = 20
@@ -55,11 +55,11 @@ def show_project_page() -> None:
 
 
 def _this_project(workspace: Workspace) -> None:
-    heading(workspace.folder.path.name)
+    heading(workspace.path.name)
     if not is_shared():
         _moved_images(workspace)
     with st.container():
-        indexing_panel(workspace.folder)
+        indexing_panel(workspace)
     if workspace.is_ready():
         _summary(workspace)
     else:
@@ -67,30 +67,35 @@ def _this_project(workspace: Workspace) -> None:
             "The cache is missing. Open the Label page to compute it; your labels are safe.",
             "warning",
         )
-    if workspace.folder.settings.images and not is_shared():
+    if workspace.image_root() and not is_shared():
         _sync(workspace)
     st.divider()
-    show_label_files(Project(workspace, labeler()), workspace)
+    show_label_files(workspace)
     if workspace.is_ready():
         show_model_view(workspace)
 
 
 def _summary(workspace: Workspace) -> None:
-    status = Project(workspace).status()
+    status = workspace.status()
     figures = {
-        "Images": "items",
-        "Labeled": "labeled",
-        "Failures found": "failures",
-        "Unlabeled": "unlabeled",
+        "Images": status["items"],
+        "Labeled": status["labeled"],
+        "Failures found": status["failures"],
+        "Unlabeled": status["unlabeled"],
     }
     with st.container(horizontal=True, gap="large"):
-        for title, key in figures.items():
-            st.metric(title, f"{status[key]:,}", width="content")
+        for title, count in figures.items():
+            st.metric(title, f"{count:,}", width="content")
     classes = status["classes"]
     more = f" · and {len(classes) - _CLASSES_SHOWN:,} more" if len(classes) > _CLASSES_SHOWN else ""
-    places = {"Folder": "path", "Images": "source", "Training set": "train", "Holdout": "holdout"}
+    places = {
+        "Folder": status["path"],
+        "Images": status["source"],
+        "Training set": status["train"],
+        "Holdout": status["holdout"],
+    }
     facts(
-        {title: status[key] or "none" for title, key in places.items() if not is_shared()}
+        {title: place or "none" for title, place in places.items() if not is_shared()}
         | {
             "Model": model_of(status["model"], status["version"]),
             "Metadata": " · ".join(status["metadata"]) or "none",
@@ -111,29 +116,29 @@ def _summary(workspace: Workspace) -> None:
 
 
 def _sync(workspace: Workspace) -> None:
-    job = workspace.jobs.get("sync")
+    job = workspace.job(tasks.SYNC)
     with st.container(horizontal=True, vertical_alignment="center"):
         about = "Take in the images that were added, moved, changed or removed. A label follows its image's content."
-        about += " It waits until indexing is complete." if workspace.folder.waiting else ""
-        busy = workspace.is_running("sync") or workspace.folder.waiting > 0
+        about += " It waits until indexing is complete." if workspace.waiting else ""
+        busy = workspace.is_running(tasks.SYNC) or workspace.waiting > 0
         if st.button("Sync the images", icon=":material/sync:", help=about, disabled=busy):
-            workspace.start_sync()
+            workspace.start(tasks.SYNC, SyncRequest())
             st.rerun()
-        if job and job.status.state == "done" and (changes := kept(workspace.folder, "sync")):
+        if job and job.status.state == "done" and (changes := workspace.last_sync()):
             remark(sync_of(changes))
     if job and job.status.state == "cancelled":
         notice("Cancelled. The next sync goes on from here.")
-    elif job := workspace.unfinished("sync"):
+    elif job := workspace.unfinished(tasks.SYNC):
         job_panel(job)
 
 
 def _moved_images(workspace: Workspace) -> None:
-    root = workspace.folder.image_root()
+    root = workspace.image_root()
     if root is None or root.is_dir():
         return
     notice(f"The image folder {root} is gone.", "error")
     with st.form("moved", border=False, width=720), showing_errors():
         folder = st.text_input("Where are the images now?")
         if st.form_submit_button("Use this folder"):
-            workspace.folder.move_image_root(user_path(folder.strip()))
+            workspace.move_image_root(user_path(folder.strip()))
             st.rerun()

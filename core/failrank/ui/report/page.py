@@ -1,25 +1,21 @@
 """The Report page: how accurate the model is, and what is wrong with it."""
 
-from typing import Any
-
 import numpy as np
 import streamlit as st
 
 from failrank.formats.report.html import ReportHtml, stylesheet
 from failrank.formats.report.words import group_title
+from failrank.jobs import tasks
 from failrank.records import is_open
-from failrank.state.cached_results import kept
+from failrank.results import CachedReport
 from failrank.ui.report.review_queue import show_review_queue
 from failrank.ui.shell.labeled_sets import attach_form, metadata_form
+from failrank.ui.shell.outbox import collect_outbox
 from failrank.ui.shell.page import ready_session
 from failrank.ui.shell.session import Region, Session, page_path
 from failrank.ui.shell.widgets import heading, job_panel, notice, remark
-from failrank.workflows.label.outbox import collect_outbox
-from failrank.workflows.report.building import report_state
-from failrank.workflows.report.document import report_html
+from failrank.workflows.report.request import ReportRequest
 from failrank.workspace import Workspace
-
-Json = dict[str, Any]
 
 _GROUPS_A_PAGE = 5
 _VIEW = "report-view"
@@ -43,7 +39,7 @@ def show_report_page() -> None:
     }
     with st.container():
         report, stale = _current_report(workspace, arriving)
-        html = report_html(workspace.folder, report) if report else None
+        html = workspace.report_html(report) if report else None
         if html:
             st.html(html.section("figures"))
     with st.container(horizontal=True, vertical_alignment="center"):
@@ -62,22 +58,23 @@ def show_report_page() -> None:
         views[view or first](session, report, html)
 
 
-def _current_report(workspace: Workspace, arriving: bool) -> tuple[Json | None, bool]:
-    """The kept report, and whether it is out of date. It is made again on arrival, and not while it is worked on."""
-    running = workspace.is_running("report")  # First, or a job that ends in between would start again.
-    report, state = kept(workspace.folder, "report"), report_state(workspace.folder, workspace.log.answers())
-    stale = report is None or report["state"] != state
-    if stale and not running and (arriving or (report is None and not workspace.unfinished("report"))):
-        workspace.start_report(state)
+def _current_report(workspace: Workspace, arriving: bool) -> tuple[CachedReport | None, bool]:
+    """The cached report, and whether it is out of date. It is made again on arrival, and not while it is worked on."""
+    running = workspace.is_running(tasks.REPORT)  # First, or a job that ends in between would start again.
+    report = workspace.last_report()
+    request = ReportRequest(state=workspace.report_state())
+    stale = report is None or report["state"] != request.state
+    if stale and not running and (arriving or (report is None and not workspace.unfinished(tasks.REPORT))):
+        workspace.start(tasks.REPORT, request)
     with st.container():
-        if (stale or running) and (job := workspace.unfinished("report")):
-            job_panel(job, restart=lambda: workspace.start_report(state))
+        if (stale or running) and (job := workspace.unfinished(tasks.REPORT)):
+            job_panel(job, restart=lambda: workspace.start(tasks.REPORT, request))
             if report:
                 remark("Meanwhile, this is the last report.")
-    return report, stale and not workspace.is_running("report")
+    return report, stale and not workspace.is_running(tasks.REPORT)
 
 
-def _findings(session: Session, report: Json, html: ReportHtml) -> None:
+def _findings(session: Session, report: CachedReport, html: ReportHtml) -> None:
     st.html(html.section("findings"))
     if report["next_step"]:
         st.page_link(page_path("label"), label="Go to labeling", icon=":material/arrow_forward:")
@@ -85,22 +82,22 @@ def _findings(session: Session, report: Json, html: ReportHtml) -> None:
     st.html(html.section("method"))
 
 
-def _groups(session: Session, report: Json, html: ReportHtml) -> None:
+def _groups(session: Session, report: CachedReport, html: ReportHtml) -> None:
     workspace, groups = session.workspace, report["groups"]
     st.html(html.section("about_groups"))
     shown, pages = st.container(), -(-len(groups) // _GROUPS_A_PAGE)
     start = _GROUPS_A_PAGE * ((st.pagination(pages, key=f"groups-page-{pages}") if pages > 1 else 1) - 1)
-    unlabeled = is_open(workspace.log.answers().codes)
+    unlabeled = is_open(workspace.answers().codes)
     for number, group in enumerate(groups[start : start + _GROUPS_A_PAGE], start=start + 1):
         shown.html(html.section("group", number, group))
-        members = workspace.around(np.array([workspace.folder.row_of[item] for item in group["items"]]))
+        members = workspace.around(np.array([workspace.row_of[item] for item in group["items"]]))
         title, icon, spent = "Queue more like it", ":material/filter_alt:", not (members & unlabeled).any()
         if shown.button(title, key=f"group-{number}", icon=icon, disabled=spent):
             session.region = Region(members, f"images like “{group_title(group)}”")
             st.switch_page(page_path("label"))
 
 
-def _classes(session: Session, report: Json, html: ReportHtml) -> None:
+def _classes(session: Session, report: CachedReport, html: ReportHtml) -> None:
     if report["classes"]:
         for section in ("classes", "confusion"):
             st.html(html.section(section))
@@ -108,7 +105,7 @@ def _classes(session: Session, report: Json, html: ReportHtml) -> None:
         notice("Precision, recall and the confusion matrix need more audit labels. Give some on the Label page.")
 
 
-def _slices(session: Session, report: Json, html: ReportHtml) -> None:
+def _slices(session: Session, report: CachedReport, html: ReportHtml) -> None:
     if report["slices"]:
         st.html(html.section("slices"))
     else:
@@ -120,7 +117,7 @@ def _slices(session: Session, report: Json, html: ReportHtml) -> None:
             _update()
 
 
-def _shared(session: Session, report: Json, html: ReportHtml) -> None:
+def _shared(session: Session, report: CachedReport, html: ReportHtml) -> None:
     if report["shared"]:
         st.html(html.section("shared"))
         return

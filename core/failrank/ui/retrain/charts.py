@@ -1,17 +1,17 @@
 """Rounds of retraining as plotly figures: each has accuracy on the left and loss on the right."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Literal
 
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
-from failrank.records import Curve
-from failrank.ui.compare.charts import add_banded_line
-from failrank.ui.shell.charts import FAINT, RIGHT, WRONG, short_name
+from failrank.results import ClassChange, CurvePoint, SimulationResult, StoredVersion
+from failrank.ui.shell.charts import FAINT, RIGHT, WRONG, add_banded_line, short_name
 
-Json = Mapping[str, Any]
+_CurveKey = Literal["loss", "holdout_accuracy", "holdout_loss"]
 
+_COLUMNS: dict[int, Literal["accuracy", "loss"]] = {1: "accuracy", 2: "loss"}
 _TRAINING = "#8c8c8c"
 _CLASSES_SHOWN = 30
 _LEGEND_BELOW = {"orientation": "h", "yref": "container", "y": 0, "yanchor": "bottom", "tracegroupgap": 0}
@@ -28,14 +28,15 @@ def _pair(titles: Sequence[str], x_title: str, height: int = 320) -> go.Figure:
     return figure
 
 
-def training_figure(curve: Curve, steps: int | None = None) -> go.Figure:
+def training_figure(curve: Sequence[CurvePoint], steps: int | None = None) -> go.Figure:
     """Training accuracy is left out: its batches hold hunted labels."""
     watched = [point for point in curve if "holdout_accuracy" in point]
     figure = _pair(["Accuracy", "Loss"] if watched else ["Loss"], "Step")
     last = 2 if watched else 1
 
-    def line(key: str, name: str, colour: str, column: int, **look: Any) -> None:
-        x, y = ([point[part] for point in curve if key in point] for part in ("step", key))
+    def line(key: _CurveKey, name: str, colour: str, column: int, **look: Any) -> None:
+        x = [point["step"] for point in curve if key in point]
+        y = [point[key] for point in curve if key in point]
         figure.add_scatter(x=x, y=y, name=name, line_color=colour, row=1, col=column, legendgroup=name, **look)
 
     line("loss", "Training batches", _TRAINING, last, mode="lines", showlegend=True)
@@ -49,16 +50,17 @@ def training_figure(curve: Curve, steps: int | None = None) -> go.Figure:
     return figure
 
 
-def history_figure(records: Sequence[Json], by_labels: bool) -> go.Figure:
+def history_figure(records: Sequence[StoredVersion], by_labels: bool) -> go.Figure:
     """`records` were measured on one holdout. A line joins each version to the one that it started from."""
-    points = {0: (0, records[0]["holdout"]["original"])}
-    points |= {r["version"]: (r["labels"] if by_labels else r["version"], r["holdout"]["after"]) for r in records}
+    measured = [(record, holdout) for record in records if (holdout := record["holdout"])]
+    points = {0: (0, measured[0][1]["original"])}
+    points |= {r["version"]: (r["labels"] if by_labels else r["version"], holdout["after"]) for r, holdout in measured}
     figure = _pair(["Holdout accuracy", "Holdout loss"], "Labels" if by_labels else "Round")
     kinds = {
         "Model version": ([0, *(r["version"] for r in records if not r["control"])], RIGHT, "circle"),
         "Control, with no new labels": ([r["version"] for r in records if r["control"]], WRONG, "diamond-open"),
     }
-    for column, key in enumerate(("accuracy", "loss"), start=1):
+    for column, key in _COLUMNS.items():
         place = {"row": 1, "col": column}
         for record in records:
             ends = [points[number] for number in (record["parent"], record["version"]) if number in points]
@@ -89,10 +91,11 @@ def history_figure(records: Sequence[Json], by_labels: bool) -> go.Figure:
     return figure
 
 
-def robustness_figure(records: Sequence[Json]) -> go.Figure:
+def robustness_figure(records: Sequence[StoredVersion]) -> go.Figure:
     """`records` were measured on the same images. A line joins each version to the one that it started from."""
-    values = {r["parent"]: r["robustness"]["before"] for r in records}
-    values |= {r["version"]: r["robustness"]["after"] for r in records}
+    measured = [(record, robustness) for record in records if (robustness := record["robustness"])]
+    values = {record["parent"]: robustness["before"] for record, robustness in measured}
+    values |= {record["version"]: robustness["after"] for record, robustness in measured}
     figure = _pair([""], "Round")
     for ends in ([record["parent"], record["version"]] for record in records):
         y = [values[number] for number in ends]
@@ -111,7 +114,7 @@ def robustness_figure(records: Sequence[Json]) -> go.Figure:
     return figure.update_layout(showlegend=False)
 
 
-def classes_figure(changes: Sequence[Json]) -> go.Figure:
+def classes_figure(changes: Sequence[ClassChange]) -> go.Figure:
     """Of many classes, those that changed most. Only a change beyond noise gets a colour."""
     largest = sorted(changes, key=lambda change: -abs(change["fixed"] - change["broken"]))[:_CLASSES_SHOWN]
     shown = sorted(largest, key=lambda change: change["gain"])
@@ -149,11 +152,11 @@ def classes_figure(changes: Sequence[Json]) -> go.Figure:
     return figure
 
 
-def learning_figure(result: Json) -> go.Figure:
+def learning_figure(result: SimulationResult) -> go.Figure:
     labels = [turn * result["labels"] for turn in range(result["rounds"] + 1)]
     figure = _pair(["Holdout accuracy", "Holdout loss"], "Labels", height=400)
     for index, entry in enumerate(result["selectors"]):
-        for column, key in enumerate(("accuracy", "loss"), start=1):
+        for column, key in _COLUMNS.items():
             add_banded_line(
                 figure, index, entry["selector"], labels, entry[key], showlegend=column == 1, row=1, col=column
             )

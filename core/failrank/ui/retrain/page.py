@@ -1,14 +1,9 @@
 """The Retrain page: starting a round, watching it, and choosing a version to look at."""
 
-import numpy as np
 import streamlit as st
 
+from failrank.jobs import tasks
 from failrank.jobs.background import JobStatus
-from failrank.records import UNANSWERED, is_verdict
-from failrank.state.cases import trainable_cases
-from failrank.state.predictor import no_retraining
-from failrank.state.promotion import roll_back, version_to_roll_back_to
-from failrank.state.version_list import list_versions
 from failrank.ui.retrain.charts import training_figure
 from failrank.ui.retrain.results import show_version
 from failrank.ui.retrain.simulation import show_simulation
@@ -17,12 +12,13 @@ from failrank.ui.shell.access import is_shared
 from failrank.ui.shell.charts import STILL
 from failrank.ui.shell.indexing_view import indexing_panel
 from failrank.ui.shell.labeled_sets import attach_form
+from failrank.ui.shell.outbox import collect_outbox
 from failrank.ui.shell.page import ready_session
 from failrank.ui.shell.session import Session, page_path
 from failrank.ui.shell.widgets import job_panel, notice, remark, showing_errors
 from failrank.wording import rounds as words
-from failrank.wording.project import counted
-from failrank.workflows.label.outbox import collect_outbox
+from failrank.wording.common import counted
+from failrank.workflows.retrain.request import NextRound, Round
 from failrank.workspace import Workspace
 
 _ROUNDS, _SELECTORS = "Rounds", "Selectors for retraining"
@@ -36,15 +32,15 @@ def show_retrain_page() -> None:
     if is_shared():
         notice("Retraining loads and changes the model, so it is for the project's owner, with `failrank retrain`.")
         return
-    if workspace.folder.waiting:
+    if workspace.waiting:
         notice("Retraining needs the whole pool, so it waits until indexing is complete. You can label meanwhile.")
-        indexing_panel(workspace.folder)
+        indexing_panel(workspace)
         return
-    first = st.session_state.setdefault("retrain-view", _SELECTORS if workspace.is_running("simulate") else _ROUNDS)
+    first = st.session_state.setdefault("retrain-view", _SELECTORS if workspace.is_running(tasks.SIMULATE) else _ROUNDS)
     view = st.segmented_control(
         "View", [_ROUNDS, _SELECTORS], default=first, required=True, label_visibility="collapsed"
     )
-    if workspace.folder.settings.model is None:
+    if not workspace.has_model:
         notice(words.HEAD_ONLY)
     if view == _SELECTORS:
         show_simulation(session)
@@ -53,18 +49,19 @@ def show_retrain_page() -> None:
 
 
 def _rounds(session: Session) -> None:
-    workspace, folder = session.workspace, session.workspace.folder
-    _controls(session)
+    workspace = session.workspace
+    outlook = workspace.next_round()
+    _controls(session, outlook)
     with st.container():
-        _readiness(workspace)
+        _readiness(workspace, outlook.audit_labels)
     with st.container():
-        if job := workspace.unfinished("round"):
+        if job := workspace.unfinished(tasks.RETRAIN):
             job_panel(job, beneath=_live_curve)
-    records = list_versions(folder)
+    records = workspace.versions()
     if records:
         show_version(workspace, records)
-    elif not workspace.is_running("round"):
-        if (workspace.log.answers().codes >= 0).any() or folder.cases.select(decision="accepted", count=1):
+    elif not workspace.is_running(tasks.RETRAIN):
+        if (workspace.answers().codes >= 0).any() or workspace.cases(decision="accepted", count=1):
             notice(
                 "No rounds yet. Press Retrain to train a copy of the model on your labels, and see what they bought."
             )
@@ -73,46 +70,38 @@ def _rounds(session: Session) -> None:
             st.page_link(page_path("label"), label="Go to labeling", icon=":material/arrow_forward:")
 
 
-def _controls(session: Session) -> None:
-    workspace, folder = session.workspace, session.workspace.folder
-    codes = np.where(workspace.audit_state().drawn, UNANSWERED, workspace.log.answers().codes)
-    known = folder.versions.arrays(workspace.version).get("labels")
-    labels, new = int(np.sum(codes >= 0)), int(np.sum((codes >= 0) & (codes != known)))
-    cases = {case.id for case in trainable_cases(folder, codes)}
+def _controls(session: Session, outlook: NextRound) -> None:
+    workspace = session.workspace
     with st.container(horizontal=True, vertical_alignment="center"):
         start = st.container(width="content")
         with st.popover("Settings"):
-            training = training_inputs(session, "round", len(cases))
-        reason = no_retraining(folder, training.mode, None)
-        off = workspace.is_running("round") or reason is not None
+            training = training_inputs(session, "round", outlook.cases)
+        reason = workspace.obstacle(training.mode)
+        off = workspace.is_running(tasks.RETRAIN) or reason is not None
         if start.button("Retrain", type="primary", disabled=off):
-            workspace.start_round(training)
+            workspace.start(tasks.RETRAIN, Round(training))
             st.rerun()
         in_use = words.in_use(workspace.version)
-        material = f"{counted(labels, 'label')} to train on, {new:,} new to it."
-        if cases and training.cases:
-            new_cases = len(cases - folder.versions.cases(workspace.version))
-            material += f" Also {counted(len(cases), 'generated case')}, {new_cases:,} new."
-        remark(f"{in_use}, and the next round starts from it. {material}")
-        if (earlier := version_to_roll_back_to(folder)) is not None:
+        to_learn = f"{counted(outlook.labels, 'label')} to train on, {outlook.new_labels:,} new to it."
+        if outlook.cases and training.cases:
+            to_learn += f" Also {counted(outlook.cases, 'generated case')}, {outlook.new_cases:,} new."
+        remark(f"{in_use}, and the next round starts from it. {to_learn}")
+        if (earlier := workspace.version_to_roll_back_to()) is not None:
             st.space("stretch")
-            busy = workspace.is_running("promote")
+            busy = workspace.is_running(tasks.PROMOTE)
             if st.button(f"Roll back to version {earlier}", icon=":material/undo:", disabled=busy):
                 with showing_errors():
-                    roll_back(folder)
+                    workspace.roll_back()
                     st.rerun()
     if reason:
         notice(f"{'Training from scratch' if training.mode == 'scratch' else 'Retraining'} {reason}.", "warning")
 
 
-def _readiness(workspace: Workspace) -> None:
-    folder = workspace.folder
-    has_model, roots = folder.settings.model is not None, (folder.training_root(), folder.holdout_root())
+def _readiness(workspace: Workspace, audited: int) -> None:
+    has_model = workspace.has_model
+    roots = (workspace.training_root(), workspace.holdout_root())
     if not (has_model and roots[1]):
-        audit_state = workspace.audit_state()
-        if audit_state.is_representative and (
-            audited := int(is_verdict(audit_state.codes[audit_state.counted_rows]).sum())
-        ):
+        if audited:
             remark(f"A round is measured on your {counted(audited, 'audit label')}. More of them make its gain surer.")
         else:
             notice(words.unmeasured("model" if has_model else "head"), "warning")
@@ -127,5 +116,4 @@ def _readiness(workspace: Workspace) -> None:
 def _live_curve(status: JobStatus) -> None:
     st.caption("You can go on labeling, or close this tab. Labels given now count in the next round.")
     if status.curve:
-        steps = status.total if status.stage == "Training" else None
-        st.plotly_chart(training_figure(status.curve, steps), config=STILL, key="live-curve")
+        st.plotly_chart(training_figure(status.curve, status.steps), config=STILL, key="live-curve")

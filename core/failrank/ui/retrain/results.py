@@ -5,50 +5,49 @@ import shutil
 import tempfile
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import streamlit as st
 
-from failrank.images.data_uris import placeholder
-from failrank.records import no_progress
-from failrank.state.version_list import same_holdout
-from failrank.store.folder import ProjectFolder
+from failrank.evaluation.gain import same_holdout
+from failrank.images.data_uris import THUMBNAIL, placeholder
+from failrank.jobs import tasks
+from failrank.results import HoldoutFigures, Version
 from failrank.training.plan import Training
 from failrank.ui.retrain import charts
 from failrank.ui.shell.charts import STILL
-from failrank.ui.shell.pictures import THUMBNAIL, file_picture, picture
-from failrank.ui.shell.widgets import Tile, facts, heading, job_panel, notice, remark, table, tiles
+from failrank.ui.shell.pictures import file_picture
+from failrank.ui.shell.widgets import Tile, facts, heading, job_panel, notice, remark, showing_errors, table, tiles
 from failrank.wording import rounds as words
-from failrank.wording.project import counted
-from failrank.workflows.retrain.model_export import export_model, is_hub_model
+from failrank.wording.common import counted
+from failrank.workflows.retrain.request import ModelExport, Promotion, Round
 from failrank.workspace import Workspace
-
-Json = dict[str, Any]
 
 _GALLERY_PAGE = 18
 _TONES: dict[str, Literal["success", "warning", "info"]] = {"better": "success", "worse": "warning"}
 _CONTROL = "The same training without the new labels, since more training alone can move accuracy."
 
 
-def show_version(workspace: Workspace, records: list[Json]) -> None:
+def show_version(workspace: Workspace, records: list[Version]) -> None:
     by_number = {record["version"]: record for record in reversed(records)}
     # A finished control shows the round that it belongs to.
     newest = max(by_number)
-    first = next((n for n, r in by_number.items() if (r["against_control"] or {}).get("version") == newest), newest)
+    controls = {n: control["version"] for n, record in by_number.items() if (control := record["against_control"])}
+    first = next((n for n, control in controls.items() if control == newest), newest)
     with st.container(horizontal=True, vertical_alignment="center"):
         number = st.selectbox(
             "Version",
             list(by_number),
             list(by_number).index(first),
             lambda number: words.version_title(by_number[number]),
-            key=f"version-{workspace.folder.identity}-{newest}",
+            key=f"version-{workspace.identity}-{newest}",
             label_visibility="collapsed",
             width=280,
         )
         _actions(workspace, record := by_number[number])
     with st.container():
-        if job := workspace.unfinished("promote"):
+        if job := workspace.unfinished(tasks.PROMOTE):
             job_panel(job)
     if holdout := record["holdout"]:
         notice("\n".join(words.outcome_lines(record)), _TONES.get(holdout["gain"]["verdict"], "info"))
@@ -56,14 +55,17 @@ def show_version(workspace: Workspace, records: list[Json]) -> None:
         remark("This round had no holdout or audit to be measured on, so its gain is not known.")
     titles = ["Gain", "Fixed and broken"] * bool(holdout) + ["Robustness"] * bool(record["robustness"])
     *proof, training, everything = st.tabs([*titles, "Training", "All versions"])
-    if record["robustness"]:
+    if robustness := record["robustness"]:
         with proof[-1]:
-            _robustness(record, records)
+            _robustness(
+                record,
+                [other for other in records if (each := other["robustness"]) and each["key"] == robustness["key"]],
+            )
     if holdout:
         with proof[0]:
-            _gain(record, records)
+            _gain(record, holdout, records)
         with proof[1]:
-            _galleries(workspace, record)
+            _galleries(workspace, record, holdout["audit"])
     with training:
         facts(words.round_facts(record))
         for note in record["notes"]:
@@ -74,36 +76,36 @@ def show_version(workspace: Workspace, records: list[Json]) -> None:
         table(words.version_rows(records))
 
 
-def _actions(workspace: Workspace, record: Json) -> None:
-    number, folder = record["version"], workspace.folder
+def _actions(workspace: Workspace, record: Version) -> None:
+    number = record["version"]
     about = "Score the pool with this version and re-rank the queue. Every label is kept."
     if st.button(
         "In use" if record["in_use"] else "Promote",
         type="primary",
         help=about,
-        disabled=record["in_use"] or workspace.is_running("promote"),
+        disabled=record["in_use"] or workspace.is_running(tasks.PROMOTE),
     ):
-        workspace.start_promotion(number)
+        workspace.start(tasks.PROMOTE, Promotion(number))
         st.rerun()
     wants_control = record["holdout"] and not record["control"] and not record["against_control"]
-    if wants_control and st.button("Run a control round", help=_CONTROL, disabled=workspace.is_running("round")):
-        workspace.start_round(Training(**record["settings"]), control=True, parent=record["parent"])
-        st.rerun()
+    if wants_control and st.button("Run a control round", help=_CONTROL, disabled=workspace.is_running(tasks.RETRAIN)):
+        with showing_errors():
+            workspace.start(tasks.RETRAIN, Round(Training(**record["settings"]), control=True, parent=record["parent"]))
+            st.rerun()
     download = partial(st.download_button, icon=":material/download:", on_click="ignore")
     download("Weights", Path(record["weights"]).read_bytes, f"version-{number}.safetensors")
-    if is_hub_model(folder):
-        download("Hugging Face folder", partial(_zipped_folder, folder, number), f"version-{number}.zip")
+    if workspace.is_hub_model:
+        download("Hugging Face folder", partial(_zipped_folder, workspace, number), f"version-{number}.zip")
 
 
-def _zipped_folder(folder: ProjectFolder, number: int) -> bytes:
+def _zipped_folder(workspace: Workspace, number: int) -> bytes:
     with tempfile.TemporaryDirectory() as temporary:
         out = Path(temporary) / f"version-{number}"
-        export_model(folder, number, out, no_progress)
+        workspace.run(tasks.EXPORT_MODEL, ModelExport(number, out))
         return Path(shutil.make_archive(str(out), "zip", temporary, out.name)).read_bytes()
 
 
-def _gain(record: Json, records: list[Json]) -> None:
-    holdout = record["holdout"]
+def _gain(record: Version, holdout: HoldoutFigures, records: list[Version]) -> None:
     comparable = [other for other in records if same_holdout(other, record)]
     with st.container(horizontal=True, vertical_alignment="center"):
         heading("Every round on the audit, as it then stood" if holdout["audit"] else "Every round on this holdout")
@@ -116,24 +118,23 @@ def _gain(record: Json, records: list[Json]) -> None:
     st.plotly_chart(charts.classes_figure(holdout["classes"]), config=STILL, key="classes", width=900)
 
 
-def _robustness(record: Json, records: list[Json]) -> None:
-    comparable = [other for other in records if (other["robustness"] or {}).get("key") == record["robustness"]["key"]]
+def _robustness(record: Version, comparable: list[Version]) -> None:
     heading("Empirical robustness by round")
     remark(f"In version {record['version']}, {words.robustness_of(record)}. Higher is more robust.")
     st.plotly_chart(charts.robustness_figure(comparable), config=STILL, key="robustness", width=900)
 
 
-def _galleries(workspace: Workspace, record: Json) -> None:
-    folder, on_audit = workspace.folder, record["holdout"]["audit"]
-    predictions, root = folder.versions.holdout(record["version"]), folder.holdout_root()
+def _galleries(workspace: Workspace, record: Version, on_audit: bool) -> None:
+    predictions = workspace.holdout_predictions(record["version"])
+    root = workspace.holdout_root()
     if predictions is None or (root is None and not on_audit):
         notice("This version's holdout predictions are missing from its folder.", "warning")
         return
 
     def thumbnail(name: str, digest: str) -> str:
         if on_audit or root is None:
-            row = folder.row_of.get(name)
-            return placeholder("Moved or gone since this round") if row is None else picture(workspace, row, THUMBNAIL)
+            row = workspace.row_of.get(name)
+            return placeholder("Moved or gone since this round") if row is None else workspace.picture(row, THUMBNAIL)
         return file_picture(root / name, digest, THUMBNAIL)
 
     was_right, is_right = predictions.before == predictions.truth, predictions.after == predictions.truth
@@ -153,8 +154,8 @@ def _galleries(workspace: Workspace, record: Json) -> None:
                 Tile(
                     str(predictions.names[row]),
                     thumbnail(str(predictions.names[row]), str(predictions.digests[row])),
-                    folder.classes[predictions.truth[row]],
-                    f"{when} {folder.classes[wrong[row]]}",
+                    workspace.classes[predictions.truth[row]],
+                    f"{when} {workspace.classes[wrong[row]]}",
                 )
                 for row in rows[(page - 1) * _GALLERY_PAGE : page * _GALLERY_PAGE]
             ]

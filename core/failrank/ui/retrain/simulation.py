@@ -1,11 +1,11 @@
 """The Retrain page's second view: simulated rounds, to see which selector's labels teach most."""
 
-from typing import Any
-
 import streamlit as st
 
 from failrank.evaluation.comparison import MAX_SEEDS
 from failrank.formats.comparison_csv import learning_table
+from failrank.jobs import tasks
+from failrank.results import SimulationResult
 from failrank.ui.retrain.charts import learning_figure
 from failrank.ui.retrain.training_options import training_inputs
 from failrank.ui.shell.charts import STILL
@@ -13,22 +13,15 @@ from failrank.ui.shell.selector_options import selector_boxes, truth_file, truth
 from failrank.ui.shell.session import Session
 from failrank.ui.shell.widgets import csv_downloads, job_panel, notice, remark, showing_errors, table
 from failrank.wording import rounds as words
-from failrank.workflows.compare.comparing import kept_comparison
-from failrank.workflows.retrain.request import (
-    DEFAULT_LABELS,
-    DEFAULT_ROUNDS,
-    DEFAULT_SIMULATED,
-    MAX_ROUNDS,
-    Simulation,
-)
+from failrank.workflows.retrain.request import MAX_ROUNDS, Simulation
 
 
 def show_simulation(session: Session) -> None:
     workspace = session.workspace
-    unfinished, busy = workspace.unfinished("simulate"), workspace.is_running("simulate")
-    result = kept_comparison(workspace.folder, "rounds")
+    unfinished, busy = workspace.unfinished(tasks.SIMULATE), workspace.is_running(tasks.SIMULATE)
+    result = workspace.last_simulation()
     with st.expander("Selectors and settings", expanded=not busy and (result is None or unfinished is not None)):
-        _settings(session, result or {}, busy)
+        _settings(session, result, busy)
     if unfinished:
         job_panel(unfinished)
     if busy:
@@ -48,13 +41,17 @@ def show_simulation(session: Session) -> None:
     csv_downloads({"learning-curves.csv": learning_table(result)})
 
 
-def _settings(session: Session, last: dict[str, Any], busy: bool) -> None:
-    ticked = [entry["selector"] for entry in last.get("selectors", ())] or DEFAULT_SIMULATED
-    chosen = selector_boxes(session.workspace.on_demand.for_scoring(0), session.options, "rounds", ticked)
+def _settings(session: Session, result: SimulationResult | None, busy: bool) -> None:
+    """The fields start from the last result's settings."""
+    last = Simulation()
+    if result:
+        names = [entry["selector"] for entry in result["selectors"]]
+        last = Simulation(names, rounds=result["rounds"], labels=result["labels"], seeds=result["seeds"])
+    chosen = selector_boxes(session.workspace, session.options, "rounds", last.selectors, scored_on=0)
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        rounds = st.number_input("Rounds", 1, MAX_ROUNDS, last.get("rounds", DEFAULT_ROUNDS), width=160)
-        labels = st.number_input("Labels a round", 1, value=last.get("labels", DEFAULT_LABELS), step=50, width=160)
-        seeds = st.number_input("Seeds", 1, MAX_SEEDS, last.get("seeds", 3), width=160)
+        rounds = st.number_input("Rounds", 1, MAX_ROUNDS, last.rounds, width=160)
+        labels = st.number_input("Labels a round", 1, value=last.labels, step=50, width=160)
+        seeds = st.number_input("Seeds", 1, MAX_SEEDS, last.seeds, width=160)
         with st.popover("Training"):
             training = training_inputs(session, "simulation")
     upload = truth_uploader(session.workspace)
@@ -64,7 +61,7 @@ def _settings(session: Session, last: dict[str, Any], busy: bool) -> None:
     if pressed:
         with showing_errors():
             file = truth_file(session.workspace, upload)
-            session.workspace.start_simulation(
-                Simulation(chosen, file, rounds, labels, seeds, training, session.options)
+            session.workspace.start(
+                tasks.SIMULATE, Simulation(chosen, file, rounds, labels, seeds, training, session.options)
             )
             st.rerun()

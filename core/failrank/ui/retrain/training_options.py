@@ -4,7 +4,8 @@ from typing import Any
 
 import streamlit as st
 
-from failrank.training.plan import MAX_BATCH, MAX_SEED, MAX_STEPS, Mode, Training
+from failrank.results import Mode
+from failrank.training.plan import MAX_BATCH, MAX_SEED, MAX_STEPS, Training
 from failrank.ui.shell.session import Session
 from failrank.wording.rounds import MODE_TITLES
 
@@ -19,9 +20,9 @@ _AUGMENT = "Each is used only if the model's predictions withstand it."
 
 def training_inputs(session: Session, key: str, cases: int = 0) -> Training:
     """What is chosen lasts for the session, on both views."""
-    known, key = session.training, f"{key}-{session.workspace.folder.identity}"
+    known, key = session.training, f"{key}-{session.workspace.identity}"
     modes, mode = list(_MODE_CAPTIONS), known.mode
-    if session.workspace.folder.settings.model:
+    if session.workspace.has_model:
         captions = list(_MODE_CAPTIONS.values())
         mode = st.radio("Mode", modes, modes.index(mode), MODE_TITLES.__getitem__, f"{key}-mode", captions=captions)
     soft = st.checkbox("Learn from soft labels", known.soft_labels, f"{key}-soft", _SOFT_LABELS)

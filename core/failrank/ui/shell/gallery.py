@@ -5,12 +5,12 @@ import math
 
 import streamlit as st
 
+from failrank.images.data_uris import THUMBNAIL
 from failrank.records import BAD_IMAGE, NONE_OF_THESE, UNANSWERED, Ints, outcome_of
 from failrank.ui.shell.components import mount
-from failrank.ui.shell.pictures import THUMBNAIL, picture
-from failrank.ui.shell.session import own_log
+from failrank.ui.shell.sign_in import labeler
 from failrank.ui.shell.widgets import showing_errors
-from failrank.wording.project import answer_title, counted
+from failrank.wording.common import answer_title, counted
 from failrank.workspace import Workspace
 
 PAGE_SIZE = 48
@@ -24,7 +24,7 @@ def labeling_grid(workspace: Workspace, rows: Ints, key: str, height: int | None
         bar, grid = st.container(horizontal=True, vertical_alignment="center"), st.container()
         pages = math.ceil(len(rows) / PAGE_SIZE)
         page = st.pagination(pages, key=f"{key}-page-{pages}") if pages > 1 else 1
-        ticked: set[int] = st.session_state.setdefault(f"{key}-ticked-{workspace.folder.identity}", set())
+        ticked: set[int] = st.session_state.setdefault(f"{key}-ticked-{workspace.identity}", set())
         ticked.intersection_update(rows.tolist() if ticked else ())
         with grid:
             _gallery(workspace, rows[(page - 1) * PAGE_SIZE : page * PAGE_SIZE], ticked, key, height)
@@ -33,13 +33,13 @@ def labeling_grid(workspace: Workspace, rows: Ints, key: str, height: int | None
 
 
 def _gallery(workspace: Workspace, rows: Ints, ticked: set[int], key: str, height: int | None) -> None:
-    answers, predicted = workspace.log.answers(), workspace.signals.predicted
+    answers, predicted = workspace.answers(), workspace.signals.predicted
     tiles = [
         {
             "row": int(row),
             "ticked": row in ticked,
             "item": workspace.names[row],
-            "src": picture(workspace, row, THUMBNAIL),
+            "src": workspace.picture(row, THUMBNAIL),
             "predicted": workspace.classes[predicted[row]],
             "answer": "" if answers.codes[row] == UNANSWERED else answer_title(answers.codes[row], workspace.classes),
             "outcome": outcome_of(answers.codes[row], predicted[row]),
@@ -70,22 +70,20 @@ def _label_bar(workspace: Workspace, ticked: set[int], key: str) -> None:
     title = f"Apply to {counted(len(ticked), 'image')}"
     if st.button(title, type="primary", disabled=not ticked or code is None, key=f"{key}-apply") and code is not None:
         predicted = workspace.signals.predicted
-        own_log(workspace).record(
-            {row: int(predicted[row]) if code == _AS_PREDICTED else code for row in ticked}, "hunted"
-        )
+        workspace.label({row: int(predicted[row]) if code == _AS_PREDICTED else code for row in ticked}, labeler())
         ticked.clear()
         st.rerun()
 
 
 def undo_button(workspace: Workspace) -> None:
     """Undoes the labeler's own action that it names, even if another was stored since the page was drawn."""
-    if (latest := own_log(workspace).latest_action()) is None:
+    if (latest := workspace.latest_action(labeler())) is None:
         return
     event, size = latest
 
     def undo() -> None:
         with showing_errors():
-            own_log(workspace).undo(event.action.token)
+            workspace.undo(event.action.token, labeler())
 
     title = f"Undo the last {'import' if event.source == 'imported' else 'change'} ({counted(size, 'image')})"
     st.button(title, icon=":material/undo:", on_click=undo)

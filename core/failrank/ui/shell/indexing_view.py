@@ -1,59 +1,59 @@
 """How far indexing has come, whichever process does it, with a button to pause or resume."""
 
-from typing import Any
+from typing import Literal
 
 import streamlit as st
 
-from failrank.store.folder import ProjectFolder
+from failrank.results import IndexingStatus
 from failrank.ui.shell.access import is_shared
 from failrank.ui.shell.widgets import notice, remark, showing_errors
 from failrank.wording.project import indexing_of
-from failrank.workflows.ingest.staged.control import index_in_background, indexing_status, pause
+from failrank.workspace import Workspace
 
 _POLL_SECONDS = 2
 
 
-def indexing_line(folder: ProjectFolder) -> None:
+def indexing_line(workspace: Workspace) -> None:
     """For the Label page's top row, where nothing that it does moves the card."""
     with st.container(horizontal=True, vertical_alignment="center", width="content", key="indexing"):
-        if folder.waiting:
-            _line(folder)
+        if workspace.waiting:
+            _line(workspace)
 
 
-def indexing_panel(folder: ProjectFolder) -> None:
+def indexing_panel(workspace: Workspace) -> None:
     """The page is drawn again whenever the pool has grown."""
-    if folder.waiting:
-        _panel(folder)
+    if workspace.waiting:
+        _panel(workspace)
 
 
 @st.fragment(run_every=_POLL_SECONDS)
-def _line(folder: ProjectFolder) -> None:
+def _line(workspace: Workspace) -> None:
     with showing_errors(), st.container(horizontal=True, vertical_alignment="center", width="content"):
-        if (status := indexing_status(folder)) is None:
+        if (status := workspace.indexing()) is None:
             remark("Indexing is complete.")
             return
         remark(indexing_of(status, brief=True))  # A longer text would wrap the row as its figures grow.
-        _button(folder, status, "tertiary")
+        _button(workspace, status, "tertiary")
 
 
 @st.fragment(run_every=_POLL_SECONDS)
-def _panel(folder: ProjectFolder) -> None:
+def _panel(workspace: Workspace) -> None:
     with showing_errors():
-        if (status := indexing_status(folder)) is None or folder.was_synced():
+        if (status := workspace.indexing()) is None or workspace.was_synced():
             st.rerun()
         with st.container(horizontal=True, vertical_alignment="bottom", width=860):
-            stage = status["stage"] and not status["stage"].startswith("Indexing") and f" {status['stage']}…"
-            st.progress(status["done"] / status["total"], indexing_of(status) + (stage or ""))
-            _button(folder, status, "secondary")
+            stage = workspace.indexing_side_stage() if status["state"] == "running" else None
+            st.progress(status["done"] / status["total"], indexing_of(status) + (f" {stage}…" if stage else ""))
+            _button(workspace, status, "secondary")
         if status["error"]:
             notice(status["error"], "error")
 
 
-def _button(folder: ProjectFolder, status: dict[str, Any], look: Any) -> None:
+def _button(workspace: Workspace, status: IndexingStatus, look: Literal["secondary", "tertiary"]) -> None:
     if is_shared():
         return
     running = status["state"] == "running"
     title, icon = ("Pause", ":material/pause:") if running else ("Resume", ":material/play_arrow:")
     if st.button(title, icon=icon, type=look):
-        pause(folder, wait=False) if running else index_in_background(folder)
+        workspace.pause_indexing(wait=False) if running else workspace.index()
         st.rerun()

@@ -2,11 +2,11 @@
 
 import streamlit as st
 
-from failrank.project import Project
-from failrank.state.labeled_sets import attach
+from failrank.jobs import tasks
 from failrank.ui.shell.access import is_shared
 from failrank.ui.shell.uploads import uploaded
 from failrank.ui.shell.widgets import notice, remark, showing_errors
+from failrank.workflows.ingest.request import Attachment
 from failrank.workspace import Workspace
 
 
@@ -18,7 +18,7 @@ def attach_form(workspace: Workspace) -> bool:
         st.caption("Class folders, an archive of them, or a table with labels. An empty field changes nothing.")
         train, holdout = (st.text_input(title).strip() or None for title in ("Training set", "Holdout"))
         if st.form_submit_button("Use these folders"):
-            Project(workspace).attach(train=train, holdout=holdout)
+            workspace.run(tasks.ATTACH, Attachment(train, holdout))
             return True
     return False
 
@@ -28,7 +28,7 @@ def metadata_form(workspace: Workspace) -> bool:
         upload = st.file_uploader("A CSV file with the column item, and any others", ["csv", "tsv", "txt"])
         if st.button("Use these columns", disabled=upload is None) and upload is not None:
             with uploaded(upload) as file:
-                st.session_state["metadata-notes"] = attach(workspace.folder, None, None, file)
+                st.session_state["metadata-notes"] = workspace.run(tasks.ATTACH, Attachment(metadata=file))
             return True
         for note in st.session_state.get("metadata-notes", ()) if upload else ():
             notice(note, "warning")

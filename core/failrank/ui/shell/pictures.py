@@ -1,34 +1,16 @@
 """A project's images for the browser."""
 
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from failrank.errors import FailrankError
 from failrank.files import content_digest
 from failrank.images.data_uris import encode, encode_file, placeholder
-from failrank.images.decode import UnreadableImage
 from failrank.records import Floats
 from failrank.ui.shell.widgets import Tile
-from failrank.workspace import Workspace
 
-LARGE = 1024
-THUMBNAIL = 160
 _COMPARED = 256
-
-
-def picture(workspace: Workspace, row: int, side: int) -> str:
-    """The image within `side` pixels, or a card that says why there is none."""
-    try:
-        if not (slot := _slot(workspace.folder.identity, int(row), side)):
-            slot.append(encode(workspace.image(row, at_least=side), side))
-        return slot[0]
-    except UnreadableImage as error:
-        return placeholder(f"Cannot be read: {error.reason}")
-    except FailrankError:
-        return placeholder(f"Row {row} (no image)")
 
 
 def file_picture(path: Path, digest: str, side: int) -> str:
@@ -55,9 +37,3 @@ def comparison_tiles(name: str, pictures: tuple[str, str, str, float], before: s
         Tile(f"{name}, changed", result, "Result", f"Model: {after}"),
         Tile(f"{name}, difference", difference, "Difference", f"×{gain:.0f}" if gain >= 10 else f"×{gain:.1f}"),
     ]
-
-
-@lru_cache(maxsize=1024)
-def _slot(project: str, row: int, side: int) -> list[str]:
-    """Where a picture is kept. A workspace as the key would keep every earlier state of a growing pool alive."""
-    return []

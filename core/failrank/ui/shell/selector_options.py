@@ -10,8 +10,6 @@ from failrank.errors import FailrankError
 from failrank.files import atomic_write
 from failrank.ranking.registry import FAMILIES
 from failrank.ranking.selector import MAX_LINKS, MAX_PASSES, Options
-from failrank.state.on_demand import OnDemandSignals
-from failrank.state.truth import has_truth
 from failrank.ui.shell.uploads import upload_name
 from failrank.ui.shell.widgets import remark
 from failrank.workspace import Workspace
@@ -23,10 +21,13 @@ def option_inputs(options: Options) -> Options:
     return replace(options, k=k, passes=passes)
 
 
-def selector_boxes(on_demand: OnDemandSignals, options: Options, key: str, ticked: Sequence[str]) -> list[str]:
+def selector_boxes(
+    workspace: Workspace, options: Options, key: str, ticked: Sequence[str], scored_on: int | None
+) -> list[str]:
+    """`scored_on` is the version that the chosen selectors will be scored on, if they will be."""
     chosen = []
     for family, kinds in FAMILIES.items():
-        reasons = {kind.name: on_demand.obstacle(kind.name, options) for kind in kinds}
+        reasons = {kind.name: workspace.selector_obstacle(kind.name, options, scored_on) for kind in kinds}
         with st.container(horizontal=True, vertical_alignment="center"):
             st.markdown(f"**{family}**", width=100)
             for kind in kinds:
@@ -39,7 +40,7 @@ def selector_boxes(on_demand: OnDemandSignals, options: Options, key: str, ticke
 
 
 def truth_uploader(workspace: Workspace) -> UploadedFile | None:
-    own = " (optional: the project has its own)" if has_truth(workspace.folder) else ""
+    own = " (optional: the project has its own)" if workspace.has_truth() else ""
     about = "Columns item and label, for the whole pool or a random sample. Labels from the queue will not do."
     return st.file_uploader(f"True labels as CSV{own}", ["csv", "tsv", "txt"], help=about, width=720)
 
@@ -47,10 +48,10 @@ def truth_uploader(workspace: Workspace) -> UploadedFile | None:
 def truth_file(workspace: Workspace, upload: UploadedFile | None, otherwise: str = "") -> str | None:
     """The upload as a file for a job to read, under the user's own name for it. None is the project's own truth."""
     if upload is None:
-        if not has_truth(workspace.folder):
+        if not workspace.has_truth():
             raise FailrankError(f"This project has no true labels. Upload some{otherwise}.")
         return None
-    path = workspace.folder.cache.folder / "uploads" / upload_name(upload)
+    path = workspace.upload_folder() / upload_name(upload)
     with atomic_write(path) as stream:
         stream.write(upload.getvalue())
     return str(path)

@@ -3,8 +3,6 @@
 import os
 import sys
 import uuid
-import zlib
-from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -14,14 +12,13 @@ from threadpoolctl import threadpool_limits
 
 from failrank.bundle import APP_ROOT
 from failrank.jobs.background import Job
+from failrank.projection.layout import layout_mark
 from failrank.ranking.selector import Options
-from failrank.records import Floats, Mask
-from failrank.state.maps import cached_map
-from failrank.store.label_log import LabelLog
+from failrank.records import Mask
 from failrank.training.plan import Training
+from failrank.ui.shell.access import uses_oidc
 from failrank.ui.shell.sign_in import labeler
-from failrank.workflows.ingest.staged.control import resume_if_cut_off
-from failrank.workflows.label.leases import Leases
+from failrank.workflows.label.request import Seat
 from failrank.workspace import Workspace
 
 
@@ -33,7 +30,6 @@ class Server:
     # What a new tab opens: the command line's project, until another is opened.
     latest: Path | None = field(default_factory=lambda: Path(sys.argv[1]) if sys.argv[1:] else None)
     creation: Job | None = None
-    leases: dict[Path, Leases] = field(default_factory=lambda: defaultdict(Leases))
 
 
 @dataclass(frozen=True)
@@ -65,10 +61,6 @@ class Session:
     options: Options = field(default_factory=Options)
     training: Training = field(default_factory=Training)
 
-    @property
-    def log(self) -> LabelLog:
-        return own_log(self.workspace)
-
     def follow_pool(self) -> Workspace:
         """Take up the pool as it is now. Only here do its rows change for this session."""
         workspace = self.workspace = self.workspace.latest()
@@ -79,17 +71,12 @@ class Session:
             self.region = replace(self.region, members=members, newer=self.region.newer + newer)
         if self.pick and self.pick.lassoed is not None:
             # No new image joins what may be ticked for a bulk label, and an outline fits only the layout under it.
-            positions = cached_map(workspace.folder, self.pick.method)
+            positions = workspace.cached_map(self.pick.method)
             layout = None if positions is None else layout_mark(positions)
             outline = self.pick.outline if self.pick.layout in (None, layout) else None
             lassoed = np.pad(self.pick.lassoed, (0, size))[:size]
             self.pick = replace(self.pick, lassoed=lassoed, outline=outline, layout=layout)
         return workspace
-
-
-def layout_mark(positions: Floats) -> str:
-    """It changes when the map is laid out anew, and not when rows are added."""
-    return f"{zlib.crc32(positions[:2].tobytes()):x}"
 
 
 @st.cache_resource(show_spinner=False)
@@ -99,9 +86,9 @@ def server() -> Server:
     return Server()
 
 
-def own_log(workspace: Workspace) -> LabelLog:
-    """The log, for writing under the name of whoever is at this browser."""
-    return workspace.log.by(labeler())
+def own_seat() -> Seat:
+    """Whoever is at this browser."""
+    return Seat(labeler(), verified=uses_oidc())
 
 
 def page_path(name: str) -> Path:
@@ -118,13 +105,13 @@ def current_session() -> Session | None:
 
 def open_project(path: Path) -> Session:
     workspace = Workspace(path, steady=True)
-    known = server().workspaces.get(workspace.folder.path)
+    known = server().workspaces.get(workspace.path)
     # The folder may have been deleted and made anew since it was last open.
-    if known and known.folder.settings.id == workspace.folder.settings.id:
+    if known and known.identity == workspace.identity:
         workspace = known.latest()
     else:
-        resume_if_cut_off(workspace.folder)
-    server().workspaces[workspace.folder.path] = workspace
-    server().latest = workspace.folder.path
+        workspace.resume_indexing_if_cut_off()
+    server().workspaces[workspace.path] = workspace
+    server().latest = workspace.path
     st.session_state["session"] = session = Session(workspace)
     return session

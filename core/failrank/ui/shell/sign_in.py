@@ -7,7 +7,7 @@ from urllib.parse import quote, unquote
 import streamlit as st
 
 from failrank.errors import FailrankError
-from failrank.store.label_log import MAX_NAME_LENGTH, checked_name, login_name
+from failrank.records import MAX_NAME_LENGTH, checked_name, login_name
 from failrank.ui.shell import access
 from failrank.ui.shell.components import mount
 from failrank.ui.shell.widgets import notice, remark, showing_errors

@@ -11,7 +11,7 @@ import streamlit as st
 from failrank.errors import FailrankError
 from failrank.jobs.background import Job, JobStatus
 from failrank.ui.shell.access import is_shared
-from failrank.wording.project import duration
+from failrank.wording.common import duration
 
 _POLL_SECONDS = 0.7
 # The server's folders are no business of those who sign in.

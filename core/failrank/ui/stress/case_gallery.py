@@ -5,33 +5,34 @@ from collections.abc import Sequence
 from functools import lru_cache, partial
 from html import escape
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import streamlit as st
 
 from failrank.images.data_uris import placeholder
 from failrank.images.decode import UnreadableImage, read_image
-from failrank.state.cases import UNLABELED_SOURCE, decide, described, trainable_cases
-from failrank.store.cases import Case
+from failrank.results import Decision, GeneratedCase, Run
 from failrank.ui.shell.pictures import compared, comparison_tiles
-from failrank.ui.shell.session import own_log, page_path
+from failrank.ui.shell.session import page_path
+from failrank.ui.shell.sign_in import labeler
 from failrank.ui.shell.widgets import remark, showing_errors, tiles_html
 from failrank.wording import cases as words
-from failrank.wording.project import counted
+from failrank.wording.common import counted
 from failrank.workspace import Workspace
 
-Json = dict[str, Any]
-
 _PAGE, _COLUMNS = 12, 3
-_FILTERS: dict[str, Any] = {"All": None, "Pending": "pending", "Accepted": "accepted", "Rejected": "rejected"}
+_FILTERS: dict[str, Decision | None] = {
+    "All": None,
+    "Pending": "pending",
+    "Accepted": "accepted",
+    "Rejected": "rejected",
+}
 
 
 @st.fragment
 def case_gallery(workspace: Workspace, number: int) -> None:
     with showing_errors():
-        folder, codes = workspace.folder, workspace.log.answers().codes
-        run = folder.cases.run(number)
+        run = workspace.run_numbered(number)
         if not words.case_count(run):
             remark("The model withstood this run. Try more images, or another method.")
             return
@@ -42,32 +43,32 @@ def case_gallery(workspace: Workspace, number: int) -> None:
             decision = _FILTERS[shown or "All"]
             pages = math.ceil((run[decision] if decision else words.case_count(run)) / _PAGE)
             page = st.pagination(pages, key=f"cases-{number}-{shown}-{pages}") if pages > 1 else 1
-            cases = folder.cases.select(number, decision, (page - 1) * _PAGE, _PAGE)
-            pending = [case.id for case in cases if case.decision == "pending"]
+            cases = workspace.cases(number, decision, (page - 1) * _PAGE, _PAGE)
+            unlabeled = workspace.sources_to_label(number, decision, (page - 1) * _PAGE, _PAGE)
+            pending = [case["id"] for case in cases if case["decision"] == "pending"]
             accept = partial(_decide, workspace, pending, True)
             st.button(f"Accept the {len(pending)} pending on this page", on_click=accept, disabled=not pending)
             if run["pending"] > _PAGE:
                 _accept_all(workspace, run)
-        _tally(run, sum(case.run == number for case in trainable_cases(folder, codes)))
+        _tally(run, workspace.trainable_cases(number))
         if not cases:
             remark(f"None is {decision}.")
-        listed = list(zip(cases, described(folder, cases, codes), strict=True))
-        for start in range(0, len(listed), _COLUMNS):
-            for column, (case, facts) in zip(st.columns(_COLUMNS), listed[start : start + _COLUMNS], strict=False):
-                with column.container(border=True, key=f"case-{case.id}", gap="xsmall"):
-                    _card(workspace, case, facts, run["border"])
+        for start in range(0, len(cases), _COLUMNS):
+            for column, case in zip(st.columns(_COLUMNS), cases[start : start + _COLUMNS], strict=False):
+                with column.container(border=True, key=f"case-{case['id']}", gap="xsmall"):
+                    _card(workspace, case, unlabeled.get(case["id"]), run["border"])
 
 
-def _accept_all(workspace: Workspace, run: Json) -> None:
+def _accept_all(workspace: Workspace, run: Run) -> None:
     def accept() -> None:
-        _decide(workspace, [case.id for case in workspace.folder.cases.select(run["run"], "pending")], True)
+        _decide(workspace, [case["id"] for case in workspace.cases(run["run"], "pending")], True)
 
     with st.popover("Accept all"):
         remark("Look through a few pages first: a case that has lost its class teaches the model a wrong label.")
         st.button(f"Accept all {run['pending']:,} pending", on_click=accept, type="primary")
 
 
-def _tally(run: Json, ready: int) -> None:
+def _tally(run: Run, ready: int) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         remark(
             f"Reject a case that no longer shows its class. {run['accepted']:,} accepted, {run['rejected']:,} rejected"
@@ -77,11 +78,11 @@ def _tally(run: Json, ready: int) -> None:
             st.page_link(page_path("retrain"), label="Go to retraining", icon=":material/arrow_forward:")
 
 
-def _card(workspace: Workspace, case: Case, facts: Json, border: Sequence[int]) -> None:
-    pictures = _pictures(Path(facts["source_path"]), Path(facts["path"]), *border, workspace.folder.identity)
-    shown = comparison_tiles(facts["source"], pictures, facts["before"], facts["predicted"])
-    label = f"Label: {facts['label']}" if facts["label"] else "No label"
-    lines = (f"{label} · {words.recipe_of(facts)}", f"Case {case.id} · {facts['source']} · seed {case.seed}")
+def _card(workspace: Workspace, case: GeneratedCase, unlabeled_source: int | None, border: Sequence[int]) -> None:
+    pictures = _pictures(Path(case["source_path"]), Path(case["path"]), *border, workspace.identity)
+    shown = comparison_tiles(case["source"], pictures, case["before"], case["predicted"])
+    label = f"Label: {case['label']}" if case["label"] else "No label"
+    lines = (f"{label} · {words.recipe_of(case)}", f"Case {case['id']} · {case['source']} · seed {case['seed']}")
     text = "".join(
         f'<span class="fr-line fr-remark {look}" title="{escape(line)}">{escape(line)}</span>'
         for line, look in zip(lines, ("", "fr-muted"), strict=True)
@@ -89,24 +90,24 @@ def _card(workspace: Workspace, case: Case, facts: Json, border: Sequence[int]) 
     st.html(f'<div class="fr-case">{tiles_html(shown, 3)}{text}</div>')
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
         for verb, accepted, state in (("Accept", True, "accepted"), ("Reject", False, "rejected")):
-            chosen = case.decision == state
+            chosen = case["decision"] == state
             st.button(
                 state.capitalize() if chosen else verb,
-                f"{verb}-{case.id}",
-                on_click=partial(_decide, workspace, [case.id], None if chosen else accepted),
+                f"{verb}-{case['id']}",
+                on_click=partial(_decide, workspace, [case["id"]], None if chosen else accepted),
                 type="primary" if chosen else "secondary",
             )
-        if facts["barred"] == UNLABELED_SOURCE and case.row is not None:
-            _source_label(workspace, case.row, f"source-{case.id}")
-        elif facts["barred"]:
-            remark(f"Not for training: {facts['barred']}.")
+        if unlabeled_source is not None:
+            _source_label(workspace, unlabeled_source, f"source-{case['id']}")
+        elif case["barred"]:
+            remark(f"Not for training: {case['barred']}.")
 
 
 def _source_label(workspace: Workspace, row: int, key: str) -> None:
     def store() -> None:
         if (code := st.session_state.pop(key)) is not None:
             with showing_errors():
-                own_log(workspace).record({row: code}, "hunted")
+                workspace.label({row: code}, labeler())
 
     st.selectbox(
         "The source's class",
@@ -122,7 +123,7 @@ def _source_label(workspace: Workspace, row: int, key: str) -> None:
 
 def _decide(workspace: Workspace, cases: list[int], accepted: bool | None) -> None:
     with showing_errors():
-        decide(workspace.folder, dict.fromkeys(cases, accepted), own_log(workspace).annotator)
+        workspace.decide_cases(dict.fromkeys(cases, accepted), labeler())
 
 
 @lru_cache(maxsize=256)

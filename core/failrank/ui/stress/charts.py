@@ -1,17 +1,15 @@
 """A run of generated cases as plotly figures."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
 from failrank.generation.plan import TRANSFORMATIONS
+from failrank.results import AttackFigures, DeepTestFigures, NeuronCoverage, PoolDistance
 from failrank.ui.shell.charts import FAINT, PALETTE, RIGHT, WRONG, short_name
 from failrank.wording.cases import NORMS
-
-Json = Mapping[str, Any]
 
 _CLASSES_SHOWN = 30
 _MARKS = ("circle", "square", "diamond", "triangle-up", "x")
@@ -22,7 +20,7 @@ def _framed(figure: go.Figure, height: int = 340, top: int = 10) -> go.Figure:
     return figure.update_layout(height=height, margin={"l": 0, "r": 10, "t": top, "b": 0})
 
 
-def severity_figure(figures: Json) -> go.Figure:
+def severity_figure(figures: DeepTestFigures) -> go.Figure:
     figure = go.Figure()
     for name, rates in figures["rates"].items():
         index = TRANSFORMATIONS.index(name)
@@ -33,7 +31,7 @@ def severity_figure(figures: Json) -> go.Figure:
     return _framed(figure.update_layout(hovermode="x unified", showlegend=True))
 
 
-def class_rates_figure(figures: Json) -> go.Figure:
+def class_rates_figure(figures: DeepTestFigures) -> go.Figure:
     """Of many classes, those with the most sources."""
     classes = sorted(figures["classes"], key=lambda each: -each["sources"])[:_CLASSES_SHOWN]
     names = list(figures["rates"])
@@ -59,19 +57,20 @@ def class_rates_figure(figures: Json) -> go.Figure:
     return _framed(figure, max(80 + 26 * len(classes), 200), top=30)
 
 
-def coverage_figure(coverage: Json) -> go.Figure:
+def coverage_figure(coverage: NeuronCoverage) -> go.Figure:
     titles = ("Gained for each source, by one transformation", "In the guided search")
     figure = make_subplots(1, 2, subplot_titles=titles, horizontal_spacing=0.1)
     gains = {name: 100 * (share - coverage["per_source"][0]) for name, share in coverage["transformations"].items()}
     figure.add_bar(x=list(gains), y=list(gains.values()), marker_color=RIGHT, showlegend=False, name="", row=1, col=1)
-    for key, name, colour in (("per_source", "For each source", RIGHT), ("all_sources", "All together", WRONG)):
-        figure.add_scatter(y=coverage[key], name=name, line_color=colour, mode="lines+markers", row=1, col=2)
+    lines = ((coverage["per_source"], "For each source", RIGHT), (coverage["all_sources"], "All together", WRONG))
+    for shares, name, colour in lines:
+        figure.add_scatter(y=shares, name=name, line_color=colour, mode="lines+markers", row=1, col=2)
     figure.update_yaxes(title="Points of coverage", hoverformat=".1f", col=1).update_annotations(font_size=15)
     figure.update_yaxes(title="Neuron coverage", tickformat=".0%", hoverformat=".1%", col=2)
     return _framed(figure.update_xaxes(title="Model calls for each source", col=2), top=30)
 
 
-def accuracy_figure(figures: Json) -> go.Figure:
+def accuracy_figure(figures: AttackFigures) -> go.Figure:
     bounded = figures["norm"] == "linf"
     sizes = np.multiply(figures["epsilon"], 255 if bounded else 1).round(4)
     look = {"mode": "lines+markers"} if bounded else {"mode": "lines", "line_shape": "hv"}
@@ -88,12 +87,10 @@ def spread_figure(predicted: Mapping[str, int]) -> go.Figure:
     return _framed(figure.update_xaxes(title="Cases"), 80 + 26 * len(shown))
 
 
-def distance_figure(distance: Json) -> go.Figure:
+def distance_figure(distance: PoolDistance) -> go.Figure:
     figure, top = go.Figure(), max(*distance["cases"], *distance["sources"], 1e-3)
-    for key, colour in (("sources", FAINT), ("cases", WRONG)):
+    for name, distances, colour in (("Sources", distance["sources"], FAINT), ("Cases", distance["cases"], WRONG)):
         bins = {"start": 0, "end": 1.001 * top, "size": 1.001 * top / 20}
-        figure.add_histogram(
-            x=distance[key], name=key.capitalize(), marker_color=colour, histnorm="probability", xbins=bins
-        )
+        figure.add_histogram(x=distances, name=name, marker_color=colour, histnorm="probability", xbins=bins)
     figure.update_xaxes(title=f"Cosine distance to the nearest of {distance['pool']:,} pool images")
     return _framed(figure.update_yaxes(tickformat=".0%"))

@@ -1,31 +1,33 @@
 """Adding and dropping the further models that DeepXplore and the selector `disagreement` use."""
 
+from typing import Any
+
 import streamlit as st
 
 from failrank.errors import FailrankError
-from failrank.state.cached_results import kept
-from failrank.state.committee import forget_model, further_models, voters
+from failrank.jobs import tasks
 from failrank.ui.shell.widgets import job_panel, notice, remark, showing_errors
+from failrank.workflows.ingest.request import Recipe
 from failrank.workspace import Workspace
 
 _FIELDS = {"weights": "Weights file", "mean": "Mean", "std": "Std"}
 
 
 def further_models_panel(workspace: Workspace, expanded: bool) -> None:
-    folder, job = workspace.folder, workspace.jobs.get("add_model")
-    names = [voter.name for voter in voters(folder, workspace.version)]
+    job = workspace.job(tasks.ADD_MODEL)
+    names = workspace.other_models()
     with st.expander(f"Other models ({len(names)})", expanded=expanded or job is not None), showing_errors():
-        further = further_models(folder)
+        further = workspace.further_models()
         for name in names:
             with st.container(horizontal=True, vertical_alignment="center"):
                 remark(name)
                 if name in further and st.button("Drop", key=f"drop-{name}", type="tertiary"):
-                    forget_model(folder, name)
+                    workspace.forget_model(name)
                     st.rerun()
         if job and job.status.state != "done":
             job_panel(job)
         elif job:
-            for note in (kept(folder, "add_model") or {}).get("notes", ()):
+            for note in workspace.last_added_model_notes():
                 notice(note, "warning")
         _form(workspace)
 
@@ -35,12 +37,12 @@ def _form(workspace: Workspace) -> None:
         about = "A Hugging Face name or folder, a model file, or file.py:factory. It must have this project's classes."
         model = st.text_input("Further model", help=about).strip()
         with st.container(horizontal=True):
-            given = {
+            given: dict[str, Any] = {
                 key: st.text_input(title, placeholder="Optional").strip() or None for key, title in _FIELDS.items()
             }
             size = st.number_input("Input size", 1, value=None, placeholder="Optional")
-        if st.form_submit_button("Add the model", disabled=workspace.is_running("add_model")):
+        if st.form_submit_button("Add the model", disabled=workspace.is_running(tasks.ADD_MODEL)):
             if not model:
                 raise FailrankError("Name a model to add.")
-            workspace.start_adding_model({"model": model, "size": size, **given})
+            workspace.start(tasks.ADD_MODEL, Recipe(model=model, size=size, **given))
             st.rerun()

@@ -6,15 +6,14 @@ import streamlit as st
 
 from failrank.generation import plan
 from failrank.generation.plan import Generation
-from failrank.state.predictor import no_model
+from failrank.jobs import tasks
 from failrank.ui.shell.access import is_shared
+from failrank.ui.shell.outbox import collect_outbox
 from failrank.ui.shell.page import ready_session
 from failrank.ui.shell.widgets import job_panel, notice, remark, showing_errors
 from failrank.ui.stress.further_models import further_models_panel
 from failrank.ui.stress.results import show_run
 from failrank.wording import cases as words
-from failrank.workflows.label.outbox import collect_outbox
-from failrank.workflows.stress.obstacles import check_can_generate, no_method, no_origin, rivals
 from failrank.workspace import Workspace
 
 _FIRST_STEP = (
@@ -26,9 +25,10 @@ _FIRST_STEP = (
 def show_stress_page() -> None:
     if (session := ready_session()) is None:
         return
-    workspace, folder = session.workspace, session.workspace.folder
+    workspace = session.workspace
     collect_outbox(workspace)
-    runs, off = folder.cases.runs(), no_model(folder, None)
+    runs = workspace.runs()
+    off = workspace.obstacle("run")
     with st.container():
         if off:
             notice(f"Generating cases {off}. Make a project with a model on the Project page.", "warning")
@@ -37,18 +37,17 @@ def show_stress_page() -> None:
         else:
             _controls(workspace)
     with st.container():
-        if job := workspace.unfinished("generate"):
+        if job := workspace.unfinished(tasks.GENERATE):
             job_panel(job)
     if runs:
         show_run(workspace, runs)
-    elif not (off or is_shared() or workspace.is_running("generate")):
+    elif not (off or is_shared() or workspace.is_running(tasks.GENERATE)):
         notice(_FIRST_STEP)
 
 
 def _controls(workspace: Workspace) -> None:
-    folder = workspace.folder
-    reasons = {method: no_method(folder, method, None) for method in plan.METHODS}
-    origins = [origin for origin in plan.ORIGINS if not no_origin(folder, origin)]
+    reasons = {method: workspace.method_obstacle(method) for method in plan.METHODS}
+    origins = [origin for origin in plan.ORIGINS if not workspace.origin_obstacle(origin)]
     with st.container(horizontal=True, vertical_alignment="bottom"):
         method = st.selectbox("Method", plan.METHODS, format_func=lambda name: words.METHODS[name][0], width=190)
         seeds = st.number_input("Images", 1, plan.MAX_SOURCES, None, step=50, placeholder="Automatic", width=160)
@@ -56,7 +55,7 @@ def _controls(workspace: Workspace) -> None:
         with st.popover("Settings"):
             settings = _settings(workspace, method)
         pressed = st.button(
-            "Generate", type="primary", disabled=workspace.is_running("generate") or bool(reasons[method])
+            "Generate", type="primary", disabled=workspace.is_running(tasks.GENERATE) or bool(reasons[method])
         )
     remark(words.METHODS[method][1] + " Cases from the holdout are never trained on." * (source == "holdout"))
     if reason := reasons[method]:
@@ -68,8 +67,7 @@ def _controls(workspace: Workspace) -> None:
     if pressed:
         with showing_errors():
             request = Generation(method, seeds, source, **settings)
-            check_can_generate(folder, request, None)
-            workspace.start_generation(request)
+            workspace.start(tasks.GENERATE, request)
             st.rerun()
 
 
@@ -83,8 +81,7 @@ def _settings(workspace: Workspace, method: str) -> dict[str, Any]:
         settings["calls"] = st.number_input("Stacked tries for each image", 0, plan.MAX_CALLS, Generation.calls, 10)
         settings["keep"] = st.number_input("Cases to keep for each image", 1, plan.MAX_KEPT, Generation.keep)
     elif method == "deepxplore":
-        others = [voter.name for voter in rivals(workspace.folder)]
-        settings["against"] = st.multiselect("Other models", others, placeholder="All", width=340)
+        settings["against"] = st.multiselect("Other models", workspace.rivals(), placeholder="All", width=340)
     elif method in plan.BOUNDED_ATTACKS:
         settings["epsilon"] = st.number_input("Largest ε, in 255ths", 1, 255, round(255 * Generation.epsilon)) / 255
-    return settings | {"seed": st.number_input("Seed", 0, plan.MAX_SEED, 0)}
+    return settings | {"seed": st.number_input("Seed", 0, plan.MAX_SEED, Generation.seed)}

@@ -1,31 +1,28 @@
 """One run on the page: what it found, its cases, and its charts."""
 
-from typing import Any
-
 import streamlit as st
 
+from failrank.results import AttackFigures, DeepTestFigures, DeepXploreFigures, Run
 from failrank.ui.shell.access import is_shared
 from failrank.ui.shell.charts import STILL
 from failrank.ui.shell.widgets import heading, notice, remark, showing_errors, table
 from failrank.ui.stress import charts
 from failrank.ui.stress.case_gallery import case_gallery
 from failrank.wording import cases as words
-from failrank.wording.project import counted
+from failrank.wording.common import counted
 from failrank.workspace import Workspace
-
-Json = dict[str, Any]
 
 _RATE_TITLES = {"deeptest": "Failure rates", "deepxplore": "Constraints and coverage"}
 
 
-def show_run(workspace: Workspace, runs: list[Json]) -> None:
+def show_run(workspace: Workspace, runs: list[Run]) -> None:
     by_number = {run["run"]: run for run in reversed(runs)}
     with st.container(horizontal=True, vertical_alignment="center"):
         number = st.selectbox(
             "Run",
             list(by_number),
             format_func=lambda number: words.run_title(by_number[number]),
-            key=f"run-{workspace.folder.identity}-{max(by_number)}-{len(runs)}",
+            key=f"run-{workspace.identity}-{max(by_number)}-{len(runs)}",
             label_visibility="collapsed",
             width=320,
         )
@@ -33,6 +30,7 @@ def show_run(workspace: Workspace, runs: list[Json]) -> None:
         if not is_shared():
             _delete_button(workspace, run)
     notice(" ".join(filter(None, (words.outcome_of(run), words.sources_of(run), words.saving_of(run)))))
+    figures = run["figures"]
     deeptest = run["method"] == "deeptest"
     titles = [
         "Cases",
@@ -40,28 +38,31 @@ def show_run(workspace: Workspace, runs: list[Json]) -> None:
         *["Coverage"] * deeptest,
         "Variety and distance",
     ]
-    cases, figures, *coverage, spread = st.tabs(titles)
+    cases, rates, *coverage, spread = st.tabs(titles)
     with cases:
         case_gallery(workspace, number)
-    with figures:
-        {"deeptest": _rates, "deepxplore": _constraints}.get(run["method"], _accuracy)(run)
-    for tab in coverage:
-        with tab:
-            _coverage(run["figures"])
+    if "rates" in figures:
+        with rates:
+            _rates(figures)
+        with coverage[0]:
+            _coverage(figures)
+    else:
+        with rates:
+            _constraints(run, figures) if "constraints" in figures else _accuracy(figures)
     with spread:
         _spread(run)
 
 
-def _delete_button(workspace: Workspace, run: Json) -> None:
+def _delete_button(workspace: Workspace, run: Run) -> None:
     with st.popover("Delete", key=f"delete-{run['run']}"), showing_errors():
         remark(f"This removes {counted(words.case_count(run), 'case')} for good. Trained versions stay as they are.")
         if st.button(f"Delete run {run['run']}", type="primary"):
-            workspace.folder.cases.delete_run(run["run"])
+            workspace.delete_run(run["run"])
             st.rerun()
 
 
-def _rates(run: Json) -> None:
-    figures, stacked = run["figures"], run["figures"]["stacked"]
+def _rates(figures: DeepTestFigures) -> None:
+    stacked = figures["stacked"]
     heading("Failure rate by transformation")
     st.plotly_chart(charts.severity_figure(figures), config=STILL, key="rates", width=900)
     if stacked["tried"]:
@@ -73,7 +74,7 @@ def _rates(run: Json) -> None:
     )
 
 
-def _coverage(figures: Json) -> None:
+def _coverage(figures: DeepTestFigures) -> None:
     if (coverage := figures["coverage"]) is None:
         notice("This model hides its neurons, so there is no coverage, and transformations were stacked at random.")
         return
@@ -84,22 +85,25 @@ def _coverage(figures: Json) -> None:
     st.plotly_chart(charts.coverage_figure(coverage), config=STILL, key="coverage")
 
 
-def _constraints(run: Json) -> None:
+def _constraints(run: Run, figures: DeepXploreFigures) -> None:
     table(words.figure_rows(run))
-    remark(f"The models disagreed on {run['figures']['disputed']:,} of the sources before any change.")
+    remark(f"The models disagreed on {figures['disputed']:,} of the sources before any change.")
     rows = [
-        [model["name"], *("hidden" if model[key] is None else f"{model[key]:.1%}" for key in ("sources", "with_cases"))]
-        for model in run["figures"]["models"]
+        [
+            model["name"],
+            *("hidden" if share is None else f"{share:.1%}" for share in (model["sources"], model["with_cases"])),
+        ]
+        for model in figures["models"]
     ]
     table([["Neuron coverage", "Sources", "With the cases"], *rows])
 
 
-def _accuracy(run: Json) -> None:
-    st.plotly_chart(charts.accuracy_figure(run["figures"]), config=STILL, key="accuracy", width=900)
+def _accuracy(figures: AttackFigures) -> None:
+    st.plotly_chart(charts.accuracy_figure(figures), config=STILL, key="accuracy", width=900)
     st.caption("Another attack may need less, so the true accuracy at each ε is at most this.")
 
 
-def _spread(run: Json) -> None:
+def _spread(run: Run) -> None:
     if not words.case_count(run):
         remark("This run has no cases to measure.")
         return

@@ -10,20 +10,35 @@ from typing import Any
 import numpy as np
 
 from failrank.errors import FailrankError, cause_of
+from failrank.files import PathLike, user_path
 from failrank.formats.properties import Box, Property, Verdict
 from failrank.formats.vnnlib import read_property
+from failrank.obstacles import NO_SOLVERS
 from failrank.records import Floats
-from failrank.state.recipe import PathLike, user_path
-from failrank.workflows.certify.request import DEFAULT_TIMEOUT, NO_SOLVERS, check_seconds
+from failrank.results import VerifyResult
+from failrank.workflows.certify.request import DEFAULT_TIMEOUT, check_seconds
 
 _TYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64}
 _MAX_INPUT, _COMPARED = 1e18, 20
 
 
-def verify(network: PathLike, property: PathLike, *, timeout: float = DEFAULT_TIMEOUT) -> dict[str, Any]:
-    """Whether an ONNX network or tree ensemble can violate a VNN-LIB property, as `failrank verify --json` prints it.
+def verify(network: PathLike, property: PathLike, *, timeout: float = DEFAULT_TIMEOUT) -> VerifyResult:
+    """Decide whether an ONNX network or tree ensemble can violate a VNN-LIB property.
 
-    `verdict` is "holds", "violated" or "unknown". The time limit, in seconds, includes reading the files.
+    Networks are decided by linear bounds, branch and bound and a MILP, and tree ensembles by an SMT solver.
+    docs/certify.md gives the methods' papers, and the assumptions that a proof rests on.
+
+    Args:
+        network: An ONNX file.
+        property: A VNN-LIB file, which describes the violations.
+        timeout: The time limit in seconds, which includes reading the files.
+
+    Returns:
+        What `failrank verify --json` prints. Its `verdict` is "holds", "violated" or "unknown", and a violation comes
+        with a `counterexample` that was replayed in ONNX Runtime.
+
+    Raises:
+        FailrankError: A file cannot be read or is unsupported, the two do not fit, or the extra `solvers` is missing.
     """
     check_seconds(timeout)
     started, path, property_path = time.monotonic(), user_path(network), user_path(property)

@@ -4,10 +4,9 @@ import time
 import uuid
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -25,23 +24,17 @@ from failrank.generation.subject import MIN_LEAD, has_changed, logits_of
 from failrank.inference.indexing import Index, tensor_batches
 from failrank.models.classifier import Classifier
 from failrank.records import NONE_OF_THESE, Floats, Ints, Progress, no_progress
+from failrank.results import Certificate, CertifyResult, PropertyVerdict
 from failrank.state.bounded_network import network_of
-from failrank.state.partial import no_row_for
-from failrank.state.predictor import load_version
+from failrank.state.labeled_sets import labeled_origin
+from failrank.state.partial import unknown_item_error
+from failrank.state.predictor import Predictor
 from failrank.store.catalog import item_digest
 from failrank.store.draft_folders import draft_folder
 from failrank.store.folder import ProjectFolder
+from failrank.workflows.certify.preconditions import versions_of
 from failrank.workflows.certify.request import Certification
-from failrank.workflows.certify.results import (
-    cache_certificates,
-    certificates_folder,
-    check_can_certify,
-    curve,
-    versions_of,
-)
-from failrank.workflows.stress.source_images import labeled_origin
-
-Json = dict[str, Any]
+from failrank.workflows.certify.results import cache_certificates, certificates_folder, curve
 
 # By whether the network is cheap enough to bound several images at once.
 _DEFAULT_IMAGES = {True: 20, False: 3}
@@ -49,15 +42,15 @@ _DEFAULT_IMAGES = {True: 20, False: 3}
 _STRETCHES = (1.0, 1.01, 1.1, 1.5)
 
 
-def certify(folder: ProjectFolder, request: Certification, progress: Progress, module: object = None) -> Json:
+def certify(predictor: Predictor, request: Certification, progress: Progress) -> CertifyResult:
     started = time.perf_counter()
-    check_can_certify(folder, request, module)
+    folder = predictor.folder
     numbers, (root, names, labels) = versions_of(folder, request), labeled_origin(folder, request.source)
     order, final = _order(folder, request, root, names), certificates_folder(folder) / uuid.uuid4().hex[:12]
-    entries: list[Json] = []
+    entries: list[Certificate] = []
     with draft_folder(final.parent) as draft:
         for number in numbers:
-            classifier = load_version(folder, number, module, progress)
+            classifier = predictor.of_version(number).load(progress)
             if not entries:
                 example = _read(folder, request, root, names, order, 1, classifier)[1][0]
             certifier = _Certifier(classifier, network_of(classifier, example), request)
@@ -69,20 +62,17 @@ def certify(folder: ProjectFolder, request: Certification, progress: Progress, m
                 progress(f"Certifying version {number}", start, len(rows))
                 for place, found in enumerate(certifier.brackets(images[start : start + step]), start=start):
                     files = _save(draft, final, f"{place + 1}", number, images[place], found.point)
-                    known = {
-                        "item": names[rows[place]],
-                        "version": number,
-                        **_label(folder, labels[rows[place]], found.predicted),
-                    }
-                    entries.append(known | found.as_json(folder.classes) | files)
+                    entries.append(
+                        found.certificate(names[rows[place]], number, labels[rows[place]], folder.classes, files)
+                    )
             progress(f"Certifying version {number}", len(rows), len(rows))
         draft.rename(final)
-    result = {
-        **{
-            name: value
-            for name, value in asdict(request).items()
-            if name in ("source", "norm", "epsilon", "noise", "confidence")
-        },
+    result: CertifyResult = {
+        "source": request.source,
+        "norm": request.norm,
+        "epsilon": request.epsilon,
+        "noise": request.noise,
+        "confidence": request.confidence,
         "images": entries,
         "curves": [curve(number, [entry for entry in entries if entry["version"] == number]) for number in numbers],
         "seconds": round(time.perf_counter() - started, 1),
@@ -100,7 +90,11 @@ def _order(folder: ProjectFolder, request: Certification, root: Path, names: lis
     row_of = folder.row_of if in_pool else {name: row for row, name in enumerate(names)}
     for item in request.items:
         if item not in row_of:
-            raise no_row_for(folder, item) if in_pool else FailrankError(f"has no image named {item!r}", path=root)
+            raise (
+                unknown_item_error(folder, item)
+                if in_pool
+                else FailrankError(f"has no image named {item!r}", path=root)
+            )
     return np.array([row_of[item] for item in request.items])
 
 
@@ -131,18 +125,16 @@ def _read(
     return rows, torch.cat(parts)[:count].clamp(0, 1).contiguous()
 
 
-def _label(folder: ProjectFolder, code: int, predicted: int) -> Json:
-    right = bool(code == predicted) if code >= 0 or code == NONE_OF_THESE else None
-    return {"label": folder.classes[code] if code >= 0 else None, "right": right}
+def _save(
+    draft: Path, final: Path, name: str, version: int, image: Tensor, point: Tensor | None
+) -> tuple[str, str | None]:
+    """Both are saved as arrays, since most attacks are finer than an image file's levels."""
 
+    def saved(file: str, values: Tensor) -> str:
+        np.save(draft / file, values.view_as(image).numpy())
+        return str(final / file)
 
-def _save(draft: Path, final: Path, name: str, version: int, image: Tensor, point: Tensor | None) -> Json:
-    """As arrays, since most attacks are finer than an image file's levels."""
-    files = {"input": f"{name}.npy", "counterexample": None if point is None else f"{name}-v{version}.npy"}
-    for file, values in zip(files.values(), (image, point), strict=True):
-        if file and values is not None:
-            np.save(draft / file, values.view_as(image).numpy())
-    return {key: file and str(final / file) for key, file in files.items()}
+    return saved(f"{name}.npy", image), None if point is None else saved(f"{name}-v{version}.npy", point)
 
 
 @dataclass
@@ -152,15 +144,25 @@ class _Bracket:
     attack: float | None = None
     point: Tensor | None = None
     attacked: int | None = None
-    verdict: str | None = None
+    verdict: PropertyVerdict | None = None
     noise_level: float | None = None
 
-    def as_json(self, classes: Sequence[str]) -> Json:
-        figures = {name: getattr(self, name) for name in ("radius", "attack", "verdict", "noise_level")}
+    def certificate(
+        self, item: str, version: int, label: int, classes: Sequence[str], files: tuple[str, str | None]
+    ) -> Certificate:
         return {
+            "item": item,
+            "version": version,
+            "label": classes[label] if label >= 0 else None,
+            "right": bool(label == self.predicted) if label >= 0 or label == NONE_OF_THESE else None,
             "predicted": classes[self.predicted],
             "attacked": None if self.attacked is None else classes[self.attacked],
-            **figures,
+            "radius": self.radius,
+            "attack": self.attack,
+            "verdict": self.verdict,
+            "noise_level": self.noise_level,
+            "input": files[0],
+            "counterexample": files[1],
         }
 
 
@@ -201,7 +203,7 @@ class _Certifier:
         bracket.point, bracket.attacked = point.clone(), int(logits.argmax())
         return point.numpy()
 
-    def _decide(self, bracket: _Bracket, image: Tensor, goals: Goals, epsilon: float) -> str:
+    def _decide(self, bracket: _Bracket, image: Tensor, goals: Goals, epsilon: float) -> PropertyVerdict:
         if bracket.radius >= epsilon:
             return "holds"
         if bracket.attack is not None and bracket.attack <= epsilon:

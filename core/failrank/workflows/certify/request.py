@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, Literal
+from typing import Any
 
 from failrank.errors import FailrankError
-from failrank.generation.plan import MAX_SEED, ORIGINS, Origin
+from failrank.generation.plan import MAX_SEED, ORIGINS
 from failrank.records import check_whole
+from failrank.results import CertifiedNorm, Noise, Origin
 
 NORMS, NOISES = ("linf", "l2"), ("uniform", "gaussian")
 DEFAULT_TIMEOUT, MAX_IMAGES, _MAX_SECONDS = 60.0, 10_000, 1e7
-NO_SOLVERS = "needs the extra `solvers`: pip install '.[solvers]' in failrank's folder"
 
 
 def check_seconds(seconds: object) -> None:
@@ -24,11 +24,11 @@ class Certification:
     n: int | None = None
     source: Origin = "pool"
     seed: int = 0
-    norm: Literal["linf", "l2"] = "linf"
+    norm: CertifiedNorm = "linf"
     versions: Any = ()  # numbers, or "all"; none for the one in use
     epsilon: float | None = None  # at which to decide each image completely
     timeout: float = 10.0  # for that, an image
-    noise: Literal["uniform", "gaussian"] | None = None
+    noise: Noise | None = None
     confidence: float = 0.99
 
     def __post_init__(self) -> None:

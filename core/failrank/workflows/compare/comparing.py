@@ -1,71 +1,63 @@
 """Comparing selectors on a project: by replay where the truth is known, on an audit, or by their picks alone."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
 
 import numpy as np
 
 from failrank.errors import FailrankError
 from failrank.evaluation.audit_comparison import places_in, score_places
 from failrank.evaluation.audit_sample import known_before
-from failrank.evaluation.comparison import Protocol, simulate, starting_rows
+from failrank.evaluation.comparison import simulate, starting_rows
 from failrank.ranking.ranker import Ranker
 from failrank.ranking.registry import selector_named
-from failrank.ranking.selector import Options, Signals
+from failrank.ranking.selector import Signals
 from failrank.records import Progress, is_failure, is_open, is_verdict, within
+from failrank.results import (
+    AuditComparison,
+    Comparison,
+    Pick,
+    PicksComparison,
+    ReplayComparison,
+    SelectorOptions,
+    SelectorPicks,
+)
 from failrank.state.auditing import AuditState
-from failrank.state.cached_results import keep, kept
-from failrank.state.derived import load_signals
 from failrank.state.on_demand import OnDemandSignals
 from failrank.state.partial import partial_notes
+from failrank.state.predictor import Predictor
+from failrank.state.signals import load_signals
 from failrank.state.truth import load_truth
-from failrank.store.folder import ProjectFolder
 from failrank.store.label_log import LabelLog
+from failrank.workflows.compare.request import ComparisonRequest
 
-# Those that need no on-demand signal, without TestRank's variants.
-DEFAULT_SELECTORS = ("failrank", "testrank", "deepgini", "maxp", "margin", "entropy", "mcp", "random")
-DEFAULT_BUDGET, DEFAULT_PICKS = 500, 50
 _MIN_FAILURES = 5
 
-Json = dict[str, Any]
 
-
-@dataclass(frozen=True)
-class Request:
-    selectors: Sequence[str]  # or ["all"], for those that the project can use
-    mode: Literal["replay", "audit", "picks"]
-    truth_file: str | None  # in place of the project's own truth
-    protocol: Protocol
-    options: Options
-
-    @classmethod
-    def from_values(cls, values: Json) -> "Request":
-        """The inverse of `dataclasses.asdict`."""
-        parts: Json = {"protocol": Protocol(**values["protocol"]), "options": Options(**values["options"])}
-        return cls(**values | parts)
-
-
-def compare(folder: ProjectFolder, request: Request, progress: Progress, module: object = None) -> Json:
-    version = folder.versions.current()
-    signals = load_signals(folder, progress, version)
-    on_demand = OnDemandSignals(folder, signals, version, module, retrained_vote=request.mode == "picks")
+def compare(predictor: Predictor, request: ComparisonRequest, progress: Progress) -> Comparison:
+    folder = predictor.folder
+    signals = load_signals(folder, progress, predictor.version)
+    on_demand = OnDemandSignals(predictor, signals, retrained_vote=request.mode == "picks")
     names, notes = on_demand.choose(request.selectors, request.options)
-    run = {"replay": _replays, "audit": _on_audit, "picks": _picks}[request.mode]
-    result = run(folder, request, names, signals, on_demand, progress)
-    options = {name: int(value) for name, value in asdict(request.options).items()}
-    return options | result | {"version": version, "notes": [*partial_notes(folder), *notes, *result["notes"]]}
+    run = _replays if request.mode == "replay" else _on_audit if request.mode == "audit" else _picks
+    result = run(predictor, request, names, signals, on_demand, progress)
+    result["notes"] = [*partial_notes(folder), *notes, *result["notes"]]
+    return result
+
+
+def _options(request: ComparisonRequest) -> SelectorOptions:
+    return {"seed": int(request.options.seed), "k": int(request.options.k), "passes": int(request.options.passes)}
 
 
 def _replays(
-    folder: ProjectFolder,
-    request: Request,
+    predictor: Predictor,
+    request: ComparisonRequest,
     names: list[str],
     signals: Signals,
     on_demand: OnDemandSignals,
     progress: Progress,
-) -> Json:
+) -> ReplayComparison:
+    folder = predictor.folder
     file = Path(request.truth_file) if request.truth_file else None
     truth, options, protocol = load_truth(folder, file, folder.usable()), request.options, request.protocol
     known = is_verdict(truth.codes)
@@ -82,25 +74,31 @@ def _replays(
         given = on_demand.signals_for(name, options, own)
         results.append(simulate(selector_named(name), given, options, truth.codes, protocol, own))
     return {
+        **_options(request),
         "mode": "replay",
-        **{name: int(value) for name, value in asdict(protocol).items()},
+        "budget": int(protocol.budget),
+        "batch": int(protocol.batch),
+        "seeds": int(protocol.seeds),
+        "start": int(protocol.start),
         "truth": file.name if file else None,
         "items": items,
         "failures": float(failures),
         "selectors": results,
         "notes": truth.notes,
+        "version": predictor.version,
     }
 
 
 def _on_audit(
-    folder: ProjectFolder,
-    request: Request,
+    predictor: Predictor,
+    request: ComparisonRequest,
     names: list[str],
     signals: Signals,
     on_demand: OnDemandSignals,
     progress: Progress,
-) -> Json:
+) -> AuditComparison:
     """Each audit judges the orders that follow from the labels before it, so no selector has seen its answers."""
+    folder = predictor.folder
     answers = LabelLog(folder.database, len(folder.names)).answers()
     audit_state = AuditState(folder, answers)
     if not ((parts := audit_state.parts) and audit_state.is_representative):
@@ -126,25 +124,28 @@ def _on_audit(
         places[name] = np.concatenate(found)
     gaps = int(is_open(audit_state.codes[audit_state.counted_rows]).sum())
     return {
+        **_options(request),
         "mode": "audit",
         "labels": int(is_verdict(audit_state.codes[audit_state.counted_rows]).sum()),
         "failures": failures,
         "selectors": score_places(places, np.concatenate([part.share * part.stands_for for part in parts]), wrong),
         "notes": [f"Audit images that were skipped or passed over take no part: {gaps:,}."] * bool(gaps),
+        "version": predictor.version,
     }
 
 
 def _picks(
-    folder: ProjectFolder,
-    request: Request,
+    predictor: Predictor,
+    request: ComparisonRequest,
     names: list[str],
     signals: Signals,
     on_demand: OnDemandSignals,
     progress: Progress,
-) -> Json:
+) -> PicksComparison:
     """Each selector's queue under the project's labels. Those labels were hunted, so nothing here is scored."""
+    folder = predictor.folder
     answers, usable = LabelLog(folder.database, len(folder.names)).answers(), folder.usable()
-    picks = []
+    picks: list[list[Pick]] = []
     for name in names:
         given = on_demand.signals_for(name, request.options, progress)
         progress(f"Ranking by {name}", 0, 0)
@@ -160,7 +161,7 @@ def _picks(
             ]
         )
     chosen = [{pick["item"] for pick in queue} for queue in picks]
-    results = [
+    results: list[SelectorPicks] = [
         {
             "selector": name,
             "picks": queue,
@@ -169,13 +170,12 @@ def _picks(
         for name, queue, own in zip(names, picks, chosen, strict=True)
     ]
     labels = int(is_verdict(answers.codes).sum())
-    return {"mode": "picks", "budget": len(picks[0]), "labels": labels, "selectors": results, "notes": []}
-
-
-def keep_comparison(folder: ProjectFolder, result: Json) -> None:
-    keep(folder, f"comparison-{result['mode']}", result)
-
-
-def kept_comparison(folder: ProjectFolder, mode: str) -> Json | None:
-    """The pages' latest result in this mode: "replay", "audit", "picks" or "rounds"."""
-    return kept(folder, f"comparison-{mode}")
+    return {
+        **_options(request),
+        "mode": "picks",
+        "budget": len(picks[0]),
+        "labels": labels,
+        "selectors": results,
+        "notes": [],
+        "version": predictor.version,
+    }

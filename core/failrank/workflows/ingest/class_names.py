@@ -3,10 +3,11 @@
 import os
 
 from failrank.errors import FailrankError
+from failrank.files import user_path
 from failrank.formats.classes import checked_classes, read_classes
 from failrank.images.scan import list_images
 from failrank.state.labeled_sets import class_folders, classes_of_folders
-from failrank.state.recipe import Recipe, user_path
+from failrank.workflows.ingest.request import Recipe
 
 
 class ClassNames:

@@ -1,27 +1,26 @@
 """Making a project. Quick checks come first, and it appears only once it can rank: its pool, or a first slice."""
 
-import logging
 import os
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image
 
 from failrank.devices import VARIABLE
 from failrank.errors import FailrankError
+from failrank.files import user_path
 from failrank.formats.labels.reading import has_hunted_rows
 from failrank.inference.indexing import Index, index_images, sample_images, unreadable_among
-from failrank.inference.ray_connection import check_cluster
-from failrank.records import DEFAULT_ENCODER, UNANSWERED, Floats, Progress
-from failrank.state.cached_results import keep
-from failrank.state.derived import get_ready_to_rank
+from failrank.inference.ray_connection import check_cluster, cluster_named
+from failrank.records import DEFAULT_ENCODER, UNANSWERED, Floats, Progress, log_note
+from failrank.results import ContextKind, ModelInspection
 from failrank.state.model_checks import MODEL_CHECK, inspect_new_model, model_warnings
 from failrank.state.model_spec import model_settings, prepare_model
-from failrank.state.recipe import Recipe, cluster_named, user_path
+from failrank.state.signals import get_ready_to_rank
 from failrank.state.truth import chosen_by_a_selector
 from failrank.store.backlog import Known, Run
 from failrank.store.catalog import open_backlog
@@ -29,17 +28,17 @@ from failrank.store.drafts import journal_beside, new_project_folder
 from failrank.store.folder import ProjectFolder, write_catalog
 from failrank.store.label_log import LabelLog
 from failrank.store.metadata import store_metadata, store_source_metadata
-from failrank.store.settings import ContextKind, Location, ModelSettings, Settings
+from failrank.store.settings import Location, ModelSettings, Settings
 from failrank.workflows.ingest.class_names import ClassNames
 from failrank.workflows.ingest.draft_sources import DraftSources
 from failrank.workflows.ingest.pool import Pool
+from failrank.workflows.ingest.request import Recipe
 from failrank.workflows.ingest.staged.control import index_in_background, owner_of
 from failrank.workflows.ingest.staged.first_slice import in_random_order, index_first_slice
 
 if TYPE_CHECKING:
     from failrank.models.encoder import Encoder
 
-_log = logging.getLogger("failrank")
 _SET_ASIDE_LOGGED = 10
 _REFERENCE_ITEMS = 32
 _WEAK_CONTEXT = (
@@ -89,6 +88,8 @@ def _fill(
     if model is not None:
         progress("Loading the model", 0, 0)
         model, classifier = prepare_model(model, recipe, path, sample, notes)
+        if "features" in model.lacks and recipe.encoder == "none" and recipe.embeddings is None:
+            notes.append("The model hides its features, so its class scores stand in for them as context.")
         classes = names.settle(classifier.name, classifier.probe(sample[:2]), classifier.classes, notes)
     elif pool.probs is not None:
         classes = names.settle(pool.probs.origin, pool.probs.values.shape[1], None, notes)
@@ -97,7 +98,7 @@ def _fill(
         raise chosen_by_a_selector(user_path(recipe.truth))
     fair = classifier is not None and recipe.labels is not None and not has_hunted_rows(user_path(recipe.labels))
 
-    def inspect(on_labels: bool) -> dict[str, Any] | None:
+    def inspect(on_labels: bool) -> ModelInspection | None:
         if not (classifier and pool.root):
             return None
         labeled_set = (sources.roots.get("holdout") or sources.roots.get("train")) if on_labels else None
@@ -148,7 +149,7 @@ def _fill(
         folder.backlog.put_run(Run(owner_of(path), device, cluster, rate=rest.rate))
         open_backlog(folder, rest.waiting, len(rest.order))
     if inspection:
-        keep(folder, MODEL_CHECK, inspection)
+        MODEL_CHECK.put(folder, inspection)
     codes = LabelLog(folder.database, len(folder.names)).answers().codes
     return [*notes, *model_warnings(folder, codes)], index.unreadable
 
@@ -235,8 +236,8 @@ def _store(
 
 def _log_outcome(notes: list[str], set_aside: dict[str, str]) -> None:
     for note in notes:
-        _log.warning("%s", note)
+        log_note(note)
     for name, reason in list(set_aside.items())[:_SET_ASIDE_LOGGED]:
-        _log.warning("Set aside %s: %s", name.encode(errors="backslashreplace").decode(), reason)
+        log_note(f"Set aside {name.encode(errors='backslashreplace').decode()}: {reason}")
     if len(set_aside) > _SET_ASIDE_LOGGED:
-        _log.warning("Set aside %d more; `failrank status --json` lists them all.", len(set_aside) - _SET_ASIDE_LOGGED)
+        log_note(f"Set aside {len(set_aside) - _SET_ASIDE_LOGGED} more; `failrank status --json` lists them all.")

@@ -11,12 +11,11 @@ from failrank.bundle import ASSETS
 from failrank.errors import FailrankError, cause_of
 from failrank.formats.classes import read_classes
 from failrank.records import Progress
-from failrank.state.recipe import Recipe
 from failrank.store.drafts import check_can_create
 from failrank.store.folder import is_project
 from failrank.workflows.ingest.creation import create_project
+from failrank.workflows.ingest.request import Recipe
 
-DEFAULT_FOLDER = "failrank-demo"
 _BUNDLED = ASSETS / "demo"
 _COPIED = ("model.py", "model.safetensors", "classes.txt", "LICENSE")
 

@@ -6,12 +6,13 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from failrank.errors import reported_as
+from failrank.files import PathLike, user_path
 from failrank.formats.text import as_csv
 from failrank.records import Progress
 from failrank.sources.listing import Listing
 from failrank.sources.opening import label_column, open_labeled_set, open_source
-from failrank.state.recipe import PathLike, Recipe, user_path
 from failrank.store.settings import Location
+from failrank.workflows.ingest.request import Recipe
 
 
 class DraftSources:

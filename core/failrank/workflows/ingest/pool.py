@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from failrank.errors import FailrankError
+from failrank.files import PathLike, user_path
 from failrank.formats.arrays import Matrix, read_embeddings, read_probabilities
 from failrank.formats.labels.reading import read_labels
 from failrank.formats.metadata_csv import read_metadata
 from failrank.formats.names import ClassMatcher, ItemMatcher
 from failrank.records import Floats
 from failrank.sources.listing import Listing
-from failrank.state.recipe import PathLike, Recipe, user_path
+from failrank.workflows.ingest.request import Recipe
 
 
 class Pool:

@@ -1,160 +1,168 @@
-"""The server's half of the labeling card: store the browser's outbox, and reply with the new queue.
-
-Every request carries all that is unacknowledged and lists what the browser holds, so any message can be lost.
-"""
+"""The server's half of the labeling card: it stores the browser's outbox, and replies with the new queue."""
 
 import time
 from collections.abc import Iterator
-from itertools import zip_longest
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
-from failrank.ranking.registry import DEFAULT_SELECTOR, FAMILIES, GOALS, SELECTORS
+from failrank.images.data_uris import LARGE, THUMBNAIL
+from failrank.projection.layout import layout_mark
 from failrank.ranking.selector import top_rows
-from failrank.records import Answers, Floats, Ints, is_failure, is_open, outcome_of
-from failrank.ui.shell.pictures import LARGE, THUMBNAIL, picture
-from failrank.ui.shell.session import Session, layout_mark
-from failrank.wording.project import answer_title
-from failrank.workflows.label.audit_figure import audit_figure
-from failrank.workflows.label.leases import HEARTBEAT_SECONDS
-from failrank.workflows.label.offers import make_offer
+from failrank.records import Answers, Floats, Ints, is_failure, is_open, is_verdict, outcome_of
+from failrank.state.open_project import OpenProject
+from failrank.workflows.label.audit_figure import REACHES, audit_figure
+from failrank.workflows.label.leases import HEARTBEAT_SECONDS, Leases
+from failrank.workflows.label.offers import interleaved, make_offer
 from failrank.workflows.label.outbox import store_outbox
-from failrank.workspace import Workspace
+from failrank.workflows.label.request import (
+    Card,
+    CardReply,
+    CardRequest,
+    Duplicates,
+    MapPart,
+    Neighbor,
+    Seat,
+    chosen_selector,
+)
 
-Json = dict[str, Any]
-
-_NO_REQUEST: Json = {
-    **dict.fromkeys(["id", "selector", "showing", "tab", "idle", "wantsAudit", "wantsSkipped"]),
-    **{"browser": "", "outbox": [], "have": [], "holding": []},
-}
 _RECENT = 8
 _TOP_CLASSES = 5
 _NEIGHBORS = 4
 _DUPLICATES_SHOWN = 6
 _CARDS_WITH_THUMBNAILS = 6
-_MAP_POINTS, _MAP_FAILURES = 5000, 500
+_MAP_POINTS = 5000
+_MAP_FAILURES = 500
 # Pictures that do not fit in this time go in the next reply, so that large photos never hold up a label.
 _PICTURE_SECONDS = 0.08
-_SOON_MS, _WHILE_FITTING_MS, _WHILE_MAPPING_MS = 1, 400, 2000
+_SOON_MS = 1
+_WHILE_FITTING_MS = 400
+_WHILE_MAPPING_MS = 2000
 
 
-def chosen_selector(request: Json | None) -> str:
-    return str(request["selector"]) if request and request["selector"] in SELECTORS else DEFAULT_SELECTOR
+@dataclass(frozen=True)
+class MiniMap:
+    method: str = ""
+    positions: Floats | None = None
+    is_coming: bool = False  # a job is laying it out
 
 
-def reply_to(request: Json | None, session: Session, ranked_by: str) -> Json:
-    workspace, log = session.workspace, session.log
-    project = workspace.folder.identity
-    request = _NO_REQUEST | (request if request and request["project"] == project else {})
-    acknowledged, error = store_outbox(request["outbox"], workspace, log)
-    offer = make_offer(session, request, ranked_by)
-    ranking, answers, recent = offer.ranking, log.answers(), log.recent_from_queue(_RECENT, request["browser"])
+def reply_to(project: OpenProject, leases: Leases, request: CardRequest, seat: Seat, mini_map: MiniMap) -> CardReply:
+    folder = project.folder
+    if request.get("project") != folder.identity:
+        request = {}
+    acknowledged, error = store_outbox(request.get("outbox", []), project, seat)
+    offer = make_offer(project, leases, request, seat)
+    answers = project.answers()
+    recent = project.log.by(seat.labeler).recent_from_queue(_RECENT, request.get("browser", ""))
 
-    showing = workspace.folder.rows_of([request["showing"]])
+    showing = folder.rows_of([request.get("showing") or ""])
     # Pictures are sent in this order, and either queue may be next.
-    queued = [row for pair in zip_longest(offer.queue, offer.audit) for row in pair if row is not None]
-    wanted = [*showing, *offer.skipped, *queued, *(event.row for event in recent)]
+    wanted = [*showing, *offer.skipped, *interleaved(offer.queue, offer.audit), *(event.row for event in recent)]
     rows = np.array(list(dict.fromkeys(wanted)), dtype=np.int64)
-    method, positions, map_status = _map(workspace)
-    cards = _cards(workspace, rows, ranking.scores, answers, positions)
-    have = set(request["have"])
-    with workspace.folder.database.one_view():
-        pictures, complete = _missing_pictures(workspace, cards, have)
-    mapping = positions is None and workspace.map_job(method).status.active
-    waits = {_SOON_MS: not complete, _WHILE_FITTING_MS: not ranking.settled, _WHILE_MAPPING_MS: mapping}
-    predicted = workspace.signals.predicted
+    cards = _cards(project, rows, offer.ranking.scores, answers, mini_map.positions)
+    have = set(request.get("have", []))
+    with folder.database.one_view():
+        pictures, complete = _missing_pictures(project, cards, have)
+    waits = {
+        _SOON_MS: not complete,
+        _WHILE_FITTING_MS: not offer.ranking.settled,
+        _WHILE_MAPPING_MS: mini_map.is_coming,
+    }
+    predicted = project.signals.predicted
 
     def named(chosen: list[int]) -> list[str]:
-        return [workspace.names[row] for row in chosen]
+        return [project.names[row] for row in chosen]
 
     return {
-        "project": project,
-        "labeler": log.annotator,
-        "naming": workspace.folder.naming,
-        "indexing": workspace.folder.waiting > 0,
-        "projectName": workspace.folder.path.name,
-        "replyTo": request["id"],
+        "project": folder.identity,
+        "projectName": folder.path.name,
+        "labeler": seat.labeler,
+        "naming": folder.naming,
+        "indexing": folder.waiting > 0,
+        "replyTo": request.get("id"),
         "acknowledged": acknowledged,
         "error": error,
         "selector": chosen_selector(request),
-        "rankedBy": ranked_by,
+        "rankedBy": seat.selector,
         "queue": named(offer.queue),
         "lost": named(offer.lost),
         "others": offer.others,
-        "audit": audit_figure(offer.audit_state, predicted)
-        | {"queue": named(offer.audit), "skipped": named(offer.skipped) if request["wantsSkipped"] else None},
+        "audit": {
+            "queue": named(offer.audit),
+            "skipped": named(offer.skipped) if request.get("wantsSkipped") else None,
+            "skips": len(offer.audit_state.skipped),
+            "figure": audit_figure(offer.audit_state, predicted),
+            "toFirstFigure": offer.audit_state.to_first_sweep,
+            "reaches": REACHES,
+        },
         "cards": cards,
         "recent": [
             {
                 "token": event.action.token,
-                "item": workspace.names[event.row],
-                "answer": answer_title(event.code, workspace.classes),
+                "item": project.names[event.row],
+                "code": event.code,
                 "outcome": outcome_of(event.code, predicted[event.row]),
                 "audit": event.source == "audited",
             }
             for event in recent
         ],
-        "counts": workspace.counts(answers),
-        "restricted": session.region is not None,
+        "counts": project.counts(answers),
+        "restricted": seat.region is not None,
         "pictures": pictures,
-        "setup": None if "setup" in have else _setup(session),
-        "map": _map_data(workspace, method, positions, answers, have) | {"status": map_status},
+        "map": _map_part(mini_map, answers, predicted, have),
         "askAgainMs": next((wait for wait, due in waits.items() if due), 1000 * HEARTBEAT_SECONDS),
     }
 
 
-def _setup(session: Session) -> Json:
-    obstacle = session.workspace.on_demand.obstacle
-    selectors = {
-        kind.name: {"family": family, "summary": kind.summary, "obstacle": obstacle(kind.name, session.options)}
-        for family, kinds in FAMILIES.items()
-        for kind in kinds
-    }
-    return {"classes": session.workspace.classes, "selectors": selectors, "goals": GOALS}
-
-
-def _cards(workspace: Workspace, rows: Ints, scores: Floats, answers: Answers, positions: Floats | None) -> list[Json]:
-    probs, predicted = workspace.signals.probs, workspace.signals.predicted
+def _cards(project: OpenProject, rows: Ints, scores: Floats, answers: Answers, positions: Floats | None) -> list[Card]:
+    probs = project.signals.probs
     every_class = np.arange(probs.shape[1])
     return [
         {
-            "item": workspace.names[row],
+            "item": project.names[row],
             "row": int(row),
             "score": float(scores[row]),
-            "top": [[int(c), float(probs[row, c])] for c in top_rows(probs[row], every_class, _TOP_CLASSES)],
-            "near": [
-                {
-                    "item": workspace.names[other],
-                    "answer": answer_title(answers.codes[other], workspace.classes),
-                    "outcome": outcome_of(answers.codes[other], predicted[other]),
-                    "similarity": similarity,
-                }
-                for other, similarity in near
-            ],
-            "duplicates": _duplicates(workspace, row, rows, answers),
+            "top": [(int(code), float(probs[row, code])) for code in top_rows(probs[row], every_class, _TOP_CLASSES)],
+            "near": near,
+            "duplicates": _duplicates(project, row, rows, answers),
             "position": None if positions is None else positions[row].tolist(),
         }
-        for row, near in zip(rows, workspace.nearest_labeled(rows, answers, _NEIGHBORS), strict=True)
+        for row, near in zip(rows, _nearest_labeled(project, rows, answers), strict=True)
     ]
 
 
-def _duplicates(workspace: Workspace, row: int, carded: Ints, answers: Answers) -> Json | None:
-    """The open near-duplicates: how many, a few to show, and those that the browser may hold in its queue."""
-    group = workspace.near_duplicates(row)
+def _nearest_labeled(project: OpenProject, rows: Ints, answers: Answers) -> list[list[Neighbor]]:
+    signals = project.signals
+    labeled = np.flatnonzero(is_verdict(answers.codes))
+
+    def neighbor(row: int, similarity: float) -> Neighbor:
+        code = int(answers.codes[row])
+        outcome = outcome_of(code, signals.predicted[row])
+        return {"item": project.names[row], "code": code, "outcome": outcome, "similarity": float(similarity)}
+
+    return [
+        [neighbor(labeled[i], likeness[i]) for i in top_rows(likeness, np.flatnonzero(labeled != row), _NEIGHBORS)]
+        for row, likeness in zip(rows, signals.context[rows] @ signals.context[labeled].T, strict=True)
+    ]
+
+
+def _duplicates(project: OpenProject, row: int, carded: Ints, answers: Answers) -> Duplicates | None:
+    """Only those without an answer count."""
+    group = project.near_duplicates(row)
     group = group[is_open(answers.codes[group])]
     if len(group) == 0:
         return None
     # The least alike are the ones to check before answering for all.
-    likeness = workspace.signals.context[group] @ workspace.signals.context[row]
+    likeness = project.signals.context[group] @ project.signals.context[row]
     return {
         "count": len(group),
-        "shown": [workspace.names[other] for other in group[np.argsort(likeness, kind="stable")[:_DUPLICATES_SHOWN]]],
-        "queued": [workspace.names[other] for other in np.intersect1d(group, carded)],
+        "shown": [project.names[other] for other in group[np.argsort(likeness, kind="stable")[:_DUPLICATES_SHOWN]]],
+        "queued": [project.names[other] for other in np.intersect1d(group, carded)],
     }
 
 
-def _missing_pictures(workspace: Workspace, cards: list[Json], have: set[str]) -> tuple[dict[str, str], bool]:
+def _missing_pictures(project: OpenProject, cards: list[Card], have: set[str]) -> tuple[dict[str, str], bool]:
     """The pictures that the browser lacks, most urgent first, and whether that is all of them."""
 
     def wanted() -> Iterator[tuple[str, str, int]]:
@@ -173,29 +181,19 @@ def _missing_pictures(workspace: Workspace, cards: list[Json], have: set[str]) -
             continue
         if pictures and time.monotonic() > deadline:
             return pictures, False
-        pictures[key] = picture(workspace, workspace.folder.row_of[item], side)
+        pictures[key] = project.picture(project.folder.row_of[item], side)
     return pictures, True
 
 
-def _map(workspace: Workspace) -> tuple[str, Floats | None, str]:
-    """With no map, UMAP starts in the background."""
-    method, positions = workspace.any_map()
-    if positions is not None:
-        return method, positions, ""
-    status = workspace.map_job(method).status
-    waiting = f"{status.stage}… Labeling does not wait for it." if status.active else "No map yet. See the Map page."
-    return method, None, waiting
-
-
-def _map_data(workspace: Workspace, method: str, positions: Floats | None, answers: Answers, have: set[str]) -> Json:
-    if positions is None:
+def _map_part(mini_map: MiniMap, answers: Answers, predicted: Ints, have: set[str]) -> MapPart:
+    if (positions := mini_map.positions) is None:
         return {}
 
-    def points(chosen: Floats) -> Any:
-        return chosen.astype(np.float64).round(3).tolist()
+    def points(chosen: Floats) -> list[list[float]]:
+        return list(chosen.astype(np.float64).round(3).tolist())
 
-    failures = np.flatnonzero(is_failure(answers.codes, workspace.signals.predicted))
-    key = f"map:{method}:{len(positions)}:{layout_mark(positions)}"
+    failures = np.flatnonzero(is_failure(answers.codes, predicted))
+    key = f"map:{mini_map.method}:{len(positions)}:{layout_mark(positions)}"
     return {
         "key": key,
         "pool": None if key in have else points(positions[:: len(positions) // (_MAP_POINTS + 1) + 1]),

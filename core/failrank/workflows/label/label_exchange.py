@@ -1,7 +1,5 @@
 """A project's labels in and out of files."""
 
-import logging
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,25 +9,24 @@ from failrank.formats.labels.export import Export
 from failrank.formats.labels.reading import read_labels
 from failrank.formats.labels.table import is_export
 from failrank.formats.labels.trees import write_folder, write_zip
-from failrank.formats.labels.writing import FORMATS, Format, choose_format
+from failrank.formats.labels.writing import Format, choose_format
 from failrank.formats.names import ClassMatcher, ItemMatcher
-from failrank.records import ANSWER_OF_CODE, SKIPPED, UNANSWERED, Event, outcome_of
+from failrank.records import ANSWER_OF_CODE, SKIPPED, UNANSWERED, Event, Note, outcome_of
 from failrank.state.partial import split_early, waiting_answers, waiting_names
+from failrank.state.predictor import predictor_of
 from failrank.store.catalog import item_digests
 from failrank.store.folder import ProjectFolder
 from failrank.store.label_log import LabelLog
-
-__all__ = ["FORMATS", "export_labels", "import_labels", "labeled_image_bytes"]
 
 # Under these names, a file in the image folder neither replaces an image nor is taken for one.
 _METADATA_EXTENSIONS = (".csv", ".jsonl", ".json", ".xlsx", ".parquet")
 
 
-def import_labels(folder: ProjectFolder, log: LabelLog, path: Path) -> int:
+def import_labels(folder: ProjectFolder, log: LabelLog, path: Path, note: Note) -> int:
     """Store the labels in a file or a folder, all or nothing, as one step for `undo`. Returns how many changed."""
     waiting = waiting_names(folder)
     items = ItemMatcher([*folder.names, *waiting], folder.image_root(), item_digests(folder))
-    codes, early = split_early(folder, waiting, read_labels(path, items, ClassMatcher(folder.classes)))
+    codes, early = split_early(folder, waiting, read_labels(path, items, ClassMatcher(folder.classes), note))
     standing, standing_early = log.answers().codes, waiting_answers(folder)
     early = {name: code for name, code in early.items() if code != standing_early.get(name, UNANSWERED)}
     changed = {row: code for row, code in codes.items() if code != standing[row]}
@@ -37,7 +34,7 @@ def import_labels(folder: ProjectFolder, log: LabelLog, path: Path) -> int:
     return len(changed) + len(early)
 
 
-def export_labels(folder: ProjectFolder, log: LabelLog, path: Path, format: str | None = None) -> int:
+def export_labels(folder: ProjectFolder, log: LabelLog, path: Path, format: str | None, note: Note) -> int:
     """Write every answer that the format can hold, skips apart, and return how many. It may come from the name."""
     notes: list[str] = []
     try:
@@ -57,8 +54,8 @@ def export_labels(folder: ProjectFolder, log: LabelLog, path: Path, format: str 
             notes.append(f'This format cannot hold "none of these classes" or "bad image". Left out: {others:,}.')
         if absent := classed - len(export.labels):
             notes.append(f"Labels of images that are set aside were left out: {absent:,}.")
-    for note in notes:
-        logging.getLogger("failrank").warning("%s", note)
+    for each in notes:
+        note(each)
     return len(export.rows if chosen.all_answers else export.labels)
 
 
@@ -104,10 +101,9 @@ def _answered(folder: ProjectFolder, log: LabelLog) -> list[Event]:
     return [event for event in log.standing() if event.code != SKIPPED]
 
 
-def _gather(folder: ProjectFolder, log: LabelLog, path: Path, note: Callable[[str], None]) -> Export:
+def _gather(folder: ProjectFolder, log: LabelLog, path: Path, note: Note) -> Export:
     # The labels must come out at once, even if the cache is gone.
-    version = folder.versions.current()
-    probs = (folder.versions.arrays(version) if version else folder.home_of("probs")).get("probs")
+    probs = predictor_of(folder).stored()
     predicted = None if probs is None else probs.argmax(axis=1).tolist()
     events, usable, names = _answered(folder, log), folder.usable(), folder.names
     digests, row_of = item_digests(folder), folder.row_of

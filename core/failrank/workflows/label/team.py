@@ -1,20 +1,18 @@
 """Who has labeled what, how well they agree, and where they do not."""
 
 from collections import Counter, defaultdict
-from typing import Any
 
 import numpy as np
 
 from failrank.evaluation.agreement import agreement
 from failrank.records import ANSWER_OF_CODE, SKIPPED
+from failrank.results import Conflict, ConflictAnswer, TeamSummary
 from failrank.store.folder import ProjectFolder
 from failrank.store.label_log import LabelLog
 from failrank.store.opinions import Pair, answer_pairs, overlap
 
-Json = dict[str, Any]
 
-
-def team_summary(folder: ProjectFolder, log: LabelLog) -> Json:
+def team_summary(folder: ProjectFolder, log: LabelLog) -> TeamSummary:
     """Agreement is of the answers as first given. A conflict is open until its label is set again."""
     pairs, actions = (
         [pair for pair in answer_pairs(folder.database) if SKIPPED not in pair.codes],
@@ -43,10 +41,13 @@ def team_summary(folder: ProjectFolder, log: LabelLog) -> Json:
     }
 
 
-def _conflict(folder: ProjectFolder, pair: Pair) -> Json:
-    answers = [
-        {"annotator": name, "label": folder.classes[code] if code >= 0 else None}
-        | {"answer": "class" if code >= 0 else ANSWER_OF_CODE[code].value}
+def _conflict(folder: ProjectFolder, pair: Pair) -> Conflict:
+    answers: list[ConflictAnswer] = [
+        {
+            "annotator": name,
+            "label": folder.classes[code] if code >= 0 else None,
+            "answer": "class" if code >= 0 else ANSWER_OF_CODE[code].value,
+        }
         for name, code in zip(pair.annotators, pair.codes, strict=True)
     ]
     return {"item": folder.names[pair.row], "answers": answers}

@@ -1,9 +1,7 @@
-"""Gathering a project's report as plain values, and keeping the latest for the page."""
+"""Gathering a project's report as plain values."""
 
 import hashlib
-from dataclasses import asdict
 from datetime import UTC, datetime
-from typing import Any
 
 import numpy as np
 
@@ -12,20 +10,19 @@ from failrank.evaluation.breakdown import Breakdown
 from failrank.evaluation.label_review import doubted_labels
 from failrank.ranking.selector import Options
 from failrank.ranking.true_class import FailRank
-from failrank.records import BAD_IMAGE, SKIPPED, Answers, Ints, Progress, is_failure, is_verdict
+from failrank.records import BAD_IMAGE, SKIPPED, Answers, Ints, Mask, Progress, is_failure, is_verdict
+from failrank.results import DoubtedLabel, Report, Slice, SlicesBy, estimate_figures
 from failrank.state.auditing import AuditState
-from failrank.state.derived import load_signals
 from failrank.state.partial import partial_notes
+from failrank.state.signals import load_signals
 from failrank.store.folder import ProjectFolder
 from failrank.store.label_log import LabelLog
 from failrank.store.metadata import stored_metadata
 from failrank.workflows.report.groups import Suspicion, describe_groups
 from failrank.workflows.report.overlap import shared_images
 
-Json = dict[str, Any]
 
-
-def build_report(folder: ProjectFolder, progress: Progress) -> Json:
+def build_report(folder: ProjectFolder, progress: Progress) -> Report:
     log, version = LabelLog(folder.database, len(folder.names)), folder.versions.current()
     signals, answers = load_signals(folder, progress, version), log.answers()
     audit_state, predicted, settings = AuditState(folder, answers, version), signals.predicted, folder.settings
@@ -53,7 +50,7 @@ def build_report(folder: ProjectFolder, progress: Progress) -> Json:
         "failures": int(is_failure(codes, predicted).sum()),
         "bad_images": int(np.sum((codes == BAD_IMAGE) & ~folder.removed)),
         "skipped": int(np.sum(codes == SKIPPED)),
-        "estimate": estimate and asdict(estimate) | {"notes": list(estimate.notes)},
+        "estimate": estimate_figures(estimate) if estimate else None,
         "next_step": None if breakdown else audit_state.next_step(),
         "classes": breakdown.by_class(folder.classes) if breakdown else [],
         "confusion": breakdown.confusion(folder.classes) if breakdown else [],
@@ -74,7 +71,7 @@ def report_state(folder: ProjectFolder, answers: Answers) -> str:
 
 def _slices(
     folder: ProjectFolder, codes: Ints, predicted: Ints, suspicion: Suspicion, breakdown: Breakdown | None
-) -> tuple[list[Json], list[str]]:
+) -> tuple[list[SlicesBy], list[str]]:
     """For each way to slice the pool, its slices; and notes on the columns that give none."""
     rows, notes = np.flatnonzero(~folder.removed).tolist(), []
     slicings = [("Sub-folder", slices.by_folder(list(folder.row_of)))]
@@ -82,29 +79,31 @@ def _slices(
         slicings.append((field, slices.by_value([values.get(row, "") for row in rows])))
         if slicings[-1][1] is None:
             notes.append(f"The column {field!r} gives no slices: its values are all alike, or nearly all differ.")
-    tallied = {
-        "images": codes != BAD_IMAGE,
-        "labels": is_verdict(codes),
-        "failures": is_failure(codes, predicted),
-        "suspected": suspicion.suspected,
-    }
+    images = codes != BAD_IMAGE
+    labels = is_verdict(codes)
+    failures = is_failure(codes, predicted)
 
-    def described(names: list[str], present: Ints) -> list[Json]:
+    def slice_of(name: str, members: Mask) -> Slice:
+        return {
+            "name": name,
+            "images": int(np.sum(images[members])),
+            "labels": int(np.sum(labels[members])),
+            "failures": int(np.sum(failures[members])),
+            "suspected": int(np.sum(suspicion.suspected[members])),
+            "accuracy": breakdown.accuracy(members) if breakdown else None,
+        }
+
+    def described(names: list[str], present: Ints) -> list[Slice]:
         places = np.full(len(codes), -1)
         places[rows] = present
-        return [
-            {
-                "name": name,
-                **{title: int(np.sum(mask[places == place])) for title, mask in tallied.items()},
-                "accuracy": breakdown.accuracy(places == place) if breakdown else None,
-            }
-            for place, name in enumerate(names)
-        ]
+        return [slice_of(name, places == place) for place, name in enumerate(names)]
 
     return [{"by": field, "slices": described(*slicing)} for field, slicing in slicings if slicing], notes
 
 
-def _review(folder: ProjectFolder, ranker: FailRank, codes: Ints, reviewed: set[int], progress: Progress) -> list[Json]:
+def _review(
+    folder: ProjectFolder, ranker: FailRank, codes: Ints, reviewed: set[int], progress: Progress
+) -> list[DoubtedLabel]:
     classes, predicted = folder.classes, ranker.signals.predicted
     return [
         {

@@ -1,24 +1,23 @@
 """A report with its project's pictures, as HTML."""
 
-import logging
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from failrank.files import atomic_write, back_up
 from failrank.formats.report.html import ReportHtml, is_report
 from failrank.images.data_uris import encode_file, marked_map, placeholder
-from failrank.records import no_progress
-from failrank.state.derived import load_signals
+from failrank.records import log_note, no_progress
+from failrank.results import Report
 from failrank.state.maps import any_map
+from failrank.state.signals import load_signals
 from failrank.store.folder import ProjectFolder
 
 _SIDE = 160
 
 
-def report_html(folder: ProjectFolder, report: dict[str, Any]) -> ReportHtml:
+def report_html(folder: ProjectFolder, report: Report) -> ReportHtml:
     """Until a map is computed, the context's two main axes stand in for it."""
     roots = {"pool": folder.image_root(), "train": folder.training_root(), "holdout": folder.holdout_root()}
     positions = any_map(folder)[1]
@@ -37,9 +36,9 @@ def report_html(folder: ProjectFolder, report: dict[str, Any]) -> ReportHtml:
     return ReportHtml(report, picture, place)
 
 
-def write_report(folder: ProjectFolder, report: dict[str, Any], path: Path) -> None:
+def write_report(folder: ProjectFolder, report: Report, path: Path) -> None:
     content = report_html(folder, report).document()
     if path.is_file() and path.stat().st_size and not is_report(path):
-        logging.getLogger("failrank").warning("%s was not a report, so it is kept as %s", path, back_up(path))
+        log_note(f"{path} was not a report, so it is kept as {back_up(path)}")
     with atomic_write(path) as stream:
         stream.write(content)

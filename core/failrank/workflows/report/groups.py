@@ -1,16 +1,13 @@
 """A project's failure groups, by name."""
 
-from typing import Any
-
 import numpy as np
 
 from failrank.evaluation.failure_groups import FailureGroup, calibrated, failure_groups, suspected_rows
 from failrank.ranking.selector import Signals
 from failrank.ranking.true_class import FailRank
 from failrank.records import BAD_IMAGE, UNANSWERED, Floats, Ints, is_failure, is_open, is_verdict
+from failrank.results import ClassShare, GroupSummary
 from failrank.store.folder import ProjectFolder
-
-Json = dict[str, Any]
 
 _MAX_GROUPS, _ITEMS_LISTED = 20, 300
 _EXAMPLES = 8
@@ -38,19 +35,19 @@ class Suspicion:
         self.chances[unlabeled] *= sureness[unlabeled]
 
 
-def describe_groups(folder: ProjectFolder, signals: Signals, suspicion: Suspicion) -> list[Json]:
+def describe_groups(folder: ProjectFolder, signals: Signals, suspicion: Suspicion) -> list[GroupSummary]:
     rows = np.flatnonzero(suspicion.found | suspicion.suspected)
     groups = failure_groups(rows, suspicion.chances[rows], suspicion.true_classes[rows], signals.context)
     return [_described(group, folder, signals, suspicion) for group in groups[:_MAX_GROUPS]]
 
 
-def _described(group: FailureGroup, folder: ProjectFolder, signals: Signals, suspicion: Suspicion) -> Json:
+def _described(group: FailureGroup, folder: ProjectFolder, signals: Signals, suspicion: Suspicion) -> GroupSummary:
     rows, found = group.rows, suspicion.found[group.rows]
 
     def class_name(code: int) -> str | None:
         return folder.classes[code] if code >= 0 else None
 
-    def commonest(codes: Ints, weights: Floats) -> list[Json]:
+    def commonest(codes: Ints, weights: Floats) -> list[ClassShare]:
         kinds, kind = np.unique(codes, return_inverse=True)
         shares = np.bincount(kind, weights) / weights.sum()
         first, *others = np.argsort(-shares, kind="stable")[:_CLASSES_NAMED]

@@ -2,7 +2,6 @@
 
 from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -11,29 +10,28 @@ from failrank.evaluation.leakage import HoldoutGuard
 from failrank.images.scan import list_images, listing_digest
 from failrank.inference.image_sets import ImageBank
 from failrank.records import Progress
-from failrank.state.cached_results import keep, kept
+from failrank.results import SharedImages
+from failrank.state.cached_results import CachedResult
 from failrank.store.folder import ProjectFolder
-
-Json = dict[str, Any]
 
 _CHUNK = 1000
 
 
-def shared_images(folder: ProjectFolder, notes: list[str], progress: Progress) -> Json | None:
+def shared_images(folder: ProjectFolder, notes: list[str], progress: Progress) -> SharedImages | None:
     """None unless the project has both sets. They are read again only when their files change."""
     train, holdout = folder.training_root(), folder.holdout_root()
     if train is None or holdout is None:
         return None
-    name = f"shared-{listing_digest(train)}-{listing_digest(holdout)}"
-    if (shared := kept(folder, name)) is None:
+    cached = CachedResult[SharedImages](f"shared-{listing_digest(train)}-{listing_digest(holdout)}")
+    if (shared := cached.get(folder)) is None:
         try:
-            keep(folder, name, shared := _compare(train, holdout, folder.cache.folder, progress))
+            cached.put(folder, shared := _compare(train, holdout, folder.cache.folder, progress))
         except FailrankError as error:
             notes.append(f"The training set and the holdout were not compared. {error}")
     return shared
 
 
-def _compare(train: Path, holdout: Path, scratch: Path, progress: Progress) -> Json:
+def _compare(train: Path, holdout: Path, scratch: Path, progress: Progress) -> SharedImages:
     scratch.mkdir(exist_ok=True)
     with (
         closing(ImageBank(train, list_images(train), None, scratch)) as ours,

@@ -10,6 +10,7 @@ from failrank.inference.image_sets import ImageBank
 from failrank.ranking.selector import Options, Signals
 from failrank.ranking.true_class import FailRank
 from failrank.records import UNANSWERED, UNUSED, WITH_LABEL, WITHOUT_LABEL, Ints, Progress, is_open, is_verdict
+from failrank.results import ImageCounts
 from failrank.store.cases import Case
 from failrank.training.loop import Examples
 from failrank.training.plan import Training, case_draws, replay_repeats, share_draws
@@ -27,7 +28,7 @@ class DataMix:
     batch: int
     use: Ints  # (N,)
     replayed: Ints  # rows of the training set
-    counts: dict[str, int]  # of images
+    counts: ImageCounts
     cases: list[int]  # the ids of the generated ones
 
 
@@ -100,7 +101,7 @@ def plan_data_mix(
     use = np.full(len(codes), UNUSED, dtype=np.int8)
     use[np.concatenate([admissible, distilled, soft])] = WITHOUT_LABEL
     use[labeled] = WITH_LABEL
-    counts = {
+    counts: ImageCounts = {
         "labels": len(labeled),
         "replayed": len(old),
         "distilled": len(distilled),

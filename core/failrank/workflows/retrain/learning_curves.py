@@ -1,10 +1,9 @@
 """Simulated rounds: each selector picks, the truth answers, and a copy of the model trains. Nothing is stored."""
 
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from torch import nn
@@ -18,32 +17,31 @@ from failrank.ranking.ranker import Ranker
 from failrank.ranking.registry import on_demand_needs, selector_named
 from failrank.ranking.selector import OnDemandSignal, Options, Signals, compute_always
 from failrank.records import UNANSWERED, Floats, Ints, Mask, Progress, is_verdict, within
-from failrank.state.derived import load_signals
+from failrank.results import LearningCurve, SimulationResult, TrainingSettings
 from failrank.state.measuring import ModelRun
 from failrank.state.on_demand import OnDemandSignals
-from failrank.state.predictor import check_can_retrain, load_version
+from failrank.state.predictor import Predictor
 from failrank.state.promotion import unmemorised
+from failrank.state.signals import load_signals
 from failrank.state.truth import load_truth
-from failrank.store.folder import ProjectFolder
 from failrank.workflows.retrain.data_mix import plan_data_mix
 from failrank.workflows.retrain.request import Simulation
 from failrank.workflows.retrain.rounds import train_round
 from failrank.workflows.retrain.training_data import TrainingData
 
-Json = dict[str, Any]
-
 _RESERVED_SHARE = 0.25
 _RANKINGS, _MIN_BATCH = 20, 10
 
 
-def simulate_rounds(folder: ProjectFolder, request: Simulation, progress: Progress, module: object = None) -> Json:
-    """From the original model and no labels, whatever the project has done since."""
-    check_can_retrain(folder, request.training.mode, module)
+def simulate_rounds(predictor: Predictor, request: Simulation, progress: Progress) -> SimulationResult:
+    """It starts from the original model and no labels, whatever the project has done since."""
+    folder = predictor.folder
+    original = predictor.of_version(0)
     signals = load_signals(folder, progress, 0)
-    on_demand = OnDemandSignals(folder, signals, 0, module, retrained_vote=False)
+    on_demand = OnDemandSignals(original, signals, retrained_vote=False)
     names, notes = on_demand.choose(request.selectors, request.options)
     truth = load_truth(folder, Path(request.truth_file) if request.truth_file else None, folder.usable())
-    model = load_version(folder, 0, module, progress) if folder.settings.model else None
+    model = original.load(progress) if original.has_model else None
     request = request if model else replace(request, training=replace(request.training, mode="last_layer"))
     with TrainingData(folder, model, progress) as data:
         if data.holdout is None:
@@ -61,7 +59,7 @@ def simulate_rounds(folder: ProjectFolder, request: Simulation, progress: Progre
         "rounds": int(request.rounds),
         "labels": int(request.labels),
         "seeds": int(request.seeds),
-        "settings": asdict(simulator.training),
+        "settings": {**simulator.settings, "seed": int(request.training.seed)},
         "holdout": len(simulator.holdout.rows),
         "selectors": _summarised(runs),
         "notes": notes + truth.notes,
@@ -91,7 +89,8 @@ class _Simulator:
         progress: Progress,
     ) -> None:
         assert data.holdout is not None
-        self.holdout, self.training = data.holdout, request.training
+        self.holdout = data.holdout
+        self.settings: TrainingSettings  # of the latest round
         self._data, self._on_demand, self._request, self._truth = data, on_demand, request, truth
         self._model, self._signals, self._progress = model, signals, progress
         self._first_signals = self._measurer(model, signals, progress)
@@ -118,7 +117,7 @@ class _Simulator:
             codes[labeled] = self._truth[labeled]
             mix = plan_data_mix(data, signals, codes, training, progress)
             trained = train_round(data, model, mix, training, signals.probs.shape[1], progress)
-            self.training = replace(trained.training, seed=int(request.training.seed))
+            self.settings = trained.settings
             outputs.append(self._on_holdout(trained.network, progress))
             if turn < request.rounds:
                 model = trained.network if isinstance(trained.network, Classifier) else None
@@ -158,7 +157,7 @@ class _Simulator:
         return self._data.log_probs(network, self.holdout.inputs, self.holdout.rows, "Measuring", progress)
 
 
-def _summarised(runs: dict[str, tuple[Mask, Floats]]) -> list[Json]:
+def _summarised(runs: dict[str, tuple[Mask, Floats]]) -> list[LearningCurve]:
     finals = {name: right[:, -1] for name, (right, _) in runs.items()}
     best = max(finals, key=lambda name: finals[name].mean())
     return [

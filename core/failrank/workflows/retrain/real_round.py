@@ -1,10 +1,8 @@
 """A real round: train from the version in use, measure it on the holdout, and store it as a new version."""
 
 import time
-from collections.abc import Callable
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
-from typing import Any
 
 import numpy as np
 from torch import nn
@@ -12,13 +10,13 @@ from torch import nn
 from failrank.evaluation.gain import accuracy, class_changes, mean_loss, paired_gain
 from failrank.models.classifier import Classifier
 from failrank.models.weights import weights_as_bytes
-from failrank.records import SKIPPED, UNANSWERED, UNUSED, Curve, Floats, Ints, Progress
+from failrank.records import SKIPPED, UNANSWERED, UNUSED, Floats, Ints, Progress
+from failrank.results import HoldoutFigures, HoldoutScores, RoundRecord, Watch
 from failrank.state.auditing import AuditState
 from failrank.state.cases import trainable_cases
-from failrank.state.derived import load_signals, version_probs
 from failrank.state.in_sync import check_in_sync
-from failrank.state.predictor import check_can_retrain, load_version
-from failrank.state.promotion import learned_by
+from failrank.state.predictor import Predictor
+from failrank.state.signals import load_signals
 from failrank.state.version_list import list_versions
 from failrank.store.folder import ProjectFolder
 from failrank.store.label_log import LabelLog
@@ -26,34 +24,29 @@ from failrank.store.versions import HoldoutPredictions
 from failrank.training.plan import Training
 from failrank.workflows.retrain.audit_holdout import set_audit_aside
 from failrank.workflows.retrain.data_mix import DataMix, plan_data_mix
+from failrank.workflows.retrain.request import Round
 from failrank.workflows.retrain.robustness import measure_robustness
 from failrank.workflows.retrain.rounds import train_round
 from failrank.workflows.retrain.training_data import Holdout, TrainingData
 
-Json = dict[str, Any]
 # A model's classes for the holdout, and its figures.
-Scores = tuple[Ints, dict[str, float]]
+Scores = tuple[Ints, HoldoutScores]
 
 
-def retrain(
-    folder: ProjectFolder,
-    training: Training,
-    control: bool,
-    progress: Progress,
-    watch: Callable[[Curve], None] = lambda _: None,
-    module: object = None,
-    parent: int | None = None,
-) -> int:
-    """Returns the new version's number. A `control` has only the labels and cases that its parent had."""
+def retrain(predictor: Predictor, request: Round, progress: Progress, watch: Watch) -> int:
+    """Returns the new version's number."""
     started = time.perf_counter()
-    check_can_retrain(folder, training.mode, module)
-    if folder.settings.model:
+    folder = predictor.folder
+    training = request.training
+    control = request.control
+    parent = request.parent
+    if predictor.has_model:
         check_in_sync(folder, progress)
     versions = folder.versions
     answers = LabelLog(folder.database, len(folder.names)).answers()
     audit_state = AuditState(folder, answers)
     codes = np.where((answers.codes == SKIPPED) | audit_state.drawn, UNANSWERED, answers.codes)
-    training = training if folder.settings.model else replace(training, mode="last_layer")
+    training = training if predictor.has_model else replace(training, mode="last_layer")
     if parent is None:
         parent, training = _as_control(folder, codes, training) if control else (versions.current(), training)
     known = versions.array(parent, "labels") if parent else np.full(len(folder.names), UNANSWERED, dtype=np.int32)
@@ -63,13 +56,13 @@ def retrain(
     known_cases = versions.cases(parent)
     cases = [case for case in cases if case.id in known_cases or not control]
     signals = load_signals(folder, progress, parent)
-    before = load_version(folder, parent, module, progress) if folder.settings.model else None
+    before = predictor.of_version(parent).load(progress) if predictor.has_model else None
 
     with TrainingData(folder, before, progress) as data:
         guarded = data.holdout_key()
         spent = _forget_what_ancestors_saw(folder, data, parent)
-        audit_notes = set_audit_aside(data, audit_state, signals, learned_by(folder, parent), progress)
-        original = _original_scores(folder, data, parent, module, progress)
+        audit_notes = set_audit_aside(data, audit_state, signals, predictor.of_version(parent).learned(), progress)
+        original = _original_scores(predictor.of_version(0), data, parent, progress)
         mix = plan_data_mix(data, signals, codes, training, progress, cases)
         trained = train_round(data, before, mix, training, len(folder.classes), progress, watch)
         measured, predictions = _measure(
@@ -79,12 +72,12 @@ def retrain(
         seen = data.signatures_of(np.flatnonzero(mix.use != UNUSED), mix.replayed)
         notes = [*_notes(mix, spent), *audit_notes, *data.unreadable_notes()]
     new_cases = len(set(mix.cases) - known_cases)
-    record = {
+    record: RoundRecord = {
         "parent": parent,
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
         "kind": "model" if before else "head",
         "control": bool(np.array_equal(codes, known)) and not new_cases,
-        "settings": asdict(trained.training),
+        "settings": trained.settings,
         "augmentations": trained.augmentations,
         "labels": int((codes >= 0).sum()),
         "new_labels": int(((codes >= 0) & (codes != known)).sum()),
@@ -128,18 +121,17 @@ def _forget_what_ancestors_saw(folder: ProjectFolder, data: TrainingData, parent
     return data.forget_seen(seen)
 
 
-def _original_scores(
-    folder: ProjectFolder, data: TrainingData, parent: int, module: object, progress: Progress
-) -> Scores | None:
-    """None if the parent is the original. Kept scores come first: the user may have replaced its weights since."""
+def _original_scores(original: Predictor, data: TrainingData, parent: int, progress: Progress) -> Scores | None:
+    """None if the parent is the original. Stored scores come first: the user may have replaced its weights since."""
     if data.holdout is None or parent == 0:
         return None
-    measured, predictions = folder.versions.record(parent)["holdout"], folder.versions.holdout(parent)
+    measured = original.folder.versions.record(parent)["holdout"]
+    predictions = original.folder.versions.holdout(parent)
     if data.holdout.weights is not None:
-        return _scores(data, data.holdout, version_probs(folder, 0, progress), "original", progress)
+        return _scores(data, data.holdout, original.probabilities(progress), "original", progress)
     if measured and predictions and measured["key"] == data.holdout_key():
         return predictions.original, measured["original"]
-    return _scores(data, data.holdout, load_version(folder, 0, module, progress), "original", progress)
+    return _scores(data, data.holdout, original.load(progress), "original", progress)
 
 
 def _scores(data: TrainingData, holdout: Holdout, model: nn.Module | Floats, which: str, progress: Progress) -> Scores:
@@ -149,7 +141,7 @@ def _scores(data: TrainingData, holdout: Holdout, model: nn.Module | Floats, whi
     else:
         log_probs = np.log(model[holdout.rows] + 1e-30)
     predicted, truth, weights = log_probs.argmax(axis=1), holdout.truth, holdout.weights
-    return predicted, accuracy(predicted == truth, weights) | {"loss": mean_loss(log_probs, truth, weights)}
+    return predicted, {**accuracy(predicted == truth, weights), "loss": mean_loss(log_probs, truth, weights)}
 
 
 def _measure(
@@ -159,7 +151,7 @@ def _measure(
     before: nn.Module | Floats,
     after: nn.Module,
     progress: Progress,
-) -> tuple[Json | None, HoldoutPredictions | None]:
+) -> tuple[HoldoutFigures | None, HoldoutPredictions | None]:
     if (holdout := data.holdout) is None:
         return None, None
     old, new = (
@@ -168,11 +160,13 @@ def _measure(
     )
     scores, weights = {"original": original or old, "before": old, "after": new}, holdout.weights
     right = {name: predicted == holdout.truth for name, (predicted, _) in scores.items()}
-    measured = {
+    measured: HoldoutFigures = {
         "key": data.holdout_key(),
         "audit": weights is not None,
         "images": len(holdout.rows),
-        **{name: figures for name, (_, figures) in scores.items()},
+        "original": scores["original"][1],
+        "before": old[1],
+        "after": new[1],
         "gain": paired_gain(right["before"], right["after"], weights),
         "gain_over_original": paired_gain(right["original"], right["after"], weights),
         "classes": class_changes(holdout.truth, right["before"], right["after"], folder.classes, weights),

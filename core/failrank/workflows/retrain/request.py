@@ -1,37 +1,58 @@
-"""What a user asks simulated rounds to compare. Apart from the simulation, which imports torch."""
+"""What a user asks of retraining. It is apart from the rounds themselves, which import torch."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from pathlib import Path
 
-from failrank.evaluation.comparison import MAX_SEEDS
+from failrank.evaluation.comparison import MAX_SEEDS, Protocol
 from failrank.ranking.registry import GOALS
 from failrank.ranking.selector import Options
 from failrank.records import check_whole
 from failrank.training.plan import Training
 
-DEFAULT_SIMULATED = (*GOALS.values(), "random")
-DEFAULT_ROUNDS, DEFAULT_LABELS = 3, 200
 MAX_ROUNDS = 100
 
 
 @dataclass(frozen=True)
-class Simulation:
-    selectors: Sequence[str]  # or ["all"]
-    truth_file: str | None  # in place of the project's own truth
-    rounds: int
-    labels: int  # in each round
-    seeds: int
+class Round:
     training: Training
-    options: Options
+    control: bool = False  # It has only the labels and cases that its parent had.
+    parent: int | None = None  # By default it is the version in use, or that of the round that this is the control of.
+
+
+@dataclass(frozen=True)
+class NextRound:
+    """What a round would have to go on now. What is new is new to the version in use."""
+
+    labels: int
+    new_labels: int
+    cases: int
+    new_cases: int
+    audit_labels: int  # that it can be measured on
+
+
+@dataclass(frozen=True)
+class Promotion:
+    version: int
+
+
+@dataclass(frozen=True)
+class ModelExport:
+    version: int
+    out: Path
+
+
+@dataclass(frozen=True)
+class Simulation:
+    selectors: Sequence[str] = (*GOALS.values(), "random")  # or ["all"]
+    truth_file: str | None = None  # in place of the project's own truth
+    rounds: int = 3
+    labels: int = 200  # in each round
+    seeds: int = Protocol.seeds
+    training: Training = field(default_factory=Training)
+    options: Options = field(default_factory=Options)
 
     def __post_init__(self) -> None:
         check_whole("rounds", self.rounds, 1, MAX_ROUNDS)
         check_whole("labels", self.labels, 1)
         check_whole("seeds", self.seeds, 1, MAX_SEEDS)
-
-    @classmethod
-    def from_values(cls, values: dict[str, Any]) -> "Simulation":
-        """The inverse of `dataclasses.asdict`."""
-        parts: dict[str, Any] = {"training": Training(**values["training"]), "options": Options(**values["options"])}
-        return cls(**values | parts)

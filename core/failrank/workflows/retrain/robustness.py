@@ -1,7 +1,6 @@
 """A round's empirical robustness, before and after, on the same few images."""
 
 import hashlib
-from typing import Any
 
 import numpy as np
 from torch import nn
@@ -9,8 +8,9 @@ from torch import nn
 from failrank.generation.robustness import relative_distances
 from failrank.models.classifier import Classifier
 from failrank.records import Progress
+from failrank.results import Robustness
 from failrank.training.loop import seeded
-from failrank.training.obstacles import no_gradients
+from failrank.training.obstacles import probe_gradients
 from failrank.workflows.retrain.training_data import TrainingData
 
 # By whether inputs are large: the images, and how many go at once.
@@ -19,7 +19,7 @@ _SIZES = {False: (100, 100), True: (16, 4)}
 
 def measure_robustness(
     data: TrainingData, before: Classifier | None, after: nn.Module, progress: Progress
-) -> dict[str, Any] | None:
+) -> Robustness | None:
     """On the holdout folder or else on the pool, as it needs no label. Figures compare only under one "key"."""
     if before is None or data.pool is None or not isinstance(after, Classifier):
         return None
@@ -28,7 +28,7 @@ def measure_robustness(
     if data.holdout_images and data.holdout and data.holdout.weights is None:
         bank, rows = data.holdout_images, np.random.default_rng(0).permutation(data.holdout.rows)[:count]
     with seeded(0):
-        if no_gradients(before, bank.inputs(rows[:2])):
+        if probe_gradients(before, bank.inputs(rows[:2])):
             return None
         parts = []
         for start in range(0, len(rows), batch):

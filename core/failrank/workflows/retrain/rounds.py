@@ -1,6 +1,5 @@
 """One round of training, in memory. Real rounds and simulated ones both run through here."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +8,8 @@ from torch import nn
 from failrank.errors import FailrankError, cause_of
 from failrank.evaluation.gain import accuracy, mean_loss
 from failrank.models.classifier import Classifier
-from failrank.records import Curve, Progress, no_progress
+from failrank.records import Progress, no_progress
+from failrank.results import Curve, CurvePoint, TrainingSettings, Watch
 from failrank.training.augment import augmented
 from failrank.training.loop import batches, learning, optimise, seeded
 from failrank.training.plan import Training
@@ -25,7 +25,7 @@ _WATCHED = {False: 1000, True: 100}
 @dataclass(frozen=True)
 class Trained:
     network: nn.Module  # a Classifier, or a linear head on unit-length embeddings
-    training: Training
+    settings: TrainingSettings
     augmentations: list[str]
     curve: Curve
 
@@ -37,7 +37,7 @@ def train_round(
     training: Training,
     classes: int,
     progress: Progress,
-    watch: Callable[[Curve], None] | None = None,
+    watch: Watch | None = None,
 ) -> Trained:
     """`parent` is left as it is. With `watch`, the curve follows the holdout too, which changes no weight."""
     watched = _sample_of(data.holdout, _WATCHED[data.large_inputs]) if watch else None
@@ -47,9 +47,9 @@ def train_round(
                 trainable = trainable_head(data, mix.parts, classes)
             else:
                 trainable = trainable_model(data, parent, mix.parts, watched, training, progress)
-            training = training.as_run(mix.steps, mix.batch, training.learning_rate or trainable.rate)
+            settings = training.as_run(mix.steps, mix.batch, training.learning_rate or trainable.rate)
             curve = _train(data, trainable, mix, training, classes, progress, watch)
-            return Trained(trainable.finished(), training, list(trainable.changes), curve)
+            return Trained(trainable.finished(), settings, list(trainable.changes), curve)
     except (FailrankError, OSError):
         raise
     except Exception as error:  # The user's model is running, and can raise anything.
@@ -65,12 +65,12 @@ def _train(
     training: Training,
     classes: int,
     progress: Progress,
-    watch: Callable[[Curve], None] | None,
+    watch: Watch | None,
 ) -> Curve:
     network, steps, changes = trainable.network, mix.steps, list(trainable.changes.values())
     feed = batches(trainable.parts, mix.batch, classes, training.seed)
     changed = ((augmented(inputs, changes), targets) for inputs, targets in feed)
-    curve: Curve = [{"step": 0, **_look(data, trainable)}] if trainable.watched else []
+    curve: Curve = [_looked_at({"step": 0}, data, trainable)] if trainable.watched else []
     recent: list[float] = []
     progress("Training", 0, steps)
     with learning(network, training.mode, mix.batch) as resized:
@@ -79,11 +79,11 @@ def _train(
             recent.append(loss)
             progress("Training", step, steps)
             if _is_due(step, steps, _LOSS_POINTS):
-                looked = _look(data, trainable) if _is_due(step, steps, _HOLDOUT_POINTS) else {}
-                curve.append({"step": step, "loss": float(np.mean(recent)), **looked})
+                point: CurvePoint = {"step": step, "loss": float(np.mean(recent))}
+                curve.append(_looked_at(point, data, trainable) if _is_due(step, steps, _HOLDOUT_POINTS) else point)
                 recent = []
                 if watch:
-                    watch(curve)
+                    watch(curve, steps)
     return curve
 
 
@@ -91,13 +91,15 @@ def _is_due(step: int, steps: int, points: int) -> bool:
     return step * points // steps > (step - 1) * points // steps
 
 
-def _look(data: TrainingData, trainable: TrainableModel) -> dict[str, float]:
+def _looked_at(point: CurvePoint, data: TrainingData, trainable: TrainableModel) -> CurvePoint:
+    """The point gains the figures on the watched part of the holdout, if there is one."""
     if (watched := trainable.watched) is None:
-        return {}
+        return point
     with seeded(0):  # A model that draws numbers even now must not take them from training.
         log_probs = data.log_probs(trainable.network, watched.inputs, watched.rows, "", no_progress)
     right = log_probs.argmax(axis=1) == watched.truth
     return {
+        **point,
         "holdout_accuracy": accuracy(right, watched.weights)["accuracy"],
         "holdout_loss": mean_loss(log_probs, watched.truth, watched.weights),
     }

@@ -18,7 +18,6 @@ from failrank.neighbors import unit_length
 from failrank.records import Floats, Ints, Mask, Progress
 from failrank.state.derived import context_embeddings
 from failrank.state.labeled_sets import read_labeled_set
-from failrank.state.predictor import pool_root
 from failrank.store.folder import ProjectFolder
 
 Inputs = Callable[[Ints], torch.Tensor]
@@ -168,7 +167,7 @@ class TrainingData(ExitStack):
         return bank
 
     def _open_pool(self, progress: Progress) -> None:
-        self.pool = self._bank(pool_root(self._folder), self._folder.names)
+        self.pool = self._bank(self._folder.pool_root(), self._folder.names)
         first = self.pool.load(self.sample[:_LARGE_SAMPLE], "Reading the pool", progress)
         self.sample = first if self.large_inputs else self.pool.load(self.sample, "Reading the pool", progress)
         if len(self.sample) == 0:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,8 +11,8 @@ from failrank.generation.spread import beyond_usual, nearest_distances
 from failrank.inference.indexing import Index, tensor_batches
 from failrank.models.classifier import Classifier
 from failrank.records import Floats, Ints, Progress
+from failrank.results import PoolDistance
 from failrank.state.derived import context_embeddings, load_encoder
-from failrank.state.predictor import pool_root
 from failrank.store.cases import Case
 from failrank.store.folder import ProjectFolder
 
@@ -25,7 +24,7 @@ _STAGE = "Comparing the cases with the pool"
 
 def measure_distance(
     folder: ProjectFolder, draft: Path, cases: Sequence[Case], classifier: Classifier, large: bool, progress: Progress
-) -> dict[str, Any] | None:
+) -> PoolDistance | None:
     """In the context encoder's space if the project can run one, or else in the model's own."""
     random = np.random.default_rng(0)
     sample = [cases[place] for place in random.permutation(len(cases))[:_CASES]]
@@ -47,7 +46,7 @@ def measure_distance(
     if encoder:
         reference = context_embeddings(folder, progress)[np.sort(rows[:_STORED])]
     else:
-        reference = embedded(pool_root(folder), [folder.names[row] for row in rows[: _COMPUTED[large]]])
+        reference = embedded(folder.pool_root(), [folder.names[row] for row in rows[: _COMPUTED[large]]])
     files = [case.file for case in sample], sorted({case.source_file for case in sample})
     made, real = (nearest_distances(embedded(draft, names), reference) for names in files)
     return {

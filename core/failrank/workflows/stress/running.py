@@ -2,7 +2,6 @@
 
 import time
 from contextlib import closing
-from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -16,41 +15,41 @@ from failrank.generation.deepxplore import DeepXplore, Member
 from failrank.generation.framing import Frame
 from failrank.generation.plan import Generation
 from failrank.generation.spread import evenness
-from failrank.generation.subject import Candidate, Generator, Json, Sources, as_file, has_changed, logits_of
+from failrank.generation.subject import Candidate, Generator, Sources, as_file, has_changed, logits_of
 from failrank.images.decode import read_image
 from failrank.inference.indexing import sample_images
 from failrank.models.classifier import Classifier
 from failrank.records import Ints, Progress
-from failrank.state.committee import load_voter
-from failrank.state.predictor import load_version, pool_root
+from failrank.results import Origin, RunRecord, Spread
+from failrank.state.labeled_sets import labeled_origin
+from failrank.state.predictor import Predictor
 from failrank.store.cases import Case
 from failrank.store.draft_folders import draft_folder
-from failrank.store.folder import ProjectFolder
 from failrank.training import layers
 from failrank.training.loop import seeded
-from failrank.training.obstacles import no_gradients
+from failrank.training.obstacles import probe_gradients
 from failrank.workflows.stress.naturalness import measure_distance
-from failrank.workflows.stress.obstacles import check_can_generate, rivals
-from failrank.workflows.stress.source_images import SourceImages, choose_sources, labeled_origin, open_bank
+from failrank.workflows.stress.preconditions import rivals
+from failrank.workflows.stress.source_images import SourceImages, choose_sources, open_bank
 
 # Sources at once, by whether inputs are large. A few batches give a progress bar something to show.
 _BATCHES = {False: (25, 200), True: (2, 8)}
 _WANTED_BATCHES = 8
 
 
-def generate(folder: ProjectFolder, plan: Generation, progress: Progress, module: object = None) -> int:
+def generate(predictor: Predictor, plan: Generation, progress: Progress) -> int:
     """Returns the run's number."""
-    started, version = time.perf_counter(), folder.versions.current()
-    check_can_generate(folder, plan, module)
-    classifier = load_version(folder, version, module, progress)
+    started = time.perf_counter()
+    folder = predictor.folder
+    classifier = predictor.load(progress)
     root, names, labels = labeled_origin(folder, plan.source)
     with (
         closing(open_bank(folder, root, names, classifier)) as bank,
         draft_folder(folder.cases.path) as draft,
         seeded(plan.seed),
     ):
-        chosen = choose_sources(folder, plan, bank, labels, classifier, progress)
-        generator = _generator(folder, plan, classifier, chosen, module, progress)
+        chosen = choose_sources(predictor, plan, bank, labels, classifier, progress)
+        generator = _generator(predictor, plan, classifier, chosen, progress)
         saver, done = _Saver(classifier, chosen, plan.source, draft), 0
         for rows, sources in chosen.batches(
             int(np.clip(len(chosen.rows) // _WANTED_BATCHES, *_BATCHES[bank.is_large]))
@@ -59,55 +58,52 @@ def generate(folder: ProjectFolder, plan: Generation, progress: Progress, module
             saver.save(rows, sources, generator.generate(sources))
             done += len(rows)
         progress("Generating from the source images", done, done)
-        record = {
+        record: RunRecord = {
             "method": plan.method,
-            "version": version,
+            "version": predictor.version,
             "created": datetime.now(UTC).isoformat(timespec="seconds"),
-            "settings": asdict(plan),
+            "settings": plan.as_settings(),
             "sources": len(chosen.rows),
             "labeled": int((labels[chosen.rows] >= 0).sum()),
             "already_wrong": chosen.already_wrong,
             "failed_sources": len({case.source_file for case in saver.cases}),
             "lost_in_saving": saver.lost,
-            "border": saver.frame.border,
+            "border": list(saver.frame.border),
             "figures": generator.figures(),
             "spread": _spread(saver.cases, folder.classes),
             "distance": measure_distance(folder, draft, saver.cases, classifier, bank.is_large, progress),
+            "seconds": round(time.perf_counter() - started, 1),
         }
-        return folder.cases.add_run(draft, record | {"seconds": round(time.perf_counter() - started, 1)}, saver.cases)
+        return folder.cases.add_run(draft, record, saver.cases)
 
 
 def _generator(
-    folder: ProjectFolder,
-    plan: Generation,
-    classifier: Classifier,
-    chosen: SourceImages,
-    module: object,
-    progress: Progress,
+    predictor: Predictor, plan: Generation, classifier: Classifier, chosen: SourceImages, progress: Progress
 ) -> Generator:
+    folder = predictor.folder
     if plan.method == "deeptest":
         return DeepTest(classifier, plan, folder.classes)
-    photo = sample_images(pool_root(folder), folder.names)[0]
+    photo = sample_images(folder.pool_root(), folder.names)[0]
 
     def member(name: str, model: Classifier) -> Member:
         """A frozen copy, so that no gradient is left on the user's own module."""
         sample = model.prepare(photo)[None]
-        if reason := no_gradients(model, sample):
-            raise FailrankError(f"{plan.method} {reason}", path=model.name)
+        if obstacle := probe_gradients(model, sample):
+            raise FailrankError(f"{plan.method} {obstacle}", path=model.name)
         layers.train_only(frozen := layers.in_full_precision(model), [])
         return Member(name, frozen, sample.shape[2:])
 
-    subject = member(f"version {folder.versions.current()}", classifier)
+    subject = member(predictor.name, classifier)
     if plan.method != "deepxplore":
         return Attack(subject.classifier, plan, chosen.already_wrong)
-    others = (member(each.name, load_voter(folder, each, module, progress)) for each in rivals(folder, plan.against))
+    others = (member(each.name, each.load(progress)) for each in rivals(predictor, plan.against))
     return DeepXplore([subject, *others])
 
 
 class _Saver:
     """Writes candidates, and reads each back as any image would be read. Only those that still fail become cases."""
 
-    def __init__(self, classifier: Classifier, chosen: SourceImages, origin: str, draft: Path) -> None:
+    def __init__(self, classifier: Classifier, chosen: SourceImages, origin: Origin, draft: Path) -> None:
         self._classifier, self._chosen, self._origin, self._draft = classifier, chosen, origin, draft
         self.frame = Frame(classifier.prepare, *chosen.bank.shape[:2])
         self.cases: list[Case] = []
@@ -155,7 +151,7 @@ class _Saver:
         )
 
 
-def _spread(cases: list[Case], classes: list[str]) -> Json:
+def _spread(cases: list[Case], classes: list[str]) -> Spread:
     predicted = np.array([case.after for case in cases], dtype=np.int64)
     counts = np.bincount(predicted)
     commonest = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]

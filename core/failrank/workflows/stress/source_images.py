@@ -13,12 +13,9 @@ from failrank.generation.subject import Sources, as_file, logits_of
 from failrank.inference.image_sets import ImageBank
 from failrank.models.classifier import Classifier
 from failrank.records import Ints, Progress, is_open
-from failrank.state.derived import version_probs
-from failrank.state.labeled_sets import read_labeled_set
-from failrank.state.predictor import pool_root
+from failrank.state.predictor import Predictor
 from failrank.store.catalog import item_digests
 from failrank.store.folder import ProjectFolder
-from failrank.store.label_log import LabelLog
 
 
 @dataclass(frozen=True)
@@ -48,19 +45,13 @@ def open_bank(folder: ProjectFolder, root: Path, names: list[str], classifier: C
     return ImageBank(root, names, classifier, folder.cache.folder)
 
 
-def labeled_origin(folder: ProjectFolder, origin: str) -> tuple[Path, list[str], Ints]:
-    root = {"train": folder.training_root(), "holdout": folder.holdout_root()}.get(origin)
-    if root is None:
-        return pool_root(folder), folder.names, LabelLog(folder.database, len(folder.names)).answers().codes
-    return root, *read_labeled_set(root, folder.classes)
-
-
 def choose_sources(
-    folder: ProjectFolder, plan: Generation, bank: ImageBank, labels: Ints, classifier: Classifier, progress: Progress
+    predictor: Predictor, plan: Generation, bank: ImageBank, labels: Ints, classifier: Classifier, progress: Progress
 ) -> SourceImages:
+    folder = predictor.folder
     order: Ints = np.random.default_rng(plan.seed).permutation(len(labels))
     if plan.source == "pool":
-        order = _best_first(folder, order, labels, progress)
+        order = _best_first(predictor, order, labels, progress)
     rows, taken, count = order[:0], 0, plan.seeds or 1
     while len(rows) < count and taken < len(order):
         more, taken = order[taken : taken + count - len(rows)], taken + count - len(rows)
@@ -87,13 +78,13 @@ def choose_sources(
     return SourceImages(bank, classifier, rows[~wrong], predicted[~wrong], labels, int(wrong.sum()), plan.seed)
 
 
-def _best_first(folder: ProjectFolder, order: Ints, codes: Ints, progress: Progress) -> Ints:
+def _best_first(predictor: Predictor, order: Ints, codes: Ints, progress: Progress) -> Ints:
     """Those whose cases can be trained on, then the unlabeled, then an audit's, then the known failures.
 
     Never one that an audit waits for: its card would show the prediction to whoever is to label it.
     """
-    version = folder.versions.current()
-    predicted = version_probs(folder, version, progress).argmax(axis=1)
+    folder = predictor.folder
+    predicted = predictor.probabilities(progress).argmax(axis=1)
     right, drawn = codes == predicted, drawn_mask(folder.audits.all(), len(codes))
     rank = np.select([(codes >= 0) & ~right, drawn, is_open(codes)], [3, 2, 1], 0)
     order = order[(folder.usable() & ((codes >= 0) | (is_open(codes) & ~drawn)))[order]]

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from failrank.errors import FailrankError
-from failrank.jobs.background import GRACE_SECONDS, yield_to_labeling
+from failrank.processes import GRACE_SECONDS, yield_to_labeling
 from failrank.store.folder import ProjectFolder, is_project
 from failrank.workflows.ingest.staged.control import try_indexing
 

@@ -10,46 +10,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from failrank.devices import VARIABLE
 from failrank.errors import FailrankError, cause_of
-from failrank.inference.ray_connection import check_cluster
-from failrank.jobs.background import GRACE_SECONDS, worker_environment
-from failrank.records import Progress
-from failrank.state.recipe import cluster_named
+from failrank.inference.ray_connection import check_cluster, cluster_named
+from failrank.processes import GRACE_SECONDS, worker_environment
+from failrank.records import Progress, login_name
+from failrank.state.partial import indexing_status
 from failrank.store.backlog import Run
 from failrank.store.folder import ProjectFolder
-from failrank.store.label_log import login_name
 from failrank.workflows.ingest.staged.stages import Indexer, Paused
 
 _POLL_SECONDS = 0.05
 _FOLLOW_SECONDS = 0.3
-# Adding the stages takes about this share of the time on top, besides the last one.
-_ADDING_SHARE = 0.05
-
-
-def indexing_status(folder: ProjectFolder) -> dict[str, Any] | None:
-    """None once the pool is complete. It does not read the items, so a page may ask often."""
-    running = folder.waiting and folder.backlog.is_claimed()  # First: an indexer completes the pool before it ends.
-    if not folder.waiting or (counts := folder.indexing_counts()) is None:
-        return None
-    (ready, waiting, total), run = counts, folder.backlog.run()
-    done = min(max(run.done, total - waiting), total)
-    left = None
-    if run.rate:
-        left = round((total - done) / run.rate * (1 + _ADDING_SHARE) + run.adding_seconds * total / (total - waiting))
-    paused = folder.backlog.is_paused()
-    state = "paused" if paused else "running" if running else "failed" if run.error else "interrupted"
-    return {
-        "state": state,
-        "ready": ready,
-        "done": done,
-        "total": total,
-        "seconds_left": left,
-        "stage": run.stage if state == "running" else None,
-        "error": run.error if state == "failed" else None,
-    }
 
 
 def chosen_run(folder: ProjectFolder, ray: str | None) -> Run:
@@ -58,7 +31,9 @@ def chosen_run(folder: ProjectFolder, ray: str | None) -> Run:
     if run.owner != owner:
         run = replace(run, owner=owner, device=None, cluster=None)
     cluster = run.cluster if ray is None else cluster_named(ray)
-    return replace(run, device=os.environ.get(VARIABLE) or run.device, cluster=cluster, stage="Starting", error="")
+    return replace(
+        run, device=os.environ.get(VARIABLE) or run.device, cluster=cluster, stage="Starting", counting=False, error=""
+    )
 
 
 def owner_of(path: Path) -> str:

@@ -13,11 +13,11 @@ from failrank.inference.indexing import Index, index_images, sample_images
 from failrank.inference.ray_connection import connected
 from failrank.records import UNANSWERED, Progress
 from failrank.state.cache_growth import drop_outgrown, prepare_growth
-from failrank.state.cached_results import keep
-from failrank.state.derived import context_embeddings, get_ready_to_rank, load_encoder, output_names
+from failrank.state.derived import context_embeddings, load_encoder, output_names
 from failrank.state.model_checks import MODEL_CHECK, inspect_new_model
 from failrank.state.partial import waiting_answers
-from failrank.state.predictor import load_version, pool_root
+from failrank.state.predictor import predictor_of
+from failrank.state.signals import get_ready_to_rank
 from failrank.store.backlog import Run
 from failrank.store.catalog import add_stage
 from failrank.store.folder import ProjectFolder
@@ -104,7 +104,8 @@ class Indexer:
 
     @cached_property
     def _classifier(self) -> "Classifier | None":
-        return load_version(self._folder, 0, None, self._report) if self._folder.settings.model else None
+        original = predictor_of(self._folder, 0)
+        return original.load(self._report) if original.has_model else None
 
     @cached_property
     def _encoder(self) -> "Encoder | None":
@@ -112,7 +113,7 @@ class Indexer:
 
     def _check_root(self) -> None:
         """Or a drive that is not mounted would get every image set aside."""
-        root = pool_root(self._folder)
+        root = self._folder.pool_root()
         if not self._folder.holds_images(root):
             next_step = "put them back, or give their new folder with `failrank sync --images`"
             raise FailrankError(f"no longer holds this project's images; {next_step}", path=root)
@@ -122,13 +123,13 @@ class Indexer:
         folder = self._folder
         if self.run.model_checked or self._classifier is None:
             return
-        root, labels = pool_root(folder), self._known.fair_labels
+        root, labels = folder.pool_root(), self._known.fair_labels
         sets = (found for found in (folder.holdout_root(), folder.training_root()) if found and found.is_dir())
         sample = sample_images(root, folder.names)
         found = inspect_new_model(
             self._classifier, folder.classes, root, sample, labels, next(sets, None), self._report
         )
-        keep(folder, MODEL_CHECK, found)
+        MODEL_CHECK.put(folder, found)
         for warning in found["warnings"]:
             folder.add_note(warning)
         self._update(model_checked=True)
@@ -138,19 +139,19 @@ class Indexer:
         pace = Pace(max(start, self.run.done))
 
         def report(stage: str, done: int, total: int) -> None:
-            if not stage.startswith("Indexing") or not total:
-                return self._report(stage, done, total)
             reached = start + done
             rate = pace.rate_at(reached, time.monotonic(), last=done == total)
             self.run = replace(self.run, done=max(reached, self.run.done), rate=rate or self.run.rate)
-            return self._report(stage, self.run.done, len(self._names))
+            self._report(stage, self.run.done, len(self._names), counting=True)
 
         names, keep_features = self._names[start:end], folder.settings.context == "model"
-        return index_images(pool_root(folder), names, *networks, keep_features, self._journal, report, self.run.cluster)
+        return index_images(
+            folder.pool_root(), names, *networks, keep_features, self._journal, report, self.run.cluster
+        )
 
     def _add(self, index: Index, start: int, end: int) -> None:
         folder, known = self._folder, self._known
-        self._update(stage="Adding images to the queue", done=end)
+        self._update(stage="Adding images to the queue", counting=False, done=end)
         if index.names:
             context_embeddings(folder, self._heed_pause)  # Brings back a deleted cache, which the rows are added to.
             self._write_rows(index, start, end)
@@ -182,11 +183,11 @@ class Indexer:
         if not self._folder.database.path.exists():  # Writing on would bring a deleted folder back.
             raise FailrankError("was moved or deleted", path=self._folder.path)
 
-    def _report(self, stage: str, done: int, total: int) -> None:
+    def _report(self, stage: str, done: int, total: int, counting: bool = False) -> None:
         self._heed_pause(stage, done, total)
         self._progress(stage, done, total)
         if stage != self.run.stage or time.monotonic() - self._reported > _REPORT_SECONDS:
-            self._update(stage=stage)
+            self._update(stage=stage, counting=counting)
 
     def _update(self, **changes: Any) -> None:
         self.run, self._reported = replace(self.run, **changes), time.monotonic()

@@ -2,34 +2,34 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from failrank.errors import FailrankError
 from failrank.formats.arrays import Matrix
 from failrank.formats.names import ItemMatcher
-from failrank.inference.image_sets import ImageFiles
 from failrank.inference.indexing import Index, index_images, unreadable_among
 from failrank.records import WITH_LABEL, Floats, Progress
 from failrank.state.derived import as_context, load_encoder
-from failrank.state.measuring import ModelRun
-from failrank.state.predictor import load_version, pool_root, runs_model
-from failrank.state.promotion import head_probs, is_scored
+from failrank.state.predictor import Predictor
+from failrank.state.promotion import is_scored
 from failrank.store.arrays import ArrayFolder
-from failrank.store.folder import ProjectFolder
 from failrank.workflows.ingest.pool import AlignedMatrix
 
 
-def _computed(folder: ProjectFolder, module: object) -> dict[str, bool]:
+def _computed(original: Predictor) -> dict[str, bool]:
     """The arrays that the project has, each with whether it can compute more rows."""
-    context, runs = folder.settings.context, runs_model(folder, module)
+    context = original.folder.settings.context
+    runs = original.has_module
     embeddings = {"embeddings": context == "encoder" or (context == "model" and runs)}
     return {"probs": runs} | ({} if context == "probabilities" else embeddings)
 
 
-def check_given(folder: ProjectFolder, given: Mapping[str, Matrix], module: object) -> None:
+def check_given(original: Predictor, given: Mapping[str, Matrix]) -> None:
+    folder = original.folder
     for kind, matrix in given.items():
-        if _computed(folder, module).get(kind, True):
+        if _computed(original).get(kind, True):
             raise FailrankError(f"this project was not made from {kind}, and needs none", path=matrix.origin)
         if (old := folder.home_of(kind).get(kind)) is not None and old.shape[1] != matrix.values.shape[1]:
             raise FailrankError(f"has {matrix.values.shape[1]} columns, not {old.shape[1]}", path=matrix.origin)
@@ -39,16 +39,14 @@ class Growth:
     """`given` holds the user's "probs" and "embeddings", for a project that cannot compute its own."""
 
     def __init__(
-        self,
-        folder: ProjectFolder,
-        given: Mapping[str, Matrix],
-        module: object,
-        progress: Progress,
-        cluster: str | None,
+        self, original: Predictor, given: Mapping[str, Matrix], progress: Progress, cluster: str | None
     ) -> None:
         self._cluster = cluster
-        self._folder, self._given, self._module, self._progress = folder, given, module, progress
-        self._computed = _computed(folder, module)
+        self._original = original
+        self._folder = original.folder
+        self._given = given
+        self._progress = progress
+        self._computed = _computed(original)
 
     def add(self, new: Sequence[str], returned: Sequence[str], listed: Sequence[str]) -> Index:
         """Write rows past the project's last, where no reader looks yet. Returns the new images that got one.
@@ -62,7 +60,7 @@ class Growth:
             lacking |= {
                 name: f"has no {kind}; give them with `sync --{kind}`" for name in new if name not in supplied[kind]
             }
-        unreadable = unreadable_among(pool_root(folder), list(lacking), self._progress)
+        unreadable = unreadable_among(folder.pool_root(), list(lacking), self._progress)
         index = self._index([*returned, *(name for name in new if name not in lacking)])
         added = {
             name: digest for name, digest in zip(index.names, index.digests, strict=True) if name not in folder.row_of
@@ -89,7 +87,7 @@ class Growth:
                 counts = f"{len(new):,} new images, or {len(listed):,} in all"
                 raise FailrankError(f"has {len(matrix.values):,} rows for {counts}", path=matrix.origin)
             matrix = replace(matrix, names=list(names))
-        aligned = AlignedMatrix(matrix, listed, ItemMatcher(listed, pool_root(self._folder)))
+        aligned = AlignedMatrix(matrix, listed, ItemMatcher(listed, self._folder.pool_root()))
         missing = aligned.missing()
         covered = [name for name in new if name not in missing]
         return dict(zip(covered, aligned.rows_for(covered), strict=True))
@@ -98,28 +96,28 @@ class Growth:
         folder, context = self._folder, self._folder.settings.context
         if not names:
             return Index()
-        classifier = load_version(folder, 0, self._module, self._progress) if self._computed["probs"] else None
+        classifier = self._original.load(self._progress) if self._computed["probs"] else None
         encoder = load_encoder(folder, self._progress) if context == "encoder" else None
         keep_features = context == "model" and classifier is not None
         return index_images(
-            pool_root(folder), names, classifier, encoder, keep_features, folder.journal, self._progress, self._cluster
+            folder.pool_root(), names, classifier, encoder, keep_features, folder.journal, self._progress, self._cluster
         )
 
     def _score_versions(self, row_of: dict[str, int], names: list[str], rows: dict[str, Mapping[str, Floats]]) -> None:
-        folder, context = self._folder, "embeddings" if "embeddings" in rows else "probs"
-        for number in (number for number in folder.versions.numbers() if is_scored(folder, number)):
+        versions = self._folder.versions
+        context = "embeddings" if "embeddings" in rows else "probs"
+        fresh = rows["probs" if self._original.has_model else context]
+
+        def embeddings(scored: list[str]) -> Floats:
+            return as_context(context, np.stack([rows[context][name] for name in scored]))
+
+        for predictor in filter(is_scored, map(self._original.of_version, versions.numbers())):
             # What a version was trained on keeps its earlier prediction.
-            learned = set(np.flatnonzero(folder.versions.array(number, "use") == WITH_LABEL).tolist())
-            fresh = rows["probs" if folder.settings.model else context]
-            if not (scored := [name for name in names if name in fresh and row_of[name] not in learned]):
-                continue
-            if folder.settings.model:
-                classifier = load_version(folder, number, self._module, self._progress)
-                files = ImageFiles(pool_root(folder), scored, classifier)
-                probs = ModelRun(classifier, files, None, self._progress).probabilities()
-            else:
-                probs = head_probs(folder, number, as_context(context, np.stack([fresh[name] for name in scored])))
-            _write(folder.versions.arrays(number), "probs", {row_of[n]: p for n, p in zip(scored, probs, strict=True)})
+            learned = set(np.flatnonzero(versions.array(predictor.version, "use") == WITH_LABEL).tolist())
+            if scored := [name for name in names if name in fresh and row_of[name] not in learned]:
+                probs = predictor.score(scored, partial(embeddings, scored), self._progress)
+                by_row = {row_of[name]: values for name, values in zip(scored, probs, strict=True)}
+                _write(versions.arrays(predictor.version), "probs", by_row)
 
 
 def _write(home: ArrayFolder, kind: str, rows: Mapping[int, Floats]) -> None:

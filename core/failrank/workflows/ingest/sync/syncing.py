@@ -5,26 +5,28 @@ import uuid
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from failrank.errors import FailrankError
-from failrank.formats.arrays import Matrix
+from failrank.files import user_path
+from failrank.formats.arrays import Matrix, read_embeddings, read_probabilities
 from failrank.images.scan import list_images
 from failrank.inference.indexing import file_digests, unreadable_among
+from failrank.inference.ray_connection import cluster_named
 from failrank.records import Progress
+from failrank.results import SyncResult
 from failrank.sources.listing import Listing
 from failrank.sources.opening import open_source
 from failrank.state.cache_growth import drop_outgrown, prepare_growth
-from failrank.state.derived import get_ready_to_rank
 from failrank.state.labeled_sets import check_apart
 from failrank.state.partial import check_complete
-from failrank.state.predictor import pool_root
-from failrank.state.recipe import cluster_named
+from failrank.state.predictor import Predictor
+from failrank.state.signals import get_ready_to_rank
 from failrank.store.catalog import add_items, forget_backlog, item_digests, rename_items
 from failrank.store.drafts import alone
 from failrank.store.folder import ProjectFolder, retired_name
 from failrank.store.label_log import LabelLog
 from failrank.store.metadata import store_source_metadata
+from failrank.workflows.ingest.request import SyncRequest
 from failrank.workflows.ingest.staged.control import try_indexing
 from failrank.workflows.ingest.sync.growing import Growth, check_given
 from failrank.workflows.ingest.sync.matching import match_files
@@ -32,21 +34,19 @@ from failrank.workflows.ingest.sync.matching import match_files
 _WAITING = "not computed yet; run `failrank sync` again"
 
 
-def sync_project(
-    path: Path,
-    source: Path | None,
-    given: Mapping[str, Matrix],
-    module: object,
-    progress: Progress,
-    ray: str | None = None,
-) -> dict[str, Any]:
-    """Returns the names that were added, changed and removed, and those that moved. `source` replaces the old one."""
-    folder, cluster = ProjectFolder(path), cluster_named(ray)
-    check_given(folder, given, module)
+def sync_project(predictor: Predictor, request: SyncRequest, progress: Progress) -> SyncResult:
+    given = {} if request.probs is None else {"probs": read_probabilities(request.probs)}
+    given |= {} if request.embeddings is None else {"embeddings": read_embeddings(request.embeddings)}
+    source = None if request.images is None else user_path(request.images)
+    cluster = cluster_named(request.ray)
+    path = predictor.folder.path
+    folder = ProjectFolder(path)
+    original = predictor.of_version(0)
+    check_given(original, given)
     if folder.waiting:
-        folder = _without_backlog(folder, source, ray, progress)
+        folder = _without_backlog(folder, source, request.ray, progress)
     folder.backlog.delete()  # An indexer may have been killed just before it did.
-    root = pool_root(folder)
+    root = folder.pool_root()
     source = source or _copy_beside(folder, progress) or folder.source() or root
     check_apart(folder.holdout_root(), None, source)
     folder.cache.folder.mkdir(exist_ok=True)
@@ -55,7 +55,7 @@ def sync_project(
         shutil.rmtree(unpacking, ignore_errors=True)
         try:
             listing = open_source(source, unpacking, progress)
-            changes = _sync(ProjectFolder(path), source, listing, given, module, progress, cluster)
+            changes = _sync(original.in_folder(ProjectFolder(path)), source, listing, given, progress, cluster)
         finally:
             shutil.rmtree(unpacking, ignore_errors=True)
         _drop_old_copies(ProjectFolder(path), progress)
@@ -67,7 +67,7 @@ def _without_backlog(folder: ProjectFolder, source: Path | None, ray: str | None
     busy = FailrankError("is being indexed; sync once that is done, which `failrank index` waits for", path=folder.path)
     if folder.backlog.is_claimed():
         raise busy
-    if source is not None and not folder.holds_images(pool_root(folder)) and folder.holds_images(source):
+    if source is not None and not folder.holds_images(folder.pool_root()) and folder.holds_images(source):
         folder.move_image_root(source)
     if not folder.backlog.path.exists():
         forget_backlog(folder)
@@ -106,14 +106,14 @@ def _drop_old_copies(folder: ProjectFolder, progress: Progress) -> None:
 
 
 def _sync(
-    folder: ProjectFolder,
+    original: Predictor,
     source: Path,
     listing: Listing,
     given: Mapping[str, Matrix],
-    module: object,
     progress: Progress,
     cluster: str | None,
-) -> dict[str, Any]:
+) -> SyncResult:
+    folder = original.folder
     listed, old_names, was_there = sorted(listing.names), folder.names, ~folder.removed
     files = file_digests(listing.root, listed, progress)
     log = LabelLog(folder.database, len(old_names))
@@ -148,7 +148,7 @@ def _sync(
     rename_items(folder, changes, waiting | set_aside, source, root)
 
     folder = ProjectFolder(folder.path)
-    growth = Growth(folder, given, module, progress, cluster)
+    growth = Growth(original.in_folder(folder), given, progress, cluster)
     index = growth.add([name for name in new if name not in set_aside], returned, listed)
     prepare_growth(folder, index.names, progress)
     add_items(folder, index.names, [digest or "" for digest in index.digests], set_aside | index.unreadable)

@@ -1,0 +1,67 @@
+"""What declares a long task, whether it is run in place or in a worker."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields, is_dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Generic, TypeVar, get_type_hints
+
+from failrank.records import Progress
+from failrank.results import Watch
+from failrank.state.predictor import Predictor, predictor_of
+from failrank.store.folder import ProjectFolder
+
+Request = TypeVar("Request")
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class NoRequest:
+    """It stands in for the request of a task that takes no settings."""
+
+
+@dataclass
+class Context:
+    """Where a task runs, and whom it reports to."""
+
+    path: Path
+    progress: Progress
+    watch: Watch = lambda curve, steps: None
+    in_use: Predictor | None = None  # given by a process that has the project open
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        """The version in use. The project is opened only now, since a task may be the one that makes it."""
+        return self.in_use or predictor_of(ProjectFolder(self.path))
+
+    @property
+    def folder(self) -> ProjectFolder:
+        return self.predictor.folder
+
+
+@dataclass(frozen=True)
+class Task(Generic[Request, Result]):
+    name: str
+    request: type[Request]  # a dataclass
+    run: Callable[[Context, Request], Result]
+    # It raises FailrankError if the task cannot run. It is quick and imports no torch, so a page can ask it.
+    check: Callable[[Predictor, Request], None] | None = None
+    # A worker leaves its result in the cache with this, for the page to read.
+    cache: Callable[[ProjectFolder, Request, Result], None] | None = None
+    imports_torch: bool = False  # before it can report any progress
+    blocks_labeling: bool = False  # so that its worker does not give way to the labeler
+
+    def execute(self, context: Context, request: Request) -> Result:
+        if self.check:
+            self.check(context.predictor, request)
+        return self.run(context, request)
+
+
+def request_from(kind: type[Request], values: Mapping[str, Any]) -> Request:
+    """This is the inverse of `dataclasses.asdict`, also for the dataclasses within."""
+    assert is_dataclass(kind)
+    types = get_type_hints(kind)
+    nested = {field.name for field in fields(kind) if is_dataclass(types[field.name])}
+    return kind(
+        **{name: request_from(types[name], value) if name in nested else value for name, value in values.items()}
+    )

@@ -1,0 +1,143 @@
+"""The table of long tasks. `Workspace.run` runs one in place, and `Workspace.start` in a worker.
+
+A task's function is imported when it is run if its module imports torch.
+"""
+
+from typing import Any
+
+from failrank.generation.plan import Generation
+from failrank.jobs.task import Context, NoRequest, Task
+from failrank.results import CertifyResult, Report, SimulationResult
+from failrank.state import cached_results as cached
+from failrank.state.committee import add_model
+from failrank.state.maps import compute_map
+from failrank.state.model_checks import MODEL_CHECK, inspect_model
+from failrank.state.on_demand import OnDemandSignals
+from failrank.state.promotion import promote
+from failrank.state.signals import get_ready_to_rank, load_signals
+from failrank.workflows.certify.preconditions import check_can_certify
+from failrank.workflows.certify.request import Certification
+from failrank.workflows.compare.comparing import compare
+from failrank.workflows.compare.request import ComparisonRequest
+from failrank.workflows.explore.request import MapRequest
+from failrank.workflows.ingest.attaching import attach
+from failrank.workflows.ingest.creation import create_project
+from failrank.workflows.ingest.demo import create_demo
+from failrank.workflows.ingest.request import Attachment, Recipe, SyncRequest
+from failrank.workflows.ingest.sync.syncing import sync_project
+from failrank.workflows.label.request import SignalRequest
+from failrank.workflows.report.building import build_report
+from failrank.workflows.report.document import write_report
+from failrank.workflows.report.request import ReportRequest
+from failrank.workflows.retrain.model_export import export_model
+from failrank.workflows.retrain.preconditions import check_can_retrain, check_version
+from failrank.workflows.retrain.request import ModelExport, Promotion, Round, Simulation
+from failrank.workflows.stress.preconditions import check_can_generate
+
+
+def _compute_signals(context: Context, request: SignalRequest) -> None:
+    signals = load_signals(context.folder, context.progress, context.predictor.version)
+    OnDemandSignals(context.predictor, signals).signals_for(request.selector, request.options, context.progress)
+
+
+def _report(context: Context, request: ReportRequest) -> Report:
+    report = build_report(context.folder, context.progress)
+    if request.html:
+        write_report(context.folder, report, request.html)
+    return report
+
+
+def _retrain(context: Context, request: Round) -> int:
+    from failrank.workflows.retrain.real_round import retrain
+
+    return retrain(context.predictor, request, context.progress, context.watch)
+
+
+def _simulate(context: Context, request: Simulation) -> SimulationResult:
+    from failrank.workflows.retrain.learning_curves import simulate_rounds
+
+    return simulate_rounds(context.predictor, request, context.progress)
+
+
+def _generate(context: Context, request: Generation) -> int:
+    from failrank.workflows.stress.running import generate
+
+    return generate(context.predictor, request, context.progress)
+
+
+def _certify(context: Context, request: Certification) -> CertifyResult:
+    from failrank.workflows.certify.images import certify
+
+    return certify(context.predictor, request, context.progress)
+
+
+CREATE = Task(
+    "create",
+    Recipe,
+    run=lambda context, recipe: create_project(context.path, recipe, context.progress),
+    blocks_labeling=True,
+)
+DEMO = Task("demo", NoRequest, run=lambda context, _: create_demo(context.path, context.progress))
+SYNC = Task(
+    "sync",
+    SyncRequest,
+    run=lambda context, request: sync_project(context.predictor, request, context.progress),
+    cache=lambda folder, _, changes: cached.SYNC.put(folder, changes),
+)
+ATTACH = Task("attach", Attachment, run=lambda context, request: attach(context.folder, request, context.progress))
+ADD_MODEL = Task(
+    "add_model",
+    Recipe,
+    run=lambda context, recipe: add_model(context.folder, recipe, context.progress),
+    cache=lambda folder, _, notes: cached.ADDED_MODEL.put(folder, {"notes": notes}),
+)
+CHECK_MODEL = Task(
+    "check_model",
+    NoRequest,
+    run=lambda context, _: inspect_model(context.folder, context.progress),
+    cache=lambda folder, _, inspection: MODEL_CHECK.put(folder, inspection),
+)
+REBUILD = Task("rebuild", NoRequest, run=lambda context, _: get_ready_to_rank(context.folder, context.progress))
+SIGNALS = Task("signals", SignalRequest, run=_compute_signals)
+MAP = Task(
+    "map", MapRequest, run=lambda context, request: compute_map(context.folder, request.method, context.progress)
+)
+COMPARE = Task(
+    "compare",
+    ComparisonRequest,
+    run=lambda context, request: compare(context.predictor, request, context.progress),
+    cache=lambda folder, request, comparison: cached.COMPARISONS[request.mode].put(folder, comparison),
+)
+REPORT = Task(
+    "report",
+    ReportRequest,
+    run=_report,
+    cache=lambda folder, request, report: cached.REPORT.put(folder, {"state": request.state, **report}),
+)
+RETRAIN = Task("retrain", Round, run=_retrain, check=check_can_retrain, imports_torch=True)
+SIMULATE = Task(
+    "simulate",
+    Simulation,
+    run=_simulate,
+    check=check_can_retrain,
+    cache=lambda folder, _, curves: cached.SIMULATION.put(folder, curves),
+    imports_torch=True,
+)
+PROMOTE = Task(
+    "promote",
+    Promotion,
+    run=lambda context, request: promote(context.predictor.of_version(int(request.version)), context.progress),
+    check=check_version,
+)
+EXPORT_MODEL = Task(
+    "export_model",
+    ModelExport,
+    run=lambda context, request: export_model(
+        context.predictor.of_version(int(request.version)), request.out, context.progress
+    ),
+    check=check_version,
+)
+GENERATE = Task("generate", Generation, run=_generate, check=check_can_generate, imports_torch=True)
+CERTIFY = Task("certify", Certification, run=_certify, check=check_can_certify, imports_torch=True)
+
+BY_NAME: dict[str, Task[Any, Any]] = {task.name: task for task in list(vars().values()) if isinstance(task, Task)}

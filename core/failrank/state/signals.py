@@ -1,0 +1,62 @@
+"""What the selectors are given: a version's probabilities and the neighbour graph, from the cache where it has them."""
+
+from dataclasses import replace
+from typing import Any
+
+from numpy.typing import NDArray
+
+from failrank.neighbors import CONTEXT_DIMENSIONS, POOL_NEIGHBORS, nearest_others, reduce_context
+from failrank.ranking.evidence import evidence_name, gather_evidence
+from failrank.ranking.selector import Signals
+from failrank.records import Floats, Ints, Progress, no_progress
+from failrank.state.derived import context_embeddings
+from failrank.state.predictor import predictor_of
+from failrank.store.folder import ProjectFolder
+
+CONTEXT = f"evened{CONTEXT_DIMENSIONS}"
+
+
+_GRAPH = (f"{CONTEXT}-neighbors{POOL_NEIGHBORS}", f"{CONTEXT}-similarities{POOL_NEIGHBORS}")
+
+
+def is_ready_to_rank(folder: ProjectFolder) -> bool:
+    """Whether the model version in use ranks without any long work."""
+    if not _is_cached(folder):
+        return False
+    signals = load_signals(folder, no_progress, folder.versions.current())
+    return not signals.is_large or folder.cached_sets.get(evidence_name(signals)) is not None
+
+
+def get_ready_to_rank(folder: ProjectFolder, progress: Progress, version: int | None = None) -> None:
+    signals = load_signals(folder, progress, folder.versions.current() if version is None else version)
+    if signals.is_large:
+        progress("Comparing each prediction with its neighbours", 0, 0)
+        gather_evidence(signals)
+
+
+def load_signals(folder: ProjectFolder, progress: Progress, version: int = 0) -> Signals:
+    """The context is the same for every model version."""
+    context, neighbors, similarities = _cached_graph(folder)
+    if context is None or neighbors is None or similarities is None or not _is_cached(folder):
+        context, neighbors, similarities = build_graph(folder, progress)
+    signals = Signals(predictor_of(folder, version).probabilities(progress), context, neighbors, similarities)
+    return replace(signals, cached=folder.cached_sets.get_or_compute) if signals.is_large else signals
+
+
+def _cached_graph(folder: ProjectFolder) -> list[NDArray[Any] | None]:
+    """Projects of format 1 have it without the pool's size in its names."""
+    arrays = [folder.sized_cache.get(name) for name in (CONTEXT, *_GRAPH)]
+    return arrays if arrays[0] is not None else [folder.cache.get(name) for name in (CONTEXT, *_GRAPH)]
+
+
+def _is_cached(folder: ProjectFolder) -> bool:
+    arrays = [predictor_of(folder, 0).stored(), *_cached_graph(folder)]
+    return all(array is not None for array in arrays)
+
+
+def build_graph(folder: ProjectFolder, progress: Progress) -> tuple[Floats, Ints, Floats]:
+    context = reduce_context(context_embeddings(folder, progress))
+    neighbors, similarities = nearest_others(context, POOL_NEIGHBORS, progress)
+    for name, array in zip((CONTEXT, *_GRAPH), (context, neighbors, similarities), strict=True):
+        folder.sized_cache.put(name, array)
+    return context, neighbors, similarities

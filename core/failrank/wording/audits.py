@@ -1,0 +1,30 @@
+"""The accuracy so far in words, for the labeling card."""
+
+from typing import TypedDict
+
+from failrank.formats.report.words import percent, unfound_text
+from failrank.results import estimate_figures
+from failrank.wording.common import counted
+from failrank.workflows.label.request import AuditFigure
+
+
+class FigureText(TypedDict):
+    accuracy: str
+    interval: str | None
+    about: str
+    waiting: int
+    notes: tuple[str, ...]
+    needs: dict[int, int | None]
+
+
+def figure_text(figure: AuditFigure) -> FigureText:
+    estimate = figure.estimate
+    return {
+        "accuracy": percent(estimate.accuracy),
+        "interval": None if figure.is_exact else f"{percent(estimate.low)} to {percent(estimate.high)}",
+        "about": f"95% interval, from {counted(estimate.audit_labels, 'audit label')}. "
+        f"Failures not yet found: {unfound_text(estimate_figures(estimate))}.",
+        "waiting": figure.waiting,
+        "notes": estimate.notes,
+        "needs": figure.needs,
+    }

@@ -1,0 +1,26 @@
+"""Counts, durations and answers in words."""
+
+from collections.abc import Sequence
+
+from failrank.records import BAD_IMAGE, NONE_OF_THESE, SKIPPED, UNANSWERED
+
+ANSWER_TITLES = {
+    NONE_OF_THESE: "None of these classes",
+    BAD_IMAGE: "Bad image",
+    SKIPPED: "Skipped",
+    UNANSWERED: "No label",
+}
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def answer_title(code: int, classes: Sequence[str]) -> str:
+    return classes[code] if code >= 0 else ANSWER_TITLES[code]

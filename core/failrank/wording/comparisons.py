@@ -1,0 +1,46 @@
+"""Comparisons of selectors in words, for the page and the command line."""
+
+from typing import Literal
+
+from failrank.results import AuditComparison, Comparison
+from failrank.wording.common import counted
+
+_Figure = Literal["failures", "trc", "atrc", "apfd", "tau", "confusions", "seconds"]
+
+# A replay's figures: the title, the decimals and the meaning of each.
+FIGURES: dict[_Figure, tuple[str, int, str]] = {
+    "failures": ("Failures", 0, "Failures found within the budget"),
+    "trc": ("TRC", 1, "Failures found, in percent of the most that the budget could hold"),
+    "atrc": ("ATRC", 1, "The mean TRC over budgets from one to all failures"),
+    "apfd": ("APFD", 1, "How early failures come in the order of the whole pool. Random gets 50."),
+    "tau": ("Tau", 3, "Kendall's correlation between score and failure"),
+    "confusions": ("Confusions", 0, "Distinct (true, predicted) pairs among the failures found"),
+    "seconds": ("Seconds", 2, "The time of one replay, without computing an on-demand signal"),
+}
+
+
+def comparison_of(result: Comparison) -> str:
+    if result["mode"] == "picks":
+        picks, labels = counted(result["budget"], "pick"), counted(result["labels"], "label")
+        return f"Each selector's next {picks}, after the project's {labels}. Without the truth, none is scored."
+    if result["mode"] == "audit":
+        return (
+            f"Scored on {counted(result['labels'], 'audit label')} with their weights, {result['failures']:,} of them "
+            "failures. Each selector ranked with only the labels that came before each audit."
+        )
+    start = counted(result["start"], "random label") if result["start"] else "no labels"
+    return (
+        f"Simulated labeling of {counted(result['budget'], 'image')}, {result['batch']:,} at a time, starting from "
+        f"{start}, with the truth from {result['truth'] or 'the project'}. The model is wrong on "
+        f"{result['failures']:,.0f} of {result['items']:,}. Where chance plays a part, figures are means of "
+        f"{counted(result['seeds'], 'seed')}."
+    )
+
+
+def audit_score_rows(result: AuditComparison) -> list[list[str]]:
+    """A header, then the selectors, best first."""
+    rows = [["Selector", "APFD", "95% interval", "Top tenth", "Against the best"]]
+    for entry in sorted(result["selectors"], key=lambda entry: -entry["apfd"]):
+        figures = [f"{entry['apfd']:.1f}", f"{entry['low']:.1f} to {entry['high']:.1f}", f"{entry['in_top_tenth']:.0%}"]
+        rows.append([entry["selector"], *figures, entry["standing"]])
+    return rows

@@ -1,0 +1,1 @@
+"""Finding images like others, to look at or to restrict the queue to."""

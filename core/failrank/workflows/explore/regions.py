@@ -1,0 +1,33 @@
+"""Parts of a pool, chosen by likeness in the context."""
+
+import numpy as np
+
+from failrank.ranking.selector import Signals, top_rows
+from failrank.records import Ints, Mask
+
+_OUTLYING_SHARE = 0.2
+
+
+def similar(signals: Signals, usable: Mask, row: int, n: int) -> Ints:
+    """The item itself comes first, then those most like it."""
+    similarity = signals.context @ signals.context[row]
+    similarity[row] = np.inf
+    return top_rows(similarity, np.flatnonzero(usable), n)
+
+
+def around(signals: Signals, rows: Ints) -> Mask:
+    """Every item that is as near to the middle of these as most of them are, with a prediction usual among them."""
+    uses = np.bincount(signals.predicted[rows], minlength=signals.probs.shape[1])
+    likeness = signals.context @ signals.context[rows].mean(axis=0)
+    near = likeness >= np.quantile(likeness[rows], _OUTLYING_SHARE, method="lower")
+    return np.asarray(near & (uses[signals.predicted] >= _OUTLYING_SHARE * uses.max()))
+
+
+def widened(signals: Signals, members: Mask) -> Mask:
+    """A part of a smaller pool, with each newer item whose nearest older one is in it, if predicted as one is."""
+    members = members[: len(signals.probs)]
+    neighbors = signals.neighbors[len(members) :]
+    older = (neighbors >= 0) & (neighbors < len(members))
+    nearest = np.take_along_axis(np.where(older, neighbors, 0), older.argmax(axis=1)[:, None], axis=1)[:, 0]
+    usual = np.isin(signals.predicted[len(members) :], signals.predicted[: len(members)][members])
+    return np.concatenate([members, members[nearest] & older.any(axis=1) & usual])

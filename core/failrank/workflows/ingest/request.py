@@ -1,0 +1,67 @@
+"""What a user asks a project to be made from or to take in, and the quick checks on it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from failrank.errors import FailrankError
+from failrank.files import PathLike, is_path, user_path
+from failrank.inference.ray_connection import cluster_named
+from failrank.state.labeled_sets import check_apart
+from failrank.state.recipe import ModelRecipe
+
+DEMO_FOLDER = "failrank-demo"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe(ModelRecipe):
+    """It holds the arguments of `Project.create`."""
+
+    images: PathLike | None = None
+    probs: Any = None
+    embeddings: Any = None
+    classes: PathLike | Sequence[str] | None = None
+    train: PathLike | None = None
+    holdout: PathLike | None = None
+    labels: PathLike | None = None
+    truth: PathLike | None = None
+    encoder: str | None = None
+    metadata: PathLike | None = None
+    background: bool = False
+    ray: str | None = None
+
+    def check(self) -> None:
+        if self.background and self.model is not None and not is_path(self.model):
+            raise FailrankError(
+                "background: a module that is passed in memory cannot go to another process; give it as file.py:factory"
+            )
+        cluster_named(self.ray)
+        if (self.model is None) == (self.probs is None):
+            raise FailrankError("give either a model or its probabilities (probs), and not both")
+        if self.model is not None and self.images is None:
+            raise FailrankError("a model needs a folder of images to run on")
+        if self.model is None and any(value is not None for value in (self.size, self.mean, self.std, self.weights)):
+            raise FailrankError("size, mean, std and weights describe a model, but no model was given")
+        if self.embeddings is not None and self.encoder not in (None, "none"):
+            raise FailrankError("give either embeddings or an encoder, and not both")
+        if self.images is None and self.encoder not in (None, "none"):
+            raise FailrankError("an encoder needs a folder of images to run on")
+        folders = (self.holdout, self.train, self.images)
+        check_apart(*(None if folder is None else user_path(folder) for folder in folders))
+
+
+@dataclass(frozen=True)
+class SyncRequest:
+    images: PathLike | None = None  # where the pool is now, if not where it was
+    probs: Any = None  # for the new images, in a project that cannot compute its own
+    embeddings: Any = None
+    ray: str | None = None
+
+
+@dataclass(frozen=True)
+class Attachment:
+    """Each part that is given takes the place of the project's own."""
+
+    train: PathLike | None = None
+    holdout: PathLike | None = None
+    metadata: PathLike | None = None

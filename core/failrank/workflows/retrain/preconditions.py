@@ -1,0 +1,37 @@
+"""What a round needs and what it would learn from, found without loading the model."""
+
+import numpy as np
+
+from failrank.errors import FailrankError
+from failrank.records import UNANSWERED, is_verdict
+from failrank.state.cases import trainable_cases
+from failrank.state.open_project import OpenProject
+from failrank.state.partial import check_complete
+from failrank.state.predictor import Predictor
+from failrank.workflows.retrain.request import ModelExport, NextRound, Promotion, Round, Simulation
+
+
+def check_can_retrain(predictor: Predictor, request: Round | Simulation) -> None:
+    check_complete(predictor.folder, "retraining")
+    if obstacle := predictor.obstacle(request.training.mode):
+        task = "training from scratch" if request.training.mode == "scratch" else "retraining"
+        raise FailrankError(f"{task} {obstacle}", path=predictor.folder.path)
+
+
+def check_version(predictor: Predictor, request: Promotion | ModelExport) -> None:
+    predictor.folder.versions.check(request.version)
+
+
+def next_round(project: OpenProject) -> NextRound:
+    versions = project.folder.versions
+    audits = project.audit_state()
+    codes = np.where(audits.drawn, UNANSWERED, project.answers().codes)
+    known = versions.arrays(project.version).get("labels")
+    cases = {case.id for case in trainable_cases(project.folder, codes)}
+    return NextRound(
+        labels=int(np.sum(codes >= 0)),
+        new_labels=int(np.sum((codes >= 0) & (codes != known))),
+        cases=len(cases),
+        new_cases=len(cases - versions.cases(project.version)),
+        audit_labels=int(is_verdict(audits.codes[audits.counted_rows]).sum()) if audits.is_representative else 0,
+    )

@@ -119,8 +119,10 @@ class AuditState:
 
     @cached_property
     def skipped(self) -> Ints:
-        """The counted draws that were skipped."""
-        return np.setdiff1d(self.counted_rows[self.codes[self.counted_rows] == SKIPPED], self.owed)
+        """The counted draws that were skipped. One that a later audit asks for again is still a gap in its own."""
+        asked = [part.rows[~part.audit.owed(self.answers)[: part.reached]] for part in self.parts]
+        rows = np.unique(np.concatenate([self.owed[:0], *asked]))
+        return np.asarray(rows[self.codes[rows] == SKIPPED])
 
     @cached_property
     def to_first_sweep(self) -> int:

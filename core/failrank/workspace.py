@@ -114,6 +114,9 @@ class Workspace(OpenProject):
         """The latest that `start` gave."""
         return self._shared.jobs.get(task.name)
 
+    def jobs(self) -> list[Job]:
+        return list(self._shared.jobs.values())
+
     def is_running(self, task: Task[Any, Any]) -> bool:
         return (job := self.job(task)) is not None and job.status.active
 

@@ -26,14 +26,12 @@ def open_created_project() -> None:
 
 def show_new_project() -> None:
     job = server().creation
-    _form(busy=job is not None and job.status.active)
-    if job is not None:
-        state = job.status.state
-        if state == "done":
-            st.rerun()
+    status = None if job is None else job.status
+    _form(busy=status is not None and status.active)
+    if job is not None and status is not None:
         with st.container():
             job_panel(job)
-        if state in ("failed", "cancelled"):
+        if status.state in ("failed", "cancelled"):
             server().creation = None  # Said once; the form still holds what was typed.
     with st.container(horizontal=True, vertical_alignment="center"):
         st.caption(

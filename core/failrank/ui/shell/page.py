@@ -7,7 +7,7 @@ import streamlit as st
 
 from failrank.bundle import ASSETS
 from failrank.ui.shell.components import web_source
-from failrank.ui.shell.session import Session, current_session, page_path
+from failrank.ui.shell.session import Session, current_session, page_path, server
 from failrank.ui.shell.sign_in import admit
 from failrank.ui.shell.widgets import job_panel, showing_errors
 
@@ -24,8 +24,12 @@ def page(title: str) -> Iterator[None]:
         admitted = admit()
     if not admitted:
         st.stop()
+    ended = server().ended_jobs()
     with showing_errors():
         yield
+        # A job that ended in mid-page leaves the first part drawn as busy, and no progress bar to rerun it.
+        if server().ended_jobs() - ended:
+            st.rerun()
 
 
 def ready_session() -> Session | None:

@@ -31,6 +31,10 @@ class Server:
     latest: Path | None = field(default_factory=lambda: Path(sys.argv[1]) if sys.argv[1:] else None)
     creation: Job | None = None
 
+    def ended_jobs(self) -> set[Job]:
+        jobs = [job for workspace in self.workspaces.copy().values() for job in workspace.jobs()]
+        return {job for job in (*jobs, self.creation) if job and not job.status.active}
+
 
 @dataclass(frozen=True)
 class MapPick:

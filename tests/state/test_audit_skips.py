@@ -4,7 +4,7 @@ from failrank import Answer
 
 
 def offered(project):
-    return [project.items[row] for row in project._workspace.survey().skipped]
+    return [project.items[row] for row in project._workspace.audit_state().skipped]
 
 
 def test_a_skip_is_offered_as_long_as_it_widens_the_interval(project, pool):

@@ -1,0 +1,60 @@
+"""A job may end at any moment, also while a page that shows it is being drawn."""
+
+from types import SimpleNamespace
+
+import pytest
+from streamlit.testing.v1 import AppTest
+
+from failrank.jobs.background import JobStatus
+from failrank.ui.project import new_project
+from failrank.ui.shell.session import server
+
+
+@pytest.fixture
+def job():
+    server.clear()
+    yield type("Job", (), {"status": JobStatus()})()
+    server.clear()
+
+
+def settings_then_panel(job, ending):
+    import streamlit as st
+
+    from failrank.ui.shell.page import page
+    from failrank.ui.shell.widgets import job_panel
+
+    with page("Compare"):
+        st.button("Compare", disabled=job.status.active)
+        job.status = ending
+        job_panel(job)
+
+
+def creation_page():
+    from failrank.ui.project.new_project import show_new_project
+    from failrank.ui.shell.page import page
+
+    with page("Project"):
+        show_new_project()
+
+
+@pytest.mark.parametrize("state", ["done", "failed", "cancelled"])
+def test_a_page_does_not_stay_busy_with_a_job_that_ended_while_it_was_drawn(tmp_path, job, state):
+    server().workspaces[tmp_path] = SimpleNamespace(jobs=lambda: [job])
+    app = AppTest.from_function(settings_then_panel, args=(job, JobStatus(state)), default_timeout=30).run()
+    assert not app.exception
+    assert [(button.label, button.disabled) for button in app.button] == [("Compare", False)]
+
+
+def test_a_creation_that_fails_while_its_form_is_drawn_frees_the_form_and_says_why(job, monkeypatch):
+    drawn_busy = []
+
+    def form(busy):
+        drawn_busy.append(busy)
+        job.status = JobStatus("failed", error="images: no such folder")
+
+    monkeypatch.setattr(new_project, "_form", form)
+    server().creation = job
+    app = AppTest.from_function(creation_page, default_timeout=30).run()
+    assert not app.exception
+    assert drawn_busy == [True, False]
+    assert any("images: no such folder" in element.proto.body for element in app.get("html"))

@@ -4,6 +4,8 @@ import pytest
 from playwright.sync_api import expect
 
 from app_server import IMAGE, answer, shown, tick_only, wait_saved, wait_until
+from failrank import Answer
+from held_line import HeldLine
 from pools import CLASSES, blind_spot_pool
 
 POOL = blind_spot_pool(120)
@@ -42,6 +44,7 @@ def test_every_fifth_image_is_a_blind_audit_and_the_share_can_be_changed(server,
     estimate = small.estimate()
     expect(page.locator(".fr-estimate")).to_contain_text(f"{estimate.low:.1%} to {estimate.high:.1%}")
     expect(page.locator(".fr-needs")).to_have_text(re.compile(r"about \d+ more audit labels"))
+    small.audit(20)  # Enough for the rest. An audit drawn after the skip could ask for that image again.
     skipped = answer(page, "s")
     for _ in range(8):
         answer(page, str(1 + true_class(shown(page))))
@@ -51,6 +54,32 @@ def test_every_fifth_image_is_a_blind_audit_and_the_share_can_be_changed(server,
     expect(page.get_by_role("button", name="skipped audit image")).to_be_hidden()
     page.get_by_label("Audit share").select_option("0")
     expect(page.locator(".fr-prediction .fr-button")).to_have_count(4)
+
+
+def test_skips_come_back_once_though_drawn_again_and_listed_by_a_late_reply(server, small, page):
+    drawn = small.audit(12)
+    small.label({item: CLASSES[true_class(item)] for item in drawn[2:]} | dict.fromkeys(drawn[:2], Answer.SKIP))
+    small.audit(120)
+    line = HeldLine(page)
+    page.reload()
+    revisit = page.get_by_role("button", name="Answer 2 skipped audit images")
+    revisit.click()
+    first, second = sorted(drawn[:2])
+    expect(page.locator(IMAGE)).to_have_attribute("data-item", first)
+    expect(page.locator(".fr-next img")).to_have_count(1)
+
+    line.hold_a_reply()
+    answer(page, "1")
+    revisit.click()
+    expect(page.locator(IMAGE)).to_have_count(0)
+    line.deliver_replies()
+    expect(page.locator(IMAGE)).to_have_attribute("data-item", second)
+    line.deliver_requests()
+    wait_saved(page)
+    answer(page, "2")
+    assert shown(page) != first
+    wait_saved(page)
+    expect(page.get_by_role("button", name="skipped audit image")).to_be_hidden()
 
 
 def test_the_report_is_read_acted_on_and_downloaded(tmp_path, server, small, page):

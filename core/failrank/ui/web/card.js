@@ -72,7 +72,12 @@ class Card {
       this.say("That image went to another labeler.");
       this.current = null;
     }
-    if (this.wantsSkipped && reply.audit.skipped) [this.revisiting, this.wantsSkipped] = [reply.audit.skipped, false];
+    if (this.wantsSkipped && reply.audit.skipped) {
+      // A late reply may list an image that has been answered since.
+      const answered = this.outbox.answers().map((event) => event.item);
+      this.revisiting = reply.audit.skipped.filter((item) => !answered.includes(item));
+      this.wantsSkipped = false;
+    }
     this.keep(reply);
     this.schedule();
     if (reply.replyTo === this.lastRequest) this.askAgain(Math.min(reply.askAgainMs, this.isWaiting() ? RESEND_MS : Infinity));

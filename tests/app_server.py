@@ -69,12 +69,18 @@ def wait_saved(page):
     expect(page.locator(".fr-saving")).to_have_text("All saved")
 
 
+def wait_drawn(page):
+    """Streamlit draws a page piece by piece, and removes the last run's leftovers only at the end."""
+    expect(page.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
+
+
 def choose(page, label, option):
     page.get_by_role("combobox", name=label).click()
     page.get_by_role("option", name=option, exact=True).click()
 
 
 def tick_only(page, *names):
+    wait_drawn(page)
     for box in page.get_by_test_id("stCheckbox").filter(visible=True).all():
         if box.get_by_role("checkbox", include_hidden=True).is_checked() != (box.inner_text().strip() in names):
             box.locator("label").first.click(position={"x": 5, "y": 10})

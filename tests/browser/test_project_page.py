@@ -3,7 +3,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect
 
-from app_server import IMAGE, answer, wait_saved, with_map
+from app_server import IMAGE, answer, wait_drawn, wait_saved, with_map
 from failrank import Project
 from failrank.bundle import APP_ROOT
 
@@ -57,7 +57,8 @@ def test_import_and_export(tmp_path, server, small, page):
     ):
         (tmp_path / name).write_text(f"item;label\n{small.items[0]};{label}\n")
         page.locator("input[type=file]").set_input_files(tmp_path / name)
-        page.wait_for_timeout(1000)
+        expect(page.get_by_role("button", name=f"Remove {name}")).to_be_visible()
+        wait_drawn(page)
         page.get_by_role("button", name="Import", exact=True).click()
         expect(page.locator(".fr-notice").filter(has_text=result)).to_be_visible()
     with page.expect_download() as download:

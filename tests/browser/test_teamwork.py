@@ -6,7 +6,7 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
-from app_server import IMAGE, AppServer, answer, choose, shown, wait_saved, wait_until
+from app_server import IMAGE, AppServer, answer, choose, shown, wait_drawn, wait_saved, wait_until
 from failrank import Project
 from failrank.store.folder import ProjectFolder
 from oidc_provider import Provider
@@ -24,6 +24,10 @@ BURST = """([key, count]) => {
 }"""
 # The card is redrawn after the line that shows the name.
 CARD_HAS_NAME = "name => document.querySelector('.fr-card')?.parentElement.failrankCard.reply.labeler === name"
+CARD_IS_STOCKED = """() => {
+  const card = document.querySelector(".fr-card").parentElement.failrankCard;
+  return card.reply.queue.every((item) => card.pictures.get(`large:${item}`));
+}"""
 PASSWORD = "a long password"
 
 
@@ -82,6 +86,7 @@ def test_a_reload_a_dropped_connection_a_kill_and_a_full_disk_in_mid_burst_lose_
     def burst(trouble):
         page.reload()
         expect(page.locator(".fr-next img")).to_have_count(6)
+        page.wait_for_function(CARD_IS_STOCKED)  # The burst goes on without a server, beyond those six.
         page.evaluate(BURST, ["2", 8])
         page.wait_for_function("answered.length >= 3")
         trouble()
@@ -142,6 +147,7 @@ def test_a_password_guards_every_page_and_the_servers_files(tmp_path, start, sma
         page.get_by_label("Password", exact=True).fill(password)
         page.get_by_role("button", name="Sign in").click()
         expect(page.get_by_text("not the password" if password == "wrong" else "Import labels")).to_be_visible()
+    wait_drawn(page)
     assert page.get_by_role("textbox").count() == page.get_by_role("tab").count() == 0
     assert str(tmp_path) not in page.locator("body").inner_text()
     wait_until(lambda: any("ticket" in cookie["name"] for cookie in page.context.cookies()))

@@ -3,11 +3,12 @@ import csv
 import pytest
 from playwright.sync_api import expect
 
-from app_server import tick_only
+from app_server import tick_only, wait_drawn
 from pools import CLASSES, blind_spot_pool
 
 
 def downloaded(page, name):
+    wait_drawn(page)  # Each run replaces the link behind a download button.
     with page.expect_download() as download:
         page.get_by_role("button", name=name).click()
     return list(csv.DictReader(download.value.path().read_text("utf-8-sig").splitlines()))

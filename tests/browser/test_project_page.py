@@ -61,6 +61,7 @@ def test_import_and_export(tmp_path, server, small, page):
         wait_drawn(page)
         page.get_by_role("button", name="Import", exact=True).click()
         expect(page.locator(".fr-notice").filter(has_text=result)).to_be_visible()
+    wait_drawn(page)  # Each run replaces the link behind a download button.
     with page.expect_download() as download:
         page.get_by_role("button", name="Download labels.csv").click()
     assert f"{small.items[0]},bee,class" in download.value.path().read_text()

@@ -3,7 +3,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from app_server import IMAGE, answer, shown, tick_only, wait_saved, wait_until
+from app_server import IMAGE, answer, shown, tick_only, wait_drawn, wait_saved, wait_until
 from failrank import Answer
 from held_line import HeldLine
 from pools import CLASSES, blind_spot_pool
@@ -103,6 +103,7 @@ def test_the_report_is_read_acted_on_and_downloaded(tmp_path, server, small, pag
     page.locator("input[type=file]").set_input_files(tmp_path / "about.csv")
     page.get_by_role("button", name="Use these columns").click()
     expect(page.locator("td.name")).to_have_text(["<u>0", "<u>1"])
+    wait_drawn(page)  # Each run replaces the link behind a download button.
     with page.expect_download() as download:
         page.get_by_role("button", name="Download as HTML").click()
     download.value.save_as(tmp_path / "report.html")

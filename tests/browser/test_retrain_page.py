@@ -3,7 +3,7 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
-from app_server import IMAGE, answer, shown, tick_only, wait_saved, wait_until, with_map
+from app_server import IMAGE, answer, shown, tick_only, wait_drawn, wait_saved, wait_until, with_map
 from failrank import Project
 
 TRAINING = {"timeout": 240_000}
@@ -50,6 +50,7 @@ def test_on_the_demo_label_retrain_and_promote_change_the_queue(tmp_path, start,
     page.get_by_role("tab", name="Fixed and broken").click()
     expect(page.get_by_text(f"Fixed: {record['holdout']['gain']['fixed']} images")).to_be_visible()
     expect(page.locator(".fr-picks img")).to_have_count(36)
+    wait_drawn(page)  # Each run replaces the link behind a download button.
     with page.expect_download() as download:
         page.get_by_role("button", name="Weights").click()
     assert download.value.path().read_bytes() == Path(record["weights"]).read_bytes()

@@ -11,7 +11,9 @@ from failrank.ui.shell.session import server
 
 
 @pytest.fixture
-def job():
+def job(monkeypatch):
+    # Or it would depend on the folder in which an earlier test first read Streamlit's settings.
+    monkeypatch.setattr("failrank.ui.shell.page.admit", lambda: True)
     server.clear()
     yield type("Job", (), {"status": JobStatus()})()
     server.clear()

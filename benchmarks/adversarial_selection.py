@@ -71,9 +71,11 @@ def measure(models: Path, images: Labeled, train: Path, work: Path, passes: int,
     )
     for other in "bc":
         project.add_model(f"{models}:cifar_{other}")
-    workspace, options = Workspace(project.path), Options(passes=passes)
+    workspace = Workspace(project.path)
+    options = Options(passes=passes)
     wrong = workspace.signals.predicted != [CLASSES.index(Path(name).parent.name) for name in workspace.names]
-    share, labels = wrong.mean(), np.full(len(wrong), UNANSWERED)
+    share = wrong.mean()
+    labels = np.full(len(wrong), UNANSWERED)
     column = {
         "Images": f"{len(wrong):,}",
         "Share of failures": f"{share:.2f}",
@@ -109,7 +111,8 @@ def main() -> None:
         # The paper, too, gives the slow CW a tenth of the images.
         sets[method] = real | attacked(project, method, options.images // (10 if method == "cw" else 1), real)
 
-    models, columns = options.data / "models" / "small_cnn.py", []
+    models = options.data / "models" / "small_cnn.py"
+    columns = []
     with TemporaryDirectory(dir=options.work) as scratch:
         train = linked(sample(project.path / "train", options.train), Path(scratch, "train"))
         for name, images in sets.items():

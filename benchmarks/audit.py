@@ -15,15 +15,24 @@ from failrank.formats.report.words import group_title
 from failrank.records import Floats
 from pools import Pool, load_pools
 
-HUNTED, AUDITED, STOPPED, BATCH = 200, 200, 50, 10
-REPEATS, MIXED_REPEATS, MIXED_AUDITS = 500, 200, 4
-LABELS, FLIPPED, REVIEWED, FLIP_SEEDS = 2000, 100, 150, 3
+HUNTED = 200
+AUDITED = 200
+STOPPED = 50
+BATCH = 10
+REPEATS = 500
+MIXED_REPEATS = 200
+MIXED_AUDITS = 4
+LABELS = 2000
+FLIPPED = 100
+REVIEWED = 150
+FLIP_SEEDS = 3
 TOP_GROUPS = 3
 
 
 class Simulation:
     def __init__(self, pool: Pool, folder: Path) -> None:
-        self.truth, self.accuracy = pool.truth, float(np.mean(pool.logits.argmax(axis=1) == pool.truth))
+        self.truth = pool.truth
+        self.accuracy = float(np.mean(pool.logits.argmax(axis=1) == pool.truth))
         names = [str(code) for code in range(pool.logits.shape[1])]
         self.project = Project.create(folder, probs=pool.probs, embeddings=pool.embeddings, classes=names)
 
@@ -46,7 +55,8 @@ class Simulation:
 
     def figures(self, estimates: Floats, labels: int) -> dict[str, float]:
         """Beside as many random labels: their Wilson intervals, drawn here, and their exact mean squared error."""
-        size, (value, low, high) = len(self.truth), estimates.T
+        size = len(self.truth)
+        (value, low, high) = estimates.T
         right = round(self.accuracy * size)
         counts = np.random.default_rng(0).hypergeometric(right, size - right, labels, REPEATS)
         wilson = np.mean([np.diff(binomtest(int(count), labels).proportion_ci(method="wilson")) for count in counts])
@@ -64,7 +74,9 @@ def audits(simulation: Simulation) -> dict[str, dict[str, float]]:
     project = simulation.project
     simulation.hunt(HUNTED)
     restore = simulation.checkpoint()
-    stopped, whole, mixed = [], [], []
+    stopped = []
+    whole = []
+    mixed = []
     for seed in range(REPEATS):
         items = project.audit(AUDITED, seed)
         simulation.answer(items[:STOPPED])
@@ -87,9 +99,12 @@ def audits(simulation: Simulation) -> dict[str, dict[str, float]]:
 
 def flips_found(simulation: Simulation, rows: np.ndarray, probs: Floats) -> tuple[float, float]:
     """Flipped labels in percent, in the review queue's first places and in those of the model's doubt alone."""
-    project, classes, found = simulation.project, probs.shape[1], []
+    project = simulation.project
+    classes = probs.shape[1]
+    found = []
     for seed in range(FLIP_SEEDS):
-        random, given = np.random.default_rng(seed), simulation.truth.copy()
+        random = np.random.default_rng(seed)
+        given = simulation.truth.copy()
         flipped = random.choice(rows, FLIPPED, replace=False)
         given[flipped] = (given[flipped] + random.integers(1, classes, FLIPPED)) % classes
         project.label({str(row): str(given[row]) for row in rows})
@@ -120,7 +135,9 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the benchmark data folder")
     data = parser.parse_args().data
 
-    results, flips, starved = {}, {}, 0
+    results = {}
+    flips = {}
+    starved = 0
     print("| Pool | Audit | Covers the truth, % | Width, points | Wilson's | Bias | Worth |\n" + "|---" * 7 + "|")
     for pool in (whole.live_part() for whole in load_pools(data)):
         with tempfile.TemporaryDirectory() as work:

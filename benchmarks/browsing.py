@@ -16,7 +16,8 @@ from playwright.sync_api import Browser, Page, sync_playwright
 
 from failrank import Project
 
-PRESSES, KEYS_A_SECOND = 150, 10
+PRESSES = 150
+KEYS_A_SECOND = 10
 IMAGE = "img[data-item]"
 # Notes the image on screen at each key press, and the time until the frame that shows another.
 _RECORDER = """

@@ -25,9 +25,11 @@ def cifar_tensors(root: Path) -> tuple[torch.Tensor, torch.Tensor]:
 def cifar_project(data: Path, model: str, work: Path) -> tuple[Project, dict[str, str]]:
     """The project, and its pool's truth. One that is already in `work` is opened."""
     with np.load(data / "pools" / "cifar10.npz") as arrays:
-        names, embeddings = arrays["names"][-LIVE_ITEMS:], arrays["embeddings"][-LIVE_ITEMS:]
+        names = arrays["names"][-LIVE_ITEMS:]
+        embeddings = arrays["embeddings"][-LIVE_ITEMS:]
         truth = {f"{row:05}.jpg": CLASSES[code] for row, code in enumerate(arrays["truth"][-LIVE_ITEMS:])}
-    folder, images = work / f"cifar-{model}", work / "cifar10"
+    folder = work / f"cifar-{model}"
+    images = work / "cifar10"
     if (folder / "failrank.db").exists():
         return Project.open(folder), truth
     if not images.exists():

@@ -25,10 +25,15 @@ from failrank.records import DEFAULT_ENCODER, Floats
 from pools import Pool, load_pools
 from ranking import PAPER_SHARE, run
 
-_SIDE, _PHOTO_SIDE, _FRAMES = 98, 224, 200
-_TIMED, _ROUNDS, _NEIGHBORS = 16, 3, 5
+_SIDE = 98
+_PHOTO_SIDE = 224
+_FRAMES = 200
+_TIMED = 16
+_ROUNDS = 3
+_NEIGHBORS = 5
 # ImageNet's classes in order: other animals, dogs, other animals, things, then food and nature.
-_GROUP_STARTS, _GROUPS = (151, 269, 398, 924), np.array([0, 1, 0, 2, 3])
+_GROUP_STARTS = (151, 269, 398, 924)
+_GROUPS = np.array([0, 1, 0, 2, 3])
 
 
 @dataclass(frozen=True)
@@ -87,7 +92,9 @@ def runtimes(scratch: Path) -> list[Variant]:
 
     quantization: Any = torch.ao.quantization
     small = quantization.quantize_dynamic(plain.module, {nn.Linear: quantization.per_channel_dynamic_qconfig})
-    full, eight, example = scratch / "full.onnx", scratch / "int8.onnx", torch.rand(2, 3, _SIDE, _SIDE)
+    full = scratch / "full.onnx"
+    eight = scratch / "int8.onnx"
+    example = torch.rand(2, 3, _SIDE, _SIDE)
     pooled = Pooled(plain.module).eval()
     torch.onnx.export(pooled, (example,), full, input_names=["x"], dynamic_axes={"x": {0: "n"}}, dynamo=False)
     # Seven-bit weights: eight overflow on processors without VNNI.
@@ -105,7 +112,8 @@ def milliseconds(variants: list[Variant], images: list[Image.Image]) -> Floats:
     """Of CPU time for each image. The variants take turns, so that a busy spell falls on all alike."""
     times = np.empty((_ROUNDS, len(variants)))
     for turn, column in np.ndindex(times.shape):
-        inputs, start = variants[column].inputs(images[:_TIMED]), time.process_time()
+        inputs = variants[column].inputs(images[:_TIMED])
+        start = time.process_time()
         variants[column].embed(inputs)
         times[turn, column] = (time.process_time() - start) * 1000 / _TIMED
     return np.asarray(np.median(times, axis=0))
@@ -140,7 +148,8 @@ def quality(pools: list[Pool], vectors: Floats) -> str:
     """The default selector's mean ATRC with no labels, and with the paper's share of them."""
     figures = []
     for pool in pools:
-        signals, truth = Signals.from_arrays(pool.probs[-len(vectors) :], vectors), pool.truth[-len(vectors) :]
+        signals = Signals.from_arrays(pool.probs[-len(vectors) :], vectors)
+        truth = pool.truth[-len(vectors) :]
         shares = (0, int(len(vectors) * PAPER_SHARE))
         figures.append([atrc(run("failrank", signals, truth, given=given)[0]) for given in shares])
     return " | ".join(f"{mean:.1f}" for mean in np.mean(figures, axis=0))
@@ -198,7 +207,8 @@ def main() -> None:
     use_device("cpu")
     torch.set_num_threads(1)  # Idle threads spin, which would count as CPU time.
     with tempfile.TemporaryDirectory() as scratch:
-        work, cache = arguments.work or Path(scratch), arguments.cache or Path(scratch)
+        work = arguments.work or Path(scratch)
+        cache = arguments.cache or Path(scratch)
         cache.mkdir(parents=True, exist_ok=True)
         cifar = unpacked(arguments.data, "cifar10", work)
         images = [read_image(cifar / name) for name in cifar_names(arguments.data, arguments.images)]

@@ -55,7 +55,8 @@ def init(project: Path, images: Path, model: str, *flags: str) -> float:
 
 def plain_init(pool: Path, model: str, scratch: Path) -> tuple[float, float]:
     """The seconds that any pool takes, and the images a second after that."""
-    files, seconds = sorted((pool / "000").iterdir()), []
+    files = sorted((pool / "000").iterdir())
+    seconds = []
     for size in PLAIN_SIZES:
         (part := scratch / f"images-{size}").mkdir()
         for file in files[:size]:

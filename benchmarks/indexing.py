@@ -30,7 +30,9 @@ from failrank.models.loading import load_hub
 from failrank.records import DEFAULT_ENCODER, no_progress
 
 TARGET = 0.85
-_CAMERA_PIXELS, _GRAIN, _CAMERA_PHOTOS = 12e6, 4, 16
+_CAMERA_PIXELS = 12e6
+_GRAIN = 4
+_CAMERA_PHOTOS = 16
 
 
 @dataclass(frozen=True)
@@ -103,7 +105,8 @@ def measure(case: Case, rounds: int, channels_last: bool) -> float:
     for network in case.networks:
         network.module.to(torch_device())
     chosen = [best_batch(*pair, case.batches) for pair in zip(case.networks, ready, strict=True)]
-    bare, ours = [], []
+    bare = []
+    ours = []
     for _ in range(rounds):
         bare.append(sum(timed(forward, *work) for work in zip(case.networks, ready, chosen, strict=True)))
         with tempfile.TemporaryDirectory() as journal:
@@ -121,13 +124,16 @@ def measure(case: Case, rounds: int, channels_last: bool) -> float:
 def compare_decodes(case: Case) -> None:
     """The reduced decode against the whole one, on the distinct pictures."""
     assert case.encoder is not None
-    names, networks = case.names[:_CAMERA_PHOTOS], case.networks
+    names = case.names[:_CAMERA_PHOTOS]
+    networks = case.networks
     whole = [[network.prepare(image) for network in networks] for image in (read_image(case.root / n) for n in names)]
     inputs = [torch.stack(column) for column in zip(*whole, strict=True)]
-    probs, vectors = case.classifier.predict(inputs[0])[0], case.encoder.embed(inputs[1])
+    probs = case.classifier.predict(inputs[0])[0]
+    vectors = case.encoder.embed(inputs[1])
     with tempfile.TemporaryDirectory() as journal:
         index: Any = index_images(case.root, names, case.classifier, case.encoder, False, Path(journal), no_progress)
-    gaps, same = np.abs(index.probs - probs).max(axis=1), np.sum(index.probs.argmax(axis=1) == probs.argmax(axis=1))
+    gaps = np.abs(index.probs - probs).max(axis=1)
+    same = np.sum(index.probs.argmax(axis=1) == probs.argmax(axis=1))
     cosine = torch.cosine_similarity(torch.tensor(vectors), torch.tensor(index.embeddings)).min()
     titles = "Same class | Difference in probability, median | Largest | Embeddings' least cosine"
     print(f"\n| Reduced decode against whole | {titles} |\n|{'---|' * 5}")
@@ -135,13 +141,17 @@ def compare_decodes(case: Case) -> None:
 
 
 def cases(data: Path, work: Path, scratch: Path, times: int) -> list[Case]:
-    cifar, photos = unpacked(data, "cifar10", work), sorted(unpacked(data, "photos", work).glob("*.jpg"))
+    cifar = unpacked(data, "cifar10", work)
+    photos = sorted(unpacked(data, "photos", work).glob("*.jpg"))
     small = Loaded("small", call_factory(data / "models" / "small_cnn.py", "cifar_a")).classifier((32, 32), None, None)
     resnet = load_hub("microsoft/resnet-50", None).classifier(None, None, None)
     few: tuple[int, ...]
-    tiny, few, many = cifar_names(data, 5000 * times), (4, 8), (16, 32, 64, 128)
+    tiny = cifar_names(data, 5000 * times)
+    few = (4, 8)
+    many = (16, 32, 64, 128)
     if torch_device().type != "cpu":
-        few, many = (32, 64, 128, 256), (128, 256, 512, 1024)
+        few = (32, 64, 128, 256)
+        many = (128, 256, 512, 1024)
     ordinary = distinct_copies([photo.read_bytes() for photo in photos], 48 * times, scratch / "photos")
     large = [camera_jpeg(photo, seed) for seed, photo in enumerate(photos[::6][:_CAMERA_PHOTOS])]
     camera = distinct_copies(large, 32 * times, scratch / "camera")

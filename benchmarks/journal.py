@@ -11,7 +11,8 @@ import numpy as np
 
 from failrank.store.journal import NO_DIGESTS, Journal, holds
 
-_WIDTHS, _BATCH = {"probs": 10, "embeddings": 384}, 1000
+_WIDTHS = {"probs": 10, "embeddings": 384}
+_BATCH = 1000
 _WITNESS = np.ones(3, np.float32)
 
 
@@ -25,7 +26,8 @@ def write(folder: Path, digests: list[str]) -> None:
 
 
 def resume(folder: Path, digests: list[str]) -> None:
-    journal, rows = Journal(folder, _WITNESS), np.arange(len(digests))
+    journal = Journal(folder, _WITNESS)
+    rows = np.arange(len(digests))
     arrays = {kind: np.empty((len(digests), width), np.float32) for kind, width in _WIDTHS.items()}
     lost = journal.fill(arrays, rows, np.array(digests, NO_DIGESTS.dtype))
     found = all(holds(journal.digests, digest) for digest in digests[::100])
@@ -44,7 +46,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for step in (write, resume):
             tracemalloc.start()
-            clock, cpu = time.perf_counter(), time.process_time()
+            clock = time.perf_counter()
+            cpu = time.process_time()
             step(Path(folder), digests)
             seconds = f"{time.perf_counter() - clock:.1f} | {time.process_time() - cpu:.1f}"
             print(f"| {step.__name__} | {seconds} | {tracemalloc.get_traced_memory()[1] / 1e6:,.0f} |", flush=True)

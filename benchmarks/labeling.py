@@ -37,7 +37,8 @@ card()
 
 def measure(name: str, browser: Browser, command: str, read_keys: Callable[[Path], dict[str, str]]) -> bool:
     """Print one row of the table, and return whether it meets the targets."""
-    page, started = recording_page(browser), time.monotonic()
+    page = recording_page(browser)
+    started = time.monotonic()
     with tempfile.TemporaryDirectory() as folder:
         (Path(folder) / "buttons.py").write_text(BUTTONS_APP)
         with serving(command, Path(folder)) as (url, _):

@@ -17,7 +17,8 @@ from failrank.records import Floats, Ints, row_chunks
 # White noise would mostly fall outside the 128 axes that are kept, and leave each image a knot of copies.
 _NOISE = 0.8
 _LOGIT_NOISE = 0.5
-_MANY_CLASSES_NOISE, _MANY_CLASSES_SHARPNESS = 0.06, 22
+_MANY_CLASSES_NOISE = 0.06
+_MANY_CLASSES_SHARPNESS = 22
 
 
 @dataclass(frozen=True)
@@ -33,14 +34,14 @@ def made_pool(data: Path, items: int, classes: int = 10, model: str = "a") -> Ma
     With more than ten classes, each is the surroundings of one image, and the model is a noisy nearest-class rule.
     """
     with np.load(data / "pools" / "cifar10.npz") as arrays:
-        real, truth, logits = (
-            unit_length(arrays["embeddings"].astype(np.float32)),
-            arrays["truth"],
-            arrays[f"logits_{model}"],
-        )
-    random, source = np.random.default_rng(0), np.arange(items) % len(real)
+        real = unit_length(arrays["embeddings"].astype(np.float32))
+        truth = arrays["truth"]
+        logits = arrays[f"logits_{model}"]
+    random = np.random.default_rng(0)
+    source = np.arange(items) % len(real)
     offsets = real - np.stack([real[truth == code].mean(axis=0) for code in range(10)])[truth]
-    embeddings, made = real[source], (np.arange(items) >= len(real)).astype(np.float32)[:, None]
+    embeddings = real[source]
+    made = (np.arange(items) >= len(real)).astype(np.float32)[:, None]
     for rows in row_chunks(*embeddings.shape):
         embeddings[rows] += _NOISE * made[rows] * offsets[random.integers(len(real), size=len(made[rows]))]
     if classes == 10:
@@ -77,7 +78,8 @@ def large_project(
     """A project without labels, and its truth. It stays in `work` for the next benchmark."""
     pool = write_pool(data, work, items, classes)
     folder = pool / ("project-with-images" if images else "project")
-    store, blank = folder / "failrank.db", folder / "blank.db"
+    store = folder / "failrank.db"
+    blank = folder / "blank.db"
     if not store.exists():
         Project.create(
             folder, images, probs=pool / "probs.npy", embeddings=pool / "embeddings.npy", classes=pool / "classes.txt"

@@ -96,7 +96,8 @@ def main() -> None:
     model = train(torch.tensor(images), torch.tensor(labels).long(), options.seed)
 
     with tempfile.TemporaryDirectory() as temporary:
-        folder, names = Path(temporary), [f"{row:05}.png" for row in range(len(truth))]
+        folder = Path(temporary)
+        names = [f"{row:05}.png" for row in range(len(truth))]
         project = Project.create(
             folder / "project",
             images=save_images(folder / "pool", names, test_images),
@@ -110,7 +111,8 @@ def main() -> None:
     print(f"Test accuracy {1 - result['failures'] / result['items']:.2%}; the paper's is 89.99%\n")
     print("| Selector | Tau | In the paper | Gap |\n|---|---|---|---|")
     for entry in result["selectors"]:
-        tau, published = entry["tau"], PAPER[entry["selector"]]
+        tau = entry["tau"]
+        published = PAPER[entry["selector"]]
         measured, gap = ("undefined", "") if tau is None else (f"{tau:.3f}", f"{tau - published:+.3f}")
         print(f"| {entry['selector']} | {measured} | {published:.3f} | {gap} |")
     print(f"\nkmnc without the lower end of each range: {open_range_kmnc_tau(model, images, test_images, truth):.3f}")

@@ -16,8 +16,12 @@ from failrank.training.layers import network_rate
 from failrank.training.loop import Examples, batches, optimise, seeded
 
 SELECTORS = ("random", "maxp", "kl_p", "var_p", "nc")
-INITIAL, ADDED, ROUNDS, SEEDS = 10_000, 5000, 3, 3
-STEPS, BATCH = 1200, 128
+INITIAL = 10_000
+ADDED = 5000
+ROUNDS = 3
+SEEDS = 3
+STEPS = 1200
+BATCH = 128
 
 
 def initial_model(images: np.ndarray, labels: np.ndarray) -> torch.nn.Module:
@@ -39,7 +43,8 @@ def main() -> None:
     initial, candidates = np.split(np.random.default_rng(0).permutation(len(images)), [INITIAL])
 
     with tempfile.TemporaryDirectory() as temporary:
-        folder, names = Path(temporary), [f"{row:05}.png" for row in range(len(candidates))]
+        folder = Path(temporary)
+        names = [f"{row:05}.png" for row in range(len(candidates))]
         sets = {"train": (images[initial], labels[initial]), "holdout": (test_images, test_labels)}
         for name, (pictures, classes) in sets.items():
             save_images(folder / name, [f"{label}/{row}.png" for row, label in enumerate(classes)], pictures)

@@ -23,7 +23,8 @@ from failrank import Project
 from failrank.store.folder import ProjectFolder
 
 _TIMM = "resnet18.a1_in1k"
-_MEAN, _STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
+_MEAN = [0.485, 0.456, 0.406]
+_STD = [0.229, 0.224, 0.225]
 
 
 @dataclass(frozen=True)
@@ -49,10 +50,12 @@ def cases(scratch: Path) -> Iterator[Case]:
         yield Case(f"`{spec}`", spec, lambda photo: model(transform(photo)[None]))
 
     # torchvision's ResNet names its weights as timm's does.
-    resnet, preset = torchvision.models.resnet18().eval(), torchvision.models.ResNet18_Weights.DEFAULT.transforms()
+    resnet = torchvision.models.resnet18().eval()
+    preset = torchvision.models.ResNet18_Weights.DEFAULT.transforms()
     resnet.load_state_dict(model.state_dict())
     torch.save({"state_dict": torch.nn.DataParallel(resnet).state_dict()}, scratch / "own.pth")
-    title, own = "`torchvision:resnet18` with `--weights`", {"weights": scratch / "own.pth"}
+    title = "`torchvision:resnet18` with `--weights`"
+    own = {"weights": scratch / "own.pth"}
     yield Case(title, "torchvision:resnet18", lambda photo: resnet(preset(photo)[None]), own)
     yield from file_cases(resnet, scratch)
 
@@ -60,7 +63,8 @@ def cases(scratch: Path) -> Iterator[Case]:
 def file_cases(module: torch.nn.Module, scratch: Path) -> Iterator[Case]:
     steps = torchvision.transforms
     transform = steps.Compose([steps.Resize((224, 224)), steps.ToTensor(), steps.Normalize(_MEAN, _STD)])
-    flags, example = {"mean": _MEAN, "std": _STD}, torch.zeros(1, 3, 224, 224)
+    flags = {"mean": _MEAN, "std": _STD}
+    example = torch.zeros(1, 3, 224, 224)
 
     torch.export.save(torch.export.export(module, (example.repeat(8, 1, 1, 1),)), path := scratch / "net.pt2")
     program = torch.export.load(path).module()

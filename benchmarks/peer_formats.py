@@ -85,7 +85,8 @@ def with_datasets(home: Path) -> Checks:
 
 def with_fiftyone(home: Path) -> Checks:
     fo = import_module("fiftyone")
-    listed, tree = fo.types.FiftyOneImageClassificationDataset, fo.types.ImageClassificationDirectoryTree
+    listed = fo.types.FiftyOneImageClassificationDataset
+    tree = fo.types.ImageClassificationDirectoryTree
 
     def pairs(kind: Any, **where: Path) -> list[tuple[Any, str]]:
         dataset = fo.Dataset.from_dir(dataset_type=kind, **{key: str(path) for key, path in where.items()})
@@ -209,7 +210,8 @@ def main() -> None:
     parser.add_argument("--inside", nargs=2, help=argparse.SUPPRESS)
     options = vars(parser.parse_args())
     if options["inside"]:
-        peer, home = options["inside"][0], Path(options["inside"][1])
+        peer = options["inside"][0]
+        home = Path(options["inside"][1])
         (home / "checks.json").write_text(json.dumps([version(peer), list(PEERS[peer](home))]))
         return
     if not (chosen := [peer for peer in PEERS if options[peer]]):

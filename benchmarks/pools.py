@@ -42,7 +42,8 @@ class Pool:
 def load_pools(data: Path) -> Iterator[Pool]:
     for name in ("cifar10", "fashion"):
         with np.load(data / "pools" / f"{name}.npz") as arrays:
-            embeddings, truth = arrays["embeddings"].astype(np.float32), arrays["truth"].astype(np.int32)
+            embeddings = arrays["embeddings"].astype(np.float32)
+            truth = arrays["truth"].astype(np.int32)
             for key in sorted(key for key in arrays if key.startswith("logits_")):
                 yield Pool(name, key.removeprefix("logits_"), arrays[key].astype(np.float32), embeddings, truth)
 
@@ -62,7 +63,8 @@ def own_features(data: Path, pool: Pool) -> Floats:
 def _live_cifar_images(data: Path) -> list[Image.Image]:
     with np.load(data / "pools" / "cifar10.npz") as arrays:
         names = [f"cifar10/{name}" for name in arrays["names"][-LIVE_ITEMS:]]
-    wanted, images = set(names), {}
+    wanted = set(names)
+    images = {}
     with tarfile.open(data / "cifar10.tar.xz", "r|xz") as archive:
         for member in archive:
             if member.name in wanted and (file := archive.extractfile(member)):

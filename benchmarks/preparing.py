@@ -13,7 +13,8 @@ from failrank.neighbors import POOL_NEIGHBORS
 from failrank.workspace import Workspace
 
 PAIRS = ((20_000, 200_000), (100_000, 1_000_000))
-MAX_TIME, MAX_MEMORY = 15, 10
+MAX_TIME = 15
+MAX_MEMORY = 10
 _RECALL_SAMPLE = 500
 # The peak is read inside, since a child's rusage starts from its parent's size.
 PREPARE = """

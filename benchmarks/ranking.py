@@ -14,7 +14,8 @@ from failrank.ranking.selector import Options, Signals
 from failrank.records import Floats, Ints
 from pools import Pool, load_pools, own_features
 
-LIVE_LABELS, LIVE_BATCH = 500, 10
+LIVE_LABELS = 500
+LIVE_BATCH = 10
 PAPER_SHARE = 0.2
 COMPARED = ("random", "maxp", "deepgini", "testrank", "failrank")
 OTHER_CONTEXTS = ("failrank, own features as context", "failrank, noise as context")

@@ -18,8 +18,12 @@ from failrank.ranking.testrank import TestRank
 from failrank.records import Ints
 from failrank.workspace import Workspace
 
-LABELS_BEFORE, STEPS, QUEUE = 1000, 200, 64
-MAX_PRODUCTS, MIN_OVER_REBUILDING, MIN_OVER_PEER = 3, 100, 5
+LABELS_BEFORE = 1000
+STEPS = 200
+QUEUE = 64
+MAX_PRODUCTS = 3
+MIN_OVER_REBUILDING = 100
+MIN_OVER_PEER = 5
 
 
 def median_seconds(work: Callable[[], object], repeats: int) -> float:
@@ -33,7 +37,8 @@ def median_seconds(work: Callable[[], object], repeats: int) -> float:
 
 def steps(project: Project, truth: Ints, selector: str) -> list[float]:
     """Refits fall among them, and are waited for."""
-    queue, times = project.queue(QUEUE, selector), []
+    queue = project.queue(QUEUE, selector)
+    times = []
     for _ in range(STEPS):
         start = time.perf_counter()
         project.label({queue[0].item: str(truth[int(queue[0].item)])})
@@ -43,18 +48,21 @@ def steps(project: Project, truth: Ints, selector: str) -> list[float]:
 
 
 def product_seconds(workspace: Workspace) -> float:
-    context, weights = np.array(workspace.signals.context), np.ones((128, 10), dtype=np.float32)
+    context = np.array(workspace.signals.context)
+    weights = np.ones((128, 10), dtype=np.float32)
     return median_seconds(partial(np.matmul, context, weights), 15)
 
 
 def rebuilding_seconds(workspace: Workspace) -> float:
-    answers, signals = workspace.log.answers(), workspace.signals
+    answers = workspace.log.answers()
+    signals = workspace.signals
     TestRank.import_libraries()
     return median_seconds(lambda: Ranker(TestRank(signals, Options())).rank(answers, QUEUE), 1)
 
 
 def peer_seconds(workspace: Workspace) -> float:
-    context, codes = np.array(workspace.signals.context), workspace.log.answers().codes
+    context = np.array(workspace.signals.context)
+    codes = workspace.log.answers().codes
     classifier = SklearnClassifier(LogisticRegression(max_iter=1000), classes=np.arange(10), missing_label=-1)
     strategy = UncertaintySampling(missing_label=-1)
     return median_seconds(lambda: strategy.query(context, codes, classifier, fit_clf=True, batch_size=QUEUE), 7)
@@ -83,7 +91,8 @@ def main() -> None:
                     peer = ("scikit-activeml", peer_seconds(workspace))
                     met.append(row(items, "failrank", steps(project, truth, "failrank"), *peer) >= MIN_OVER_PEER)
                     continue
-                product, rebuilding = ("One product", product_seconds(workspace)), rebuilding_seconds(workspace)
+                product = ("One product", product_seconds(workspace))
+                rebuilding = rebuilding_seconds(workspace)
                 met.append(row(items, "failrank", steps(project, truth, "failrank"), *product) >= 1 / MAX_PRODUCTS)
                 for _ in range(STEPS):
                     project.undo()

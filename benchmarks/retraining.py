@@ -12,7 +12,9 @@ from cifar_project import cifar_project
 from failrank import Project
 from failrank.results import Version
 
-LABELS, BATCH, SEEDS = 500, 10, 3
+LABELS = 500
+BATCH = 10
+SEEDS = 3
 
 
 class Arm(NamedTuple):
@@ -21,8 +23,11 @@ class Arm(NamedTuple):
     method: Literal["plain", "no soft labels", "default"]
 
 
-DEFAULT, PLAIN, STRONG = Arm("b", "failrank", "default"), Arm("b", "random", "plain"), Arm("a", "failrank", "default")
-RANDOM_HARD, HUNTED_HARD = Arm("b", "random", "no soft labels"), Arm("b", "failrank", "no soft labels")
+DEFAULT = Arm("b", "failrank", "default")
+PLAIN = Arm("b", "random", "plain")
+STRONG = Arm("a", "failrank", "default")
+RANDOM_HARD = Arm("b", "random", "no soft labels")
+HUNTED_HARD = Arm("b", "failrank", "no soft labels")
 ARMS = (
     PLAIN,
     DEFAULT,
@@ -70,7 +75,8 @@ def main() -> None:
 
     slowest = max(record["seconds"] for records in rounds.values() for record in records)
     worse = sum(record["holdout"]["gain"]["verdict"] == "worse" for record in rounds[STRONG])
-    ratio, by_selector = gains[DEFAULT] / gains[PLAIN], gains[HUNTED_HARD] - gains[RANDOM_HARD]
+    ratio = gains[DEFAULT] / gains[PLAIN]
+    by_selector = gains[HUNTED_HARD] - gains[RANDOM_HARD]
     targets = [
         ("Model b's gain with default settings", f"{gains[DEFAULT]:+.1f}", "≥ +9", gains[DEFAULT] >= 9),
         ("That over random labels with plain fine-tuning", f"{ratio:.2f} ×", "≥ 2 ×", ratio >= 2),

@@ -17,7 +17,8 @@ from playwright.sync_api import Browser, Page
 # Items, classes, and whether the items have photos.
 POOLS = ((100_000, 10, True), (1_000_000, 10, False), (200_000, 1000, False))
 LABELS_BEFORE = 1000
-MAX_MS, MAX_GIGABYTES = 50, 4
+MAX_MS = 50
+MAX_GIGABYTES = 4
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,8 @@ def peak_gigabytes(pid: int) -> float:
 def use_map(page: Page, url: str, started: float) -> MapTimes:
     page.goto(f"{url}/map")
     page.wait_for_selector(".js-plotly-plot")
-    laid_out, start = time.monotonic() - started, time.monotonic()
+    laid_out = time.monotonic() - started
+    start = time.monotonic()
     page.reload()
     box = page.wait_for_selector(".js-plotly-plot .nsewdrag").bounding_box()  # type: ignore[union-attr]
     drawn = time.monotonic() - start
@@ -70,7 +72,8 @@ def measure(browser: Browser, project: Path, title: str, has_photos: bool) -> bo
     """Print one row, and return whether it meets the targets. The job is the map's layout."""
     for layout in project.glob("cache/*-umap-*"):
         layout.unlink()
-    page, started = recording_page(browser), time.monotonic()
+    page = recording_page(browser)
+    started = time.monotonic()
     with serving(f"failrank serve {project.name} --port {{port}} --no-browser", project.parent) as (url, pid):
         page.goto(url)
         page.wait_for_selector(IMAGE)
@@ -78,7 +81,8 @@ def measure(browser: Browser, project: Path, title: str, has_photos: bool) -> bo
         burst = press_keys(page)
         if not any(job.status() != psutil.STATUS_ZOMBIE for job in psutil.Process(pid).children()):
             sys.exit("The job ended before the key presses did.")
-        right, times = burst.right(stored_keys(project)), use_map(page, url, started)
+        right = burst.right(stored_keys(project))
+        times = use_map(page, url, started)
         memory = peak_gigabytes(pid)
     page.close()
     keys = f"{first_image:.1f} s | {right} of {PRESSES} | {burst.median_ms:.0f} ms | {burst.p95_ms:.0f} ms"

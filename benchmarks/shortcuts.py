@@ -18,9 +18,11 @@ from failrank.ranking.registry import SELECTORS
 from failrank.ranking.selector import Options, Signals
 from failrank.records import Answers, Ints
 
-REAL_ITEMS, MADE_ITEMS = 39_000, 100_000
+REAL_ITEMS = 39_000
+MADE_ITEMS = 100_000
 # The last label before a refit, when the shortcuts are at their stalest.
-FITTED, SINCE = 1000, 99
+FITTED = 1000
+SINCE = 99
 MAX_LOST = 0.5
 
 

@@ -21,10 +21,16 @@ from torch import Tensor, nn
 
 from failrank import Relation, transformation, within_mse
 
-FACTOR, SEVERITIES = 5, range(1, 6)
+FACTOR = 5
+SEVERITIES = range(1, 6)
 CHANGES = ("brightness", "contrast", "blur", "fog", "rain")  # The geometric ones would move the road.
-SIZE, STRETCH, GAP, SMOOTHED = (80, 40), 100, 10, 5
-STEPS, MORE_STEPS, BATCH = 600, 300, 32
+SIZE = (80, 40)
+STRETCH = 100
+GAP = 10
+SMOOTHED = 5
+STEPS = 600
+MORE_STEPS = 300
+BATCH = 32
 CAUSED = "Of those, on frames that were within it"
 
 # Images (N, 3, H, W) in [0, 1], and their steering angles (N,).
@@ -66,7 +72,8 @@ def trained(start: nn.Module, steps: int, *sets: Frames) -> nn.Module:
         picks = [torch.randint(len(angles), (BATCH // len(sets),)) for _, angles in sets]
         images, angles = (torch.cat([each[i][rows] for each, rows in zip(sets, picks, strict=True)]) for i in (0, 1))
         mirror = torch.rand(len(angles)) < 0.5
-        images[mirror], angles[mirror] = images[mirror].flip(3), -angles[mirror]
+        images[mirror] = images[mirror].flip(3)
+        angles[mirror] = -angles[mirror]
         optimizer.zero_grad()
         torch.autograd.backward(nn.functional.mse_loss(model(images), angles))
         optimizer.step()
@@ -86,7 +93,9 @@ def over_bound(model: nn.Module, frames: Frames, mse: float) -> Tensor:
 
 def generated(model: nn.Module, frames: Frames) -> Frames:
     """The violations, with their sources' angles."""
-    mse, images, angles = mse_of(model, frames), [], []
+    mse = mse_of(model, frames)
+    images = []
+    angles = []
     sound = ~over_bound(model, frames, mse)
     for seed, (name, severity) in enumerate(product(CHANGES, SEVERITIES), start=1):
         relation = Relation(transformation(name, severity), within_mse(FACTOR, mse))
@@ -98,7 +107,8 @@ def generated(model: nn.Module, frames: Frames) -> Frames:
 
 
 def checked(model: nn.Module, frames: Frames, mse: float) -> dict[str, float]:
-    already, violated = over_bound(model, frames, mse).numpy(), {}
+    already = over_bound(model, frames, mse).numpy()
+    violated = {}
     for name in CHANGES:
         relations = [Relation(transformation(name, severity), within_mse(FACTOR, mse)) for severity in SEVERITIES]
         violated[name] = np.array([relation.check(model, *frames).violated for relation in relations])

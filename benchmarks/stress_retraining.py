@@ -55,7 +55,8 @@ def main() -> None:
         versions[title] = [record["version"] for record in rounds]
         print(f"{title}: {rounds[0]['settings']['steps']:,} steps in {rounds[0]['seconds']:.0f} s")
 
-    folder, random = ProjectFolder(project.path), np.random.default_rng(2**40)
+    folder = ProjectFolder(project.path)
+    random = np.random.default_rng(2**40)
     images, truth = cifar_tensors(project.path / "holdout")
     models = {
         title: [predictor_of(folder, n).load(no_progress) for n in numbers] for title, numbers in versions.items()

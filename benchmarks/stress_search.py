@@ -44,7 +44,8 @@ def main() -> None:
         sources = Sources(images[right], truth[right].numpy(), right)
         for name, stacker in STACKERS.items():
             found = search(classifier, sources, [stacker(TRANSFORMATIONS, seed) for seed in right], options.calls)
-            own, joint = 100 * found.own.mean(axis=1) / found.joint.shape[1], 100 * found.joint.mean(axis=1)
+            own = 100 * found.own.mean(axis=1) / found.joint.shape[1]
+            joint = 100 * found.joint.mean(axis=1)
             failures = np.array([len(chains) for chains in found.failures])
             error = failures.std(ddof=1) * len(failures) ** 0.5
             figures = [f"{found.steps / options.calls / len(right):.2f}", f"{own[0]:.1f} → {own[-1]:.1f}"]

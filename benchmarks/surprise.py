@@ -27,7 +27,9 @@ from failrank.ranking.surprise import TrainingTraces
 from failrank.records import Floats, Ints
 from pools import LIVE_ITEMS
 
-TARGET, RUNS, LONG_SECONDS = 10, 5, 4
+TARGET = 10
+RUNS = 5
+LONG_SECONDS = 4
 DSA_VALUES = 3_000_000_000  # items × training images × features
 BADGE = 3  # dnn-tip's batch size for DSA; its default of 10 is no faster
 # Past this, dnn-tip's density is too small for float64 to hold it exactly.
@@ -47,7 +49,8 @@ def cifar_case(data: Path) -> Case:
     with np.load(data / "pools" / "cifar10.npz") as pool, np.load(data / "pools" / "cifar10_splits.npz") as splits:
         sets = [[f"cifar10/{name}" for name in names] for names in (pool["names"][-LIVE_ITEMS:], splits["train_a"])]
     classifier = Loaded("a", call_factory(data / "models" / "small_cnn.py", "cifar_a")).classifier((32, 32), None, None)
-    wanted, inputs = {*sets[0], *sets[1]}, {}
+    wanted = {*sets[0], *sets[1]}
+    inputs = {}
     with tarfile.open(data / "cifar10.tar.xz", "r|xz") as archive:
         for member in archive:
             if member.name in wanted and (file := archive.extractfile(member)):
@@ -65,7 +68,8 @@ def cifar_case(data: Path) -> Case:
 def dinov2_case(data: Path) -> Case:
     """A transformer's last layer for the same pool, at the scale that its layer norm gives, by model a's classes."""
     with np.load(data / "pools" / "cifar10.npz") as pool:
-        values, predicted = pool["embeddings"].astype(np.float32), pool["logits_a"].argmax(axis=1)
+        values = pool["embeddings"].astype(np.float32)
+        predicted = pool["logits_a"].argmax(axis=1)
     values /= np.sqrt(np.mean(values**2, axis=1, keepdims=True))
     return Case(values[-LIVE_ITEMS:], predicted[-LIVE_ITEMS:], values[:-LIVE_ITEMS], predicted[:-LIVE_ITEMS])
 
@@ -115,7 +119,8 @@ def compared(case: Case) -> Iterator[tuple[str, int, float, float, str]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the benchmark data folder")
-    data, missed = parser.parse_args().data, False
+    data = parser.parse_args().data
+    missed = False
     print(
         "| Activations | Training set | Features | Measure | Items | dnn-tip | failrank | Faster | Largest difference |"
     )

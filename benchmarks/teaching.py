@@ -11,7 +11,10 @@ from failrank.records import no_progress
 from failrank.workflows.ingest.demo import create_demo
 
 SELECTORS = ("failrank", "margin", "badge", "kcenter", "random")
-ROUNDS, LABELS, SEEDS, STEPS = 2, 250, 3, 250
+ROUNDS = 2
+LABELS = 250
+SEEDS = 3
+STEPS = 250
 
 
 def main() -> None:

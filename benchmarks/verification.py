@@ -27,7 +27,8 @@ def main() -> None:
     options = parser.parse_args()
 
     tally: Counter[tuple[str, str]] = Counter()
-    contradictions, longest = [], 0.0
+    contradictions = []
+    longest = 0.0
     with tempfile.TemporaryDirectory() as temporary, tarfile.open(options.data / "mnistfc.tar.xz") as archive:
         archive.extractall(temporary, filter="data")
         folder = Path(temporary) / "mnistfc"

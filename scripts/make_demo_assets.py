@@ -19,7 +19,8 @@ from failrank.models.encoder import Encoder, suitable_side
 from failrank.records import DEFAULT_ENCODER
 
 DEMO = Path(__file__).resolve().parents[1] / "assets" / "demo"
-POOL, HOLDOUT = 5000, 2000
+POOL = 5000
+HOLDOUT = 2000
 # Training images per class. Starving three classes gives the model its blind spot.
 TRAINING_COUNTS = {
     "T-shirt/top": 700,
@@ -48,7 +49,8 @@ def read_split(folder: Path, split: str) -> tuple[Bytes, Bytes]:
 def train(images: Bytes, labels: Bytes) -> torch.nn.Module:
     torch.manual_seed(0)
     model: torch.nn.Module = runpy.run_path(str(DEMO / "model.py"))["FashionNet"]()
-    inputs, targets = as_batch(images), torch.tensor(labels).long()
+    inputs = as_batch(images)
+    targets = torch.tensor(labels).long()
     optimizer = torch.optim.AdamW(model.parameters(), lr=2e-3)
     for _ in trange(EPOCHS, desc="Training"):
         for batch in torch.split(torch.randperm(len(inputs)), 64):

@@ -14,10 +14,13 @@ POOL_NEIGHBORS = 20
 # Up to here every query meets every point.
 MAX_EXACT_PAIRS = 50_000**2
 # Both are fixed, so that the time grows with the pool and not with its square.
-CELL_SIZE, PROBES = 384, 96
-_TRAINING_POINTS_A_CELL, _TRAINING_ROUNDS = 32, 6
+CELL_SIZE = 384
+PROBES = 96
+_TRAINING_POINTS_A_CELL = 32
+_TRAINING_ROUNDS = 6
 _HOP_WIDTH = POOL_NEIGHBORS + 1
-_QUERY_CHUNK, _QUERY_BLOCK = 4096, 16_384
+_QUERY_CHUNK = 4096
+_QUERY_BLOCK = 16_384
 _STAGE = "Finding neighbours"
 _PCA_SAMPLE = 50_000
 # Axes weaker than this share of the strongest are mostly noise, and are not raised further.
@@ -51,7 +54,8 @@ def reduce_context(embeddings: Floats) -> Floats:
     axes *= np.sign(axes[np.arange(len(axes)), np.abs(axes).argmax(axis=1)])[:, None]
     spreads = (sample @ axes.T).std(axis=0)
     scales = np.maximum(spreads, max(_MIN_SPREAD * spreads.max(), 1e-12)) ** -0.5
-    projection, context = (axes.T * scales).astype(np.float32), np.empty((len(embeddings), len(axes)), np.float32)
+    projection = (axes.T * scales).astype(np.float32)
+    context = np.empty((len(embeddings), len(axes)), np.float32)
     for rows in chunks:
         context[rows] = unit_length(centred(rows) @ projection)
     return context
@@ -100,7 +104,8 @@ def _flat(points: Floats) -> Any:
 
 
 def _exact(index: Any, queries: Floats, k: int, progress: Progress = no_progress) -> tuple[Ints, Floats]:
-    indices, similarities = np.empty((len(queries), k), dtype=np.int32), np.empty((len(queries), k), dtype=np.float32)
+    indices = np.empty((len(queries), k), dtype=np.int32)
+    similarities = np.empty((len(queries), k), dtype=np.float32)
     for start in range(0, len(queries), _QUERY_CHUNK):
         chunk = slice(start, start + _QUERY_CHUNK)
         similarities[chunk], indices[chunk] = index.search(queries[chunk], k)
@@ -136,9 +141,11 @@ def _in_nearest_cells(queries: Floats, points: Floats, k: int, progress: Progres
                 for part in row_chunks(len(visitors), len(own)):
                     heap.add_result_subset(visitors[part], block[visitors[part]] @ cell, own)
         heap.finalize()
-        indices[rows], similarities[rows] = heap.I, heap.D
+        indices[rows] = heap.I
+        similarities[rows] = heap.D
 
-    indices, similarities = np.empty((len(queries), k), dtype=np.int32), np.empty((len(queries), k), dtype=np.float32)
+    indices = np.empty((len(queries), k), dtype=np.int32)
+    similarities = np.empty((len(queries), k), dtype=np.float32)
     # Queries of one cell visit much the same others, so they go together.
     blocks = np.array_split(np.argsort(probed[:, 0], kind="stable"), len(queries) // _QUERY_BLOCK + 1)
     threads = ThreadPoolExecutor(faiss.omp_get_max_threads(), initializer=faiss.omp_set_num_threads, initargs=(1,))
@@ -158,8 +165,10 @@ def _with_second_hop(points: Floats, indices: Ints, progress: Progress) -> tuple
     """One round of NN-descent: a neighbour that the cells missed is often listed by one that they found."""
     import faiss
 
-    (count, k), closest = indices.shape, np.ascontiguousarray(indices[:, :_HOP_WIDTH])
-    better, similarities = np.empty_like(indices), np.empty(indices.shape, dtype=np.float32)
+    (count, k) = indices.shape
+    closest = np.ascontiguousarray(indices[:, :_HOP_WIDTH])
+    better = np.empty_like(indices)
+    similarities = np.empty(indices.shape, dtype=np.float32)
     for rows in row_chunks(count, k + _HOP_WIDTH**2):
         found = np.sort(np.hstack([indices[rows], closest[closest[rows]].reshape(len(closest[rows]), -1)]), axis=1)
         found, products = found.astype(np.int64), np.empty(found.shape, dtype=np.float32)

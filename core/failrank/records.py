@@ -130,7 +130,8 @@ class Answers:
 
     def changed(self, rows: Ints, codes: Ints, actions: Ints | int) -> "Answers":
         result = Answers(self.codes.copy(), self.actions.copy())
-        result.codes[rows], result.actions[rows] = codes, actions
+        result.codes[rows] = codes
+        result.actions[rows] = actions
         return result
 
 
@@ -212,7 +213,8 @@ class Audit:
 
     def owed(self, answers: Answers) -> Mask:
         """Which of `rows` have not been put to the labeler yet."""
-        codes, actions = answers.codes[self.rows], answers.actions[self.rows]
+        codes = answers.codes[self.rows]
+        actions = answers.actions[self.rows]
         return np.asarray((codes == UNANSWERED) | ((codes == SKIPPED) & (actions <= self.last_action)))
 
 

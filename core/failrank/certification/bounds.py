@@ -30,7 +30,8 @@ def interval_of(network: Network, index: int, ranges: list[Range]) -> Range:
     radius = CANCELLING * middle.abs()
     for source, linear in node.terms:
         lower, upper = ranges[source]
-        middle, radius = middle + linear(lower / 2 + upper / 2), radius + linear.spread(half_width(lower, upper))
+        middle = middle + linear(lower / 2 + upper / 2)
+        radius = radius + linear.spread(half_width(lower, upper))
     return middle - radius, middle + radius
 
 
@@ -58,14 +59,16 @@ def backward(
     network: Network, target: int, rows: Tensor, through: Through, roundings: Mapping[int, Tensor]
 ) -> tuple[Tensor, Tensor]:
     """A linear function of the input that is nowhere above `rows` @ the target node: its rows, and constants."""
-    pending, constants = {target: rows}, rows.new_zeros(rows.shape[:2])
+    pending = {target: rows}
+    constants = rows.new_zeros(rows.shape[:2])
     for index in range(target, 0, -1):
         if (here := pending.pop(index, None)) is None:
             continue
         node = network.nodes[index]
         if isinstance(node, Activation):
             earlier, added = through(index, here)
-            parts, constants = [(node.source, earlier)], constants + added
+            parts = [(node.source, earlier)]
+            constants = constants + added
         else:
             parts = [(source, linear.transposed(here)) for source, linear in node.terms]
             constants = constants + here @ node.bias - dot(here.detach().abs(), roundings[index])
@@ -90,7 +93,10 @@ class Crown:
         choices: Mapping[tuple[int, int], Tensor] | None = None,
         narrowed: Mapping[int, Tensor] | None = None,
     ) -> None:
-        self.network, self.regions, self.choices, self.check = network, regions, choices or {}, check
+        self.network = network
+        self.regions = regions
+        self.choices = choices or {}
+        self.check = check
         self.ranges: list[Range] = [(regions.lower, regions.upper)]
         self.lines: dict[int, Relaxation] = {}
         self.roundings: dict[int, Tensor] = {}
@@ -111,7 +117,8 @@ class Crown:
             if index in kinds and network.mixings[index] > 1:
                 neurons = self._undecided(index, kinds[index], *found) if narrowed is None else narrowed.get(index)
                 if neurons is not None:
-                    self.narrowed[index], found = neurons, self._narrow(index, neurons, *found)
+                    self.narrowed[index] = neurons
+                    found = self._narrow(index, neurons, *found)
             self.ranges.append(found)
 
     def linear_bound(self, target: int, rows: Tensor, part: slice = slice(None)) -> tuple[Tensor, Tensor]:
@@ -140,9 +147,12 @@ class Crown:
         return doubt.topk(count, dim=1).indices if count else None
 
     def _narrow(self, index: int, neurons: Tensor, lower: Tensor, upper: Tensor) -> Range:
-        count, widest = neurons.shape[1], max(self.network.widths[: index + 1])
-        both, signs = neurons.repeat(1, 2)[:, :, None], torch.tensor([1.0, -1.0]).repeat_interleave(count)
-        step, parts = max(_CHUNK_VALUES // (len(lower) * widest), 1), []
+        count = neurons.shape[1]
+        widest = max(self.network.widths[: index + 1])
+        both = neurons.repeat(1, 2)[:, :, None]
+        signs = torch.tensor([1.0, -1.0]).repeat_interleave(count)
+        step = max(_CHUNK_VALUES // (len(lower) * widest), 1)
+        parts = []
         for part in (slice(start, start + step) for start in range(0, 2 * count, step)):
             rows = torch.zeros(*both[:, part].shape[:2], lower.shape[1]).scatter_(2, both[:, part], 1.0)
             parts.append(self.least(index, rows * signs[part, None], part))
@@ -153,5 +163,6 @@ class Crown:
 
 def tighter(one: Range, other: Range) -> Range:
     """Rounding can leave the ends crossed, and they are then swapped."""
-    lower, upper = torch.maximum(one[0], other[0]), torch.minimum(one[1], other[1])
+    lower = torch.maximum(one[0], other[0])
+    upper = torch.minimum(one[1], other[1])
     return torch.minimum(lower, upper), torch.maximum(lower, upper)

@@ -9,7 +9,9 @@ from torch import Tensor
 from failrank.certification.linear_maps import Diagonal, LinearMap, Sparse, scaling
 from failrank.certification.network import Activation, Affine, Network, Node
 
-MAX_NEURONS, MAX_WIDTH, MAX_COST = 100_000, 200_000, 100_000_000
+MAX_NEURONS = 100_000
+MAX_WIDTH = 200_000
+MAX_COST = 100_000_000
 
 
 class Unsupported(Exception):
@@ -22,7 +24,9 @@ class Builder:
     def __init__(self, inputs: int, codes: Callable[[Tensor], Tensor]) -> None:
         self.codes = codes
         self._nodes: list[Node] = []
-        self._starts, self._neurons, self._cost = [1], 0, 0
+        self._starts = [1]
+        self._neurons = 0
+        self._cost = 0
         self._add(Affine((), torch.zeros(inputs)), inputs)
 
     def network(self, output: int) -> Network:

@@ -9,7 +9,8 @@ from torch.nn import functional
 from failrank.certification.network import Network
 from failrank.certification.regions import Goals, Norm, Regions
 
-_NEAREST_STEPS, _RIVALS = 60, 5
+_NEAREST_STEPS = 60
+_RIVALS = 5
 
 
 def descend(
@@ -23,17 +24,21 @@ def descend(
     check: Callable[[], None],
 ) -> Tensor:
     """PGD on each goal of one region, from `first`, (1, K, n), and random points. Returns the best, (K, n)."""
-    count, widths = goals.rows.shape[1], region.upper - region.lower
+    count = goals.rows.shape[1]
+    widths = region.upper - region.lower
     points = region.lower + widths * torch.rand(1, count * starts, widths.shape[1], generator=random)
     points[:, ::starts] = first
     points, momentum = region.nearest(points), torch.zeros_like(points)
-    best, where = torch.full((count * starts,), torch.inf), points[0]
+    best = torch.full((count * starts,), torch.inf)
+    where = points[0]
     for step in range(steps + 1):
         with torch.enable_grad():
             margins = goals.margins(network(points.requires_grad_()).view(1, count, starts, -1)).flatten()
             gradient = gradient_of(margins, points)
-        better, points = margins.detach() < best, points.detach()
-        best, where = torch.where(better, margins.detach(), best), torch.where(better[:, None], points[0], where)
+        better = margins.detach() < best
+        points = points.detach()
+        best = torch.where(better, margins.detach(), best)
+        where = torch.where(better[:, None], points[0], where)
         if best.min() < 0 and step % 10 == 0:
             break
         check()
@@ -53,16 +58,22 @@ def nearest_failures(network: Network, images: Tensor, goals: Goals, norm: Norm)
     As in Pintor et al.'s FMN, one run of PGD shrinks its ball while it succeeds and widens it while it fails.
     """
     goals = goals[:, :_RIVALS]
-    count, (order, dual) = goals.rows.shape[1], (torch.inf, 1) if norm == "linf" else (2.0, 2)
+    count = goals.rows.shape[1]
+    (order, dual) = (torch.inf, 1) if norm == "linf" else (2.0, 2)
     centres = images.repeat_interleave(count, dim=0)
-    points, where = centres.clone(), centres.clone()
-    radii, best = torch.zeros(len(centres)), torch.full((len(centres),), torch.inf)
+    points = centres.clone()
+    where = centres.clone()
+    radii = torch.zeros(len(centres))
+    best = torch.full((len(centres),), torch.inf)
     for step in range(_NEAREST_STEPS):
         with torch.enable_grad():
             margins = goals.margins(network(points.requires_grad_()).view(len(images), count, 1, -1)).flatten()
             gradient = gradient_of(margins, points)
-        points, margins, pace = points.detach(), margins.detach(), 0.5 * 0.02 ** (step / _NEAREST_STEPS)
-        distances, failed = (points - centres).norm(order, dim=1), margins < 0
+        points = points.detach()
+        margins = margins.detach()
+        pace = 0.5 * 0.02 ** (step / _NEAREST_STEPS)
+        distances = (points - centres).norm(order, dim=1)
+        failed = margins < 0
         where = torch.where((failed & (distances < best))[:, None], points, where)
         best = torch.where(failed, torch.minimum(best, distances), best)
         gradient = gradient * ~(((points <= 0) & (gradient > 0)) | ((points >= 1) & (gradient < 0)))

@@ -9,38 +9,44 @@ from failrank.certification.optimising import blended, bound_goals
 from failrank.certification.regions import Regions
 from failrank.certification.search import Problem
 
-_BATCH_COST, _MIN_IMAGES, _MAX_IMAGES = 2e9, 2, 512
-_STEPS, _PROBES = 3, 4
+_BATCH_COST = 2e9
+_MIN_IMAGES = 2
+_MAX_IMAGES = 512
+_STEPS = 3
+_PROBES = 4
 _NARROWEST = 1e-6
 
 
 def split_inputs(problem: Problem) -> bool:
     """False if a box stays open that is too small to halve."""
-    network, whole = problem.network, problem.region
+    network = problem.network
+    whole = problem.region
     neurons = sum(network.widths[index] for index in network.activations)
     batch = int(min(max(_BATCH_COST / (network.costs[-1] * (neurons + 1)), _MIN_IMAGES), _MAX_IMAGES))
-    stack, sides = torch.stack([whole.lower, whole.upper], dim=1), whole.upper - whole.lower
+    stack = torch.stack([whole.lower, whole.upper], dim=1)
+    sides = whole.upper - whole.lower
     while len(stack):
         stack, boxes = stack[:-batch], stack[-batch:]
         regions = Regions.boxes(boxes[:, 0], boxes[:, 1])
-        goals, crown = (
-            problem.goals[torch.zeros(len(boxes), dtype=torch.long)],
-            Crown(network, regions, check=problem.check_time),
-        )
+        goals = problem.goals[torch.zeros(len(boxes), dtype=torch.long)]
+        crown = Crown(network, regions, check=problem.check_time)
         bounds = bound_goals(crown, goals, _STEPS)
         least, hardest = bounds.least.min(dim=1)
         rows = blended(goals, bounds.blends)[0][torch.arange(len(boxes)), hardest][:, None]
-        over_input, is_open = crown.linear_bound(network.output, rows)[0], least <= 0
+        over_input = crown.linear_bound(network.output, rows)[0]
+        is_open = least <= 0
         if not is_open.any():
             continue
         problem.try_points(torch.cat([regions.worst(over_input)[is_open, 0], regions.centres[is_open]]))
-        boxes, slopes = boxes[is_open], _sensitivity(network, regions[is_open], rows[is_open])
+        boxes = boxes[is_open]
+        slopes = _sensitivity(network, regions[is_open], rows[is_open])
         widths = boxes[:, 1] - boxes[:, 0]
         if (widths <= _NARROWEST * torch.maximum(sides, boxes.abs().amax(dim=1))).all(dim=1).any():
             return False
         # The added share halves every side in the end, also one that did not seem to matter.
         reach = widths * (slopes + 0.2 * slopes.amax(dim=1, keepdim=True) + 1e-12)
-        places, axes = torch.arange(len(boxes)), reach.argmax(dim=1)
+        places = torch.arange(len(boxes))
+        axes = reach.argmax(dim=1)
         halves = torch.stack([boxes, boxes], dim=1)
         halves[places, 0, 1, axes] = halves[places, 1, 0, axes] = boxes[places, :, axes].mean(dim=1)
         stack = torch.cat([stack, halves.flatten(0, 1)])

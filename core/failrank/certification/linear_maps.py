@@ -37,7 +37,8 @@ class Diagonal(LinearMap):
     mixes = False
 
     def __init__(self, weights: Tensor) -> None:
-        self.weights, self.cost = weights.float(), len(weights)
+        self.weights = weights.float()
+        self.cost = len(weights)
         self._is_identity = bool((weights == 1).all())
 
     def _apply(self, values: Tensor, weights: Tensor) -> Tensor:
@@ -51,7 +52,9 @@ class Dense(LinearMap):
     """`weights` are (outputs, inputs), for each of `repeats` vectors in a row."""
 
     def __init__(self, weights: Tensor, repeats: int = 1) -> None:
-        self.weights, self._repeats, self.cost = weights.float().contiguous(), repeats, repeats * weights.numel()
+        self.weights = weights.float().contiguous()
+        self._repeats = repeats
+        self.cost = repeats * weights.numel()
 
     def _apply(self, values: Tensor, weights: Tensor) -> Tensor:
         return (values.reshape(-1, weights.shape[1]) @ weights.T).view(*values.shape[:-1], -1)
@@ -64,11 +67,12 @@ class Sparse(LinearMap):
     """Output `targets[i]` gets `weights[i]` times input `sources[i]`: pooling, padding and any change of order."""
 
     def __init__(self, targets: Tensor, sources: Tensor, weights: Tensor, shape: tuple[int, int]) -> None:
-        self._targets, self._sources, self.weights, self._shape = targets, sources, weights.float(), shape
-        self.cost, self.mixes = (
-            4 * len(weights),
-            any(len(set(each.tolist())) < len(each) for each in (sources, targets)),
-        )
+        self._targets = targets
+        self._sources = sources
+        self.weights = weights.float()
+        self._shape = shape
+        self.cost = 4 * len(weights)
+        self.mixes = any(len(set(each.tolist())) < len(each) for each in (sources, targets))
 
     def _apply(self, values: Tensor, weights: Tensor) -> Tensor:
         return _scattered(values, self._sources, weights, self._targets, self._shape[0])
@@ -95,7 +99,9 @@ class Convolution(LinearMap):
         shapes: tuple[Sequence[int], Sequence[int]],
         settings: tuple[list[int], list[int], list[int], int],
     ) -> None:
-        self.weights, (self._before, self._after), self._settings = weights.float(), shapes, settings
+        self.weights = weights.float()
+        (self._before, self._after) = shapes
+        self._settings = settings
         self.cost = math.prod(self._after) * weights[0].numel()
         stride, padding, dilation, _ = settings
         self._leftover = [
@@ -110,7 +116,8 @@ class Convolution(LinearMap):
         return result.reshape(*values.shape[:-1], -1)
 
     def transposed(self, rows: Tensor) -> Tensor:
-        (stride, padding, dilation, groups), maps = self._settings, rows.reshape(-1, *self._after[1:])
+        (stride, padding, dilation, groups) = self._settings
+        maps = rows.reshape(-1, *self._after[1:])
         result = functional.conv_transpose2d(
             maps, self.weights, None, stride, padding, self._leftover, groups, dilation
         )

@@ -22,7 +22,8 @@ def solve_goals(problem: Problem, bounds: Bounds, seconds: float) -> bool:
     """Whether it proved every open goal within about this time. For a box alone."""
     import highspy
 
-    program, stop = _Program(problem, bounds), problem.seconds_left - seconds
+    program = _Program(problem, bounds)
+    stop = problem.seconds_left - seconds
     for goal in torch.where(bounds.least[0] <= 0)[0].tolist():
         solver = highspy.Highs()
         options = {"output_flag": False, "objective_target": -_CLEAR_VIOLATION, "mip_feasibility_tolerance": 1e-7}
@@ -47,7 +48,8 @@ class _Program:
     """A column for each value of each node, then one that is 0 or 1 for each undecided ReLU, then the goal's margin."""
 
     def __init__(self, problem: Problem, bounds: Bounds) -> None:
-        self._problem, network = problem, problem.network
+        self._problem = problem
+        network = problem.network
         lower, upper = (np.concatenate([pair[end][0].double().numpy() for pair in bounds.ranges]) for end in (0, 1))
         self._starts = np.cumsum([0, *network.widths])
         slack = ROUNDING * np.maximum(-lower, upper)
@@ -56,13 +58,15 @@ class _Program:
         self._blocks: list[tuple[list[tuple[int, Any]], Any, Any]] = []
         self._switches = 0
         for index, node in enumerate(network.nodes[1:], start=1):
-            start, width = self._starts[index], network.widths[index]
+            start = self._starts[index]
+            width = network.widths[index]
             if isinstance(node, Activation):
                 before = slice(self._starts[node.source], self._starts[node.source] + width)
                 self._relu(start, before.start, lower[before], upper[before])
             else:
                 terms = [(self._starts[source], -_matrix(linear, width)) for source, linear in node.terms]
-                bias, play = node.bias.double().numpy(), rounding_of(node, bounds.ranges)[0].numpy()
+                bias = node.bias.double().numpy()
+                play = rounding_of(node, bounds.ranges)[0].numpy()
                 self._blocks.append(([(start, sparse.eye_array(width)), *terms], bias - play, bias + play))
         self._lower = np.concatenate([lower, np.zeros(self._switches), [-np.inf]])
         self._upper = np.concatenate([upper, np.ones(self._switches), [0]])
@@ -71,8 +75,10 @@ class _Program:
         self.sizes = np.where(sizes > 0, sizes, 1)
 
     def _relu(self, after: int, before: int, lower: Any, upper: Any) -> None:
-        ones, undecided = sparse.eye_array(len(lower), format="csr"), (lower < 0) & (upper > 0)
-        some, switches = ones[undecided], self._values + self._switches
+        ones = sparse.eye_array(len(lower), format="csr")
+        undecided = (lower < 0) & (upper > 0)
+        some = ones[undecided]
+        switches = self._values + self._switches
         zeros = np.zeros(len(lower))
         self._switches += int(undecided.sum())
         self._blocks += [
@@ -80,7 +86,8 @@ class _Program:
             ([(after, ones), (before, -ones)], zeros, np.where(lower >= 0, 0, np.inf)),
         ]
         if undecided.any():
-            low, high = lower[undecided], upper[undecided]
+            low = lower[undecided]
+            high = upper[undecided]
             self._blocks += [
                 ([(after, some), (switches, -sparse.diags_array(high))], low - np.inf, 0 * high),
                 ([(after, some), (before, -some), (switches, -sparse.diags_array(low))], low - np.inf, -low),
@@ -105,16 +112,16 @@ class _Program:
         program = highspy.HighsLp()
         program.num_row_, program.num_col_ = matrix.shape
         program.col_cost_ = np.arange(columns) == columns - 1
-        program.col_lower_, program.col_upper_ = self._lower / sizes, self._upper / sizes
+        program.col_lower_ = self._lower / sizes
+        program.col_upper_ = self._upper / sizes
         program.row_lower_, program.row_upper_ = (
             np.concatenate([each[end] for each in blocks]) / heights for end in (1, 2)
         )
-        program.a_matrix_.start_, program.a_matrix_.index_, program.a_matrix_.value_ = (
-            matrix.indptr,
-            matrix.indices,
-            matrix.data,
-        )
-        real, whole = highspy.HighsVarType.kContinuous, highspy.HighsVarType.kInteger
+        program.a_matrix_.start_ = matrix.indptr
+        program.a_matrix_.index_ = matrix.indices
+        program.a_matrix_.value_ = matrix.data
+        real = highspy.HighsVarType.kContinuous
+        whole = highspy.HighsVarType.kInteger
         program.integrality_ = [real] * self._values + [whole] * self._switches + [real]
         return program
 

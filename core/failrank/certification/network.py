@@ -116,7 +116,8 @@ class Network:
 
     def with_inputs(self) -> "Network":
         """Its outputs, followed by its inputs."""
-        outputs, inputs = self.widths[-1], self.widths[0]
+        outputs = self.widths[-1]
+        inputs = self.widths[0]
         terms = tuple(
             (
                 node,

@@ -26,7 +26,8 @@ class OnnxGraph(nn.Module):
         super().__init__()
         graph = model.graph
         self._opset = next((each.version for each in model.opset_import if each.domain in ("", "ai.onnx")), 13)
-        self._output, self._as_scores = output or graph.output[0].name, bool(output)
+        self._output = output or graph.output[0].name
+        self._as_scores = bool(output)
         self._nodes: list[tuple[Any, _Attributes]] = []
         wanted = {self._output}
         for node in reversed(graph.node):
@@ -69,7 +70,8 @@ def _listed(given: Tensor | None, attributes: _Attributes, name: str) -> Any:
 
 
 def _gemm(at: _Attributes, left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
-    left, right = left.flatten(1).T if at.get("transA") else left.flatten(1), right.T if at.get("transB") else right
+    left = left.flatten(1).T if at.get("transA") else left.flatten(1)
+    right = right.T if at.get("transB") else right
     return torch.addmm(
         torch.zeros(()) if bias is None else bias, left, right, beta=at.get("beta", 1), alpha=at.get("alpha", 1)
     )
@@ -80,11 +82,9 @@ def _window(
 ) -> tuple[list[int], list[int], list[int], list[int]]:
     """Strides, dilations, and the padding before and after each side."""
     count = len(kernel)
-    strides, dilations, pads = (
-        at.get("strides", [1] * count),
-        at.get("dilations", [1] * count),
-        at.get("pads", [0] * 2 * count),
-    )
+    strides = at.get("strides", [1] * count)
+    dilations = at.get("dilations", [1] * count)
+    pads = at.get("pads", [0] * 2 * count)
     if at.get("auto_pad", "").startswith("SAME"):
         totals = [
             max((math.ceil(n / s) - 1) * s + d * (k - 1) + 1 - n, 0)
@@ -105,7 +105,8 @@ def _padded(
 def _conv(at: _Attributes, images: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor:
     strides, dilations, before, after = _window(at, images.shape[2:], weights.shape[2:])
     if before != after:
-        images, before = _padded(images, before, after), [0] * len(before)
+        images = _padded(images, before, after)
+        before = [0] * len(before)
     return torch.convolution(
         images, weights, bias, strides, before, dilations, False, [0] * len(before), at.get("group", 1)
     )
@@ -116,7 +117,8 @@ def _max_pool(at: _Attributes, images: Tensor) -> Tensor:
     if before != after and max(dilations) > 1:
         raise UnknownOperator("MaxPool with dilation and uneven padding")
     if before != after:  # The edge is in every window that the padding is in.
-        images, before = _padded(images, before, after, "replicate"), [0] * len(before)
+        images = _padded(images, before, after, "replicate")
+        before = [0] * len(before)
     pool = functional.max_pool2d if images.ndim == 4 else functional.max_pool1d
     result: Tensor = pool(images, at["kernel_shape"], strides, before, dilations, bool(at.get("ceil_mode")))
     return result
@@ -137,7 +139,8 @@ def _average_pool(at: _Attributes, images: Tensor) -> Tensor:
 
 
 def _pad(at: _Attributes, values: Tensor, pads: Tensor | None = None, fill: Tensor | None = None) -> Tensor:
-    listed, mode = _listed(pads, at, "pads"), at.get("mode", "constant").replace("edge", "replicate")
+    listed = _listed(pads, at, "pads")
+    mode = at.get("mode", "constant").replace("edge", "replicate")
     return _padded(
         values, listed[: values.ndim], listed[values.ndim :], mode, at.get("value", 0) if fill is None else float(fill)
     )
@@ -170,7 +173,8 @@ def _gather(at: _Attributes, values: Tensor, indices: Tensor) -> Tensor:
 
 
 def _split(at: _Attributes, values: Tensor, sizes: Tensor | None = None) -> tuple[Tensor, ...]:
-    axis, listed = at.get("axis", 0), _listed(sizes, at, "split")
+    axis = at.get("axis", 0)
+    listed = _listed(sizes, at, "split")
     return tuple(torch.split(values, listed or math.ceil(values.shape[axis] / at["outputs"]), axis))
 
 

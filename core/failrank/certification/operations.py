@@ -35,7 +35,8 @@ def _divide(build: Builder, result: Tensor, one: Tensor, other: Tensor, rounding
 def _product(
     build: Builder, result: Tensor, bias: Tensor | float, left: Tensor, right: Tensor, beta: float = 1, alpha: float = 1
 ) -> int:
-    left, right = left.reshape(-1, left.shape[-1]), right.reshape(len(right), -1)
+    left = left.reshape(-1, left.shape[-1])
+    right = right.reshape(len(right), -1)
     if build.varies(right):
         weights = alpha * build.constant(left, "a product")
         turned = build.linear(build.read(right.T), Dense(weights, right.shape[1]))
@@ -59,10 +60,16 @@ def _convolution(
     stride, padding, dilation, is_transposed, _, groups = rest[:6]
     if is_transposed or images.ndim not in (3, 4):
         raise Unsupported("has an unsupported layer: a transposed or 3D convolution")
-    kernel, before, after = build.constant(weights, "a convolution"), images, result
+    kernel = build.constant(weights, "a convolution")
+    before = images
+    after = result
     if images.ndim == 3:
-        kernel, before, after = kernel[:, :, None], images[:, :, None], result[:, :, None]
-        stride, padding, dilation = [1, *stride], [0, *padding], [1, *dilation]
+        kernel = kernel[:, :, None]
+        before = images[:, :, None]
+        after = result[:, :, None]
+        stride = [1, *stride]
+        padding = [0, *padding]
+        dilation = [1, *dilation]
     linear = Convolution(kernel, (before.shape, after.shape), (_pair(stride), _pair(padding), _pair(dilation), groups))
     shift = None if bias is None else _by_channel(build.constant(bias, "a convolution"), result)
     return build.linear(build.read(images), linear, shift)
@@ -79,15 +86,16 @@ def _batch_norm(build: Builder, result: Tensor, values: Tensor, *rest: Any) -> i
 
 def _average(operation: Callable[..., Tensor], build: Builder, result: Tensor, images: Tensor, *settings: Any) -> int:
     """The pooling's own results for single rows and columns give its windows, whatever it does at the edges."""
-    (height, width), (rows, columns) = images.shape[-2:], result.shape[-2:]
-    before, after = height * width, rows * columns
+    (height, width) = images.shape[-2:]
+    (rows, columns) = result.shape[-2:]
+    before = height * width
+    after = rows * columns
     in_rows = operation(torch.eye(height)[:, None, :, None].repeat(1, 1, 1, width), *settings)[:, 0].any(dim=2)
     in_columns = operation(torch.eye(width)[:, None, None, :].repeat(1, 1, height, 1), *settings)[:, 0].any(dim=1)
-    (from_row, to_row), (from_column, to_column) = torch.where(in_rows), torch.where(in_columns)
-    targets, sources = (
-        (to_row[:, None] * columns + to_column).flatten(),
-        (from_row[:, None] * width + from_column).flatten(),
-    )
+    (from_row, to_row) = torch.where(in_rows)
+    (from_column, to_column) = torch.where(in_columns)
+    targets = (to_row[:, None] * columns + to_column).flatten()
+    sources = (from_row[:, None] * width + from_column).flatten()
     weights = operation(torch.ones(1, 1, height, width), *settings).flatten()[targets] / targets.bincount()[targets]
     planes = torch.arange(images.numel() // before)[:, None]
     entries = (planes * after + targets).flatten(), (planes * before + sources).flatten(), weights.repeat(len(planes))
@@ -168,7 +176,8 @@ def _clamp(build: Builder, result: Tensor, values: Tensor, least: Any = None, mo
 
 
 def _leaky_relu(build: Builder, result: Tensor, values: Tensor, slope: Tensor | float = 0.01) -> int:
-    node, slopes = build.read(values), build.constant(slope, "a product").expand_as(result)
+    node = build.read(values)
+    slopes = build.constant(slope, "a product").expand_as(result)
     return build.summed(build.scaled(node, slopes), build.scaled(build.activation(node), 1 - slopes))
 
 

@@ -11,19 +11,18 @@ from torch import Tensor
 from failrank.certification.bounds import Crown, Range, tighter
 from failrank.certification.regions import Goals
 
-_RATE, _DECAY = 0.25, 0.96
+_RATE = 0.25
+_DECAY = 0.96
 
 
 class Ascent:
     """Adam, upward. torch's own optimisers import its compiler, which takes seconds of a time limit."""
 
     def __init__(self, tensors: Sequence[Tensor], rates: Sequence[float], decay: float) -> None:
-        self._tensors, self._rates, self._decay, self._steps = (
-            [each.requires_grad_() for each in tensors],
-            rates,
-            decay,
-            0,
-        )
+        self._tensors = [each.requires_grad_() for each in tensors]
+        self._rates = rates
+        self._decay = decay
+        self._steps = 0
         self._moments = [(torch.zeros_like(each), torch.zeros_like(each)) for each in tensors]
 
     def step(self, objective: Tensor) -> None:
@@ -65,7 +64,8 @@ def bound_goals(
     stop: Callable[[Tensor], bool] = lambda _: False,
 ) -> Bounds:
     """`throughout` optimises the hidden layers' bounds too, which is tighter and much slower."""
-    network, rows = crown.network, goals.rows.flatten(1, 2)
+    network = crown.network
+    rows = goals.rows.flatten(1, 2)
     by_row = torch.maximum(crown.least(network.output, rows), crown.least_by_intervals(rows))
     best, best_rows = (by_row.view_as(goals.offsets) + goals.offsets).nan_to_num(-torch.inf).max(dim=2)
     blends = torch.zeros_like(goals.offsets).scatter_(2, best_rows[..., None], 1.0)
@@ -76,7 +76,8 @@ def bound_goals(
         for index, lines in crown.lines.items()
         if index <= target
     }
-    ascent, ranges = Ascent([*choices.values(), blends], [_RATE] * (len(choices) + 1), _DECAY), crown.ranges
+    ascent = Ascent([*choices.values(), blends], [_RATE] * (len(choices) + 1), _DECAY)
+    ranges = crown.ranges
     for _ in range(steps):
         if (best > 0).all() or stop(best):
             break

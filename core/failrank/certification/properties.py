@@ -45,17 +45,18 @@ def _asks_for_a_negative_relu(network: Network, clause: Clause) -> bool:
 
 def _problem(network: Network, box: Box, run: Run, deadline: float) -> Problem:
     on_inputs = any(clause.on_inputs.any() for clause in box.clauses)
-    network, most = network.with_inputs() if on_inputs else network, max(len(clause.limits) for clause in box.clauses)
+    network = network.with_inputs() if on_inputs else network
+    most = max(len(clause.limits) for clause in box.clauses)
     # A clause without conditions is always met, so its goal is never reached. Short ones repeat their rows.
-    rows, offsets = (
-        np.zeros((len(box.clauses), most or 1, network.widths[-1])),
-        np.full((len(box.clauses), most or 1), -1e9),
-    )
+    rows = np.zeros((len(box.clauses), most or 1, network.widths[-1]))
+    offsets = np.full((len(box.clauses), most or 1), -1e9)
     for place, clause in enumerate(box.clauses):
         if count := len(clause.limits):
             own = np.hstack([clause.on_outputs, clause.on_inputs]) if on_inputs else clause.on_outputs
-            sizes, repeated = np.abs(own).max(axis=1).clip(1e-30), np.arange(most) % count
-            rows[place], offsets[place] = (own / sizes[:, None])[repeated], (-clause.limits / sizes)[repeated]
+            sizes = np.abs(own).max(axis=1).clip(1e-30)
+            repeated = np.arange(most) % count
+            rows[place] = (own / sizes[:, None])[repeated]
+            offsets[place] = (-clause.limits / sizes)[repeated]
     region = Regions.boxes(_rounded(box.lower, -np.inf), _rounded(box.upper, np.inf))
     goals = Goals(*(torch.tensor(each.clip(-1e30, 1e30), dtype=torch.float32)[None] for each in (rows, offsets)))
     return Problem(network, region, goals.tightened(network(region.centres)), partial(_replay, box, run), deadline)

@@ -35,7 +35,8 @@ def failure_chances(
     `sizes` are the uniform noise's half-width, or the Gaussian's σ, which leaves the box with a chance of `outside`.
     """
     reach = 1.0 if noise == "uniform" else -float(ndtri(outside / 2 / images.shape[1]))
-    regions, size = Regions.around(images, reach * sizes, "linf"), sizes[:, None]
+    regions = Regions.around(images, reach * sizes, "linf")
+    size = sizes[:, None]
     crown = bound(regions) if bound else Crown(network, regions)
     rows, constants = crown.linear_bound(network.output, goals.rows[:, :, 0])
     means = images + size * (_lift(images / size, noise) - _lift((1 - images) / size, noise))
@@ -56,7 +57,8 @@ def _lift(room: Tensor, noise: Noise) -> Tensor:
 @torch.no_grad()
 def noise_levels(network: Network, images: Tensor, goals: Goals, noise: Noise, confidence: float) -> Tensor:
     """For each image the largest size found at which the prediction stands with at least this probability."""
-    allowed, nested = 1 - confidence, NestedBounds(network)
+    allowed = 1 - confidence
+    nested = NestedBounds(network)
 
     def attempt(which: Tensor, sizes: Tensor) -> Tensor:
         bound = partial(nested.crown, which, sizes=sizes)

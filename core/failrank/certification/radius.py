@@ -14,7 +14,9 @@ from failrank.certification.regions import Goals, Norm, Regions
 # For some of the images and a size for each: how well the proof went. Above zero is proved.
 Attempt = Callable[[Tensor, Tensor], Tensor]
 
-_TRIES, _PRECISION, _SLOPE_STEPS = 12, 0.02, 10
+_TRIES = 12
+_PRECISION = 0.02
+_SLOPE_STEPS = 10
 _BATCH_COST = 3e9
 # High, so that the first try usually fails, and its ranges serve all the rest.
 _FIRST_SHARE = 0.8
@@ -50,20 +52,22 @@ def largest_proved(
     attempt: Attempt, at_zero: Tensor, first: Tensor, most: Tensor, precision: float = _PRECISION
 ) -> Tensor:
     """Only a size that was itself proved is returned, so the search needs no monotony to be sound."""
-    proved, failed = torch.zeros_like(first), torch.full_like(first, torch.inf)
-    above, below, sizes = at_zero.clone(), torch.zeros_like(first), torch.minimum(first, most)
+    proved = torch.zeros_like(first)
+    failed = torch.full_like(first, torch.inf)
+    above = at_zero.clone()
+    below = torch.zeros_like(first)
+    sizes = torch.minimum(first, most)
     for _ in range(_TRIES):
         (left,) = torch.where((at_zero > 0) & (proved < (1 - precision) * torch.minimum(failed, most)))
         if len(left) == 0:
             break
         scores = attempt(left, sizes[left]).nan_to_num(-1e30, 1e30, -1e30)
-        good, bad = left[scores > 0], left[scores <= 0]
-        proved[good], above[good], failed[bad], below[bad] = (
-            sizes[good],
-            scores[scores > 0],
-            sizes[bad],
-            scores[scores <= 0],
-        )
+        good = left[scores > 0]
+        bad = left[scores <= 0]
+        proved[good] = sizes[good]
+        above[good] = scores[scores > 0]
+        failed[bad] = sizes[bad]
+        below[bad] = scores[scores <= 0]
         # Bounds fall ever faster with size, so a straight line between the two ends aims too low.
         share = (above / (above - below).clamp_min(1e-30)).pow(0.75).clamp(0.2, 0.8)
         sizes = torch.where(failed.isinf(), torch.minimum(1.6 * proved, most), proved + share * (failed - proved))
@@ -93,7 +97,8 @@ def certified_radii(
     """`images` are (B, n). `most` is a distance at which each is known to fail."""
 
     def attempt(which: Tensor, radii: Tensor) -> Tensor:
-        crown, some = nested.crown(which, Regions.around(images[which], radii, norm), radii), goals[which]
+        crown = nested.crown(which, Regions.around(images[which], radii, norm), radii)
+        some = goals[which]
         # Slopes are optimised for the closest rivals alone. Where that can help, the rest are long proved.
         least = bound_goals(crown, some).least
         hardest = least.topk(min(least.shape[1], 4), dim=1, largest=False).indices

@@ -30,7 +30,8 @@ class Regions:
     @classmethod
     def around(cls, images: Tensor, radii: Tensor, norm: Norm) -> "Regions":
         """Balls, less what no pixel can reach."""
-        lower, upper = (images - radii[:, None]).clamp_min(0), (images + radii[:, None]).clamp_max(1)
+        lower = (images - radii[:, None]).clamp_min(0)
+        upper = (images + radii[:, None]).clamp_max(1)
         return cls(lower, upper, images, radii if norm == "l2" else None)
 
     def __len__(self) -> int:
@@ -46,7 +47,8 @@ class Regions:
         if self.radii is None:
             return least
         # A value that is at the box's edge cannot move beyond it.
-        can_fall, can_rise = (self.centres > self.lower)[:, None], (self.centres < self.upper)[:, None]
+        can_fall = (self.centres > self.lower)[:, None]
+        can_rise = (self.centres < self.upper)[:, None]
         free = rows * torch.where(rows > 0, can_fall, can_rise)
         return torch.maximum(least, dot(rows, self.centres) - self.radii[:, None] * free.norm(dim=2))
 
@@ -59,7 +61,8 @@ class Regions:
 
     def nearest(self, points: Tensor) -> Tensor:
         """(B, P, n), brought inside."""
-        points, centres = points.clamp(self.lower[:, None], self.upper[:, None]), self.centres[:, None]
+        points = points.clamp(self.lower[:, None], self.upper[:, None])
+        centres = self.centres[:, None]
         if self.radii is None:
             return points
         lengths: Tensor = (points - centres).norm(dim=2, keepdim=True).clamp_min(1e-30)

@@ -31,7 +31,8 @@ class ReluLines(Relaxation):
         self.first_choice = (self.slopes.detach() > 0.5).float()[:, None]
 
     def backward(self, rows: Tensor, choice: Tensor | None) -> tuple[Tensor, Tensor]:
-        falling, slopes = rows.clamp_max(0), self.slopes[:, None]
+        falling = rows.clamp_max(0)
+        slopes = self.slopes[:, None]
         below = self.first_choice if choice is None else torch.where(self.unstable[:, None], choice, slopes)
         return torch.addcmul(rows * below, falling, slopes - below), dot(falling, self.gaps)
 
@@ -40,8 +41,10 @@ class TanhLines(Relaxation):
     """The choice sets a slope between the least and the greatest on the interval. Both lines then touch the curve."""
 
     def __init__(self, lower: Tensor, upper: Tensor) -> None:
-        self._lower, self._upper = lower[:, None], upper[:, None]
-        low, high = self._lower.detach(), self._upper.detach()
+        self._lower = lower[:, None]
+        self._upper = upper[:, None]
+        low = self._lower.detach()
+        high = self._upper.detach()
         self._least = 1 - torch.maximum(low.abs(), high.abs()).tanh() ** 2
         self._span = 1 - torch.zeros_like(low).clamp(low, high).tanh() ** 2 - self._least
         chord = (high.tanh() - low.tanh()) / (high - low).clamp_min(_TINY)

@@ -10,9 +10,14 @@ from failrank.certification.optimising import Ascent, Bounds, blended
 from failrank.certification.relaxations import Relaxation, ReluLines, relaxation
 from failrank.certification.search import Problem
 
-_STEPS, _SLOPE_RATE, _SPLIT_RATE, _DECAY = 12, 0.1, 0.05, 0.95
+_STEPS = 12
+_SLOPE_RATE = 0.1
+_SPLIT_RATE = 0.05
+_DECAY = 0.95
 _CANDIDATES = 2  # by each of two estimates
-_BATCH_COST, _MIN_IMAGES, _MAX_IMAGES = 1.5e8, 4, 256
+_BATCH_COST = 1.5e8
+_MIN_IMAGES = 4
+_MAX_IMAGES = 256
 _MAX_STORED_VALUES = 100_000_000
 
 
@@ -36,7 +41,8 @@ class _Domains:
         return _Domains(*map(torch.cat, zip(vars(self).values(), vars(other).values(), strict=True)))
 
     def split(self, neurons: Tensor) -> "_Domains":
-        both, signs = self + self, torch.tensor([1, -1], dtype=torch.int8).repeat_interleave(len(self))
+        both = self + self
+        signs = torch.tensor([1, -1], dtype=torch.int8).repeat_interleave(len(self))
         both.signs[torch.arange(len(both)), neurons.repeat(2)] = signs
         return both
 
@@ -50,7 +56,9 @@ def undecided_neurons(problem: Problem, bounds: Bounds) -> dict[int, Tensor]:
 
 class ReluSplitting:
     def __init__(self, problem: Problem, bounds: Bounds) -> None:
-        self._problem, self._bounds, self._neurons = problem, bounds, undecided_neurons(problem, bounds)
+        self._problem = problem
+        self._bounds = bounds
+        self._neurons = undecided_neurons(problem, bounds)
         self._counts = [len(neurons) for neurons in self._neurons.values()]
         self._roundings = roundings_of(problem.network, bounds.ranges)
 
@@ -58,10 +66,8 @@ class ReluSplitting:
         """False if a part stays open that has no ReLU left to split, or the open parts outgrow memory."""
         if sum(self._counts) == 0:
             return False
-        bounds, batch = (
-            self._bounds,
-            int(min(max(_BATCH_COST / self._problem.network.costs[-1], _MIN_IMAGES), _MAX_IMAGES)),
-        )
+        bounds = self._bounds
+        batch = int(min(max(_BATCH_COST / self._problem.network.costs[-1], _MIN_IMAGES), _MAX_IMAGES))
         (goals,) = torch.where(bounds.least[0] <= 0)
         slopes = torch.cat([bounds.choices[index][0][:, neurons] for index, neurons in self._neurons.items()], dim=1)[
             goals
@@ -95,7 +101,8 @@ class ReluSplitting:
         ascent = Ascent(
             [domains.slopes, domains.blends, domains.multipliers], [_SLOPE_RATE, _SLOPE_RATE, _SPLIT_RATE], _DECAY
         )
-        best, lines = torch.full((len(domains),), -torch.inf), self._lines(domains)
+        best = torch.full((len(domains),), -torch.inf)
+        lines = self._lines(domains)
         for _ in range(_STEPS):
             self._problem.check_time()
             with torch.enable_grad():
@@ -109,25 +116,30 @@ class ReluSplitting:
 
     def _widened(self, columns: Tensor) -> dict[int, Tensor]:
         """By activation, (D, its width)."""
-        parts, widths = torch.split(columns, self._counts, dim=1), self._problem.network.widths
+        parts = torch.split(columns, self._counts, dim=1)
+        widths = self._problem.network.widths
         return {
             index: part.new_zeros(len(part), widths[index]).index_copy(1, neurons, part)
             for (index, neurons), part in zip(self._neurons.items(), parts, strict=True)
         }
 
     def _lines(self, domains: _Domains) -> dict[int, Relaxation]:
-        lines, signs = {}, self._widened(domains.signs)
+        lines = {}
+        signs = self._widened(domains.signs)
         for index, node in self._problem.network.activations.items():
             lower, upper = self._bounds.ranges[node.source]
             if index in signs:
-                lower, upper = torch.where(signs[index] > 0, 0, lower), torch.where(signs[index] < 0, 0, upper)
+                lower = torch.where(signs[index] > 0, 0, lower)
+                upper = torch.where(signs[index] < 0, 0, upper)
             lines[index] = relaxation(node.kind, lower, upper)
         return lines
 
     def _bound(self, domains: _Domains, lines: dict[int, Relaxation]) -> tuple[Tensor, Tensor, dict[int, Tensor]]:
         """Lower bounds (D,), their rows over the input, and the rows that reached each activation."""
-        network, reached = self._problem.network, {}
-        slopes, pulls = self._widened(domains.slopes), self._widened(domains.multipliers * domains.signs)
+        network = self._problem.network
+        reached = {}
+        slopes = self._widened(domains.slopes)
+        pulls = self._widened(domains.multipliers * domains.signs)
 
         def through(index: int, rows: Tensor) -> tuple[Tensor, Tensor]:
             reached[index] = rows[:, 0]
@@ -143,7 +155,9 @@ class ReluSplitting:
     def _best_splits(self, domains: _Domains) -> Tensor:
         """Of the few that promise most, the one whose two parts gain most at once (De Palma et al.'s FSB)."""
         lines = self._lines(domains)
-        reached, lost, reach = self._bound(domains, lines)[2], [], []
+        reached = self._bound(domains, lines)[2]
+        lost = []
+        reach = []
         for index, neurons in self._neurons.items():
             own = lines[index]
             assert isinstance(own, ReluLines)
@@ -151,7 +165,8 @@ class ReluSplitting:
             reach.append((reached[index].abs() * own.gaps)[:, neurons])
         count = min(_CANDIDATES, int((domains.signs == 0).sum(dim=1).min()))
         scores = (torch.cat(each, dim=1).masked_fill(domains.signs != 0, -1) for each in (lost, reach))
-        candidates, gains = torch.cat([each.topk(count, dim=1).indices for each in scores], dim=1), []
+        candidates = torch.cat([each.topk(count, dim=1).indices for each in scores], dim=1)
+        gains = []
         for neurons in candidates.T:
             parts = domains.split(neurons)
             gains.append(self._bound(parts, self._lines(parts))[0].view(2, -1).sum(dim=0))

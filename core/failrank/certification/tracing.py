@@ -78,7 +78,8 @@ class _Tracer(TorchDispatchMode):
     def __init__(self, example: Tensor, only_order: bool) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._shadows: dict[int, tuple[Tensor, Tensor]] = {}  # The tensor is held, or its address could be used again.
-        self._builder, self._only_order = Builder(example.numel(), self._codes), only_order
+        self._builder = Builder(example.numel(), self._codes)
+        self._only_order = only_order
         self._last: tuple[Tensor, int, str] | None = None  # A softmax's result, its input's node, and its name.
         self._unfollowed: dict[int, Tensor] = {}  # They depend on the input, and have no node.
         self.refusal: Unsupported | None = None

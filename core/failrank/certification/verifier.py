@@ -19,12 +19,17 @@ from failrank.formats.properties import Verdict
 # Each returns whether it has proved every goal.
 Stage = tuple[str, Callable[[], bool]]
 
-_FEW_INPUTS, _FEW_NEURONS, _MAX_MILP_VALUES = 12, 40, 20_000
-_SLOPE_STEPS, _MAX_SLOPES = 60, 30_000_000
+_FEW_INPUTS = 12
+_FEW_NEURONS = 40
+_MAX_MILP_VALUES = 20_000
+_SLOPE_STEPS = 60
+_MAX_SLOPES = 30_000_000
 # Of the time that is left when each starts.
-_BOUNDING_SHARE, _MILP_SHARE = 0.35, 0.4
+_BOUNDING_SHARE = 0.35
+_MILP_SHARE = 0.4
 # Multiplications that one step of an attack may take.
-_ATTACK_COST, _MAX_STARTS = 5e7, 200
+_ATTACK_COST = 5e7
+_MAX_STARTS = 200
 
 
 @torch.no_grad()
@@ -48,7 +53,9 @@ def verify(problem: Problem) -> Verdict:
 
 
 def _stages(problem: Problem) -> Iterator[Stage]:
-    network, region, random = problem.network, problem.region, torch.Generator().manual_seed(0)
+    network = problem.network
+    region = problem.region
+    random = torch.Generator().manual_seed(0)
     bounds: Bounds
 
     def attack(effort: int, first: torch.Tensor) -> bool:

@@ -39,7 +39,8 @@ def report(options: Namespace) -> Result:
     project = Project.open(options.project)
     path = user_path(options.html) if options.html else project.path / "report.html"
     result = project.report(path)
-    figures, found = result["estimate"], {"Failures found": f"{result['failures']:,}, in {result['labels']:,} labels"}
+    figures = result["estimate"]
+    found = {"Failures found": f"{result['failures']:,}, in {result['labels']:,} labels"}
     groups = [
         [f"{number}. {words.group_title(group)}", words.percent(group["share"]), f"{group['found']:,}"]
         for number, group in enumerate(result["groups"][:_GROUPS_SHOWN], start=1)

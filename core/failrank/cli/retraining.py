@@ -19,7 +19,8 @@ def _training(options: Namespace) -> dict[str, Any]:
 
 
 def retrain(options: Namespace) -> Result:
-    project, quoted = Project.open(options.project), shlex.quote(options.project)
+    project = Project.open(options.project)
+    quoted = shlex.quote(options.project)
     record = project.retrain(control=options.control, cases=options.cases, **_training(options))
     number = record["version"]
     if options.promote:

@@ -14,7 +14,8 @@ _LISTED = 40
 
 
 def generate(options: Namespace) -> Result:
-    project, quoted = Project.open(options.project), shlex.quote(options.project)
+    project = Project.open(options.project)
+    quoted = shlex.quote(options.project)
     given = ("seeds", "source", "seed", "transformations", "calls", "keep", "epsilon", "against")
     run = project.generate(options.method, **{name: getattr(options, name) for name in given})
     parts = ["\n".join([words.outcome_of(run), *words.findings(run)]), aligned(words.figure_rows(run))]
@@ -24,7 +25,8 @@ def generate(options: Namespace) -> Result:
 
 
 def cases(options: Namespace) -> Result:
-    project, quoted = Project.open(options.project), shlex.quote(options.project)
+    project = Project.open(options.project)
+    quoted = shlex.quote(options.project)
     if options.delete:
         if options.number is None or options.accept or options.reject:
             raise FailrankError("--delete takes --run N and nothing else")

@@ -24,10 +24,13 @@ class PoolAccuracy:
     """
 
     def __init__(self, sample: Sample, codes: Ints, predicted: Ints, learned: Mask) -> None:
-        self._sample, own = sample, codes[sample.rows]
-        self._wrong, self._unknown = is_failure(own, predicted[sample.rows]).astype(np.float64), is_open(own)
+        self._sample = sample
+        own = codes[sample.rows]
+        self._wrong = is_failure(own, predicted[sample.rows]).astype(np.float64)
+        self._unknown = is_open(own)
         self._bad = own == BAD_IMAGE
-        self.found, self.open = int(is_failure(codes, predicted).sum()), int(is_open(codes).sum())
+        self.found = int(is_failure(codes, predicted).sum())
+        self.open = int(is_open(codes).sum())
         self._judged = len(codes) - self.open - int(np.sum(codes == BAD_IMAGE))
         self.size = float(np.clip(sample.weights @ ~self._bad, self._judged, self._judged + self.open))
         self.unknown = float(sample.weights @ self._unknown)
@@ -68,7 +71,9 @@ class PoolAccuracy:
         for sign, (total, room, variance, slope, bend) in zip((-1, 1), self._ends, strict=True):
             # Solves (room × step)² = Z² × (variance + slope × step - bend × step²).
             z2 = Z**2 * shrinking
-            a, b, c = room**2 + z2 * bend + 1e-12, z2 * slope, z2 * variance
+            a = room**2 + z2 * bend + 1e-12
+            b = z2 * slope
+            c = z2 * variance
             end = total + sign * room * (b + math.sqrt(b * b + 4 * a * c)) / (2 * a)
             # Where later labels have overtaken the estimate, the interval keeps its reach beyond them.
             ends.append(self._possible(end + sign * max(sign * (self.failures - self._sampled), 0)))
@@ -76,13 +81,15 @@ class PoolAccuracy:
 
     def _end(self, sign: int) -> tuple[float, float, float, float, float]:
         """Toward more failures for a `sign` of 1: the total, how far it can move, and its variance on the way."""
-        sample, total = self._sample, self._total(float(sign > 0))
+        sample = self._sample
+        total = self._total(float(sign > 0))
         outcomes = np.where(self._bad, total / max(self.size, 1e-9), np.where(self._unknown, sign > 0, self._wrong))
         rates, inflation = self._stratum_rates(outcomes, sample.drawn)
         room = 1 - rates if sign > 0 else rates
         turning = sample.drawn * room * (1 - room + _BLIND_SPOTS)
         variance = sample.leverage @ (inflation * rates * (1 - rates))
-        slope, bend = sample.leverage @ (turning * (2 * room - 1)), sample.leverage @ turning**2
+        slope = sample.leverage @ (turning * (2 * room - 1))
+        bend = sample.leverage @ turning**2
         total += self._found_since - self.learned_since * (sign < 0)
         return total, float(sample.weights @ turning), float(variance), float(slope), float(bend)
 

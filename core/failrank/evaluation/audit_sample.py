@@ -62,7 +62,8 @@ def counted_parts(audits: Sequence[Audit], answers: Answers, hunted: Mask, learn
     if not started:
         return []
     gaps = np.array([_unknown_share(audit, n, answers, learned) for audit, n in started])
-    counts, frames = np.array([n for _, n in started]), np.array([float(audit.sizes.sum()) for audit, _ in started])
+    counts = np.array([n for _, n in started])
+    frames = np.array([float(audit.sizes.sum()) for audit, _ in started])
     precisions = counts / (frames * (frames - counts + 1e-6))
     order = np.argsort(gaps, kind="stable")
     joint_gaps = np.cumsum((precisions * gaps)[order]) / np.cumsum(precisions[order])
@@ -77,8 +78,10 @@ def reach(audit: Audit, answers: Answers, hunted: Mask) -> int:
 
     They count in the order drawn, since answers out of turn may have been picked for what they show.
     """
-    owed, sweep = audit.owed(answers), min(len(audit.sizes), len(audit.rows))
-    unbroken, asked = int(np.argmax(np.append(owed, True))), np.flatnonzero(~owed & ~hunted[audit.rows])
+    owed = audit.owed(answers)
+    sweep = min(len(audit.sizes), len(audit.rows))
+    unbroken = int(np.argmax(np.append(owed, True)))
+    asked = np.flatnonzero(~owed & ~hunted[audit.rows])
     if len(asked) == 0 and unbroken < min(_ANSWERS_TO_START, len(owed)):
         return 0
     least = max(sweep, int(asked[0]) + 1 if len(asked) else 0)
@@ -91,7 +94,8 @@ def weighted_sample(parts: Sequence[Part], pool_size: int) -> Sample:
     exact = np.zeros(pool_size)
     entries: list[tuple[Ints, Floats, Floats, Ints, Floats]] = []
     for part in parts:
-        audit, weights = part.audit, part.share * part.stands_for
+        audit = part.audit
+        weights = part.share * part.stands_for
         exact[audit.outside] += part.share
         exact[audit.pool_size :] += part.share
         leverage = weights**2 * (1 - 1 / part.stands_for)
@@ -132,7 +136,8 @@ def _not_drawn(rows: Ints, weights: Floats) -> tuple[Ints, Floats, Floats, Ints,
 
 def _unknown_share(audit: Audit, reached: int, answers: Answers, learned: Mask) -> float:
     """The share of the pool that the audit has no outcome for."""
-    gaps, unanswered = audit.owed(answers)[:reached].mean(), is_open(answers.codes[audit.rows[:reached]]).mean()
+    gaps = audit.owed(answers)[:reached].mean()
+    unanswered = is_open(answers.codes[audit.rows[:reached]]).mean()
     lost = np.sum(answers.codes[audit.outside] == UNANSWERED) + is_open(answers.codes[audit.pool_size :]).sum()
     since = learned[: audit.pool_size].sum() - learned[audit.outside].sum()
     return float((unanswered if unanswered > _MAX_SKIPS else gaps) + (lost + since) / len(answers.codes))

@@ -15,10 +15,15 @@ class Breakdown:
 
     def __init__(self, sample: Sample, codes: Ints, predicted: Ints) -> None:
         judged = is_verdict(codes[sample.rows])
-        self._rows, self._drawn = sample.rows[judged], sample.drawn[judged]
-        self._weights, self._leverage = sample.weights[judged], sample.leverage[judged]
-        self._codes, self._predicted, self._open = codes, predicted, is_open(codes)
-        self._truth, self._said = codes[self._rows], predicted[self._rows]
+        self._rows = sample.rows[judged]
+        self._drawn = sample.drawn[judged]
+        self._weights = sample.weights[judged]
+        self._leverage = sample.leverage[judged]
+        self._codes = codes
+        self._predicted = predicted
+        self._open = is_open(codes)
+        self._truth = codes[self._rows]
+        self._said = predicted[self._rows]
 
     def accuracy(self, members: Mask) -> ShareRight | None:
         """Among these items of the pool. None if only hunted labels would speak for some that have none."""

@@ -75,7 +75,8 @@ def simulate(
 
 
 def _figures(run: Replay, truth: Ints, predicted: Ints, budget: int) -> dict[str, float]:
-    wrong, labeled = (truth != predicted)[run.order], run.order[:budget]
+    wrong = (truth != predicted)[run.order]
+    labeled = run.order[:budget]
     return {
         "failures": int(wrong[:budget].sum()),
         "trc": metrics.trc(wrong, budget),
@@ -95,7 +96,8 @@ def _histogram(scores: Floats, wrong: Mask) -> Histogram:
     """The end bins take in the extremes, or a few of them would squeeze all the rest into one."""
     low, high = np.quantile(scores, [0.005, 0.995])
     if np.isclose(low, high, rtol=1e-9, atol=0):
-        low, high = scores.min(), scores.max()
+        low = scores.min()
+        high = scores.max()
     edges = np.linspace(low, high + (abs(high) or 1) * np.isclose(low, high, rtol=1e-9, atol=0), _BINS + 1)
     right, failed = (np.histogram(np.clip(scores[part], low, high), edges)[0].tolist() for part in (~wrong, wrong))
     return {"edges": edges.tolist(), "right": right, "wrong": failed}

@@ -51,7 +51,8 @@ def failure_groups(rows: Ints, chances: Floats, true_classes: Ints, context: Flo
     kinds, kind = np.unique(true_classes, return_inverse=True)
     # Random directions stand for the classes: all but orthogonal, and few also for a thousand classes.
     directions = np.eye(len(kinds)) if len(kinds) <= 64 else unit_length(random.normal(size=(len(kinds), 64)))
-    looks, classes = context[rows], directions.astype(np.float32)[kind]
+    looks = context[rows]
+    classes = directions.astype(np.float32)[kind]
     points = np.hstack([looks, _CLASS_WEIGHT * classes])
     fitted = np.unique(points[random.permutation(len(rows))[:_FITTED]], axis=0)
     count = min(math.ceil(1.5 * math.sqrt(len(rows))), _MAX_PIECES, len(fitted))

@@ -33,10 +33,12 @@ def paired_gain(right_before: Mask, right_after: Mask, weights: Floats | None = 
     """
     weights = np.ones(len(right_before)) if weights is None else weights
     changes = right_after.astype(np.float64) - right_before
-    padded, padded_weights = np.append(changes, [1, -1]), np.append(weights, [weights @ weights / weights.sum()] * 2)
+    padded = np.append(changes, [1, -1])
+    padded_weights = np.append(weights, [weights @ weights / weights.sum()] * 2)
     centre = float(np.average(padded, weights=padded_weights))
     reach = Z * float(np.linalg.norm(padded_weights * (padded - centre)) / padded_weights.sum())
-    low, high = max(centre - reach, -1.0), min(centre + reach, 1.0)
+    low = max(centre - reach, -1.0)
+    high = min(centre + reach, 1.0)
     return {
         "gain": float(np.average(changes, weights=weights)),
         "low": low,
@@ -63,7 +65,9 @@ def class_changes(
     changes: list[ClassChange] = []
     for code in np.unique(truth[truth >= 0]):
         own = truth == code
-        before, after, part = right_before[own], right_after[own], None if weights is None else weights[own]
+        before = right_before[own]
+        after = right_after[own]
+        part = None if weights is None else weights[own]
         changes.append(
             {
                 "class": classes[code],
@@ -78,5 +82,6 @@ def class_changes(
 
 def same_holdout(one: StoredVersion, other: StoredVersion) -> bool:
     """Whether both rounds were measured on one holdout, or both on the audit."""
-    ours, theirs = one["holdout"], other["holdout"]
+    ours = one["holdout"]
+    theirs = other["holdout"]
     return bool(ours and theirs and (ours["key"] == theirs["key"] or (ours["audit"] and theirs["audit"])))

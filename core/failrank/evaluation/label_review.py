@@ -22,7 +22,8 @@ class Doubt:
 
 def doubted_labels(ranker: FailRank, codes: Ints, progress: Progress) -> list[Doubt]:
     """Most doubtful first. Each label is judged without itself and its near-duplicates, which may share its mistake."""
-    signals, labels = ranker.signals, np.where(is_verdict(codes), codes, UNANSWERED)
+    signals = ranker.signals
+    labels = np.where(is_verdict(codes), codes, UNANSWERED)
     suspects = np.flatnonzero((codes >= 0) & (codes != signals.predicted))
     doubts = []
     for fold in range(min(_FOLDS, len(suspects))):
@@ -32,7 +33,8 @@ def doubted_labels(ranker: FailRank, codes: Ints, progress: Progress) -> list[Do
         left_out = np.isin(np.arange(len(codes)), [*rows, *np.flatnonzero(codes == signals.predicted)[fold::_FOLDS]])
         others = np.where(signals.duplicates.counts(left_out) > 0, UNANSWERED, labels)
         for row, beliefs in zip(rows.tolist(), ranker.beliefs(others, rows), strict=True):
-            near, code = signals.neighbors[row], codes[row]
+            near = signals.neighbors[row]
+            code = codes[row]
             known = others[near]
             votes = signals.probs[near[known == UNANSWERED]].sum(axis=0)
             votes += np.bincount(known[known >= 0], minlength=len(votes))

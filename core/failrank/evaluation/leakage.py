@@ -17,8 +17,10 @@ _CROPS = (1.0, 0.9, 0.8)
 # Keeps images without any structure apart by their colour.
 _COLOUR_WEIGHT = 0.02
 # Cosine distances. Between the two, the limit is a share of the distance at which the image's look-alikes begin.
-_TIGHTEST, _LOOSEST = 1e-4, 0.15
-_SHARE_OF_LOOKALIKE, _LOOKALIKE_RANK = 0.1, 0.02
+_TIGHTEST = 1e-4
+_LOOSEST = 0.15
+_SHARE_OF_LOOKALIKE = 0.1
+_LOOKALIKE_RANK = 0.02
 _SAMPLE = 2000
 _CHUNK_VALUES = 8_000_000
 
@@ -39,7 +41,8 @@ class HoldoutGuard:
         self._views = [signatures(holdout, crop) for crop in _CROPS]
         mixed = np.concatenate([holdout[:: len(holdout) // _SAMPLE + 1], others[:_SAMPLE]])
         rank = min(max(round(_LOOKALIKE_RANK * len(mixed)), 4), len(mixed) - 1)
-        sample, limits = signatures(mixed), []
+        sample = signatures(mixed)
+        limits = []
         for start in range(0, len(holdout), _SAMPLE):
             distances = 1 - self._views[0][start : start + _SAMPLE] @ sample.T
             limits.append(_SHARE_OF_LOOKALIKE * np.partition(distances, rank, axis=1)[:, rank])
@@ -67,7 +70,8 @@ class HoldoutGuard:
 
     def seen_in(self, stored: Floats) -> Mask:
         """Which of the holdout's images have a near-duplicate among images known only by their `signatures`."""
-        seen, ours = np.zeros(len(self._holdout), dtype=bool), unit_length(stored.astype(np.float32))
+        seen = np.zeros(len(self._holdout), dtype=bool)
+        ours = unit_length(stored.astype(np.float32))
         for view in (*self._views, *(signatures(self._holdout[:, :, ::-1], crop) for crop in _CROPS)):
             for near in self._near(ours, view):
                 seen |= near.any(axis=0)

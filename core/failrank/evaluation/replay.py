@@ -31,7 +31,9 @@ def replay(
     answers = Answers.none(len(truth))
     if given is not None:
         answers = answers.changed(given, truth[given], 1)
-    order, scores, spent = [], [], 0
+    order = []
+    scores = []
+    spent = 0
     while spent < budget:
         ranking = ranker.rank(answers, min(batch, budget - spent), known)
         if len(ranking.rows) == 0:

@@ -13,9 +13,11 @@ from failrank.formats.names import folded
 from failrank.records import Floats, Ints
 
 MAX_SLICES = 20
-_MAX_NUMBERS, _RANGES = 10, 4
+_MAX_NUMBERS = 10
+_RANGES = 4
 _NUMERIC_SHARE = 0.8
-_NO_VALUE, _TOP_FOLDER = "(no value)", "(top folder)"
+_NO_VALUE = "(no value)"
+_TOP_FOLDER = "(top folder)"
 
 # The slices' names, and each item's slice.
 Slicing = tuple[list[str], Ints]

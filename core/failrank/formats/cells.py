@@ -41,7 +41,8 @@ def filled_rows(path: Path, rows: Iterable[Row]) -> list[Row]:
     filled = []
     text_bytes = cells = 0
     for row in rows:
-        text_bytes, cells = text_bytes + sum(map(len, row.cells)), cells + max(len(row.cells), 1)
+        text_bytes = text_bytes + sum(map(len, row.cells))
+        cells = cells + max(len(row.cells), 1)
         check_size(path, text_bytes, cells)
         if any(row.cells):
             filled.append(row)

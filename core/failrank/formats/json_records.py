@@ -41,10 +41,14 @@ def parse_records(path: Path, text: str) -> list[Record]:
 
 
 def _values(path: Path, text: str) -> Iterator[tuple[int, object]]:
-    decoder, filled = json.JSONDecoder(), re.compile(r"\S")
-    line, start, end = 1, 0, 0
+    decoder = json.JSONDecoder()
+    filled = re.compile(r"\S")
+    line = 1
+    start = 0
+    end = 0
     while found := filled.search(text, end):
-        line, start = line + text.count("\n", start, found.start()), found.start()
+        line = line + text.count("\n", start, found.start())
+        start = found.start()
         try:
             value, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:

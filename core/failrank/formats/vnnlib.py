@@ -46,7 +46,8 @@ class _Reader:
                 raise BadProperty(f"the command {quoted(name)} is not supported", command.line)
         if not assertions:
             raise BadProperty("has no assertion" if text.strip() else "is empty")
-        inputs, outputs = self._count("X"), self._count("Y")
+        inputs = self._count("X")
+        outputs = self._count("Y")
         return Property(inputs, outputs, boxes_of(assertions, inputs, outputs))
 
     def _declare(self, command: Group) -> None:
@@ -72,7 +73,9 @@ class _Reader:
             if part not in ("true", "false"):
                 raise BadProperty(f"expected a condition, but found {quoted(part)}", line)
             return Junction((part == "true") != negated, [])
-        name, operands, line = _operator(part), part[1:], part.line
+        name = _operator(part)
+        operands = part[1:]
+        line = part.line
         if name in ("and", "or"):
             return Junction((name == "and") != negated, [self._formula(each, line, negated) for each in operands])
         if name == "not":
@@ -103,7 +106,8 @@ class _Reader:
                 return {}, _finite(float(part), line)
             cause = "is not declared" if _VARIABLE.fullmatch(part) else "is neither a number nor a declared variable"
             raise BadProperty(f"{quoted(part)} {cause}", line)
-        name, line = _operator(part), part.line
+        name = _operator(part)
+        line = part.line
         if name not in ("+", "-", "*", "/"):
             raise BadProperty(f"{quoted(name)} is not supported in a term, which must be linear", line)
         terms = [self._term(each, line) for each in part[1:]]

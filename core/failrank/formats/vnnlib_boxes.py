@@ -42,7 +42,8 @@ class _Case:
 
     def narrow(self, index: int, lower: float, upper: float) -> None:
         if known := self.ranges.get(index):
-            lower, upper = max(lower, known[0]), min(upper, known[1])
+            lower = max(lower, known[0])
+            upper = min(upper, known[1])
         self.ranges[index] = lower, upper
         self.is_empty |= lower > upper or lower == inf or upper == -inf
 
@@ -69,7 +70,8 @@ def boxes_of(assertions: list[Formula], inputs: int, outputs: int) -> list[Box]:
 
 class _Expansion:
     def __init__(self, inputs: int, outputs: int) -> None:
-        self._inputs, self._outputs = inputs, outputs
+        self._inputs = inputs
+        self._outputs = outputs
         self._conditions = self._numbers = 0
 
     def boxes(self, formula: Formula) -> list[Box]:
@@ -128,7 +130,8 @@ class _Expansion:
 
 def _split(formula: Formula) -> tuple[_Case, list[Junction]]:
     """A conjunction's plain conditions, and its disjunctions."""
-    case, choices = _Case(), []
+    case = _Case()
+    choices = []
     for part in _conjuncts(formula):
         if isinstance(part, Condition):
             case.require(part)
@@ -150,8 +153,10 @@ def _size(cases: list[_Case]) -> int:
 
 
 def _narrowed(lower: Floats, upper: Floats, case: _Case) -> tuple[Floats, Floats]:
-    lower, upper = lower.copy(), upper.copy()
-    indices, ends = list(case.ranges), np.array(list(case.ranges.values())).reshape(-1, 2)
+    lower = lower.copy()
+    upper = upper.copy()
+    indices = list(case.ranges)
+    ends = np.array(list(case.ranges.values())).reshape(-1, 2)
     lower[indices] = np.maximum(lower[indices], ends[:, 0])
     upper[indices] = np.minimum(upper[indices], ends[:, 1])
     return lower, upper

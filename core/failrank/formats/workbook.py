@@ -108,7 +108,8 @@ def write_workbook(stream: BinaryIO, title: str, header: Sequence[str], rows: It
 
     def text_cell(text: str) -> Any:
         cell = WriteOnlyCell(sheet, _NEEDS_ESCAPE.sub(lambda match: f"_x{ord(match[0]):04X}_", verbatim(text)))
-        cell.data_type, cell.number_format = "s", "@"
+        cell.data_type = "s"
+        cell.number_format = "@"
         return cell
 
     for row in chain([header], rows):

@@ -57,7 +57,9 @@ class Attack(Generator):
     """`classifier` is a copy with frozen weights. `already_wrong` sources count against accuracy at every ε."""
 
     def __init__(self, classifier: Classifier, plan: Generation, already_wrong: int = 0) -> None:
-        self._classifier, self._plan, self._already_wrong = classifier, plan, already_wrong
+        self._classifier = classifier
+        self._plan = plan
+        self._already_wrong = already_wrong
         self._norm: AttackNorm = _NORMS.get(plan.method, "linf")
         self._needed: list[float] = []  # For each source, the least ε that worked.
 
@@ -72,7 +74,8 @@ class Attack(Generator):
                 return
             images = as_file(self._classifier, make(left).nan_to_num())
             for index in np.flatnonzero(has_changed(logits_of(self._classifier, images), sources.classes[left])):
-                place, image = int(left[index]), images[index]
+                place = int(left[index])
+                image = images[index]
                 size = distance(image - sources.images[place], self._norm)
                 parameters: AttackParameters = {**settings, "norm": self._norm, "distance": size}
                 found[place] = Candidate(place, image, parameters)
@@ -109,7 +112,8 @@ class Attack(Generator):
 
         name, settings = _FOOLBOX[self._plan.method]
         model = foolbox.PyTorchModel(_Unplaced(self._classifier, sources.layout).eval(), (0, 1), "cpu")
-        images, classes = sources.images[left].contiguous(), torch.from_numpy(sources.classes[left]).long()
+        images = sources.images[left].contiguous()
+        classes = torch.from_numpy(sources.classes[left]).long()
         bound = {} if epsilon is None else {"epsilon": epsilon}
         run: Any = partial(getattr(foolbox.attacks, name)(**settings).run, model, images, classes, **bound)
         result: torch.Tensor = with_gradients(self._classifier, run, images)
@@ -132,7 +136,8 @@ class _Unplaced(torch.nn.Module):
 
     def __init__(self, classifier: Classifier, layout: torch.memory_format) -> None:
         super().__init__()
-        self._logits, self._layout = classifier.forward, layout
+        self._logits = classifier.forward
+        self._layout = layout
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         return self._logits(images.contiguous(memory_format=self._layout))

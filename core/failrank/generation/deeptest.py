@@ -15,14 +15,17 @@ from failrank.results import DeepTestFigures, NeuronCoverage
 
 class DeepTest(Generator):
     def __init__(self, classifier: Classifier, plan: Generation, classes: Sequence[str]) -> None:
-        self._classifier, self._plan, self._class_names = classifier, plan, classes
+        self._classifier = classifier
+        self._plan = plan
+        self._class_names = classes
         self._classes: list[Ints] = []
         self._failed: list[Mask] = []  # (sources, transformations, severities)
         self._covered: list[Floats] = []  # (transformations, sources)
         self._searches: list[Search] = []
 
     def generate(self, sources: Sources) -> list[Candidate]:
-        plan, own = self._plan, observe(self._classifier, sources.images)[1]
+        plan = self._plan
+        own = observe(self._classifier, sources.images)[1]
         singles = self._sweep(sources, own)
         stacker = GuidedStacker if own.size else RandomStacker
         stackers = [stacker(plan.transformations, seed) for seed in sources.seeds.tolist()]
@@ -44,14 +47,16 @@ class DeepTest(Generator):
         """Each source's failing steps. One direction serves all severities of a transformation."""
         names = self._plan.transformations
         seeds = [np.random.default_rng([seed, 0]).integers(2**31, size=len(names)) for seed in sources.seeds.tolist()]
-        failed, counts = np.zeros((len(sources), len(names), len(SEVERITIES)), dtype=bool), []
+        failed = np.zeros((len(sources), len(names), len(SEVERITIES)), dtype=bool)
+        counts = []
         failures: list[list[Chain]] = [[] for _ in seeds]
         for kind, name in enumerate(names):
             covered = own
             for level, severity in enumerate(SEVERITIES):
                 chains = [(Step(name, severity, int(each[kind])),) for each in seeds]
                 logits, active = observe(self._classifier, transformed(sources.images, chains))
-                failed[:, kind, level], covered = has_changed(logits, sources.classes), covered | active
+                failed[:, kind, level] = has_changed(logits, sources.classes)
+                covered = covered | active
                 for place in np.flatnonzero(failed[:, kind, level]):
                     failures[place].append(chains[place])
             counts.append(covered.sum(axis=1))
@@ -60,7 +65,9 @@ class DeepTest(Generator):
         return failures
 
     def figures(self) -> DeepTestFigures:
-        names, classes, failed = self._plan.transformations, np.concatenate(self._classes), np.concatenate(self._failed)
+        names = self._plan.transformations
+        classes = np.concatenate(self._classes)
+        failed = np.concatenate(self._failed)
 
         def rates(among: Mask | slice) -> dict[str, list[float]]:
             return dict(zip(names, failed[among].mean(axis=0).round(4).tolist(), strict=True))

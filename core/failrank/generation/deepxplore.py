@@ -23,18 +23,25 @@ from failrank.records import Ints, Mask
 from failrank.results import DeepXploreFigures, DeepXploreParameters
 
 # The paper's λ1 and λ2.
-_OWN_WEIGHT, _COVERAGE_WEIGHT = 1.0, 0.1
+_OWN_WEIGHT = 1.0
+_COVERAGE_WEIGHT = 0.1
 _MAX_STEPS = 40
 # Lighting ends 100 levels from the source, and forty specks cover a seventh of it at most.
-_LIGHT_STEP, _PATCH_STEP, _DIRT_STEP = 5 / 255, 10 / 255, 0.6
-_PATCH_SIDE, _SPECK_SIDE, _SPECKS_TRIED = 1 / 4, 1 / 17, 8
+_LIGHT_STEP = 5 / 255
+_PATCH_STEP = 10 / 255
+_DIRT_STEP = 0.6
+_PATCH_SIDE = 1 / 4
+_SPECK_SIDE = 1 / 17
+_SPECKS_TRIED = 8
 
 
 class Member:
     """A model that takes part, with its neurons that the run has activated. `size` is its input's height and width."""
 
     def __init__(self, name: str, classifier: Classifier, size: Sequence[int]) -> None:
-        self.name, self.classifier, self._size = name, classifier, list(size)
+        self.name = name
+        self.classifier = classifier
+        self._size = list(size)
         self.covered: Mask | None = None
         self.covered_by_sources: Mask | None = None
 
@@ -60,11 +67,14 @@ class DeepXplore(Generator):
     """The first member is the one under test. A case makes it leave a class that another member keeps."""
 
     def __init__(self, members: Sequence[Member]) -> None:
-        self._members, self._tried, self._disputed = members, 0, 0
+        self._members = members
+        self._tried = 0
+        self._disputed = 0
         self._found = dict.fromkeys(CONSTRAINTS, 0)
 
     def generate(self, sources: Sources) -> list[Candidate]:
-        agreed, inactive = np.ones(len(sources), dtype=bool), []
+        agreed = np.ones(len(sources), dtype=bool)
+        inactive = []
         for member in self._members:
             logits, _, active = member.look(sources.images)
             member.cover(active, by_sources=True)
@@ -77,9 +87,12 @@ class DeepXplore(Generator):
         randoms = [np.random.default_rng([seed, CONSTRAINTS.index(constraint)]) for seed in sources.seeds.tolist()]
         neurons = [_wanted_neurons(member, off, randoms) for member, off in zip(self._members, inactive, strict=True)]
         limits = [_Constraint(constraint, sources.images.shape[2:], random) for random in randoms]
-        images, left, found = sources.images.clone(), np.arange(len(sources)), []
+        images = sources.images.clone()
+        left = np.arange(len(sources))
+        found = []
         for step in range(_MAX_STEPS + 1):
-            classes, batch = sources.classes[left], as_file(self._members[0].classifier, images[left]).requires_grad_()
+            classes = sources.classes[left]
+            batch = as_file(self._members[0].classifier, images[left]).requires_grad_()
             with torch.enable_grad():
                 looks = [member.look(batch) for member in self._members]
                 objective = _objective(looks, classes, [wanted[left] for wanted in neurons])
@@ -95,7 +108,8 @@ class DeepXplore(Generator):
                 member.cover(active[done])
             if done.all() or step == _MAX_STEPS:
                 break
-            gradients, left = torch.autograd.grad(objective, batch)[0][~done].nan_to_num(), left[~done]
+            gradients = torch.autograd.grad(objective, batch)[0][~done].nan_to_num()
+            left = left[~done]
             for row, gradient in zip(left.tolist(), gradients, strict=True):
                 limits[row].step(images[row], gradient)
         self._found[constraint] += len(found)
@@ -148,8 +162,12 @@ class _Constraint:
     """What one image may undergo: all pixels alike, one rectangle freely, or tiny rectangles darker."""
 
     def __init__(self, name: str, size: Sequence[int], random: np.random.Generator) -> None:
-        self._name, self._size, self._random = name, size, random
-        self._patch, self._light, self._steps = self._box(_PATCH_SIDE), 0.0, 0
+        self._name = name
+        self._size = size
+        self._random = random
+        self._patch = self._box(_PATCH_SIDE)
+        self._light = 0.0
+        self._steps = 0
 
     def step(self, image: torch.Tensor, gradient: torch.Tensor) -> None:
         """In place."""

@@ -14,7 +14,8 @@ from failrank.models.classifier import Classifier
 from failrank.records import Floats, Ints
 
 # It changes two values a step, so the second limit keeps a large image to 300 steps.
-_MAX_SHARE, _MAX_VALUES = 0.1, 600
+_MAX_SHARE = 0.1
+_MAX_VALUES = 600
 
 
 def saliency_attack(classifier: Classifier, images: torch.Tensor, theta: float) -> torch.Tensor:
@@ -33,7 +34,8 @@ class _Estimator(ClassGradientsMixin, ClassifierMixin, BaseEstimator):  # type: 
 
     def __init__(self, classifier: Classifier, classes: int) -> None:
         super().__init__(model=None, clip_values=(0.0, 1.0))
-        self._classifier, self.nb_classes = classifier, classes
+        self._classifier = classifier
+        self.nb_classes = classes
 
     def predict(self, x: Floats, **_: Any) -> Floats:
         return logits_of(self._classifier, torch.from_numpy(x)).numpy()

@@ -17,7 +17,10 @@ TRANSFORMATIONS = ("brightness", "contrast", "translation", "scale", "shear", "r
 SEVERITIES = (1, 2, 3, 4, 5)
 CONSTRAINTS = ("lighting", "occlusion", "dirt")
 
-MAX_SOURCES, MAX_KEPT, MAX_CALLS, MAX_SEED = 100_000, 50, 1000, 2**32 - 1
+MAX_SOURCES = 100_000
+MAX_KEPT = 50
+MAX_CALLS = 1000
+MAX_SEED = 2**32 - 1
 DEFAULT_EPSILON = 16 / 255
 # By whether the model's input is over 64 px.
 DEFAULT_SOURCES = {False: 100, True: 16}

@@ -23,7 +23,9 @@ def relative_distances(classifier: Classifier, images: torch.Tensor) -> Floats:
         loss = torch.nn.functional.cross_entropy(classifier(batch).double(), classes, reduction="sum")
         return torch.autograd.grad(loss, batch)[0].nan_to_num().sign()
 
-    signs, changed, left = with_gradients(classifier, direction, images), images.clone(), torch.arange(len(images))
+    signs = with_gradients(classifier, direction, images)
+    changed = images.clone()
+    left = torch.arange(len(images))
     for epsilon in EPSILONS:
         changed[left] = (images[left] + epsilon * signs[left]).clamp(0, 1)
         if len(left := left[logits_of(classifier, changed[left]).argmax(dim=1) == classes[left]]) == 0:

@@ -15,7 +15,8 @@ from failrank.records import Floats, Mask
 Chain = tuple[Step, ...]
 
 # More, or stronger, and few results would still show their class.
-MAX_CHAIN_LENGTH, _MAX_SEVERITY = 3, 3
+MAX_CHAIN_LENGTH = 3
+_MAX_SEVERITY = 3
 _PATIENCE = 3
 
 
@@ -23,7 +24,8 @@ class Stacker(ABC):
     """Proposes chains for one source, each of different transformations."""
 
     def __init__(self, names: Sequence[str], seed: int) -> None:
-        self._names, self._random = names, np.random.default_rng([seed, 1])
+        self._names = names
+        self._random = np.random.default_rng([seed, 1])
 
     @abstractmethod
     def propose(self) -> Chain: ...
@@ -73,7 +75,8 @@ class GuidedStacker(Stacker):
         elif (failed := self._failed + 1) < _PATIENCE:
             self._failed = failed
         else:
-            self._parent, self._failed = (), 0
+            self._parent = ()
+            self._failed = 0
 
 
 @dataclass(frozen=True)
@@ -87,7 +90,9 @@ class Search:
 def search(classifier: Classifier, sources: Sources, stackers: Sequence[Stacker], calls: int) -> Search:
     """Coverage is each source's own: over a whole set it is soon complete, and then guides nothing."""
     covered = observe(classifier, sources.images)[1]
-    own, joint, steps = [covered.sum(axis=1)], [covered.any(axis=0)], 0
+    own = [covered.sum(axis=1)]
+    joint = [covered.any(axis=0)]
+    steps = 0
     failures: list[list[Chain]] = [[] for _ in stackers]
     for _ in range(calls):
         chains = [stacker.propose() for stacker in stackers]
@@ -96,7 +101,8 @@ def search(classifier: Classifier, sources: Sources, stackers: Sequence[Stacker]
             stacker.learn(chain, bool(more))
         for place in np.flatnonzero(has_changed(logits, sources.classes)):
             failures[place].append(chains[place])
-        covered, steps = covered | active, steps + sum(map(len, chains))
+        covered = covered | active
+        steps = steps + sum(map(len, chains))
         own.append(covered.sum(axis=1))
         joint.append(covered.any(axis=0))
     return Search(failures, np.array(own), np.array(joint), steps)

@@ -16,7 +16,8 @@ from failrank.results import TransformationStep
 # Images (N, 3, H, W), with an amount and a seed for each.
 Change = Callable[[torch.Tensor, torch.Tensor, Sequence[int]], torch.Tensor]
 
-_BLUR_STEP, _BLUR_SIDE = 0.25, 32
+_BLUR_STEP = 0.25
+_BLUR_SIDE = 32
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,8 @@ def transformed(images: torch.Tensor, chains: Sequence[Sequence[Step]]) -> torch
         steps = {place: chain[depth] for place, chain in enumerate(chains) if depth < len(chain)}
         for name in {step.name for step in steps.values()}:
             places = [place for place, step in steps.items() if step.name == name]
-            amounts, seeds = torch.tensor([steps[p].amount for p in places]), [steps[p].seed for p in places]
+            amounts = torch.tensor([steps[p].amount for p in places])
+            seeds = [steps[p].seed for p in places]
             images[places] = as_saved(_KINDS[name][0](images[places], amounts, seeds))
     return images
 
@@ -74,7 +76,8 @@ def _scale(images: torch.Tensor, factor: torch.Tensor, _: Sequence[int]) -> torc
 def _shear(images: torch.Tensor, slope: torch.Tensor, _: Sequence[int]) -> torch.Tensor:
     """About the middle row: kornia's `shear` holds the top one still, and so pushes the subject aside."""
     matrices = torch.eye(2, 3).repeat(len(images), 1, 1)
-    matrices[:, 0, 1], matrices[:, 0, 2] = slope, -slope * (images.shape[2] - 1) / 2
+    matrices[:, 0, 1] = slope
+    matrices[:, 0, 2] = -slope * (images.shape[2] - 1) / 2
     return transform.affine(images, matrices, padding_mode="border")
 
 

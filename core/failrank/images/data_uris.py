@@ -13,7 +13,8 @@ from failrank.images.decode import UnreadableImage, read_image
 from failrank.records import Floats, Ints
 
 _LOSSLESS_UP_TO = 128
-_MAP_SIDE, _MAP_POINTS = 320, 4000
+_MAP_SIDE = 320
+_MAP_POINTS = 4000
 # These are the longest sides of the pictures in a page.
 LARGE = 1024
 THUMBNAIL = 160

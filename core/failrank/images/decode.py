@@ -25,8 +25,11 @@ _HELD_BYTES = 64 * 2**20
 # Not all that Pillow knows: some of the others start outside programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF", "JPEG2000", "PPM")
 # Resampling overshoots white a little, and some tools mark missing data with the largest float.
-_OVERSHOOT, _NO_DATA = 1.05, 1e30
-_MIN_IS_WHITE, _RGB = 0, 2  # A TIFF's photometric interpretations.
+_OVERSHOOT = 1.05
+_NO_DATA = 1e30
+# These two are a TIFF's photometric interpretations.
+_MIN_IS_WHITE = 0
+_RGB = 2
 _ORIENTATION = 0x0112
 
 # Pillow warns from its own limit and refuses from twice that. The limit here takes the place of both.
@@ -42,7 +45,8 @@ class ImageFile:
     """Read from the disk once, for its hash and its picture. Every step raises only UnreadableImage."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._kind = path, None
+        self._path = path
+        self._kind = None
         with self._failing_clearly():
             status = path.stat()
             if not stat.S_ISREG(status.st_mode):
@@ -101,7 +105,8 @@ def value_range(values: NDArray[Any]) -> tuple[float, float]:
     if values.dtype == np.uint8:
         return 0.0, 255.0
     known = np.abs(values) < np.float32(_NO_DATA) if values.dtype.kind == "f" else np.True_
-    low, high = float(values.min(initial=0, where=known)), float(values.max(initial=0, where=known))
+    low = float(values.min(initial=0, where=known))
+    high = float(values.max(initial=0, where=known))
     if values.dtype == np.uint16:
         # Cameras put 8 or 12 bits into 16. Eight that were stretched to 16 are all multiples of 257.
         fewer_bits = high < 4096 and (values % 257).any()

@@ -23,7 +23,8 @@ from failrank.inference.ray_connection import connected
 from failrank.records import Floats
 from failrank.store.journal import Digests
 
-_MAX_BATCHES_IN_A_TASK, _TASKS_FOR_A_WORKER = 16, 4
+_MAX_BATCHES_IN_A_TASK = 16
+_TASKS_FOR_A_WORKER = 4
 # Ray's own default tries for ever, even if it is a file that kills each worker.
 _RETRIES = 5
 # A share of the reference outputs' length. A GPU's rounding moves them far less than a changed network would.

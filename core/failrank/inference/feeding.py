@@ -57,7 +57,8 @@ def input_batches(
     root: Path, names: Sequence[str], networks: list[Any], known: Digests = NO_DIGESTS, threads: int | None = None
 ) -> Fed:
     """In order, each with a tensor for each network if it has fresh files. Known files are hashed but not decoded."""
-    size, threads = batch_size(networks), threads or reading_threads()
+    size = batch_size(networks)
+    threads = threads or reading_threads()
 
     def load(name: str) -> _Loaded:
         if not is_unicode(name):
@@ -95,7 +96,9 @@ def _mapped(
 
 
 def _packed(files: Iterable[tuple[str, _Loaded]], size: int) -> Fed:
-    passed, fresh, inputs = Batch(), {}, []
+    passed = Batch()
+    fresh = {}
+    inputs = []
     for name, loaded in files:
         if isinstance(loaded, UnreadableImage):
             passed.unreadable[name] = loaded.reason
@@ -106,7 +109,9 @@ def _packed(files: Iterable[tuple[str, _Loaded]], size: int) -> Fed:
             inputs.append(loaded[1])
         if len(inputs) == size:
             yield Batch(fresh, passed.known, passed.unreadable), _stacked(inputs)
-            passed, fresh, inputs = Batch(), {}, []
+            passed = Batch()
+            fresh = {}
+            inputs = []
         elif passed.count == _PASSED_AT_ONCE:  # Or progress would stand still.
             yield passed, []
             passed = Batch()

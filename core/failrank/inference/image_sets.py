@@ -20,19 +20,25 @@ if TYPE_CHECKING:
 
     from failrank.models.classifier import Classifier
 
-_NOT_LOADED, _UNREADABLE = -1, -2
+_NOT_LOADED = -1
+_UNREADABLE = -2
 _SKETCH_BYTES = 3 * SKETCH_SIDE**2
 _SMALL_INPUT_VALUES = 3 * 64 * 64
-_BATCH_VALUES, _MIN_IMAGES, _MAX_IMAGES = 800_000, 16, 512
+_BATCH_VALUES = 800_000
+_MIN_IMAGES = 16
+_MAX_IMAGES = 512
 
 
 class ImageFiles:
     def __init__(self, root: Path, names: Sequence[str], classifier: "Classifier | None") -> None:
-        self.root, self.names, self._classifier = root, names, classifier
+        self.root = root
+        self.names = names
+        self._classifier = classifier
 
     def batches(self, stage: str, progress: Progress) -> Iterator[tuple[Ints, "Tensor"]]:
         """The rows of the readable images, with their inputs."""
-        index, row_of = Index(), {name: row for row, name in enumerate(self.names)}
+        index = Index()
+        row_of = {name: row for row, name in enumerate(self.names)}
         for names, (images,) in tensor_batches(self.root, self.names, [self._classifier], index, stage, progress):
             yield np.array([row_of[name] for name in names]), images
         if not index.names:
@@ -99,7 +105,8 @@ class ImageBank(ImageFiles):
         import torch
 
         sketcher = SimpleNamespace(prepare=lambda image: torch.tensor(sketch(image)))
-        networks, index = [sketcher, *([self._classifier] if self._classifier else [])], Index()
+        networks = [sketcher, *([self._classifier] if self._classifier else [])]
+        index = Index()
         with closing(tensor_batches(self.root, list(row_of), networks, index, stage, progress)) as batches:
             for _, parts in batches:
                 if self._classifier:

@@ -155,7 +155,8 @@ class _Rows:
         for kind, values in batch.outputs.items():
             self._arrays[kind][[self._row_of[name] for name in batch.fresh]] = values
         for name, reason in batch.unreadable.items():
-            self._digests[self._row_of[name]], self._unreadable[self._row_of[name]] = None, reason
+            self._digests[self._row_of[name]] = None
+            self._unreadable[self._row_of[name]] = reason
 
     def recall(self, journal: Journal) -> list[str]:
         """Fill in what an earlier run computed. Returns the names whose entries turn out to be damaged."""

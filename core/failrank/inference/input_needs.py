@@ -16,7 +16,8 @@ from failrank.devices import torch_device
 _CPU_BATCH = (1_250_000, 2, 32)
 _GPU_BATCH = (20_000_000, 4, 512)
 # A JPEG is reduced no further than this, so one that is under twice as large is always decoded whole.
-_MIN_SIDE, _TIMES_THE_INPUT = 640, 2.5
+_MIN_SIDE = 640
+_TIMES_THE_INPUT = 2.5
 # Of noise, smooth scaling leaves about 0.01 between two scales. A crop or a coarse resampling leaves over 0.15.
 _SMOOTH = 0.04
 # With no network to feed, a reduced decode is enough to prove a file sound.

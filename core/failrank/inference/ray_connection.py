@@ -14,7 +14,8 @@ from failrank.errors import FailrankError, cause_of
 
 _ANSWER_SECONDS = 3
 # Ray speaks gRPC. Its server answers this greeting with HTTP/2 settings, a frame of type 4.
-_GREETING, _SETTINGS = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", b"\x04"
+_GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
+_SETTINGS = b"\x04"
 
 
 def check_cluster(address: str) -> None:

@@ -60,7 +60,8 @@ class Job:
     @property
     def seconds_left(self) -> float | None:
         """In the current stage, once it has run long enough to tell."""
-        status, spent = self._progress, time.monotonic() - self._stage_started
+        status = self._progress
+        spent = time.monotonic() - self._stage_started
         return spent * (status.total - status.done) / status.done if status.done and spent > _TELLING_SECONDS else None
 
     def cancel(self) -> None:

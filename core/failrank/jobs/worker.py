@@ -40,7 +40,8 @@ def _stop_when_closed(descriptor: int) -> None:
 
 def main() -> int:
     # The user's model code may print or read, so the pipes move out of its way.
-    reports, lifeline = os.fdopen(os.dup(1), "w", buffering=1), os.dup(0)
+    reports = os.fdopen(os.dup(1), "w", buffering=1)
+    lifeline = os.dup(0)
     os.dup2(2, 1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -23,7 +23,8 @@ Result = TypeVar("Result")
 
 _LUMA = (0.299, 0.587, 0.114)
 # Half precision is compared with full on the first images. It may move the root of a probability this far.
-_COMPARED_IMAGES, _HALF_TOLERANCE = 64, 0.01
+_COMPARED_IMAGES = 64
+_HALF_TOLERANCE = 0.01
 
 
 def resizing(size: tuple[int, int], resample: Image.Resampling = Image.Resampling.BILINEAR) -> Prepare:
@@ -45,8 +46,10 @@ def split_normalisation(process: Prepare) -> tuple[Prepare, list[float], list[fl
     black, white = (process(Image.new("RGB", (64, 64), shade)) for shade in ("black", "white"))
     centre = (slice(None), black.shape[1] // 2, black.shape[2] // 2)
     spread = 1 / (white[centre] - black[centre])
-    mean, std = (-black[centre] * spread).tolist(), spread.tolist()
-    scale, shift = per_channel(std), per_channel(mean)
+    mean = (-black[centre] * spread).tolist()
+    std = spread.tolist()
+    scale = per_channel(std)
+    shift = per_channel(mean)
     return lambda image: process(image) * scale + shift, mean, std
 
 
@@ -207,7 +210,8 @@ class Classifier(Placed):
 
     def _in_half(self, step: Step, batch: torch.Tensor) -> list[torch.Tensor]:
         """Where the device gains by it, and for as long as it does the model no harm."""
-        device, findings = device_of(self.module), self.findings
+        device = device_of(self.module)
+        findings = self.findings
         if inference_precision(device) is None:
             return step(batch)
 

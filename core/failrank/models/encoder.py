@@ -44,7 +44,8 @@ class Encoder(Placed):
         takes_any_size = model.module.config.model_type.startswith("dinov2")
         super().__init__(name, getattr(model.module, "vision_model", model.module), is_own=True)
         self.prepare = resizing((side, side), Image.Resampling.BICUBIC) if takes_any_size else model.prepare
-        self._mean, self._std = per_channel(model.mean), per_channel(model.std)
+        self._mean = per_channel(model.mean)
+        self._std = per_channel(model.std)
         # A checkpoint saved without its pooling layer gets a random one.
         self._has_pooler = not any("pooler" in key for key in model.untrained)
         # Measured for DINOv2 alone: its embeddings move so little that those of both precisions can share a pool.

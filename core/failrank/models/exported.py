@@ -26,7 +26,9 @@ class Program(nn.Module):
 
     def __init__(self, flat: fx.GraphModule) -> None:
         super().__init__()
-        self._modules, self._parameters, self._buffers = flat._modules, flat._parameters, flat._buffers
+        self._modules = flat._modules
+        self._parameters = flat._parameters
+        self._buffers = flat._buffers
         self._non_persistent_buffers_set = flat._non_persistent_buffers_set
         vars(self).update({name: value for name, value in vars(flat).items() if isinstance(value, torch.Tensor)})
         graph = flat.graph
@@ -106,7 +108,8 @@ def _restore_layer(flat: fx.GraphModule, node: fx.Node) -> None:
     if not isinstance(weight, fx.Node) or weight.op != "get_attr" or not str(weight.target).endswith(".weight"):
         return
     name = str(weight.target).removesuffix(".weight")
-    holder, bias = flat.get_submodule(name), getattr(rest[0], "target", None) if rest else None
+    holder = flat.get_submodule(name)
+    bias = getattr(rest[0], "target", None) if rest else None
     held = dict(holder.named_parameters())
     if type(holder) is not nn.Module or list(holder.children()) or held.keys() != holder.state_dict().keys():
         return
@@ -115,7 +118,9 @@ def _restore_layer(flat: fx.GraphModule, node: fx.Node) -> None:
     layer = _empty_layer(held["weight"].shape, *rest[1:])
     layer.weight, layer.bias = held["weight"], held.get("bias")
     flat.set_submodule(name, layer)
-    node.op, node.target, node.args = "call_module", name, (images,)
+    node.op = "call_module"
+    node.target = name
+    node.args = (images,)
 
 
 def _empty_layer(
@@ -131,7 +136,8 @@ def _empty_layer(
 def _quiet() -> Iterator[None]:
     """torch logs a traceback before it raises, and warns of its own deprecations."""
     logger = logging.getLogger("torch.export")
-    disabled, logger.disabled = logger.disabled, True
+    disabled = logger.disabled
+    logger.disabled = True
     try:
         with warnings.catch_warnings(action="ignore"):
             yield

@@ -18,7 +18,8 @@ from torch.utils._sympy import functions as torch_functions
 
 from failrank.errors import FailrankError
 
-_PROGRAM, _SAMPLE = "models/model.json", "data/sample_inputs/model.pt"
+_PROGRAM = "models/model.json"
+_SAMPLE = "data/sample_inputs/model.pt"
 _PLAIN_MEMBER = re.compile(
     r"archive_format|archive_version|byteorder|\.data/\w+|models/model\.json"
     r"|data/weights/(weight_\d+|model_weights_config\.json)|data/constants/(tensor_\d+|model_constants_config\.json)"

@@ -8,7 +8,8 @@ from failrank.errors import FailrankError, cause_of
 
 FileKind = Literal["exported", "torchscript", "onnx"]
 
-_PICKLE_START, _ONNX_START = b"\x80", b"\x08"
+_PICKLE_START = b"\x80"
+_ONNX_START = b"\x08"
 _BYTES_SEARCHED = 1 << 20
 
 

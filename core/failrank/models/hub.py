@@ -91,7 +91,8 @@ def _load(name: str, auto_class: Any, local_files_only: bool) -> Pretrained:
 def _quiet() -> Iterator[None]:
     """Keep the library's loading reports and bars out of the way of one-line errors."""
     logging = transformers.utils.logging
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    verbosity = logging.get_verbosity()
+    bars = logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:

@@ -35,9 +35,13 @@ class InputForm:
             case [batch, None as channels, height, width]:
                 layout = "NCHW"
             case [batch, height, width] if batch != 3 and width not in (1, 3):
-                layout, channels = "NHW", 1
+                layout = "NHW"
+                channels = 1
             case [batch, int(count)] if math.isqrt(count) ** 2 == count:
-                layout, channels, height, width = "flat", 1, math.isqrt(count), math.isqrt(count)
+                layout = "flat"
+                channels = 1
+                height = math.isqrt(count)
+                width = math.isqrt(count)
             case _:
                 found = ", ".join(str(side or "any") for side in shape)
                 raise FailrankError(f"takes an input shaped ({found}), not a batch of grey or RGB images", path=name)

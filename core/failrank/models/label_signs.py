@@ -11,12 +11,16 @@ from scipy.special import bdtrc
 from failrank.records import Ints
 
 MIN_LABELS = 10
-_MIN_IN_CLASS, _MIN_FOR_GUESSING = 3, 20
+_MIN_IN_CLASS = 3
+_MIN_FOR_GUESSING = 20
 _MIN_CURED = 3
-_CLEAR_MAJORITY, _MOSTLY_MISSED = 0.6, 0.2
-_CHANCE_OF_FLUKE, _MIN_GAIN = 1e-3, 0.03
+_CLEAR_MAJORITY = 0.6
+_MOSTLY_MISSED = 0.2
+_CHANCE_OF_FLUKE = 1e-3
+_MIN_GAIN = 0.03
 # As shares of the way from guessing to perfection.
-_POOR, _WORKING = 0.2, 0.4
+_POOR = 0.2
+_WORKING = 0.4
 _MOVES_NAMED = 6
 
 
@@ -94,7 +98,8 @@ def least_to_put_right(count: int) -> float:
 
 def is_clearly_better(truth: Ints, before: Ints, after: Ints) -> bool:
     """By a sign test, and over the classes: to call everything by one name is no cure."""
-    gained, lost = int(np.sum((after == truth) & (before != truth))), int(np.sum((before == truth) & (after != truth)))
+    gained = int(np.sum((after == truth) & (before != truth)))
+    lost = int(np.sum((before == truth) & (after != truth)))
     if gained - lost < least_to_put_right(len(truth)) or bdtrc(gained - 1, gained + lost, 0.5) > _CHANCE_OF_FLUKE:
         return False
     return _skill(truth, after) >= max(_WORKING, _skill(truth, before))

@@ -11,7 +11,8 @@ from failrank.records import Ints, Progress
 
 Numbers = tuple[float, ...]
 
-_IMAGENET_MEAN, _BYTE = (0.485, 0.456, 0.406), (0.003922,)
+_IMAGENET_MEAN = (0.485, 0.456, 0.406)
+_BYTE = (0.003922,)
 _TYPICAL: dict[str, tuple[Numbers, Numbers]] = {
     "ImageNet's normalisation": (_IMAGENET_MEAN, (0.229, 0.224, 0.225)),
     "pixels from -1 to 1": ((0.5,), (0.5,)),
@@ -46,14 +47,16 @@ def normalisation_warning(
     classifier: Classifier, images: torch.Tensor, truth: Ints, predicted: Ints, evidence: str, progress: Progress
 ) -> str | None:
     """`predicted` is under its own normalisation. `evidence` says in words what the labels are."""
-    wrong, needed = predicted != truth, least_to_put_right(len(truth))
+    wrong = predicted != truth
+    needed = least_to_put_right(len(truth))
     if wrong.sum() < needed:
         return None
     best: tuple[float, _Trial] | None = None
     trials = _trials(classifier)
     for done, trial in enumerate(trials):
         progress("Trying other normalisations", done, len(trials))
-        other, inputs = classifier.normalised_by(trial.mean, trial.std), images.flip(1) if trial.bgr else images
+        other = classifier.normalised_by(trial.mean, trial.std)
+        inputs = images.flip(1) if trial.bgr else images
         after = predicted.copy()
         # Most trials put too few failures right for the other images to matter.
         after[wrong] = predicted_classes(other, inputs[wrong])

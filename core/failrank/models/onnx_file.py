@@ -26,8 +26,11 @@ class OnnxModule(nn.Module):
         import onnxruntime
 
         super().__init__()
-        self._name, self._source, self.output = name, source, output
-        device, cause = torch_device(), None
+        self._name = name
+        self._source = source
+        self.output = output
+        device = torch_device()
+        cause = None
         wanted = device.type == "cuda" and _CUDA in onnxruntime.get_available_providers()
         try:
             self.session = (
@@ -36,7 +39,8 @@ class OnnxModule(nn.Module):
         except Exception as error:
             if not wanted:
                 raise
-            self.session, cause = open_session(source), cause_of(error)
+            self.session = open_session(source)
+            cause = cause_of(error)
         if device.type != "cpu" and not self._on_gpu:
             self._note(cause or f"this ONNX Runtime cannot use {device}")
 
@@ -82,7 +86,8 @@ def open_session(source: Path | bytes, *preferred: tuple[str, dict[str, int]]) -
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), _ONLY_FATAL
+    options.intra_op_num_threads = torch.get_num_threads()
+    options.log_severity_level = _ONLY_FATAL
     providers = [*preferred, "CPUExecutionProvider"]
     # Its own fallback prints to stdout.
     return onnxruntime.InferenceSession(source, options, providers=providers, enable_fallback=False)

@@ -14,7 +14,8 @@ _KEYS_NAMED = 3
 
 class OwnWeights:
     def __init__(self, path: Path, notes: list[str]) -> None:
-        self._path, self._notes = path, notes
+        self._path = path
+        self._notes = notes
         self._candidates = read_candidates(path)
 
     def has_layer(self, name: str) -> bool:

@@ -73,7 +73,8 @@ class Placed(nn.Module):
 
     def on_best_device(self, work: Callable[[], Result]) -> Result:
         """`work` may be called again, and must look `module` up each time."""
-        device, findings = torch_device(), self.findings
+        device = torch_device()
+        findings = self.findings
 
         def on(place: torch.device) -> Result:
             self._move_to(place)
@@ -116,7 +117,8 @@ class Placed(nn.Module):
         if self.findings.is_own:
             move(self.module, device)
         else:
-            self.module, self.findings.is_own = copy_on(self.module, device), True
+            self.module = copy_on(self.module, device)
+            self.findings.is_own = True
 
 
 def device_of(module: nn.Module) -> torch.device:

@@ -51,7 +51,8 @@ def load_torchvision(name: str, source: str, weights: OwnWeights | None) -> Load
     versions = models.get_model_weights(architecture).__members__
     if (published := versions.get(version.upper() or "DEFAULT")) is None:
         raise FailrankError(f"has no weights named {version}; choose from {', '.join(versions)}", path=name)
-    transform, labels = published.transforms(), published.meta["categories"]
+    transform = published.transforms()
+    labels = published.meta["categories"]
     with _loading(name, weights):
         if weights is None:
             module = models.get_model(architecture, weights=published, progress=False)

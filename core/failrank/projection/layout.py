@@ -14,7 +14,8 @@ MAX_LAID_OUT = 30_000
 _MIN_LAID_OUT = 20
 _UMAP_NEIGHBORS = 15
 _PERPLEXITY = 30
-_TSNE_EARLY_STEPS, _TSNE_STEPS = 250, 500
+_TSNE_EARLY_STEPS = 250
+_TSNE_STEPS = 500
 _PLACING_NEIGHBORS = 5
 
 
@@ -30,7 +31,8 @@ def lay_out(context: Floats, method: str, progress: Progress = no_progress, most
         placed = place(context, context[sample], positions, progress)
         placed[sample] = positions
         positions = placed
-    low, span = positions.min(axis=0), np.ptp(positions, axis=0)
+    low = positions.min(axis=0)
+    span = np.ptp(positions, axis=0)
     return np.asarray((positions - low - span / 2) / (span.max() or 1) + 0.5, dtype=np.float32)
 
 
@@ -100,7 +102,8 @@ def _tsne(points: Floats, progress: Progress) -> Floats:
 
     index = nearest_neighbors.PrecomputedNeighbors(neighbors, _distances(similarities).astype(np.float64))
     affinities = affinity.PerplexityBasedNN(knn_index=index, perplexity=min(_PERPLEXITY, neighbors.shape[1] / 3))
-    every, total = 25, _TSNE_EARLY_STEPS + _TSNE_STEPS
+    every = 25
+    total = _TSNE_EARLY_STEPS + _TSNE_STEPS
     steps = iter(range(every, total + 1, every))
     tsne = TSNE(
         early_exaggeration_iter=_TSNE_EARLY_STEPS,

@@ -38,6 +38,7 @@ class Window:
         rows = np.random.default_rng(0).permutation(len(positions))
         rows = np.concatenate([rows[(present & part)[rows]] for part in (first, ~first)])
         in_view = np.asarray(((positions >= self.low) & (positions <= self.high)).all(axis=1))[rows]
-        inside, outside = rows[in_view], rows[~in_view]
+        inside = rows[in_view]
+        outside = rows[~in_view]
         outside = outside[: max(most - len(inside), int(_SHARE_OUTSIDE * most))]
         return np.concatenate([outside, inside[: most - len(outside)]])

@@ -30,7 +30,9 @@ class TrainingRanges:
     """This records each neuron's range on the training set, and whether it was ever active there."""
 
     def __init__(self, batches: Iterable[Sequence[Floats]]) -> None:
-        self._low, self._high, self._was_active = np.array(np.inf), np.array(-np.inf), np.array(False)
+        self._low = np.array(np.inf)
+        self._high = np.array(-np.inf)
+        self._was_active = np.array(False)
         for layers in batches:
             values = np.hstack(layers)
             self._low = np.minimum(self._low, values.min(axis=0))
@@ -40,7 +42,8 @@ class TrainingRanges:
     def measure(self, layers: Sequence[Floats]) -> Floats:
         """Return the "coverage" signal, (B, 4). A value at a range's very end, such as a ReLU's zero, is inside it."""
         values = np.hstack(layers)
-        above, below = values > self._high, values < self._low
+        above = values > self._high
+        below = values < self._low
         outside = (above | below).mean(axis=1)
         additional = (active_neurons(layers) & ~self._was_active).mean(axis=1)
         # One image hits one section of every neuron that is in range, and one of the two corners of any other.

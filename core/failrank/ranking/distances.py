@@ -11,8 +11,10 @@ from threadpoolctl import ThreadpoolController
 from failrank.records import Floats, Ints
 
 # A block of results should stay in the processor's cache, but a product of fewer rows is slow.
-_BLOCK_VALUES, _MIN_ROWS = 100_000, 256
-_MAX_VALUES, _MAX_THREADS = 16_000_000, 8  # Each thread holds a block.
+_BLOCK_VALUES = 100_000
+_MIN_ROWS = 256
+_MAX_VALUES = 16_000_000
+_MAX_THREADS = 8  # Each holds a block.
 
 Task = TypeVar("Task")
 
@@ -50,7 +52,8 @@ class NearestSearch:
 
     def __init__(self, points: Floats, order: Ints) -> None:
         """It knows the points by their places in `order`."""
-        self._points, self._order = points, order
+        self._points = points
+        self._order = order
         self._centre = points[:: len(points) // 1000 + 1].mean(axis=0)
         # No score is off by more than this share of the two squared lengths.
         self._rounding = (points.shape[1] + 8) * float(np.finfo(np.float32).eps)
@@ -62,7 +65,8 @@ class NearestSearch:
     def nearest(self, queries: Floats, among: slice) -> tuple[Ints, Floats]:
         """Return each query's nearest place in a range, the first of equals, and its distance."""
         rough = self._rough[among]
-        places, distances = np.empty(len(queries), dtype=np.int64), np.empty(len(queries))
+        places = np.empty(len(queries), dtype=np.int64)
+        distances = np.empty(len(queries))
         for block in blocks(len(queries), len(rough)):
             some = queries[block]
             rows, columns = self._candidates(some, rough)

@@ -52,7 +52,8 @@ class _Spreading(Selector[None]):
             picks.append(int(rows[scores[rows].argmax()]))
             picked_at.append(scores[picks[-1]])
             rows = rows[rows != picks[-1]]
-            before, squares = squares, np.minimum(squares, self._squares_to(np.array(picks[-1:])))
+            before = squares
+            squares = np.minimum(squares, self._squares_to(np.array(picks[-1:])))
             scores = self._after_pick(scores, picked_at[-1], before, squares)
         queue = np.concatenate([np.array(picks, dtype=np.int64), top_rows(scores, rows, n - len(picks))])
         scores = scores.copy()

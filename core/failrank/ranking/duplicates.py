@@ -9,7 +9,8 @@ from scipy import sparse
 from failrank.records import Floats, Ints, Mask, row_chunks
 
 # Cosine distances. Between the two, the limit is a share of the distance at which chance puts the nearest item.
-_TIGHTEST, _LOOSEST = 1e-5, 0.1
+_TIGHTEST = 1e-5
+_LOOSEST = 0.1
 _SHARE_OF_CHANCE = 0.2
 _SAMPLE = 600
 # The second pair looks past the groups where the pool consists of large ones.
@@ -28,8 +29,11 @@ class NearDuplicates:
     ) -> None:
         possible = context.shape[1] >= _MIN_DIMENSIONS and len(context) > 1
         self.least_similarity = 1 - _distance_limit(context, probs) if possible else np.inf
-        self._context, self._neighbors, self._similarities = context, neighbors, similarities
-        self._predicted, self._is_large = predicted, is_large
+        self._context = context
+        self._neighbors = neighbors
+        self._similarities = similarities
+        self._predicted = predicted
+        self._is_large = is_large
         # The items that may have any. The rest of the pool costs nothing.
         self._may_have: Mask = np.asarray((similarities[:, :1] >= self.least_similarity).any(axis=1))
         self.rows: Ints = np.flatnonzero(self._may_have)
@@ -38,13 +42,15 @@ class NearDuplicates:
         """Return the item's near-duplicates in row order. A large pool may miss some, unless `thorough`."""
         if not self._may_have[row]:
             return self.rows[:0]
-        others, similarities = self._neighbors[row], self._similarities[row]
+        others = self._neighbors[row]
+        similarities = self._similarities[row]
         if similarities[-1] >= self.least_similarity:  # There may be more than are listed.
             if self._is_large and not thorough:
                 others = self._line.around(row)
                 similarities = self._context[others] @ self._context[row]
             else:
-                others, similarities = np.arange(len(self._context)), self._context @ self._context[row]
+                others = np.arange(len(self._context))
+                similarities = self._context @ self._context[row]
         alike = others[similarities >= self.least_similarity]
         return np.sort(alike[(self._predicted[alike] == self._predicted[row]) & (alike != row)]).astype(np.int64)
 

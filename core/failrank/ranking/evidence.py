@@ -20,7 +20,8 @@ TRUSTING_WEIGHTS = np.array([0.5, 0.7, 0.5, 0.5], dtype=np.float32)
 # Where the context tells nothing, the model's own uncertainty is all there is.
 UNTRUSTING_WEIGHTS = np.array([1.0, 0.0, 0.0, 0.0], dtype=np.float32)
 # Probability spread evenly over the classes before a log, so that no single term can veto a class.
-SMOOTHING, CLUSTER_SMOOTHING = 0.01, 0.001
+SMOOTHING = 0.01
+CLUSTER_SMOOTHING = 0.001
 # Past this many probabilities in all, an item has values for its likeliest classes, and one for all the others.
 MAX_VALUES = 20_000_000
 MAX_CLASSES = 32
@@ -41,7 +42,8 @@ class Evidence:
     """`terms` holds log probabilities, (4, N, columns), which `columns` widens to the classes."""
 
     def __init__(self, signals: Signals) -> None:
-        arrays, (count, classes) = gather_evidence(signals), signals.probs.shape
+        arrays = gather_evidence(signals)
+        (count, classes) = signals.probs.shape
         links = sparse.csr_array((arrays["weights"], arrays["linked"], arrays["starts"]), shape=(count, count))
         self.graph = PoolGraph(links, arrays["balance"])
         self.columns = Columns(classes, arrays.get("classes"))
@@ -85,8 +87,10 @@ def gather_evidence(signals: Signals) -> Arrays:
 
 
 def _gather(signals: Signals) -> Arrays:
-    graph, (count, classes) = PoolGraph.of(signals), signals.probs.shape
-    links, chunks = graph.links, list(row_chunks(count, classes))
+    graph = PoolGraph.of(signals)
+    (count, classes) = signals.probs.shape
+    links = graph.links
+    chunks = list(row_chunks(count, classes))
     one_hop = links @ signals.probs
     trust = _relevance(signals, one_hop) * _independence(signals, one_hop)
     likeliest = None
@@ -109,10 +113,12 @@ def _gather(signals: Signals) -> Arrays:
 
 def _linear_inputs(context: Floats, links: sparse.csr_array, trust: float) -> Floats:
     # The context's axes were evened out for finding neighbours. Few labels are better spent on the strong ones.
-    chunks, (count, width) = list(row_chunks(*context.shape)), context.shape
+    chunks = list(row_chunks(*context.shape))
+    (count, width) = context.shape
     centre = context.mean(axis=0, dtype=np.float64)
     spreads = np.sqrt(sum(np.square(context[rows] - centre).sum(axis=0) for rows in chunks) / count).astype(np.float32)
-    strong, inputs = np.empty((count, width), np.float32), np.full((count, width + 1), CLASS_BIAS, np.float32)
+    strong = np.empty((count, width), np.float32)
+    inputs = np.full((count, width + 1), CLASS_BIAS, np.float32)
     for rows in chunks:
         strong[rows] = unit_length(context[rows] * spreads)
     for rows in chunks:
@@ -129,7 +135,8 @@ def _fill_cluster_term(terms: Floats, context: Floats, columns: Columns) -> None
     chunks = list(row_chunks(len(context), columns.classes + context.shape[1]))
     scatter = sum((context[rows].T @ context[rows]).astype(np.float64) for rows in chunks)
     for _ in range(_CLUSTER_ROUNDS):
-        sizes, totals = np.ones(columns.classes), np.zeros((columns.classes, context.shape[1]))
+        sizes = np.ones(columns.classes)
+        totals = np.zeros((columns.classes, context.shape[1]))
         for rows in chunks:
             logits = columns.widen(np.tensordot(TRUSTING_WEIGHTS, terms[:, rows], axes=1), rows)
             beliefs = np.exp(log_softmax(logits[:, :-1]))

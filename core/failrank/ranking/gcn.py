@@ -106,9 +106,12 @@ def train(graph: Graph, context: Floats, intrinsic: Floats | None, labeled: Mask
     nn.init.zeros_(joining.weight[:, WIDTH:-1])
 
     def run(device: torch.device) -> Networks:
-        graph_part, joint_part = _copy(gcn, device), _copy(mlp, device)
-        features, adjacency = torch.tensor(context, device=device), normalised_adjacency(graph).to(device)
-        known, targets = torch.tensor(labeled, device=device), torch.tensor(wrong[labeled, None], device=device).float()
+        graph_part = _copy(gcn, device)
+        joint_part = _copy(mlp, device)
+        features = torch.tensor(context, device=device)
+        adjacency = normalised_adjacency(graph).to(device)
+        known = torch.tensor(labeled, device=device)
+        targets = torch.tensor(wrong[labeled, None], device=device).float()
         _minimise(graph_part, lambda: graph_part.head(graph_part(features, adjacency)[known]), targets, GCN_EPOCHS)
         if intrinsic is None:
             return Networks(graph_part.cpu(), None)

@@ -49,7 +49,8 @@ class LabeledGraph(Graph):
 
     def extend(self, context: Floats) -> None:
         """Append unlabeled items."""
-        known, more = len(self._context), LabeledGraph(context, self.links.shape[1])
+        known = len(self._context)
+        more = LabeledGraph(context, self.links.shape[1])
         for name, values in vars(more).items():
             setattr(self, name, np.concatenate([getattr(self, name), values]))
         self._search(np.arange(known, len(self._context)))
@@ -73,8 +74,10 @@ class LabeledGraph(Graph):
         found = labeled[found]
         similarities[found == rows[:, None]] = -np.inf
         best = np.argsort(-similarities, axis=1, kind="stable")[:, :k]
-        found, similarities = np.take_along_axis(found, best, axis=1), np.take_along_axis(similarities, best, axis=1)
-        self.links[rows], self.similarities[rows] = NO_LINK, -np.inf
+        found = np.take_along_axis(found, best, axis=1)
+        similarities = np.take_along_axis(similarities, best, axis=1)
+        self.links[rows] = NO_LINK
+        self.similarities[rows] = -np.inf
         self.links[rows, : best.shape[1]] = np.where(np.isinf(similarities), NO_LINK, found)
         self.similarities[rows, : best.shape[1]] = similarities
         self._weakest[rows] = self.similarities[rows].min(axis=1)

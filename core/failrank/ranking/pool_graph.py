@@ -51,15 +51,18 @@ def _scaled(matrix: sparse.csr_array, by_column: Floats) -> sparse.csr_array:
 
 def _distinct_neighbors(signals: Signals) -> tuple[Ints, Floats]:
     """Copies of an item only repeat its prediction, so one with many looks past them, at one item of each group."""
-    duplicates, (count, k) = signals.duplicates, signals.neighbors.shape
+    duplicates = signals.duplicates
+    (count, k) = signals.neighbors.shape
     crowded = np.flatnonzero((signals.similarities >= duplicates.least_similarity).sum(axis=1) > _MAX_COPIES)
     if len(crowded) == 0:
         return signals.neighbors, signals.similarities
     distinct = np.sort(duplicates.distinct(np.argsort(-signals.probs.max(axis=1), kind="stable"), count))
     if len(distinct) <= k:
         return signals.neighbors, signals.similarities
-    neighbors, similarities = signals.neighbors.copy(), signals.similarities.copy()
+    neighbors = signals.neighbors.copy()
+    similarities = signals.similarities.copy()
     found, closeness = nearest(signals.context[crowded], signals.context[distinct], k + 1)
     # The nearest is the item itself, or the one that stands for it.
-    neighbors[crowded], similarities[crowded] = distinct[found[:, 1:]], closeness[:, 1:]
+    neighbors[crowded] = distinct[found[:, 1:]]
+    similarities[crowded] = closeness[:, 1:]
     return neighbors, similarities

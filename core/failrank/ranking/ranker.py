@@ -47,7 +47,8 @@ class Ranker:
         scores = self._selector.scores(_labels_of(labeled, answers), self._fit)
         skipped = answered[answers.codes[answered] == SKIPPED]
         if among is not None:
-            unanswered, skipped = unanswered & among, skipped[among[skipped]]
+            unanswered = unanswered & among
+            skipped = skipped[among[skipped]]
         if self._selector.folds_duplicates:
             picks = self._folded(scores, unanswered, answered, n)
         else:
@@ -61,7 +62,8 @@ class Ranker:
         for change, (now, before) in ((1, (answered, self._answered)), (-1, (self._answered, answered))):
             np.add.at(self._answered_duplicates, duplicates.of_each(np.setdiff1d(now, before, True)), change)
         self._answered = answered
-        fresh, looked_at = unanswered & (self._answered_duplicates == 0), 2 * n
+        fresh = unanswered & (self._answered_duplicates == 0)
+        looked_at = 2 * n
         while len(picks := duplicates.distinct(best := top_among(scores, fresh, looked_at), n)) < n:
             if len(best) < looked_at:
                 held_back = unanswered.copy()
@@ -82,7 +84,8 @@ class Ranker:
             return labeled
         ids, sizes = np.unique(actions, return_counts=True)
         totals = np.cumsum(sizes)
-        last_action, position = -1, 0
+        last_action = -1
+        position = 0
         while position < len(totals):
             last_action = ids[position]
             position = int(totals.searchsorted(int(totals[position] * (1 + growth)), side="right"))
@@ -112,7 +115,8 @@ class Ranker:
 
     def _adopt_finished_fit(self) -> None:
         if self._pending is not None and self._pending[1].done():
-            (labels, future), self._pending = self._pending, None
+            (labels, future) = self._pending
+            self._pending = None
             try:
                 self._adopt(labels, future.result())
             except SelectorError as error:

@@ -27,10 +27,12 @@ def log_softmax(logits: Floats) -> Floats:
 
 def fit_softmax(examples: Examples, start: Floats) -> tuple[Floats, Floats]:
     """Return the terms' weights (K,), pulled toward `start`, and the linear term (D, C), pulled toward zero."""
-    count, shape = len(start), (examples.inputs.shape[1], examples.terms.shape[2])
+    count = len(start)
+    shape = (examples.inputs.shape[1], examples.terms.shape[2])
     if len(examples.targets) == 0:
         return start, np.zeros(shape)
-    terms, inputs = examples.terms.astype(np.float64), examples.inputs.astype(np.float64)
+    terms = examples.terms.astype(np.float64)
+    inputs = examples.inputs.astype(np.float64)
     # Shifting a row of logits changes nothing, and centred terms converge in fewer steps.
     terms -= terms.mean(axis=2, keepdims=True)
     truth = (np.arange(len(inputs)), examples.targets)

@@ -17,7 +17,8 @@ _MAX_KDE_NEURONS = 300
 # Dead or dependent neurons make a covariance singular. No direction counts as narrower than this share of the mean.
 _MIN_VARIANCE = 1e-4
 # How many rows one task takes: of those that meet their own class, and of those that meet every class.
-_OWN_CLASS_ROWS, _ALL_CLASS_ROWS = 8192, 512
+_OWN_CLASS_ROWS = 8192
+_ALL_CLASS_ROWS = 512
 # A kernel this far below the largest adds nothing to the sum. Further below, `exp` underflows and is slow.
 _MIN_EXPONENT = -80.0
 # Past this a whitened activation's squared length could overflow.
@@ -43,7 +44,8 @@ class TrainingTraces:
     """This holds the training set's activations by class. A measure is NaN where it has too few to compare with."""
 
     def __init__(self, train: Floats, predicted: Ints, progress: Progress = no_progress) -> None:
-        self._train, self._progress = train, progress
+        self._train = train
+        self._progress = progress
         self._order = np.argsort(predicted, kind="stable")
         self._classes, self._starts, self._sizes = np.unique(
             predicted[self._order], return_index=True, return_counts=True
@@ -62,14 +64,17 @@ class TrainingTraces:
         in_threads(describe, range(len(self._spans)), lambda _: None)
         shares = self._sizes / len(self._train)
         overall = shares @ (variances + (means - shares @ means) ** 2)
-        least_variance, surprise = max(_MIN_VARIANCE * float(overall.mean()), _TINY), np.full(len(features), np.nan)
+        least_variance = max(_MIN_VARIANCE * float(overall.mean()), _TINY)
+        surprise = np.full(len(features), np.nan)
 
         def measure(group: int, rows: Ints) -> None:
             if self._sizes[group] > 1:
                 neurons = np.sort(np.argsort(variances[group], kind="stable")[-_MAX_KDE_NEURONS:])
-                points, own = features[rows], self._train[self._order[self._spans[group]]]
+                points = features[rows]
+                own = self._train[self._order[self._spans[group]]]
                 if len(neurons) < own.shape[1]:
-                    points, own = points.take(neurons, axis=1), own.take(neurons, axis=1)
+                    points = points.take(neurons, axis=1)
+                    own = own.take(neurons, axis=1)
                 surprise[rows] = _kde_surprise(points, own, means[group, neurons], least_variance)
 
         self._by_class("Estimating the training set's density", measure, predicted, _OWN_CLASS_ROWS)
@@ -77,17 +82,20 @@ class TrainingTraces:
 
     def distance(self, features: Floats, predicted: Ints) -> Floats:
         """Divide the distance to the anchor, the class's nearest training image, by the anchor's to any other class."""
-        to_anchor, anchors = np.full(len(features), np.nan), np.full(len(features), -1)
+        to_anchor = np.full(len(features), np.nan)
+        anchors = np.full(len(features), -1)
         if len(self._spans) == 1:
             return to_anchor
-        search, count = NearestSearch(self._train, self._order), len(self._train)
+        search = NearestSearch(self._train, self._order)
+        count = len(self._train)
         borders = np.full(count, np.nan)
 
         def find_anchors(group: int, rows: Ints) -> None:
             anchors[rows], to_anchor[rows] = search.nearest(features[rows], self._spans[group])
 
         def find_borders(group: int, places: Ints) -> None:
-            own, points = self._spans[group], self._train[self._order[places]]
+            own = self._spans[group]
+            points = self._train[self._order[places]]
             others = [span for span in (slice(0, own.start), slice(own.stop, count)) if span.start < span.stop]
             borders[places] = np.min([search.nearest(points, span)[1] for span in others], axis=0)
 
@@ -114,7 +122,8 @@ class TrainingTraces:
                 squares = np.column_stack([-2 * points, np.ones(len(points)), squared_lengths(points)]) @ train.T
                 distances = np.sqrt(np.abs(squares, out=squares), out=squares)
                 means = np.add.reduceat(distances, self._starts, axis=1) / self._sizes
-                within, between = means[:, group], np.delete(means, group, axis=1).min(axis=1)
+                within = means[:, group]
+                between = np.delete(means, group, axis=1).min(axis=1)
                 surprise[rows[block]] = (within - between) / np.maximum(np.maximum(within, between), _TINY)
 
         self._by_class("Comparing with the training set", measure, predicted, _ALL_CLASS_ROWS)
@@ -150,14 +159,16 @@ def _kde_surprise(points: Floats, train: Floats, centre: Floats, least_variance:
     whitening, log_volume = _whitening(scatter * (narrowing / (count - 1)), least_variance * narrowing)
     largest_value = max(float(points.max()), -float(points.min()), np.abs(centre).max())
     kind = np.result_type(points, train, np.float32 if largest_value < _MAX_IN_FLOAT32 else np.float64)
-    whitening, centre = whitening.astype(kind), centre.astype(kind)
+    whitening = whitening.astype(kind)
+    centre = centre.astype(kind)
     # With one more column, one product gives each kernel's exponent, but for the point's own squared length.
     kernels = np.empty((count, width + 1), kind)
     kernels[:, -1] = squared_lengths(np.matmul(train - centre, whitening, out=kernels[:, :-1])) / -2
     surprise = np.full(len(points), np.log(count) + width / 2 * np.log(2 * np.pi) + log_volume)
     # Used again for each block, since fresh memory costs as much as the sums do.
     room = np.empty((len(points[next(blocks(len(points), count))]), count), kind)
-    ones, floor = np.ones(count, kind), np.full(count, _MIN_EXPONENT, kind)
+    ones = np.ones(count, kind)
+    floor = np.full(count, _MIN_EXPONENT, kind)
     for block in blocks(len(points), count):
         whitened = np.ones((len(points[block]), width + 1), kind)
         surprise[block] += squared_lengths(np.matmul(points[block] - centre, whitening, out=whitened[:, :-1])) / 2

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 
 MIN_OF_EACH_OUTCOME = 5
 # Between fits a large pool scores this many of its best again, and at most so many neighbours of newer labels.
-SHORTLIST, MAX_NEIGHBORS = 1024, 2048
+SHORTLIST = 1024
+MAX_NEIGHBORS = 2048
 # Kept small, or a few labels that are all right would drive the queue to wherever there are none.
 _UNTRAINED_PULL = 0.1
 
@@ -74,7 +75,8 @@ class TestRank(Selector[GraphFit]):
         rows = np.union1d(top_among(fit.scores, ~labeled, SHORTLIST), near)
         if len(self._part.rows) > 2 * (len(rows) + np.count_nonzero(labeled)):  # Mostly earlier shortlists.
             self._part = self._new_part(len(labels))
-        part, scores = self._part.cover(rows, labeled), fit.scores.copy()
+        part = self._part.cover(rows, labeled)
+        scores = fit.scores.copy()
         # What else the part holds depends on earlier calls, and the queue must not.
         wanted = np.isin(part.rows, rows, kind="sort")
         scores[part.rows[wanted]] = self._score(part.rows, part.graph, labels, fit.networks)[wanted]
@@ -101,7 +103,8 @@ class TestRank(Selector[GraphFit]):
 
     def _score_pool(self, labels: Ints, networks: "Networks | None") -> Floats:
         """Score the pool part by part, so that the links of the whole pool never lie in memory."""
-        labeled, scores = labels != UNANSWERED, self._gini.copy()
+        labeled = labels != UNANSWERED
+        scores = self._gini.copy()
         count = int(np.count_nonzero(labeled))
         for rows in row_chunks(len(labels) if count else 0, self.options.k):
             part = self._new_part(count).cover(np.arange(rows.start, rows.stop), labeled)
@@ -113,7 +116,8 @@ class TestRank(Selector[GraphFit]):
             return networks.failure_chance(graph, self.signals.context[rows], self._intrinsic(rows))
         # Gini, pulled toward the outcomes of labeled look-alikes, until there is enough to train on.
         weights = np.maximum(graph.similarities, 0) ** 3 * (labels[rows] != UNANSWERED)[graph.links]
-        wrong, doubt = is_failure(labels[rows], self.signals.predicted[rows])[graph.links], self._gini[rows]
+        wrong = is_failure(labels[rows], self.signals.predicted[rows])[graph.links]
+        doubt = self._gini[rows]
         surprise = (weights * (wrong - doubt[:, None])).sum(axis=1) / (1 + weights.sum(axis=1))
         return np.asarray(doubt + _UNTRAINED_PULL * surprise)
 

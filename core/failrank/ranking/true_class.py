@@ -13,10 +13,13 @@ from failrank.records import NONE_OF_THESE, UNANSWERED, Floats, Ints, row_chunks
 
 # For the labels two hops away, and one.
 VOTE_WEIGHTS = np.array([0.0, 0.3])
-FAR_SMOOTHING, NEAR_SMOOTHING = 0.1, 0.2
+FAR_SMOOTHING = 0.1
+NEAR_SMOOTHING = 0.2
 # The terms overlap, so their sum starts out too sure. The correction halves once this many labels weigh them.
-OVERLAP, CALIBRATING_LABELS = 0.6, 50
-GROWTH, GROWTH_IF_LARGE = 0.02, 0.1
+OVERLAP = 0.6
+CALIBRATING_LABELS = 50
+GROWTH = 0.02
+GROWTH_IF_LARGE = 0.1
 _MAX_LOG_ODDS = 200
 
 
@@ -71,7 +74,8 @@ class FailRank(Selector[TrueClassFit]):
         """Only items that link to a label changed since the fit, or the last call, are scored again."""
         latest = self._latest
         known, scores = latest[1:] if latest and latest[0] is fit else (fit.labels, fit.scores)
-        touched, scores = np.unique(self._graph.links[np.flatnonzero(labels != known)].indices), scores.copy()
+        touched = np.unique(self._graph.links[np.flatnonzero(labels != known)].indices)
+        scores = scores.copy()
         for rows in (touched[part] for part in self._chunks(len(touched))):
             links = self._graph.links[rows].tocoo()
             voting = labels[links.col] != UNANSWERED
@@ -84,7 +88,8 @@ class FailRank(Selector[TrueClassFit]):
 
     def beliefs(self, labels: Ints, rows: Ints | None = None) -> Floats:
         """Return the distribution over the model's classes, (N, C): the soft labels that a round can learn from."""
-        fit, rows = self._learn(labels), np.arange(len(labels)) if rows is None else rows
+        fit = self._learn(labels)
+        rows = np.arange(len(labels)) if rows is None else rows
         beliefs = np.empty((len(rows), self._width - 1), dtype=np.float32)
         for part in self._chunks(len(rows)):
             logits = self._logits(fit, rows[part], fit.near_votes[rows[part]])
@@ -93,7 +98,8 @@ class FailRank(Selector[TrueClassFit]):
 
     def likeliest_other(self, fit: TrueClassFit) -> tuple[Ints, Floats]:
         """Return each item's true class if the model's is wrong, an index or NONE_OF_THESE, and its chance then."""
-        best, chances = np.empty(len(fit.labels), dtype=np.int64), np.empty(len(fit.labels), dtype=np.float32)
+        best = np.empty(len(fit.labels), dtype=np.int64)
+        chances = np.empty(len(fit.labels), dtype=np.float32)
         for rows in self._chunks(len(best)):
             logits = self._logits(fit, rows, fit.near_votes[rows])
             logits[np.arange(len(logits)), self.signals.predicted[rows]] = -np.inf
@@ -102,13 +108,16 @@ class FailRank(Selector[TrueClassFit]):
 
     def _learn(self, labels: Ints) -> TrueClassFit:
         """Return a fit whose scores are still to be filled in."""
-        labeled, count, evidence = labels != UNANSWERED, len(labels), self._evidence
+        labeled = labels != UNANSWERED
+        count = len(labels)
+        evidence = self._evidence
         rows = np.flatnonzero(labeled)
         marks = self._tally(np.ones(len(rows), dtype=np.float32), rows, labels[rows], count)
         votes = self._graph.spread(marks)
         # A label that came back to its own item would teach the fit to copy it.
         echoes = self._tally(self._graph.round_trip(rows), rows, labels[rows], count)
-        far, near = self._lift(self._graph.spread(votes) - echoes, FAR_SMOOTHING), self._lift(votes, NEAR_SMOOTHING)
+        far = self._lift(self._graph.spread(votes) - echoes, FAR_SMOOTHING)
+        near = self._lift(votes, NEAR_SMOOTHING)
         terms = [evidence.columns.widen(term[rows], rows) for term in evidence.terms]
         terms += [far[rows].toarray(), near[rows].toarray()]
         # A group of near-duplicates is one example, however many of them have the label.
@@ -132,7 +141,8 @@ class FailRank(Selector[TrueClassFit]):
         """Return the chance that the prediction is wrong. It is a double, to tell near-certain ones apart."""
         logits = self._logits(fit, rows, near_votes)
         predicted = (np.arange(len(logits)), self.signals.predicted[rows])
-        own, logits[predicted] = logits[predicted], -np.inf
+        own = logits[predicted]
+        logits[predicted] = -np.inf
         rival = logits.max(axis=1)
         logits -= rival[:, None]
         log_odds = rival.astype(np.float64) - own + np.log(np.exp(logits, out=logits).sum(axis=1))

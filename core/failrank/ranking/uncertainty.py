@@ -120,7 +120,8 @@ class MCP(FixedScores):
 
     def _measure(self, signals: Signals) -> Floats:
         count, classes = signals.probs.shape
-        rows, first = np.arange(count), signals.predicted
+        rows = np.arange(count)
+        first = signals.predicted
         second = by_chunks(_second_class, signals.probs)
         ratio = signals.probs[rows, second] / top_probability(signals.probs)
         boundary = first * classes + second

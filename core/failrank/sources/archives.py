@@ -19,7 +19,8 @@ from failrank.records import Progress
 from failrank.sources.listing import MAX_IMAGE_BYTES, Listing, check_room, tidy
 
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, OSError)
-_ENCRYPTED, _UTF8_NAME = 0x1, 0x800
+_ENCRYPTED = 0x1
+_UTF8_NAME = 0x800
 _STAGE = "Unpacking the images"
 
 
@@ -33,7 +34,8 @@ def unpack_zip(path: Path, listing: Listing, progress: Progress) -> None:
             check_room(path, listing.root, sum(size for size in sizes if size <= MAX_IMAGE_BYTES))
             for done, member in enumerate(members):
                 progress(_STAGE, done, len(members))
-                name, is_link = _zip_name(path, member), stat.S_ISLNK(member.external_attr >> 16)
+                name = _zip_name(path, member)
+                is_link = stat.S_ISLNK(member.external_attr >> 16)
                 try:
                     _take(listing, name, member.file_size, None if is_link else partial(archive.open, member))
                 except _DAMAGE as error:  # Unlike a tar's, a zip's other members can still be read.

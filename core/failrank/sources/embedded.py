@@ -31,7 +31,8 @@ def image_column(path: Path) -> str | None:
 def unpack_parquet(shards: Sequence[Path], listing: Listing, progress: Progress) -> None:
     """The other plain columns become metadata."""
     paths = [name for shard in shards for name in _stored_paths(shard)]
-    names, row = own_names(paths), 0
+    names = own_names(paths)
+    row = 0
     listing.has_rows = True
     splits = {shard: shard.stem.partition("-")[0] for shard in shards}
     for shard in shards:

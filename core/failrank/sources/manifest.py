@@ -19,7 +19,8 @@ _ROWS_TRIED = 200
 
 def read_manifest(path: Path) -> Listing:
     """Paths are from the table's own folder. The root is that folder or, if some lie outside, the one of them all."""
-    folder, rows = path.resolve().parent, read_table(path)
+    folder = path.resolve().parent
+    rows = read_table(path)
 
     @cache
     def beside() -> tuple[list[str], ItemMatcher]:

@@ -23,7 +23,8 @@ _COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ")
 
 def open_source(source: Path, scratch: Path, progress: Progress) -> Listing:
     """What has to be unpacked goes into `scratch`, a folder that is not there yet, which is then the root."""
-    shards, head = [source], head_of(source)
+    shards = [source]
+    head = head_of(source)
     if not source.is_file():
         if not (shards := _shards_in(source)):
             progress("Listing the images", 0, 0)

@@ -38,7 +38,8 @@ def unpack_array(path: Path, listing: Listing, progress: Progress) -> None:
     low, high = value_range(images)
     for row, name in enumerate(names):
         progress("Unpacking the images", row, len(names))
-        pixels, content = to_eight_bits(images[row], low, high), io.BytesIO()
+        pixels = to_eight_bits(images[row], low, high)
+        content = io.BytesIO()
         Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).save(content, "png", compress_level=1)
         listing.unpack(name, io.BytesIO(content.getvalue()))
 

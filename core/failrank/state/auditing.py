@@ -34,7 +34,8 @@ from failrank.records import (
 from failrank.state.partial import check_complete, needs_whole_pool
 from failrank.store.folder import ProjectFolder
 
-_MAX_PASSED_OVER, _MAX_UNANSWERED = 0.1, 0.25
+_MAX_PASSED_OVER = 0.1
+_MAX_UNANSWERED = 0.25
 HOW_TO_AUDIT = (
     "Labels from the queue are the hardest images, so they give no accuracy figure. That takes an audit, a random "
     "sample: label the audit images that the Label page mixes in, or those that `failrank audit` draws."
@@ -57,7 +58,8 @@ def start_audit(folder: ProjectFolder, answers: Answers, chances: Floats, predic
 
 def close_audits(folder: ProjectFolder, answers: Answers) -> int:
     """End every audit where its answers end. Returns how many items are no longer waited for."""
-    hunted, before = _hunted(folder, answers), len(owed_rows(folder.audits.all(), answers))
+    hunted = _hunted(folder, answers)
+    before = len(owed_rows(folder.audits.all(), answers))
     folder.audits.shorten(lambda audit: reach(audit, answers, hunted))
     return before - len(owed_rows(folder.audits.all(), answers))
 
@@ -75,7 +77,9 @@ class AuditState:
     """
 
     def __init__(self, folder: ProjectFolder, answers: Answers, version: int = 0) -> None:
-        self._folder, self._version, self.audits = folder, version, folder.audits.all()
+        self._folder = folder
+        self._version = version
+        self.audits = folder.audits.all()
         self.codes = np.where(~folder.usable() & is_open(answers.codes), BAD_IMAGE, answers.codes)
         self.answers = replace(answers, codes=self.codes)
         self._learned = np.zeros(len(self.codes), dtype=bool)
@@ -163,8 +167,10 @@ class AuditState:
         )
 
     def _notes(self, pool: PoolAccuracy, codes: Ints) -> list[str]:
-        size, gaps = len(self._folder.row_of), int(is_open(codes).sum())
-        outside, bad = np.sum(codes == NONE_OF_THESE), np.sum((self.codes == BAD_IMAGE) & ~self._folder.removed)
+        size = len(self._folder.row_of)
+        gaps = int(is_open(codes).sum())
+        outside = np.sum(codes == NONE_OF_THESE)
+        bad = np.sum((self.codes == BAD_IMAGE) & ~self._folder.removed)
         notes = []
         either_way = "The interval holds whether the model is right or wrong on them"
         if self.to_first_sweep and pool.open:

@@ -16,7 +16,8 @@ from failrank.obstacles import NO_SOLVERS, Lack, Obstacle
 from failrank.training import layers
 from failrank.training.loop import seeded
 
-_MAX_WEIGHTS, _COMPARED = 20_000_000, 8
+_MAX_WEIGHTS = 20_000_000
+_COMPARED = 8
 _HALVES = {torch.float16, torch.bfloat16}
 
 
@@ -38,7 +39,8 @@ def network_of(classifier: Classifier, image: torch.Tensor) -> Network:
     if isinstance(classifier.module, OnnxModule):
         noise = torch.rand(_COMPARED, *image.shape, generator=torch.Generator().manual_seed(0))
         images = torch.lerp(image, noise, torch.linspace(0, 1, _COMPARED).view(-1, 1, 1, 1))
-        ours, theirs = network(images.flatten(1)), classifier.run(classifier.outputs, images).float()
+        ours = network(images.flatten(1))
+        theirs = classifier.run(classifier.outputs, images).float()
         if not any(agrees(each, theirs) for each in (ours, ours.softmax(dim=1), ours.log_softmax(dim=1))):
             raise Uncertifiable(classifier.name, "has a layer with an unsupported setting")
     return network

@@ -35,8 +35,10 @@ def trainable_cases(folder: ProjectFolder, codes: Ints) -> list[Case]:
 def _barred(folder: ProjectFolder, cases: Sequence[Case], codes: Ints) -> list[Bar | None]:
     if not cases:
         return []
-    drawn, usable = drawn_mask(folder.audits.all(), len(codes)), folder.usable()
-    root, named = folder.training_root(), {case.source for case in cases if case.origin == "train"}
+    drawn = drawn_mask(folder.audits.all(), len(codes))
+    usable = folder.usable()
+    root = folder.training_root()
+    named = {case.source for case in cases if case.origin == "train"}
     training = {name for name in named if root and (root / name).is_file()}
 
     def reason(case: Case) -> Bar | None:

@@ -116,14 +116,16 @@ def add_model(folder: ProjectFolder, recipe: ModelRecipe, progress: Progress) ->
     """The same model given again takes its own place. Returns notes."""
     if not is_path(recipe.model):
         raise FailrankError("model: a further model must be a spec, such as file.py:factory, so that it can be loaded")
-    root, notes = folder.pool_root(), list[str]()
+    root = folder.pool_root()
+    notes = list[str]()
     settings = model_settings(recipe, folder.path)
     progress("Loading the model", 0, 0)
     settings, classifier = prepare_model(settings, recipe, folder.path, sample_images(root, folder.names), notes)
     _fit_classes(folder, classifier)
     rows = np.random.default_rng(0).permutation(np.flatnonzero(folder.usable()))[:_COMPARED]
     places, images = next(ImageFiles(root, [folder.names[row] for row in rows], classifier).batches("", no_progress))
-    theirs, ours = classifier.predict(images)[0], predictor_of(folder, 0).probabilities(progress)[rows[places]]
+    theirs = classifier.predict(images)[0]
+    ours = predictor_of(folder, 0).probabilities(progress)[rows[places]]
     if (agreed := np.mean(theirs.argmax(axis=1) == ours.argmax(axis=1))) < min(2 / len(folder.classes), 0.5):
         notes.append(
             f"{settings.name} agrees with the project's model on {agreed:.0%} of {len(places)} images. "

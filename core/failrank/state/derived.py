@@ -61,7 +61,8 @@ def _outputs(folder: ProjectFolder, progress: Progress) -> tuple[Floats, Floats]
 
 
 def _index_again(folder: ProjectFolder, missing: list[str], progress: Progress) -> dict[str, Floats]:
-    settings, root = folder.settings, folder.image_root()
+    settings = folder.settings
+    root = folder.image_root()
     if root is None or not root.is_dir():
         raise FailrankError("no such folder, and the project's cache has to be computed from its images", path=root)
     check_in_sync(folder, progress)

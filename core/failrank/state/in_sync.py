@@ -13,7 +13,8 @@ def check_in_sync(folder: ProjectFolder, progress: Progress) -> None:
     """Before the model runs on the pool. A file that is gone is set aside, so that it is computed if it returns."""
     if (root := folder.image_root()) is None or not root.is_dir():
         return
-    stored, names = item_digests(folder), [folder.names[row] for row in np.flatnonzero(folder.usable())]
+    stored = item_digests(folder)
+    names = [folder.names[row] for row in np.flatnonzero(folder.usable())]
     found = file_digests(root, names, progress)
     if changed := [name for name, digest in found.items() if digest != stored[folder.row_of[name]]]:
         count = f"{len(changed):,} of its files, such as {changed[0]},"

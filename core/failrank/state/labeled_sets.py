@@ -21,7 +21,8 @@ def class_folders(root: Path, names: Sequence[str]) -> list[str]:
 
 
 def classes_of_folders(root: Path, folders: Sequence[str], classes: Sequence[str]) -> dict[str, int]:
-    matcher, codes = ClassMatcher(classes), {}
+    matcher = ClassMatcher(classes)
+    codes = {}
     for folder in folders:
         if (code := matcher.find_name_or_index(folder)) is None:
             raise FailrankError(f"the sub-folder {folder!r} is not one of the classes", path=root)

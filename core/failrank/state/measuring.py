@@ -23,7 +23,10 @@ class ModelRun:
     def __init__(
         self, classifier: "Classifier", pool: ImageFiles, train: ImageFiles | None, progress: Progress
     ) -> None:
-        self._classifier, self._pool, self._train, self._progress = classifier, pool, train, progress
+        self._classifier = classifier
+        self._pool = pool
+        self._train = train
+        self._progress = progress
 
     def probabilities(self) -> Floats:
         return self._over_pool("Scoring the pool", lambda images: self._classifier.predict(images)[0])
@@ -71,7 +74,8 @@ class ModelRun:
 
     def _over_pool(self, stage: str, measure: Callable[["Tensor"], Floats]) -> Floats:
         """One row for each item. An image that can no longer be read gets the mean."""
-        rows, parts = [], []
+        rows = []
+        parts = []
         for batch, images in self._pool.batches(stage, self._progress):
             rows.append(batch)
             parts.append(self._finite(measure(images)))

@@ -26,10 +26,14 @@ if TYPE_CHECKING:
 
 MODEL_CHECK = CachedResult[ModelInspection]("model-check")
 _POOL_LABELS = "imported or audited labels"
-_PICTURES, _PICTURE_SIDE = 6, 256
+_PICTURES = 6
+_PICTURE_SIDE = 256
 # How many labeled images to run the model on: as many as hold this many values, within bounds.
-_TRIED_VALUES, _MIN_TRIED, _MAX_TRIED = 3_000_000, 64, 500
-_TYPICAL_CONFIDENCE, _COLLAPSED = 0.3, 0.5
+_TRIED_VALUES = 3_000_000
+_MIN_TRIED = 64
+_MAX_TRIED = 500
+_TYPICAL_CONFIDENCE = 0.3
+_COLLAPSED = 0.5
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,8 @@ def model_warnings(folder: ProjectFolder, codes: Ints) -> list[str]:
     if probs is None or np.sum(codes >= 0) < MIN_LABELS:
         return found
     rows, audited = _fair_rows(folder, codes, probs)
-    truth, predicted = codes[rows], probs[rows].argmax(axis=1)
+    truth = codes[rows]
+    predicted = probs[rows].argmax(axis=1)
     if order := class_order_warning(truth, predicted, folder.classes, _POOL_LABELS, len(rows) > len(audited)):
         return [order, *found]
     if not inspected and (
@@ -86,7 +91,8 @@ def inspect_new_model(
 
 def inspect_model(folder: ProjectFolder, progress: Progress) -> ModelInspection:
     """Loads the original model. The result names no path."""
-    classifier, sample = predictor_of(folder, 0).load(progress), sample_images(folder.pool_root(), folder.names)
+    classifier = predictor_of(folder, 0).load(progress)
+    sample = sample_images(folder.pool_root(), folder.names)
     return _inspection(classifier, folder.classes, sample, _best_known(folder), progress)
 
 
@@ -134,7 +140,8 @@ def _labeled_set(root: Path, classes: Sequence[str]) -> _Known:
 def _best_known(folder: ProjectFolder) -> _Known:
     if root := next((root for root in (folder.holdout_root(), folder.training_root()) if root and root.is_dir()), None):
         return _labeled_set(root, folder.classes)
-    codes, probs = LabelLog(folder.database, len(folder.names)).answers().codes, predictor_of(folder, 0).stored()
+    codes = LabelLog(folder.database, len(folder.names)).answers().codes
+    probs = predictor_of(folder, 0).stored()
     rows = np.empty(0, dtype=np.int64) if probs is None else _fair_rows(folder, codes, probs)[0]
     return _Known(folder.pool_root(), [folder.names[row] for row in rows], codes[rows], in_pool=True)
 

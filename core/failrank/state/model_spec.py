@@ -30,7 +30,8 @@ def model_settings(recipe: ModelRecipe, project: Path) -> ModelSettings:
     if recipe.size is not None and not (isinstance(recipe.size, Integral) and 0 < recipe.size <= MAX_INPUT_SIDE):
         raise FailrankError(f"size: must be a whole number from 1 to {MAX_INPUT_SIDE}, not {recipe.size!r}")
     size = (int(recipe.size), int(recipe.size)) if recipe.size else None
-    mean, std = _channels("mean", recipe.mean), _channels("std", recipe.std)
+    mean = _channels("mean", recipe.mean)
+    std = _channels("std", recipe.std)
     if std and min(std) <= 0:
         raise FailrankError("std: must be above zero")
     if mean and max(mean) > 1:
@@ -40,7 +41,8 @@ def model_settings(recipe: ModelRecipe, project: Path) -> ModelSettings:
             raise FailrankError("weights: a module that is passed in memory must hold its weights already")
         return ModelSettings(type(recipe.model).__name__, None, None, size, mean, std, loadable=False, kind="module")
     kind, name, path, factory = _parse_spec(os.fspath(recipe.model))
-    location, weights = Location.of(path, project) if path else None, _weights(recipe, kind, project)
+    location = Location.of(path, project) if path else None
+    weights = _weights(recipe, kind, project)
     return ModelSettings(name, location, factory, size, mean, std, kind=kind, weights=weights)
 
 
@@ -78,7 +80,8 @@ def _load(settings: ModelSettings, project: Path, module: "Module | None", notes
     from failrank.models.loaded import Loaded
     from failrank.models.own_weights import OwnWeights
 
-    name, kind = settings.name, settings.kind
+    name = settings.name
+    kind = settings.kind
     location = settings.location.find(project) if settings.location else None
     weights = OwnWeights(settings.weights.find(project), notes) if settings.weights else None
     if kind == "hub":

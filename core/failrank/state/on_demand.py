@@ -159,7 +159,8 @@ class OnDemandSignals:
 
     def _training_key(self) -> str:
         """Listing a large set is slow, so it waits until a class's folder changes, or `list_again`."""
-        root, times = self._folder.training_root(), []
+        root = self._folder.training_root()
+        times = []
         if root is None:
             return ""
         with suppress(OSError):

@@ -70,7 +70,8 @@ def indexing_status(folder: ProjectFolder) -> IndexingStatus | None:
     running = folder.waiting and folder.backlog.is_claimed()  # First: an indexer completes the pool before it ends.
     if not folder.waiting or (counts := folder.indexing_counts()) is None:
         return None
-    (ready, waiting, total), run = counts, folder.backlog.run()
+    (ready, waiting, total) = counts
+    run = folder.backlog.run()
     done = min(max(run.done, total - waiting), total)
     left = None
     if run.rate:

@@ -21,9 +21,12 @@ def shortlist_radii(classifier: Classifier, pool: ImageFiles, probs: Floats, pro
     """(N,), under L∞. NaN for an item that is not on the shortlist."""
     rows = top_rows(closeness(probs), np.arange(len(probs)), _SHORTLIST[True])
     parts = list(ImageFiles(pool.root, [pool.names[row] for row in rows], classifier).batches("", no_progress))
-    places, images = np.concatenate([part[0] for part in parts]), torch.cat([part[1] for part in parts])
-    network, radii = network_of(classifier, images[0]), np.full(len(probs), np.nan, dtype=np.float32)
-    step, count = batch_size(network), min(len(images), _SHORTLIST[batch_size(network) > 1])
+    places = np.concatenate([part[0] for part in parts])
+    images = torch.cat([part[1] for part in parts])
+    network = network_of(classifier, images[0])
+    radii = np.full(len(probs), np.nan, dtype=np.float32)
+    step = batch_size(network)
+    count = min(len(images), _SHORTLIST[batch_size(network) > 1])
     for start in range(0, count, step):
         progress("Certifying the shortlist", start, count)
         flat = images[start : start + step].flatten(1).clamp(0, 1)

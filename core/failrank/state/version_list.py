@@ -16,7 +16,8 @@ _RATE_TOLERANCE = 0.25
 
 def list_versions(folder: ProjectFolder) -> list[Version]:
     """Oldest first, without version 0. One that cannot be read is left out, with a warning."""
-    records, current = [], folder.versions.current()
+    records = []
+    current = folder.versions.current()
     for number in folder.versions.numbers():
         try:
             records.append(folder.versions.record(number))
@@ -40,12 +41,14 @@ def _against_control(folder: ProjectFolder, record: StoredVersion, records: list
     if not controls:
         return None
     control = max(controls, key=lambda other: other["settings"]["seed"] == record["settings"]["seed"])["version"]
-    ours, theirs = folder.versions.holdout(record["version"]), folder.versions.holdout(control)
+    ours = folder.versions.holdout(record["version"])
+    theirs = folder.versions.holdout(control)
     if ours is None or theirs is None:
         return None
     # An audit may have grown between the two rounds.
     _, own, other = np.intersect1d(ours.names, theirs.names, return_indices=True)
-    truth, weights = ours.truth[own], None if ours.weights is None else ours.weights[own]
+    truth = ours.truth[own]
+    weights = None if ours.weights is None else ours.weights[own]
     if len(truth) == 0:
         return None
     return {"version": control, **paired_gain(theirs.after[other] == truth, ours.after[own] == truth, weights)}
@@ -54,7 +57,8 @@ def _against_control(folder: ProjectFolder, record: StoredVersion, records: list
 def _is_control_of(other: StoredVersion, record: StoredVersion) -> bool:
     if record["control"] or not (other["control"] and same_holdout(other, record)):
         return False
-    ours, theirs = record["settings"], other["settings"]
+    ours = record["settings"]
+    theirs = other["settings"]
     return (
         other["parent"] == record["parent"]
         and all(ours[name] == theirs[name] for name in ("mode", "soft_labels", "augment", "steps", "batch"))

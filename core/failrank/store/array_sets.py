@@ -21,7 +21,8 @@ class ArraySets:
     """The sets of a pool of `rows` items."""
 
     def __init__(self, folder: Path, rows: int) -> None:
-        self._folder, self._rows = folder, rows
+        self._folder = folder
+        self._rows = rows
 
     def get(self, name: str) -> dict[str, NDArray[Any]] | None:
         """Read-only, or None if any part is missing or damaged."""
@@ -41,7 +42,8 @@ class ArraySets:
             with suppress(OSError):
                 os.utime(self._path(name))  # The least recently used goes first.
             return stored
-        arrays, folder = compute(), self._path(name)
+        arrays = compute()
+        folder = self._path(name)
         for part, array in arrays.items():
             ArrayFolder(folder, self._rows).put(part, array)
         with atomic_write(folder / _CONTENTS) as stream:  # Last, as a set counts only once it has this.

@@ -17,7 +17,8 @@ _WITH_DRAWS = "SELECT id, token FROM audits WHERE EXISTS (SELECT 1 FROM draws WH
 
 class Audits:
     def __init__(self, database: Database, item_count: int) -> None:
-        self._database, self._item_count = database, item_count
+        self._database = database
+        self._item_count = item_count
         self._read: dict[str, Audit] = {}
 
     def all(self) -> list[Audit]:
@@ -66,7 +67,9 @@ class Audits:
 def _read(connection: sqlite3.Connection, number: int) -> Audit:
     text, packed = connection.execute("SELECT design, outside FROM audits WHERE id = ?", [number]).fetchone()
     draws = connection.execute("SELECT row, stratum FROM draws WHERE audit = ? ORDER BY turn", [number]).fetchall()
-    design, (rows, strata) = json.loads(text), np.array(draws).T
+    design = json.loads(text)
+    (rows, strata) = np.array(draws).T
     outside = np.flatnonzero(np.unpackbits(np.frombuffer(zlib.decompress(packed), dtype=np.uint8)))
-    sizes, chances = np.array(design["sizes"]), np.array(design["chances"])
+    sizes = np.array(design["sizes"])
+    chances = np.array(design["chances"])
     return Audit(rows, strata, sizes, chances, outside, design["pool_size"], design["last_action"])

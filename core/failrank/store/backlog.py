@@ -14,7 +14,10 @@ from failrank.files import atomic_write
 from failrank.records import Floats
 from failrank.store.arrays import ArrayFolder
 
-_NAMES, _KNOWN, _RUN, _PAUSED = "names.json", "known.json", "run.json", "paused"
+_NAMES = "names.json"
+_KNOWN = "known.json"
+_RUN = "run.json"
+_PAUSED = "paused"
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,8 @@ class Case:
 
 class Cases:
     def __init__(self, path: Path, database: Database) -> None:
-        self.path, self._database = path, database
+        self.path = path
+        self._database = database
 
     def add_run(self, draft: Path, record: RunRecord, cases: Sequence[Case]) -> int:
         """`draft` holds the files. The run appears whole or not at all, and its number is never used again."""

@@ -10,7 +10,8 @@ from filelock import FileLock, Timeout
 from failrank.errors import FailrankError, cause_of
 from failrank.store.folder import JOURNAL, PARTS, is_project
 
-_WORK, _MOVING = ".unfinished", "moving"
+_WORK = ".unfinished"
+_MOVING = "moving"
 
 
 @contextmanager
@@ -41,7 +42,8 @@ def journal_beside(draft: Path) -> Path:
 @contextmanager
 def new_project_folder(path: Path) -> Iterator[Path]:
     """A draft folder to fill. It becomes the project at `path` only if the block ends without an error."""
-    work, draft = path / _WORK, path / _WORK / "draft"
+    work = path / _WORK
+    draft = path / _WORK / "draft"
     try:
         check_can_create(path)
         made = [folder for folder in (path, *path.parents) if not folder.exists()]

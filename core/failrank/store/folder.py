@@ -25,14 +25,19 @@ from failrank.store.database import Database, get_setting, put_setting
 from failrank.store.settings import Location, Settings
 from failrank.store.versions import Versions
 
-_INPUTS, _CACHE, _VERSIONS, _DATABASE = "inputs", "cache", "versions", "failrank.db"
+_INPUTS = "inputs"
+_CACHE = "cache"
+_VERSIONS = "versions"
+_DATABASE = "failrank.db"
 # The database goes in last: a folder is a project once it has one.
 PARTS = (_INPUTS, _CACHE, _VERSIONS, _DATABASE)
 JOURNAL = "indexed"
 # Settings that not every project has: where its images were unpacked or listed from, and a token of its items.
-SOURCE, CATALOG = "source", "catalog"
+SOURCE = "source"
+CATALOG = "catalog"
 # A token of the last sync that renamed items; and while some wait to be indexed, "waiting" of "total".
-NAMING, BACKLOG = "naming", "backlog"
+NAMING = "naming"
+BACKLOG = "backlog"
 _RETIRED = "/.removed/"
 _IMAGES_COMPARED = 15
 
@@ -61,7 +66,8 @@ class ProjectFolder:
         with self.database.reading() as connection:
             self.classes: list[str] = [name for (name,) in connection.execute("SELECT name FROM classes ORDER BY id")]
             self.names: list[str] = [name for (name,) in connection.execute("SELECT name FROM items ORDER BY row")]
-            self.catalog, self.naming = get_setting(connection, CATALOG), get_setting(connection, NAMING)
+            self.catalog = get_setting(connection, CATALOG)
+            self.naming = get_setting(connection, NAMING)
             self.waiting: int = (get_setting(connection, BACKLOG) or {}).get("waiting", 0)
         self.journal = self.path / _CACHE / JOURNAL
         self.backlog = self.backlog_of(self.path)
@@ -151,7 +157,8 @@ class ProjectFolder:
 
     def home_of(self, array: str) -> ArrayFolder:
         """The cache for "probs" or "embeddings" that can be computed again; the inputs for those that cannot."""
-        context, model = self.settings.context, self.settings.model
+        context = self.settings.context
+        model = self.settings.model
         from_model = array == "probs" or context == "model"
         computable = bool(model and model.loadable) if from_model else context == "encoder"
         return self.cache if computable else self.inputs
@@ -208,7 +215,8 @@ class ProjectFolder:
 
     def holds_images(self, root: Path) -> bool:
         rows = np.flatnonzero(~self.removed)
-        query, rows = "SELECT name, digest FROM items WHERE row = ?", rows[:: len(rows) // _IMAGES_COMPARED + 1]
+        query = "SELECT name, digest FROM items WHERE row = ?"
+        rows = rows[:: len(rows) // _IMAGES_COMPARED + 1]
         with self.database.reading() as connection:
             sample = [connection.execute(query, [row]).fetchone() for row in rows.tolist()]
         return 2 * sum(content_digest(root / name) == digest for name, digest in sample) > len(sample)

@@ -19,7 +19,9 @@ Digests = NDArray[np.bytes_]
 NO_DIGESTS: Digests = np.empty(0, "S32")
 
 # A kill loses at most this share of the time so far, within these limits. So a long run writes few files.
-_SHARE_AT_RISK, _MIN_SECONDS, _MAX_SECONDS = 0.05, 2.0, 120.0
+_SHARE_AT_RISK = 0.05
+_MIN_SECONDS = 2.0
+_MAX_SECONDS = 120.0
 _MAX_UNSAVED_BYTES = 64 * 2**20
 _DAMAGE = (OSError, ValueError, KeyError, EOFError, BadZipFile)
 
@@ -36,7 +38,8 @@ class Journal:
     """
 
     def __init__(self, folder: Path, reference_outputs: Floats) -> None:
-        self._folder, self._reference_outputs = folder, reference_outputs
+        self._folder = folder
+        self._reference_outputs = reference_outputs
         self._unsaved: list[tuple[Sequence[str], Mapping[str, Floats]]] = []
         self._unsaved_bytes = 0
         self._opened_at = self._saved_at = time.monotonic()

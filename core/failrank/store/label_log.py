@@ -50,7 +50,8 @@ class LabelLog:
 
     def __init__(self, database: Database, item_count: int) -> None:
         self.annotator = login_name()
-        self._database, self._item_count = database, item_count
+        self._database = database
+        self._item_count = item_count
         # The id and token of the last action read, and the answers up to it. In a list, which `by` shares.
         self._start = (0, "", Answers.none(item_count))
         self._known = [self._start]

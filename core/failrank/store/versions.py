@@ -24,8 +24,11 @@ from failrank.store.database import Database, get_setting, put_setting
 from failrank.store.draft_folders import draft_folder
 
 _PROMOTIONS = "promotions"
-_RECORD, _WEIGHTS, _HOLDOUT = "round.json", "weights.safetensors", "holdout.npz"
-_SEEN, _CASES = "seen.npy", "cases.npy"
+_RECORD = "round.json"
+_WEIGHTS = "weights.safetensors"
+_HOLDOUT = "holdout.npz"
+_SEEN = "seen.npy"
+_CASES = "cases.npy"
 _RECORD_KEYS = {"parent", "kind", "control", "settings", "labels", "images", "guarded", "holdout", "curve", "notes"}
 
 
@@ -53,7 +56,9 @@ def _damaged(path: Path) -> FailrankError:
 
 class Versions:
     def __init__(self, path: Path, database: Database, item_count: int) -> None:
-        self.path, self._database, self._item_count = path, database, item_count
+        self.path = path
+        self._database = database
+        self._item_count = item_count
 
     def numbers(self) -> list[int]:
         folders = (file.parent.name for file in self.path.glob(f"*/{_RECORD}"))

@@ -14,9 +14,11 @@ from failrank.records import Floats
 Augmentation = Callable[[torch.Tensor], torch.Tensor]
 
 _MAX_SHIFT = 1 / 12
-_MIN_AGREEMENT, _MIN_CLASS_AGREEMENT = 0.9, 0.6
+_MIN_AGREEMENT = 0.9
+_MIN_CLASS_AGREEMENT = 0.6
 _MIN_IN_CLASS = 8
-_MAX_ADDED_DOUBT, _MIN_DOUBT = 1.15, 0.005
+_MAX_ADDED_DOUBT = 1.15
+_MIN_DOUBT = 0.005
 
 
 def shift(images: torch.Tensor) -> torch.Tensor:

@@ -21,7 +21,10 @@ class Gradients:
         self, network: Placed, parameters: Sequence[nn.Parameter], mixed: bool, resized: Callable[[int], None]
     ) -> None:
         """`resized` is told how many images the network takes at once, whenever memory changes that."""
-        self._network, self._parameters, self._mixed, self._resized = network, parameters, mixed, resized
+        self._network = network
+        self._parameters = parameters
+        self._mixed = mixed
+        self._resized = resized
         self._last_parts = 1
         self._in_full_precision = Fallback(when_out_of_memory=False)
         self._parts: dict[torch.device, int] = {}
@@ -60,7 +63,8 @@ class Gradients:
         return loss
 
     def _accumulate(self, inputs: torch.Tensor, targets: torch.Tensor, parts: int, mixed: bool) -> float:
-        device, total = device_of(self._network), 0.0
+        device = device_of(self._network)
+        total = 0.0
         # The optimiser's two moments come only after the first gradients, too late to make room for.
         room = [] if self._has_stepped else [torch.empty_like(weight) for weight in [*self._parameters] * 2]
         for some, wanted in zip(inputs.tensor_split(parts), targets.tensor_split(parts), strict=True):

@@ -14,7 +14,8 @@ from failrank.models.classifier import Classifier, copy_of
 from failrank.models.exported import Program
 from failrank.models.placement import CPU, move
 
-_SMALL_MODEL, _SMALL_MODEL_RATE = 300_000, 2e-3
+_SMALL_MODEL = 300_000
+_SMALL_MODEL_RATE = 2e-3
 _SCRATCH_RATE = 3e-3
 # Adam moves every weight of a linear layer by about the rate, and so a logit by that times its inputs' sum.
 _LOGIT_STEP = 0.3
@@ -92,7 +93,8 @@ def trainable(classifier: Classifier, sample: torch.Tensor) -> list[nn.Parameter
 
 def train_only(network: nn.Module, parameters: list[nn.Parameter]) -> list[nn.Parameter]:
     for weight in network.parameters():
-        weight.requires_grad, weight.grad = False, None
+        weight.requires_grad = False
+        weight.grad = None
     for weight in parameters:
         weight.requires_grad_()
     return parameters

@@ -43,11 +43,13 @@ def batches(
     turns = random.permutation(np.repeat(np.arange(len(parts), dtype=np.int8), [each.draws for each in parts]))
     waiting = [np.empty(0, dtype=np.int64) for _ in parts]
     for turn in turns.reshape(-1, batch):
-        inputs, targets = [], []
+        inputs = []
+        targets = []
         for index, (part, count) in enumerate(zip(parts, np.bincount(turn, minlength=len(parts)), strict=True)):
             while len(waiting[index]) < count:
                 waiting[index] = np.concatenate([waiting[index], random.permutation(len(part.rows))])
-            places, waiting[index] = waiting[index][:count], waiting[index][count:]
+            places = waiting[index][:count]
+            waiting[index] = waiting[index][count:]
             if count:
                 inputs.append(part.inputs(part.rows[places]))
                 wanted = torch.from_numpy(part.targets[places])
@@ -71,7 +73,8 @@ def optimise(
     placed = network if isinstance(network, Placed) else Placed("The last layer", network, is_own=True)
     gradients = Gradients(placed, parameters, placed is network, resized)
     optimizer = torch.optim.AdamW(parameters, lr=learning_rate, fused=True)
-    warm_up, device = math.ceil(_WARM_UP * steps), home
+    warm_up = math.ceil(_WARM_UP * steps)
+    device = home
     try:
         for step, (inputs, targets) in enumerate(feed):
             try:

@@ -13,14 +13,21 @@ from failrank.results import Mode, TrainingSettings
 
 MODES: tuple[Mode, ...] = get_args(Mode)
 
-MAX_STEPS, MAX_BATCH, MAX_SEED = 1_000_000, 4096, 2**32 - 1
-_SMALL_BATCH, _BATCH = 32, 128
+MAX_STEPS = 1_000_000
+MAX_BATCH = 4096
+MAX_SEED = 2**32 - 1
+_SMALL_BATCH = 32
+_BATCH = 128
 # By mode: passes over the data, and the fewest and the most steps that this may come to.
 _SCHEDULES = {"finetune": (15, 60, 700), "last_layer": (30, 200, 700), "scratch": (20, 300, 5000)}
 # Labels are few and picked for being hard. They are repeated, but not so often that they crowd out the rest.
-_MAX_LABEL_SHARE, _LABEL_REPEATS = 0.25, 30
-_MAX_CASE_SHARE, _CASE_REPEATS, _MAX_CASE_STEPS = 0.5, 10, 1400
-_DEFAULT_REPEATS, _MAX_REPEATS = 3, 15
+_MAX_LABEL_SHARE = 0.25
+_LABEL_REPEATS = 30
+_MAX_CASE_SHARE = 0.5
+_CASE_REPEATS = 10
+_MAX_CASE_STEPS = 1400
+_DEFAULT_REPEATS = 3
+_MAX_REPEATS = 15
 
 
 @dataclass(frozen=True)

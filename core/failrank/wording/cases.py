@@ -48,7 +48,8 @@ def findings(run: Run) -> list[str]:
 
 
 def sources_of(run: Run) -> str:
-    unlabeled, parts = run["sources"] - run["labeled"], []
+    unlabeled = run["sources"] - run["labeled"]
+    parts = []
     if unlabeled:
         parts.append(f"Sources without a label: {unlabeled:,}. The model's prediction stands in for it.")
     if run["labeled"] and run["settings"]["source"] == "pool":

@@ -23,7 +23,8 @@ def of_version(result: CertifyResult, version: int) -> list[Certificate]:
 
 
 def summary_of(result: CertifyResult, version: int) -> str:
-    entries, norm = of_version(result, version), result["norm"]
+    entries = of_version(result, version)
+    norm = result["norm"]
     radius = median(entry["radius"] for entry in entries)
     attacks = [entry["attack"] for entry in entries if entry["attack"] is not None]
     text = (

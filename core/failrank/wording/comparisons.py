@@ -21,7 +21,8 @@ FIGURES: dict[_Figure, tuple[str, int, str]] = {
 
 def comparison_of(result: Comparison) -> str:
     if result["mode"] == "picks":
-        picks, labels = counted(result["budget"], "pick"), counted(result["labels"], "label")
+        picks = counted(result["budget"], "pick")
+        labels = counted(result["labels"], "label")
         return f"Each selector's next {picks}, after the project's {labels}. Without the truth, none is scored."
     if result["mode"] == "audit":
         return (

@@ -48,7 +48,9 @@ def outcome_lines(record: Version) -> list[str]:
     """A round that was not measured has none."""
     if (holdout := record["holdout"]) is None:
         return []
-    before, after, gain = holdout["before"]["accuracy"], holdout["after"]["accuracy"], holdout["gain"]
+    before = holdout["before"]["accuracy"]
+    after = holdout["after"]["accuracy"]
+    gain = holdout["gain"]
     images = counted(holdout["images"], "audit image" if holdout["audit"] else "holdout image")
     if holdout["audit"]:
         images = f"the unlabeled pool, judged by {images} with their weights,"
@@ -76,7 +78,8 @@ def robustness_of(record: StoredVersion) -> str:
 
 
 def round_facts(record: StoredVersion) -> dict[str, str]:
-    settings, images = record["settings"], record["images"]
+    settings = record["settings"]
+    images = record["images"]
     sources = {
         "labeled": images["labels"],
         "replayed from the training set": images["replayed"],

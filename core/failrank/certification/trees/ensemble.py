@@ -41,11 +41,15 @@ class Ensemble:
     def follow(self, point: Ranks) -> tuple[Ints, Ranks, Ranks]:
         """The leaves that an input reaches, and a box around it whose inputs all reach the same."""
         nodes = self.roots.copy()
-        lower, upper = np.full(len(point), -self.grid.last), np.full(len(point), self.grid.last)
+        lower = np.full(len(point), -self.grid.last)
+        upper = np.full(len(point), self.grid.last)
         while (moving := self.feature[nodes] >= 0).any():
             at = nodes[moving]
-            feature, low, high = self.feature[at], self.low[at], self.high[at]
-            below, above = point[feature] < low, point[feature] > high
+            feature = self.feature[at]
+            low = self.low[at]
+            high = self.high[at]
+            below = point[feature] < low
+            above = point[feature] > high
             np.maximum.at(lower, feature[~below], np.where(above, high + 1, low)[~below])
             np.minimum.at(upper, feature[~above], np.where(below, low - 1, high)[~above])
             nodes[moving] = np.where(below | above, self.outside[at], self.inside[at])
@@ -58,7 +62,8 @@ class Ensemble:
         scores = combine[self.aggregate].reduce(votes) + self.base
         error = self.rounding * (np.abs(votes).sum(axis=0, where=np.isfinite(votes)) + self.base_size)
         if self.transform != "NONE":
-            scores, error = (expit if self.transform == "LOGISTIC" else softmax)(scores), error.max() + 1e-6
+            scores = (expit if self.transform == "LOGISTIC" else softmax)(scores)
+            error = error.max() + 1e-6
         return scores.shape == outputs.shape and bool((np.abs(scores - outputs) <= error).all())
 
 

@@ -36,8 +36,10 @@ class Formula:
     def __init__(
         self, ensemble: Ensemble, prop: TreeProperty, lower: Ranks, upper: Ranks, violating: bool, deadline: float
     ) -> None:
-        self._ensemble, self._deadline = ensemble, deadline
-        self._lower, self._upper = lower, upper
+        self._ensemble = ensemble
+        self._deadline = deadline
+        self._lower = lower
+        self._upper = upper
         self._lines = [f"(declare-const x{feature} Real)" for feature in prop.weighed]
         self.cuts: dict[int, set[int]] = defaultdict(set)
         self._sums: dict[bytes, tuple[str, Fraction]] = {}
@@ -66,7 +68,8 @@ class Formula:
         return cut_name(feature, rank)
 
     def _between(self, feature: int, low: int, high: int) -> str:
-        below, within = self._at_most(feature, int(low) - 1), self._at_most(feature, int(high))
+        below = self._at_most(feature, int(low) - 1)
+        within = self._at_most(feature, int(high))
         return within if below == "false" else f"(and {within} (not {below}))"
 
     def _add_tree(self, tree: list[int]) -> list[int]:
@@ -98,13 +101,15 @@ class Formula:
             for tree in self._trees:
                 for node in tree:
                     if not self._children[node] and np.isfinite(votes[node]):
-                        reached, vote = f"n{tree[0]}_{node}", _number(votes[node])
+                        reached = f"n{tree[0]}_{node}"
+                        vote = _number(votes[node])
                         self._lines.append(f"(assert (=> {reached} ({bounded} y{output} {vote})))")
                         options.append(f"(and {reached} ({attained} y{output} {vote}))")
             self._lines.append(f"(assert {_any(options)})")
 
     def _row(self, row: Row) -> str:
-        ensemble, weights = self._ensemble, row.on_outputs
+        ensemble = self._ensemble
+        weights = row.on_outputs
         # Other weights than ±1 round here too, in double precision.
         rounding = ensemble.rounding + (0 if np.isin(weights, (-1, 0, 1)).all() else 1e-12)
         limit = Fraction(row.limit) + Fraction(rounding * float(np.abs(weights) @ ensemble.base_size))

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 
 OPERATORS = ("TreeEnsembleRegressor", "TreeEnsembleClassifier", "TreeEnsemble")
 
-_FLOAT, _DOUBLE = 1, 11
+_FLOAT = 1
+_DOUBLE = 11
 _ONLY_FATAL = 4
 _PROBES = 200
 _MISREAD = "ONNX Runtime's outputs differ from what its trees seem to say, so nothing can be proved"
@@ -72,7 +73,8 @@ def _session(model: "onnx.ModelProto") -> Any:
 
     options = onnxruntime.SessionOptions()
     # One thread adds the trees in one order, so inputs that reach the same leaves get the same outputs.
-    options.intra_op_num_threads, options.log_severity_level = 1, _ONLY_FATAL
+    options.intra_op_num_threads = 1
+    options.log_severity_level = _ONLY_FATAL
     try:
         return onnxruntime.InferenceSession(
             model.SerializeToString(), options, providers=["CPUExecutionProvider"], enable_fallback=False

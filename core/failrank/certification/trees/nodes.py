@@ -60,12 +60,15 @@ def _by_id(operator: str, attributes: dict[str, Any]) -> _Listing:
     ]
     roots = [index for index, tree in enumerate(tree_ids) if index == 0 or tree != tree_ids[index - 1]]
     if operator == "TreeEnsembleClassifier":
-        prefix, outputs = "class", len(attributes.get("classlabels_int64s") or attributes["classlabels_strings"])
+        prefix = "class"
+        outputs = len(attributes.get("classlabels_int64s") or attributes["classlabels_strings"])
     else:
-        prefix, outputs = "target", attributes["n_targets"]
+        prefix = "target"
+        outputs = attributes["n_targets"]
     columns = [attributes[f"{prefix}_{name}"] for name in ("treeids", "nodeids", "ids", "weights")]
     votes = [(position[tree, node], output, weight) for tree, node, output, weight in zip(*columns, strict=True)]
-    aggregate, transform = attributes.get("aggregate_function", "SUM"), attributes.get("post_transform", "NONE")
+    aggregate = attributes.get("aggregate_function", "SUM")
+    transform = attributes.get("post_transform", "NONE")
     return _Listing(nodes, roots, votes, outputs, aggregate, transform)
 
 
@@ -76,14 +79,16 @@ def _by_position(attributes: dict[str, Any]) -> _Listing:
     nodes = [_LEAF] * (branches + len(leaves))
     members = iter(attributes.get("membership_values", []))
     for index, number in enumerate(attributes["nodes_modes"]):
-        mode, feature = _MODES[number], attributes["nodes_featureids"][index]
+        mode = _MODES[number]
+        feature = attributes["nodes_featureids"][index]
         threshold = attributes["nodes_splits"][index]
         if_true, if_false = (
             attributes[f"nodes_{side}nodeids"][index] + branches * attributes[f"nodes_{side}leafs"][index]
             for side in ("true", "false")
         )
         if mode == "BRANCH_MEMBER":
-            mode, threshold = "BRANCH_EQ", next(members, np.nan)
+            mode = "BRANCH_EQ"
+            threshold = next(members, np.nan)
             while not np.isnan(threshold) and not np.isnan(member := next(members, np.nan)):
                 nodes.append((mode, feature, member, if_true, if_false))
                 if_false = len(nodes) - 1
@@ -106,7 +111,8 @@ def _ensemble(listing: _Listing, base: Any, grid: Grid, base_size: Any = None) -
     low = np.where(np.isin(mode, ["BRANCH_EQ", "BRANCH_NEQ"]), rank, -grid.last - 2)
     high = rank - np.isin(mode, ["BRANCH_LT", "BRANCH_GTE"])
     is_negated = np.isin(mode, ["BRANCH_GT", "BRANCH_GTE", "BRANCH_NEQ"])
-    inside, outside = np.where(is_negated, if_false, if_true), np.where(is_negated, if_true, if_false)
+    inside = np.where(is_negated, if_false, if_true)
+    outside = np.where(is_negated, if_true, if_false)
     links = feature.tolist(), inside.tolist(), outside.tolist()
     trees = [parents_first(root, *links) for root in listing.roots]
 
@@ -123,7 +129,9 @@ def _ensemble(listing: _Listing, base: Any, grid: Grid, base_size: Any = None) -
     base_size = np.abs(base) if base_size is None else base_size
     rounding = rounding_of(votes, trees, base_size, 1 if aggregate in ("MIN", "MAX") else len(trees))
     if aggregate == "AVERAGE":
-        votes, aggregate, rounding = votes / len(trees), "SUM", worst_rounding(len(trees))
+        votes = votes / len(trees)
+        aggregate = "SUM"
+        rounding = worst_rounding(len(trees))
     always_votes = [np.isfinite(votes[tree][feature[tree] < 0]).all(axis=0) for tree in trees]
     if not np.any(always_votes, axis=0).all():
         raise Unsupported(f"under {aggregate}, each output needs a tree whose every leaf has a weight for it")

@@ -43,7 +43,8 @@ class Case:
 
 class TreeProperty:
     def __init__(self, prop: Property, ensemble: Ensemble) -> None:
-        self._ensemble, self._grid = ensemble, ensemble.grid
+        self._ensemble = ensemble
+        self._grid = ensemble.grid
         cases = [case for box in prop.boxes for case in self._cases(box)]
         self.cases = [case for case in cases if (case.lower <= case.upper).all()]
         rows = [row for case in self.cases for row in case.rows]
@@ -62,7 +63,8 @@ class TreeProperty:
 
     def _cases(self, box: Box) -> list[Case]:
         grid = self._grid
-        lower, upper = grid.at_least(box.lower), grid.at_most(box.upper)
+        lower = grid.at_least(box.lower)
+        upper = grid.at_most(box.upper)
         # X = 0.1 has no input in single precision. It means the one that 0.1 is rounded to, not that nothing can fail.
         is_between = lower > upper
         lower = np.where(is_between, grid.nearest(box.lower), lower).clip(min=-grid.last)
@@ -85,7 +87,8 @@ class TreeProperty:
 
     def on_scores(self, row: Row) -> list[Row]:
         """Rows on the scores, at least one of which is met wherever the transformed outputs meet this row."""
-        ensemble, weights = self._ensemble, row.on_outputs
+        ensemble = self._ensemble
+        weights = row.on_outputs
         if ensemble.transform == "NONE" or not weights.any():
             return [row]
         used = np.flatnonzero(weights)
@@ -99,7 +102,8 @@ class TreeProperty:
                 score = unit[1] - unit[0] if is_softmax else unit[1]
                 return _against_constant(row, score, weights[1] - weights[0], weights[0])
             if len(used) == 2 and weights.sum() == 0 and row.limit == 0:
-                lesser, greater = unit[weights.argmax()], unit[weights.argmin()]
+                lesser = unit[weights.argmax()]
+                greater = unit[weights.argmin()]
                 if is_softmax:
                     options = [(lesser - greater, _SOFTMAX_TIE)]
                     options += [(lesser - other, -_SOFTMAX_UNDERFLOW) for other in unit[weights == 0]]

@@ -17,7 +17,8 @@ from failrank.results import ViolationDetails
 MAX_RANGES = 50
 
 _HULL_SHARE = 1 / 3  # of the time that is left
-_LOWER, _UPPER = 0, 1
+_LOWER = 0
+_UPPER = 1
 
 
 def violating_ranges(
@@ -25,7 +26,9 @@ def violating_ranges(
 ) -> ViolationDetails:
     """`grown` is false if time ran out while the last range was growing; all its inputs still violate."""
     ranges = [np.array([first, first])]
-    hull, is_complete, is_grown = None, False, False
+    hull = None
+    is_complete = False
+    is_grown = False
     with suppress(OutOfTime):
         violations = violations or Search(model, prop, True, deadline)
         ends = _Ends(violations, prop.weighed)
@@ -75,7 +78,8 @@ class _Ends:
 
     def push(self, box: Ranks, side: int, feature: int, reaches: Callable[[int], bool]) -> None:
         """Moves one side of the box outwards, to the last end that it `reaches`."""
-        start, step = int(box[side, feature]), 1 if side == _UPPER else -1
+        start = int(box[side, feature])
+        step = 1 if side == _UPPER else -1
         ends = None if feature in self._weighed else self._ends[feature][side][::step]
         good = 0 if ends is None else ends.index(start)
         trial = abs(int(self.widest[side, feature]) - start) if ends is None else len(ends) - 1
@@ -84,7 +88,8 @@ class _Ends:
         while trial > good:
             end = start + step * trial if ends is None else ends[trial]
             if reaches(end):
-                good, box[side, feature] = trial, end
+                good = trial
+                box[side, feature] = end
             else:
                 bad = trial
             trial = (good + bad) // 2
@@ -103,7 +108,8 @@ def _grow(box: Ranks, passes: Search, ends: _Ends, deadline: float) -> None:
 
 
 def _hull(violations: Search, ends: _Ends, first: Ranks, deadline: float) -> Ranks:
-    hull, seen = ends.cell(first), np.array([first, first])
+    hull = ends.cell(first)
+    seen = np.array([first, first])
     for feature, side in np.ndindex(len(first), 2):
 
         def some_violate(end: int, feature: int = feature, side: int = side) -> bool:

@@ -21,7 +21,9 @@ class Search:
         import z3
 
         self._z3 = z3
-        self._model, self._prop, self._violating = model, prop, violating
+        self._model = model
+        self._prop = prop
+        self._violating = violating
         self.lower: Ranks = np.min([case.lower for case in prop.cases], axis=0)
         self.upper: Ranks = np.max([case.upper for case in prop.cases], axis=0)
         self.near_misses = 0  # solutions that the real model did not confirm
@@ -78,7 +80,8 @@ class Search:
     def _moved_inwards(self, point: Ranks) -> Iterator[Ranks]:
         """z3 likes the very edge of a condition on the inputs, from where rounding can fall either way."""
         yield point
-        grid, (lower, upper) = self._model.grid, self._alike(point)
+        grid = self._model.grid
+        (lower, upper) = self._alike(point)
         values = grid.values(point)
         for case in self._prop.cases:
             slopes = [row.on_inputs / np.abs(row.on_inputs).max() for row in case.rows if row.on_inputs.any()]
@@ -117,7 +120,8 @@ class Search:
         return min(max(0, low), high)
 
     def _within(self, lower: Ranks, upper: Ranks) -> list[Any]:
-        raised, lowered = np.flatnonzero(lower > self.lower).tolist(), np.flatnonzero(upper < self.upper).tolist()
+        raised = np.flatnonzero(lower > self.lower).tolist()
+        lowered = np.flatnonzero(upper < self.upper).tolist()
         return [self._z3.Not(self._at_most(feature, int(lower[feature]) - 1)) for feature in raised] + [
             self._at_most(feature, int(upper[feature])) for feature in lowered
         ]

@@ -42,9 +42,11 @@ def verify_trees(path: Path, model: "onnx.ModelProto", prop: Property, deadline:
 def _verdict(model: TreeModel, prop: TreeProperty, deadline: float) -> Verdict:
     if not prop.cases:
         return Verdict("holds", "no input meets the property's bounds")
-    search, finder = None, "sampling"
+    search = None
+    finder = "sampling"
     if (point := _sampled_violation(model, prop, deadline)) is None:
-        search, finder = Search(model, prop, True, deadline), "z3"
+        search = Search(model, prop, True, deadline)
+        finder = "z3"
         if (point := search.violation(deadline)) is None:
             if search.near_misses:
                 return Verdict("unknown", "some inputs come within rounding of a violation, but none replayed as one")
@@ -58,7 +60,8 @@ def _verdict(model: TreeModel, prop: TreeProperty, deadline: float) -> Verdict:
 
 def _sampled_violation(model: TreeModel, prop: TreeProperty, deadline: float) -> Ranks | None:
     """A common violation is found this way before z3 has read the trees."""
-    random, ensemble = np.random.default_rng(0), model.ensemble
+    random = np.random.default_rng(0)
+    ensemble = model.ensemble
     branches = np.flatnonzero(ensemble.feature >= 0)
     for sample in range(_SAMPLES):
         check_time(deadline)

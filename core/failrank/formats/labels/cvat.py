@@ -27,7 +27,8 @@ def read_subset(text: str, synsets: str, intake: Intake) -> None:
         with intake.at(f"line {number}"):
             if len(line) > _MAX_LINE_LENGTH or not (parts := _QUOTED.fullmatch(line) or _PLAIN.fullmatch(line)):
                 raise FailrankError(f"not an image and its class index: {short(line)}")
-            name, indexes = parts[1] + parts[2], set(map(int, parts[3].split()))
+            name = parts[1] + parts[2]
+            indexes = set(map(int, parts[3].split()))
             if len(indexes) > 1:
                 raise several_labels(len(indexes))
             if indexes:

@@ -27,7 +27,9 @@ def read_fiftyone(document: dict[str, Any], tree: Tree, folder: str, intake: Int
     listed = document.get("classes") or []
     if not isinstance(listed, list):
         raise FailrankError("'classes' must be a list of names", path=intake.path)
-    listed, data, items = list(map(cell_text, listed)), f"{folder}data/", intake.items
+    listed = list(map(cell_text, listed))
+    data = f"{folder}data/"
+    items = intake.items
     copies = {posixpath.splitext(name)[0].removeprefix(data): name for name in tree.names(data)}
 
     def find(key: str) -> int | None:

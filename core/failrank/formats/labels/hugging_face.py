@@ -27,13 +27,15 @@ _ROW_GROUP_BYTES = 64_000_000
 
 def metadata_finder(tree: Tree, folder: str, items: ItemMatcher) -> Callable[[str], int | None]:
     """Matches the names in the metadata file that lies in `folder`. They count from there."""
-    here, root = (tree.path / folder).resolve(), items.root.resolve() if items.root else None
+    here = (tree.path / folder).resolve()
+    root = items.root.resolve() if items.root else None
     prefix = f"{here.relative_to(root).as_posix()}/" if root and root in here.parents else folder
 
     def find(cell: str) -> int | None:
         name = from_spreadsheet_text(cell).replace("\\", "/").removeprefix("./")
         named = (found for path in (prefix + name, name) if (found := items.find_path(path)) is not None)
-        found, digest = next(named, find_item(cell, items)), tree.digest(folder + name)
+        found = next(named, find_item(cell, items))
+        digest = tree.digest(folder + name)
         known = items.with_content(digest) or items.has_left(digest)
         if digest and (found is None or (known and items.digest(found) != digest)):
             return find_copy(items, [name], lambda: digest)
@@ -114,7 +116,8 @@ def write_metadata_jsonl(export: Export, stream: BinaryIO) -> None:
 
 def _file_names(export: Export) -> list[str]:
     """From the file's own folder, if that is among the images."""
-    here, root = export.path.parent.resolve(), export.root.resolve() if export.root else None
+    here = export.path.parent.resolve()
+    root = export.root.resolve() if export.root else None
     if root is None or root not in here.parents:
         return list(export.labels)
     folder = here.relative_to(root).as_posix()
@@ -157,5 +160,6 @@ def _row_groups(export: Export) -> Iterator[list[dict[str, object]]]:
         rows.append({"image": {"bytes": data, "path": item}, "label": code})
         if (size := size + len(data)) > _ROW_GROUP_BYTES:
             yield rows
-            rows, size = [], 0
+            rows = []
+            size = 0
     yield rows

@@ -12,7 +12,10 @@ _PROBLEMS_SHOWN = 5
 
 class Intake:
     def __init__(self, path: Path, items: ItemMatcher, classes: ClassMatcher, note: Callable[[str], None]) -> None:
-        self.path, self.items, self.classes, self.note = path, items, classes, note
+        self.path = path
+        self.items = items
+        self.classes = classes
+        self.note = note
         self._codes: dict[int, int] = {}
         self._first_places: dict[int, str] = {}
         self._problems: list[str] = []

@@ -20,7 +20,8 @@ from failrank.formats.names import bare
 from failrank.formats.text import as_csv
 
 # The names in Label Studio's own template for image classification.
-_IMAGE, _CHOICE = "image", "choice"
+_IMAGE = "image"
+_CHOICE = "choice"
 _BOOKKEEPING = {
     *("id", "annotationid", "annotator", "createdat", "updatedat", "leadtime", "agreement", "history"),
     *("wascancelled", "skipped"),

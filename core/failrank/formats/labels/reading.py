@@ -80,7 +80,8 @@ def _rows(path: Path) -> list[Row]:
 
 def _read_file(tree: Tree, name: str, intake: Intake) -> dict[int, int]:
     """`intake.path` is the file on disk, and `name` its place in the tree."""
-    path, folder = intake.path, _folder_of(name)
+    path = intake.path
+    folder = _folder_of(name)
     container = container_of(path)
     if container == "parquet" and (image := image_column(path)):
         hugging_face.read_embedded(path, image, intake)
@@ -111,7 +112,8 @@ def _read_table(rows: list[Row], tree: Tree, name: str, intake: Intake) -> None:
 
 
 def _read_tree(tree: Tree, intake_for: Callable[[Path], Intake]) -> dict[int, int]:
-    names, whole = tree.names(), intake_for(tree.path)
+    names = tree.names()
+    whole = intake_for(tree.path)
 
     def called(*file_names: str) -> list[str]:
         return [name for name in names if posixpath.basename(name).lower() in file_names]

@@ -20,7 +20,8 @@ from failrank.formats.labels.export import Files
 
 MAX_FILES = 2_000_000
 # A zip is refused if it unpacks to more than both of these.
-MAX_UNPACKED_BYTES, MAX_PACKING_RATIO = 500_000_000, 100
+MAX_UNPACKED_BYTES = 500_000_000
+MAX_PACKING_RATIO = 100
 _UTF8_NAME_FLAG = 0x800
 _ZIP_ERRORS = (OSError, EOFError, ValueError, RuntimeError, LZMAError, zlib.error, zipfile.BadZipFile)
 

@@ -30,7 +30,8 @@ def accuracy_text(estimate: EstimateFigures) -> str:
 
 
 def unfound_text(estimate: EstimateFigures) -> str:
-    low, high = roughly(estimate["unfound_low"]), roughly(estimate["unfound_high"])
+    low = roughly(estimate["unfound_low"])
+    high = roughly(estimate["unfound_high"])
     if estimate["unfound_high"] and estimate["unfound"] < 0.5:
         return f"up to {high}"
     return f"about {roughly(estimate['unfound'])} ({low} to {high})" if estimate["unfound_high"] else "none"
@@ -48,7 +49,8 @@ def is_behind(figure: ShareRight | None, estimate: EstimateFigures | None) -> bo
 
 def findings(report: Report) -> list[str]:
     """The few things that a reader should take away."""
-    estimate, lines = report["estimate"], []
+    estimate = report["estimate"]
+    lines = []
     recalls = [(entry["class"], recall) for entry in report["classes"] if (recall := entry["recall"])]
     behind = [(name, recall["value"]) for name, recall in recalls if is_behind(recall, estimate)]
     if weak := sorted(behind, key=lambda entry: entry[1])[:_NAMED]:

@@ -78,7 +78,8 @@ def _random(source: str) -> dict[str, Any]:
 
 
 def _named(session: Session) -> dict[str, Any]:
-    workspace, key = session.workspace, f"certify-offers-{session.workspace.identity}"
+    workspace = session.workspace
+    key = f"certify-offers-{session.workspace.identity}"
     if key not in st.session_state:  # Kept, since a new list would clear the choice.
         rows = workspace.rank(_OFFERED, DEFAULT_SELECTOR, session.options, background=True).rows
         st.session_state[key] = [workspace.names[row] for row in rows]

@@ -15,7 +15,8 @@ from failrank.ui.shell.pictures import compared, comparison_tiles
 from failrank.ui.shell.widgets import Tile, notice, remark, tiles_html
 from failrank.wording import certificates as words
 
-_PAGE, _COLUMNS = 12, 3
+_PAGE = 12
+_COLUMNS = 3
 
 
 def show_certificates(result: CachedCertificates) -> None:
@@ -84,7 +85,8 @@ def _tiles(entry: Certificate) -> list[Tile]:
 
 
 def _accuracy_figure(result: CertifyResult) -> go.Figure:
-    figure, unit = go.Figure(), 255 if result["norm"] == "linf" else 1
+    figure = go.Figure()
+    unit = 255 if result["norm"] == "linf" else 1
     end = 1.05 * unit * max(curve["epsilon"][-1] for curve in result["curves"]) or 1
     for index, curve in enumerate(result["curves"]):
         sizes = [*(unit * size for size in curve["epsilon"]), end]

@@ -16,7 +16,8 @@ _TIGHT = {"l": 0, "r": 0, "t": 0, "b": 0}
 
 
 def curves_figure(result: ReplayComparison) -> go.Figure:
-    budget, failures = result["budget"], result["failures"]
+    budget = result["budget"]
+    failures = result["failures"]
     labels = np.arange(budget + 1)
     figure = go.Figure()
     for index, entry in enumerate(result["selectors"]):
@@ -104,7 +105,8 @@ def picks_figure(positions: Floats, rows: Ints) -> go.Figure:
     for points, colour, size in ((pool, FAINT, 3), (positions[rows[:_MAP_POINTS]], WRONG, 7)):
         figure.add_scatter(x=points[:, 0], y=points[:, 1], mode="markers", marker={"color": colour, "size": size})
     # The same frame for every selector, whatever it picked.
-    low, high = positions.min(axis=0), positions.max(axis=0)
+    low = positions.min(axis=0)
+    high = positions.max(axis=0)
     x, y = (
         {"visible": False, "range": [a - 0.04 * (b - a), b + 0.04 * (b - a)]} for a, b in zip(low, high, strict=True)
     )

@@ -87,7 +87,8 @@ def show_compare_page() -> None:
 
 def _settings(session: Session, mode: ComparisonMode, busy: bool, last: Comparison | None) -> None:
     """The fields start from the last result's settings."""
-    workspace, replay = session.workspace, mode == "replay"
+    workspace = session.workspace
+    replay = mode == "replay"
     scored_on = None if mode == "picks" else workspace.version
     ticked = [entry["selector"] for entry in last["selectors"]] if last else DEFAULT_SELECTORS
     protocol = _last_protocol(mode, last)

@@ -43,7 +43,8 @@ def _reply(session: Session, request: CardRequest) -> CardReply:
 
 def _selector_for_now(session: Session, chosen: str) -> str:
     """The chosen selector, or the default while a job computes what that one needs."""
-    workspace, options = session.workspace, session.options
+    workspace = session.workspace
+    options = session.options
     if reason := workspace.selector_obstacle(chosen, options):
         notice(f"The selector {chosen} {reason}. The queue is {DEFAULT_SELECTOR}'s.", "warning")
     elif job := workspace.signal_job(chosen, options):

@@ -16,7 +16,8 @@ _LOG_ROWS = 1000
 
 
 def show_history(workspace: Workspace) -> None:
-    answers, predicted = workspace.answers(), workspace.signals.predicted
+    answers = workspace.answers()
+    predicted = workspace.signals.predicted
     codes = answers.codes
     filters = {
         "All answers": codes != UNANSWERED,

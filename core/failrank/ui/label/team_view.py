@@ -53,7 +53,8 @@ def _conflicts(session: Session, conflicts: list[Conflict]) -> None:
     workspace = session.workspace
     classes = workspace.classes
     for column, conflict in zip(st.columns(_SHOWN), conflicts, strict=False):
-        row, answers = workspace.row_of[conflict["item"]], conflict["answers"]
+        row = workspace.row_of[conflict["item"]]
+        answers = conflict["answers"]
         codes = [classes.index(a["label"]) if a["label"] else CODE_OF_ANSWER[Answer(a["answer"])] for a in answers]
         first, second = (f"{answer_title(c, classes)} ({a['annotator']})" for c, a in zip(codes, answers, strict=True))
         with column:

@@ -117,7 +117,8 @@ def _follow_pointer(
 
 
 def _hover(workspace: Workspace, row: int, scores: Floats) -> dict[str, object]:
-    predicted, code = workspace.signals.predicted[row], workspace.answers().codes[row]
+    predicted = workspace.signals.predicted[row]
+    code = workspace.answers().codes[row]
     lines = [
         workspace.names[row],
         f"Model: {workspace.classes[predicted]} ({workspace.signals.probs[row, predicted]:.0%})",
@@ -127,7 +128,8 @@ def _hover(workspace: Workspace, row: int, scores: Floats) -> dict[str, object]:
 
 
 def _selection(session: Session, scores: Floats) -> None:
-    workspace, pick = session.workspace, session.pick or MapPick("")
+    workspace = session.workspace
+    pick = session.pick or MapPick("")
     if pick.clicked is not None:
         heading(f"Images like {workspace.names[pick.clicked]}")
         labeling_grid(workspace, workspace.similar(pick.clicked, PAGE_SIZE), pick.id, _GRID_HEIGHT)

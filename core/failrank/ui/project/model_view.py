@@ -54,7 +54,8 @@ def _inspection(inspection: ModelInspection) -> None:
     with st.container(width=900):
         tiles(shown, _COLUMNS)
     width, height = inspection["size"]
-    evidence, outcome = inspection["evidence"], "see the warning" if inspection["warnings"] else "none does better"
+    evidence = inspection["evidence"]
+    outcome = "see the warning" if inspection["warnings"] else "none does better"
     facts(
         {
             "Input": f"{width}×{height} px, {'greyscale' if inspection['grey'] else 'RGB'}",

@@ -43,7 +43,8 @@ def show_report_page() -> None:
         if html:
             st.html(html.section("figures"))
     with st.container(horizontal=True, vertical_alignment="center"):
-        first, off = next(iter(views)), html is None
+        first = next(iter(views))
+        off = html is None
         view = st.segmented_control(
             "View", list(views), default=first, required=True, key=_VIEW, label_visibility="collapsed", disabled=off
         )
@@ -83,15 +84,19 @@ def _findings(session: Session, report: CachedReport, html: ReportHtml) -> None:
 
 
 def _groups(session: Session, report: CachedReport, html: ReportHtml) -> None:
-    workspace, groups = session.workspace, report["groups"]
+    workspace = session.workspace
+    groups = report["groups"]
     st.html(html.section("about_groups"))
-    shown, pages = st.container(), -(-len(groups) // _GROUPS_A_PAGE)
+    shown = st.container()
+    pages = -(-len(groups) // _GROUPS_A_PAGE)
     start = _GROUPS_A_PAGE * ((st.pagination(pages, key=f"groups-page-{pages}") if pages > 1 else 1) - 1)
     unlabeled = is_open(workspace.answers().codes)
     for number, group in enumerate(groups[start : start + _GROUPS_A_PAGE], start=start + 1):
         shown.html(html.section("group", number, group))
         members = workspace.around(np.array([workspace.row_of[item] for item in group["items"]]))
-        title, icon, spent = "Queue more like it", ":material/filter_alt:", not (members & unlabeled).any()
+        title = "Queue more like it"
+        icon = ":material/filter_alt:"
+        spent = not (members & unlabeled).any()
         if shown.button(title, key=f"group-{number}", icon=icon, disabled=spent):
             session.region = Region(members, f"images like “{group_title(group)}”")
             st.switch_page(page_path("label"))

@@ -15,8 +15,10 @@ _SHOWN = 6
 
 def show_review_queue(workspace: Workspace, report: CachedReport, html: ReportHtml) -> None:
     """A card that is dealt with stays in its place until the next are asked for, so a second click hits no other."""
-    classes, row_of = workspace.classes, workspace.row_of
-    codes, reviewed = workspace.answers().codes, set(workspace.reviewed())
+    classes = workspace.classes
+    row_of = workspace.row_of
+    codes = workspace.answers().codes
+    reviewed = set(workspace.reviewed())
     waiting = [
         entry
         for entry in report["review"]

@@ -64,7 +64,8 @@ def history_figure(records: Sequence[StoredVersion], by_labels: bool) -> go.Figu
         place = {"row": 1, "col": column}
         for record in records:
             ends = [points[number] for number in (record["parent"], record["version"]) if number in points]
-            x, y = [x for x, _ in ends], [figures[key] for _, figures in ends]
+            x = [x for x, _ in ends]
+            y = [figures[key] for _, figures in ends]
             figure.add_scatter(x=x, y=y, mode="lines", line_color=FAINT, showlegend=False, hoverinfo="skip", **place)
         for name, (numbers, colour, symbol) in kinds.items():
             figures = [points[number][1] for number in numbers]

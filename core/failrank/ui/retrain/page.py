@@ -21,7 +21,8 @@ from failrank.wording.common import counted
 from failrank.workflows.retrain.request import NextRound, Round
 from failrank.workspace import Workspace
 
-_ROUNDS, _SELECTORS = "Rounds", "Selectors for retraining"
+_ROUNDS = "Rounds"
+_SELECTORS = "Selectors for retraining"
 
 
 def show_retrain_page() -> None:

@@ -137,7 +137,8 @@ def _galleries(workspace: Workspace, record: Version, on_audit: bool) -> None:
             return placeholder("Moved or gone since this round") if row is None else workspace.picture(row, THUMBNAIL)
         return file_picture(root / name, digest, THUMBNAIL)
 
-    was_right, is_right = predictions.before == predictions.truth, predictions.after == predictions.truth
+    was_right = predictions.before == predictions.truth
+    is_right = predictions.after == predictions.truth
     groups = {
         "Fixed": (is_right & ~was_right, "was", predictions.before),
         "Broken": (was_right & ~is_right, "now", predictions.after),

@@ -18,7 +18,8 @@ from failrank.workflows.retrain.request import MAX_ROUNDS, Simulation
 
 def show_simulation(session: Session) -> None:
     workspace = session.workspace
-    unfinished, busy = workspace.unfinished(tasks.SIMULATE), workspace.is_running(tasks.SIMULATE)
+    unfinished = workspace.unfinished(tasks.SIMULATE)
+    busy = workspace.is_running(tasks.SIMULATE)
     result = workspace.last_simulation()
     with st.expander("Selectors and settings", expanded=not busy and (result is None or unfinished is not None)):
         _settings(session, result, busy)

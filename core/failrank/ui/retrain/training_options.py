@@ -20,8 +20,10 @@ _AUGMENT = "Each is used only if the model's predictions withstand it."
 
 def training_inputs(session: Session, key: str, cases: int = 0) -> Training:
     """What is chosen lasts for the session, on both views."""
-    known, key = session.training, f"{key}-{session.workspace.identity}"
-    modes, mode = list(_MODE_CAPTIONS), known.mode
+    known = session.training
+    key = f"{key}-{session.workspace.identity}"
+    modes = list(_MODE_CAPTIONS)
+    mode = known.mode
     if session.workspace.has_model:
         captions = list(_MODE_CAPTIONS.values())
         mode = st.radio("Mode", modes, modes.index(mode), MODE_TITLES.__getitem__, f"{key}-mode", captions=captions)

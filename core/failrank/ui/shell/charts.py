@@ -23,7 +23,8 @@ PALETTE = (
 )
 FAINT = "rgba(140, 140, 140, 0.45)"
 # Both show on a light and on a dark page.
-RIGHT, WRONG = "#3f90da", "#e76300"
+RIGHT = "#3f90da"
+WRONG = "#e76300"
 STILL = {"displayModeBar": False}
 _AXIS_LETTERS = 28
 _DASHES = ("solid", "longdash", "dashdot")
@@ -38,7 +39,8 @@ def add_banded_line(
     figure: go.Figure, index: int, name: str, x: Sequence[float], curve: Band, showlegend: bool = True, **place: int
 ) -> None:
     """A selector's mean over seeds, with a band from the lowest to the highest."""
-    colour, dash = PALETTE[index % len(PALETTE)], _DASHES[index // len(PALETTE) % len(_DASHES)]
+    colour = PALETTE[index % len(PALETTE)]
+    dash = _DASHES[index // len(PALETTE) % len(_DASHES)]
     shared = {"legendgroup": name, "name": name, "mode": "lines", **place}
     if curve["low"] != curve["high"]:
         band = {"fill": "toself", "fillcolor": colour, "opacity": 0.2, "line_width": 0, "hoverinfo": "skip"}

@@ -21,7 +21,8 @@ _AS_PREDICTED = -100
 def labeling_grid(workspace: Workspace, rows: Ints, key: str, height: int | None = None) -> None:
     """Ticks last across pages and redraws, for as long as their images are among `rows`."""
     with showing_errors():
-        bar, grid = st.container(horizontal=True, vertical_alignment="center"), st.container()
+        bar = st.container(horizontal=True, vertical_alignment="center")
+        grid = st.container()
         pages = math.ceil(len(rows) / PAGE_SIZE)
         page = st.pagination(pages, key=f"{key}-page-{pages}") if pages > 1 else 1
         ticked: set[int] = st.session_state.setdefault(f"{key}-ticked-{workspace.identity}", set())
@@ -33,7 +34,8 @@ def labeling_grid(workspace: Workspace, rows: Ints, key: str, height: int | None
 
 
 def _gallery(workspace: Workspace, rows: Ints, ticked: set[int], key: str, height: int | None) -> None:
-    answers, predicted = workspace.answers(), workspace.signals.predicted
+    answers = workspace.answers()
+    predicted = workspace.signals.predicted
     tiles = [
         {
             "row": int(row),

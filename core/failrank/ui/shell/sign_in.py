@@ -12,7 +12,8 @@ from failrank.ui.shell import access
 from failrank.ui.shell.components import mount
 from failrank.ui.shell.widgets import notice, remark, showing_errors
 
-_NAME, _COOKIE = "labeler", "labeler-cookie"
+_NAME = "labeler"
+_COOKIE = "labeler-cookie"
 
 
 def labeler() -> str:

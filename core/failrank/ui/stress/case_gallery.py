@@ -20,7 +20,8 @@ from failrank.wording import cases as words
 from failrank.wording.common import counted
 from failrank.workspace import Workspace
 
-_PAGE, _COLUMNS = 12, 3
+_PAGE = 12
+_COLUMNS = 3
 _FILTERS: dict[str, Decision | None] = {
     "All": None,
     "Pending": "pending",

@@ -88,7 +88,8 @@ def spread_figure(predicted: Mapping[str, int]) -> go.Figure:
 
 
 def distance_figure(distance: PoolDistance) -> go.Figure:
-    figure, top = go.Figure(), max(*distance["cases"], *distance["sources"], 1e-3)
+    figure = go.Figure()
+    top = max(*distance["cases"], *distance["sources"], 1e-3)
     for name, distances, colour in (("Sources", distance["sources"], FAINT), ("Cases", distance["cases"], WRONG)):
         bins = {"start": 0, "end": 1.001 * top, "size": 1.001 * top / 20}
         figure.add_histogram(x=distances, name=name, marker_color=colour, histnorm="probability", xbins=bins)

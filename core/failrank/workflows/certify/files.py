@@ -19,7 +19,8 @@ from failrank.results import VerifyResult
 from failrank.workflows.certify.request import DEFAULT_TIMEOUT, check_seconds
 
 _TYPES = {"tensor(float)": np.float32, "tensor(double)": np.float64}
-_MAX_INPUT, _COMPARED = 1e18, 20
+_MAX_INPUT = 1e18
+_COMPARED = 20
 
 
 def verify(network: PathLike, property: PathLike, *, timeout: float = DEFAULT_TIMEOUT) -> VerifyResult:
@@ -41,13 +42,17 @@ def verify(network: PathLike, property: PathLike, *, timeout: float = DEFAULT_TI
         FailrankError: A file cannot be read or is unsupported, the two do not fit, or the extra `solvers` is missing.
     """
     check_seconds(timeout)
-    started, path, property_path = time.monotonic(), user_path(network), user_path(property)
+    started = time.monotonic()
+    path = user_path(network)
+    property_path = user_path(property)
     if not all(map(find_spec, ("onnx", "highspy", "z3"))):
         raise FailrankError(f"verifying {NO_SOLVERS}")
     from failrank.certification.trees.verifier import is_tree_ensemble, verify_trees
     from failrank.formats.onnx_model import read_onnx
 
-    model, prop, deadline = read_onnx(path), read_property(property_path), started + timeout
+    model = read_onnx(path)
+    prop = read_property(property_path)
+    deadline = started + timeout
     if is_tree_ensemble(model):
         verdict = verify_trees(path, model, prop, deadline)
     else:
@@ -122,7 +127,8 @@ class _RealModel:
             self._session = open_session(model.SerializeToString())
         except Exception as error:
             raise FailrankError(f"cannot be loaded as ONNX: {cause_of(error)}", path=path) from error
-        given, results = self._session.get_inputs(), self._session.get_outputs()
+        given = self._session.get_inputs()
+        results = self._session.get_outputs()
         if len(given) != 1 or len(results) != 1 or given[0].type not in _TYPES:
             raise FailrankError("must take one tensor of float or double values, and give one", path=path)
         self._input = given[0]

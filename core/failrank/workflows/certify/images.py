@@ -45,8 +45,10 @@ _STRETCHES = (1.0, 1.01, 1.1, 1.5)
 def certify(predictor: Predictor, request: Certification, progress: Progress) -> CertifyResult:
     started = time.perf_counter()
     folder = predictor.folder
-    numbers, (root, names, labels) = versions_of(folder, request), labeled_origin(folder, request.source)
-    order, final = _order(folder, request, root, names), certificates_folder(folder) / uuid.uuid4().hex[:12]
+    numbers = versions_of(folder, request)
+    (root, names, labels) = labeled_origin(folder, request.source)
+    order = _order(folder, request, root, names)
+    final = certificates_folder(folder) / uuid.uuid4().hex[:12]
     entries: list[Certificate] = []
     with draft_folder(final.parent) as draft:
         for number in numbers:
@@ -108,7 +110,8 @@ def _read(
     classifier: Classifier,
 ) -> tuple[list[int], Tensor]:
     """The first `count` that can be read, unrounded, as the model gets them."""
-    index, row_of = Index(), {names[row]: row for row in order[: 2 * count + 100].tolist()}
+    index = Index()
+    row_of = {names[row]: row for row in order[: 2 * count + 100].tolist()}
     parts: list[Tensor] = []
     with closing(tensor_batches(root, list(row_of), [classifier], index, "", no_progress)) as batches:
         for _, (images,) in batches:
@@ -168,12 +171,17 @@ class _Bracket:
 
 class _Certifier:
     def __init__(self, classifier: Classifier, network: Network, request: Certification) -> None:
-        self._classifier, self.network, self._request = classifier, network, request
+        self._classifier = classifier
+        self.network = network
+        self._request = request
 
     @torch.no_grad()
     def brackets(self, images: Tensor) -> list[_Bracket]:
-        request, flat, classes = self._request, images.flatten(1), logits_of(self._classifier, images).argmax(dim=1)
-        logits, found = self.network(flat), [_Bracket(code) for code in classes.tolist()]
+        request = self._request
+        flat = images.flatten(1)
+        classes = logits_of(self._classifier, images).argmax(dim=1)
+        logits = self.network(flat)
+        found = [_Bracket(code) for code in classes.tolist()]
         goals = Goals.keeping(logits, classes).tightened(logits)
         distances, points = nearest_failures(
             self.network, flat, Goals(goals.rows, goals.offsets.abs() + 2 * MIN_LEAD), request.norm

@@ -9,8 +9,11 @@ from failrank.generation.plan import MAX_SEED, ORIGINS
 from failrank.records import check_whole
 from failrank.results import CertifiedNorm, Noise, Origin
 
-NORMS, NOISES = ("linf", "l2"), ("uniform", "gaussian")
-DEFAULT_TIMEOUT, MAX_IMAGES, _MAX_SECONDS = 60.0, 10_000, 1e7
+NORMS = ("linf", "l2")
+NOISES = ("uniform", "gaussian")
+DEFAULT_TIMEOUT = 60.0
+MAX_IMAGES = 10_000
+_MAX_SECONDS = 1e7
 
 
 def check_seconds(seconds: object) -> None:
@@ -37,7 +40,8 @@ class Certification:
                 raise FailrankError(
                     f"{name}: must be one of {', '.join(filter(None, choices))}, not {getattr(self, name)!r}"
                 )
-        items, versions = _listed(self.items), _listed(self.versions)
+        items = _listed(self.items)
+        versions = _listed(self.versions)
         if self.n is not None:
             check_whole("n", self.n, 1, MAX_IMAGES)
         if len(items) > MAX_IMAGES or (items and self.n) or not all(isinstance(item, str) for item in items):

@@ -59,7 +59,9 @@ def _replays(
 ) -> ReplayComparison:
     folder = predictor.folder
     file = Path(request.truth_file) if request.truth_file else None
-    truth, options, protocol = load_truth(folder, file, folder.usable()), request.options, request.protocol
+    truth = load_truth(folder, file, folder.usable())
+    options = request.options
+    protocol = request.protocol
     known = is_verdict(truth.codes)
     items = int(known.sum()) - int(protocol.start)
     if items < 1:
@@ -144,7 +146,8 @@ def _picks(
 ) -> PicksComparison:
     """Each selector's queue under the project's labels. Those labels were hunted, so nothing here is scored."""
     folder = predictor.folder
-    answers, usable = LabelLog(folder.database, len(folder.names)).answers(), folder.usable()
+    answers = LabelLog(folder.database, len(folder.names)).answers()
+    usable = folder.usable()
     picks: list[list[Pick]] = []
     for name in names:
         given = on_demand.signals_for(name, request.options, progress)

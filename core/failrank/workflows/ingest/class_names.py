@@ -19,7 +19,8 @@ class ClassNames:
         self._origin = "classes"
         self._named: list[str] | None = None
         if isinstance(recipe.classes, str | os.PathLike):
-            self._origin, self._named = os.fspath(recipe.classes), read_classes(user_path(recipe.classes))
+            self._origin = os.fspath(recipe.classes)
+            self._named = read_classes(user_path(recipe.classes))
         elif recipe.classes is not None:
             self._named = checked_classes(recipe.classes, self._origin)
         splits = [user_path(split) for split in (recipe.train, recipe.holdout) if split is not None]

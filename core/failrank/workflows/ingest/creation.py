@@ -145,7 +145,8 @@ def _fill(
     if rest:
         known = Known(truth, pool.metadata, from_source, labels if fair else {})
         folder.backlog.write(rest.order, known, rest.given)
-        device, cluster = os.environ.get(VARIABLE), cluster_named(recipe.ray)
+        device = os.environ.get(VARIABLE)
+        cluster = cluster_named(recipe.ray)
         folder.backlog.put_run(Run(owner_of(path), device, cluster, rate=rest.rate))
         open_backlog(folder, rest.waiting, len(rest.order))
     if inspection:
@@ -162,7 +163,8 @@ def _load_encoder(
     progress("Loading the context encoder", 0, 0)
     from failrank.models.encoder import Encoder, suitable_side
 
-    name, side = recipe.encoder or DEFAULT_ENCODER, suitable_side(sample)
+    name = recipe.encoder or DEFAULT_ENCODER
+    side = suitable_side(sample)
     try:
         return Encoder(str(user_path(name).resolve()) if user_path(name).is_dir() else name, side), side
     except FailrankError as error:
@@ -188,7 +190,8 @@ def _index_pool(
     notes: list[str],
     progress: Progress,
 ) -> tuple[Index, _Rest | None]:
-    index, rest = Index(names=pool.listed), None
+    index = Index(names=pool.listed)
+    rest = None
     if pool.root is not None:
         left_out = {name: reason for matrix in pool.given.values() for name, reason in matrix.missing().items()}
         if sliced and any(matrix.skips_unreadable for matrix in pool.given.values()):

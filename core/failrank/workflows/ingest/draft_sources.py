@@ -19,7 +19,9 @@ class DraftSources:
     """Those that are unpacked lie in the draft until it is finished."""
 
     def __init__(self, path: Path, draft: Path, recipe: Recipe) -> None:
-        self._path, self._draft, self._recipe = path, draft, recipe
+        self._path = path
+        self._draft = draft
+        self._recipe = recipe
         self.listing: Listing | None = None
         self.roots: dict[str, Path] = {}
         self.classes: list[str] | None = None
@@ -28,17 +30,20 @@ class DraftSources:
         for part in ("train", "holdout", "images"):
             if (given := getattr(self._recipe, part)) is None:
                 continue
-            source, scratch = user_path(given), self._draft / "inputs" / f"{part}-0"
+            source = user_path(given)
+            scratch = self._draft / "inputs" / f"{part}-0"
             if part == "images":
                 self.listing = open_source(source, scratch, progress)
-                self.roots[part], classes = self.listing.root, self.listing.classes
+                self.roots[part] = self.listing.root
+                classes = self.listing.classes
             else:
                 self.roots[part], classes = open_labeled_set(source, scratch, progress)
             self.classes = self.classes or classes
 
     def labels_in(self, given: PathLike | None) -> PathLike | None:
         """For the pool's own source given as its labels, where no reader of labels knows that kind: a stand-in."""
-        listing, source = self.listing, self._recipe.images
+        listing = self.listing
+        source = self._recipe.images
         if (
             given is None
             or listing is None

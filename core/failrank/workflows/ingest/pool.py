@@ -22,7 +22,8 @@ class Pool:
         self.listed = sorted(listing.names) if listing else []
         self.set_aside = listing.set_aside if listing else {}
         self.probs = read_probabilities(recipe.probs) if recipe.probs is not None else None
-        probs, embeddings = self.probs, read_embeddings(recipe.embeddings) if recipe.embeddings is not None else None
+        probs = self.probs
+        embeddings = read_embeddings(recipe.embeddings) if recipe.embeddings is not None else None
         if self.root is None and probs is not None:
             self.listed = [str(row) for row in range(len(probs.values))]
             if probs.names not in (None, self.listed):

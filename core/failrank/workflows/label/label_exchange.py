@@ -27,7 +27,8 @@ def import_labels(folder: ProjectFolder, log: LabelLog, path: Path, note: Note) 
     waiting = waiting_names(folder)
     items = ItemMatcher([*folder.names, *waiting], folder.image_root(), item_digests(folder))
     codes, early = split_early(folder, waiting, read_labels(path, items, ClassMatcher(folder.classes), note))
-    standing, standing_early = log.answers().codes, waiting_answers(folder)
+    standing = log.answers().codes
+    standing_early = waiting_answers(folder)
     early = {name: code for name, code in early.items() if code != standing_early.get(name, UNANSWERED)}
     changed = {row: code for row, code in codes.items() if code != standing[row]}
     log.record(changed, "imported", early=early)
@@ -61,7 +62,8 @@ def export_labels(folder: ProjectFolder, log: LabelLog, path: Path, format: str 
 
 def labeled_image_bytes(folder: ProjectFolder, log: LabelLog) -> int:
     """The size of the images that an export would copy."""
-    total, root = 0, folder.image_root()
+    total = 0
+    root = folder.image_root()
     for event in _answered(folder, log):
         with suppress(OSError):
             total += (root / folder.names[event.row]).stat().st_size if root and event.code >= 0 else 0
@@ -69,7 +71,9 @@ def labeled_image_bytes(folder: ProjectFolder, log: LabelLog) -> int:
 
 
 def _check_place(folder: ProjectFolder, path: Path, format: Format) -> None:
-    target, database, root = path.resolve(), folder.database.path, folder.image_root()
+    target = path.resolve()
+    database = folder.database.path
+    root = folder.image_root()
     if target in (database.with_name(database.name + ending) for ending in ("", "-wal", "-shm")):
         raise FailrankError("is the project's own database", path=path)
     if (source := folder.source()) and source.is_file() and target == source.resolve():
@@ -105,10 +109,14 @@ def _gather(folder: ProjectFolder, log: LabelLog, path: Path, note: Note) -> Exp
     # The labels must come out at once, even if the cache is gone.
     probs = predictor_of(folder).stored()
     predicted = None if probs is None else probs.argmax(axis=1).tolist()
-    events, usable, names = _answered(folder, log), folder.usable(), folder.names
-    digests, row_of = item_digests(folder), folder.row_of
+    events = _answered(folder, log)
+    usable = folder.usable()
+    names = folder.names
+    digests = item_digests(folder)
+    row_of = folder.row_of
     if folder.settings.images:  # Rows are in the order that the images arrived in.
-        events, row_of = sorted(events, key=lambda event: names[event.row]), dict(sorted(row_of.items()))
+        events = sorted(events, key=lambda event: names[event.row])
+        row_of = dict(sorted(row_of.items()))
     return Export(
         path=path,
         classes=folder.classes,
@@ -121,7 +129,8 @@ def _gather(folder: ProjectFolder, log: LabelLog, path: Path, note: Note) -> Exp
 
 
 def _exported(folder: ProjectFolder, event: Event, predicted: list[int] | None) -> list[str]:
-    classes, action = folder.classes, event.action
+    classes = folder.classes
+    action = event.action
     answer = ANSWER_OF_CODE.get(event.code)
     prediction = outcome = ""
     if predicted is not None:

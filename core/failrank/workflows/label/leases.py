@@ -5,7 +5,8 @@ import time
 from collections.abc import Hashable, Iterable
 
 # A tab asks again this often, and its leases lapse if it has been silent for the longer time.
-HEARTBEAT_SECONDS, LEASE_SECONDS = 4, 15
+HEARTBEAT_SECONDS = 4
+LEASE_SECONDS = 15
 # What a tab no longer lists may still be in a reply that is on its way.
 _LINGER_SECONDS = 2
 

@@ -49,7 +49,9 @@ def make_offer(project: OpenProject, leases: Leases, request: CardRequest, seat:
         if request.get("wantsAudit") and seat.region is None and not project.folder.waiting:
             audit_state, audit_keys, audit = _own_audits(project, taken, free, min(length, _AUDIT_LENGTH))
         else:
-            audit_state, audit_keys, audit = project.audit_state(), [], []
+            audit_state = project.audit_state()
+            audit_keys = []
+            audit = []
         skipped = []
         if request.get("wantsSkipped"):
             skipped = audit_state.skipped[free[audit_state.skipped]][:_AUDIT_LENGTH].tolist()

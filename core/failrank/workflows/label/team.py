@@ -14,10 +14,8 @@ from failrank.store.opinions import Pair, answer_pairs, overlap
 
 def team_summary(folder: ProjectFolder, log: LabelLog) -> TeamSummary:
     """Agreement is of the answers as first given. A conflict is open until its label is set again."""
-    pairs, actions = (
-        [pair for pair in answer_pairs(folder.database) if SKIPPED not in pair.codes],
-        log.answers().actions,
-    )
+    pairs = [pair for pair in answer_pairs(folder.database) if SKIPPED not in pair.codes]
+    actions = log.answers().actions
     labels = Counter(event.action.annotator for event in log.standing() if event.code != SKIPPED)
     opinions = Counter(pair.annotators[1] for pair in pairs)
     by_couple: dict[tuple[str, ...], list[tuple[int, ...]]] = defaultdict(list)

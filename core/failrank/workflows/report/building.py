@@ -23,9 +23,13 @@ from failrank.workflows.report.overlap import shared_images
 
 
 def build_report(folder: ProjectFolder, progress: Progress) -> Report:
-    log, version = LabelLog(folder.database, len(folder.names)), folder.versions.current()
-    signals, answers = load_signals(folder, progress, version), log.answers()
-    audit_state, predicted, settings = AuditState(folder, answers, version), signals.predicted, folder.settings
+    log = LabelLog(folder.database, len(folder.names))
+    version = folder.versions.current()
+    signals = load_signals(folder, progress, version)
+    answers = log.answers()
+    audit_state = AuditState(folder, answers, version)
+    predicted = signals.predicted
+    settings = folder.settings
     codes = audit_state.codes
     estimate = audit_state.estimate(predicted) if audit_state.sample else None
     breakdown = (
@@ -73,7 +77,8 @@ def _slices(
     folder: ProjectFolder, codes: Ints, predicted: Ints, suspicion: Suspicion, breakdown: Breakdown | None
 ) -> tuple[list[SlicesBy], list[str]]:
     """For each way to slice the pool, its slices; and notes on the columns that give none."""
-    rows, notes = np.flatnonzero(~folder.removed).tolist(), []
+    rows = np.flatnonzero(~folder.removed).tolist()
+    notes = []
     slicings = [("Sub-folder", slices.by_folder(list(folder.row_of)))]
     for field, values in stored_metadata(folder.database).items():
         slicings.append((field, slices.by_value([values.get(row, "") for row in rows])))
@@ -104,7 +109,8 @@ def _slices(
 def _review(
     folder: ProjectFolder, ranker: FailRank, codes: Ints, reviewed: set[int], progress: Progress
 ) -> list[DoubtedLabel]:
-    classes, predicted = folder.classes, ranker.signals.predicted
+    classes = folder.classes
+    predicted = ranker.signals.predicted
     return [
         {
             "item": folder.names[doubt.row],

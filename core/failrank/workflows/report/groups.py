@@ -9,9 +9,11 @@ from failrank.records import BAD_IMAGE, UNANSWERED, Floats, Ints, is_failure, is
 from failrank.results import ClassShare, GroupSummary
 from failrank.store.folder import ProjectFolder
 
-_MAX_GROUPS, _ITEMS_LISTED = 20, 300
+_MAX_GROUPS = 20
+_ITEMS_LISTED = 300
 _EXAMPLES = 8
-_CLASSES_NAMED, _MIN_SHARE = 3, 0.1
+_CLASSES_NAMED = 3
+_MIN_SHARE = 0.1
 
 
 class Suspicion:
@@ -21,9 +23,12 @@ class Suspicion:
     """
 
     def __init__(self, ranker: FailRank, codes: Ints, unfound: float | None) -> None:
-        labels, predicted = np.where(is_verdict(codes), codes, UNANSWERED), ranker.signals.predicted
-        fit, unlabeled = ranker.fit(labels), is_open(codes)
-        self.found, self.pool_size = is_failure(codes, predicted), int(np.sum(codes != BAD_IMAGE))
+        labels = np.where(is_verdict(codes), codes, UNANSWERED)
+        predicted = ranker.signals.predicted
+        fit = ranker.fit(labels)
+        unlabeled = is_open(codes)
+        self.found = is_failure(codes, predicted)
+        self.pool_size = int(np.sum(codes != BAD_IMAGE))
         self.chances = self.found.astype(np.float64)
         self.chances[unlabeled] = (
             fit.scores[unlabeled] if unfound is None else calibrated(fit.scores[unlabeled], unfound)
@@ -42,7 +47,8 @@ def describe_groups(folder: ProjectFolder, signals: Signals, suspicion: Suspicio
 
 
 def _described(group: FailureGroup, folder: ProjectFolder, signals: Signals, suspicion: Suspicion) -> GroupSummary:
-    rows, found = group.rows, suspicion.found[group.rows]
+    rows = group.rows
+    found = suspicion.found[group.rows]
 
     def class_name(code: int) -> str | None:
         return folder.classes[code] if code >= 0 else None

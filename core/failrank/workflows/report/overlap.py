@@ -19,7 +19,8 @@ _CHUNK = 1000
 
 def shared_images(folder: ProjectFolder, notes: list[str], progress: Progress) -> SharedImages | None:
     """None unless the project has both sets. They are read again only when their files change."""
-    train, holdout = folder.training_root(), folder.holdout_root()
+    train = folder.training_root()
+    holdout = folder.holdout_root()
     if train is None or holdout is None:
         return None
     cached = CachedResult[SharedImages](f"shared-{listing_digest(train)}-{listing_digest(holdout)}")

@@ -25,7 +25,8 @@ def set_audit_aside(
         weights = np.zeros(len(audit_state.codes))
         for part in audit_state.parts:
             weights[part.rows] += part.share * part.stands_for
-        judged, spent = (weights > 0) & is_verdict(audit_state.codes), signals.duplicates.with_all_of(learned)
+        judged = (weights > 0) & is_verdict(audit_state.codes)
+        spent = signals.duplicates.with_all_of(learned)
         data.measure_on(np.flatnonzero(judged & ~spent), audit_state.codes, progress, weights)
         left_out = "Audit images left out of the figures, because"
         counts[f"{left_out} they were skipped or passed over"] = (weights > 0) & is_open(audit_state.codes)

@@ -67,7 +67,8 @@ def plan_data_mix(
             "(`failrank audit --close` frees those that one still waits for)"
         )
 
-    beliefs, distilled = signals.probs, unlabeled[:0]
+    beliefs = signals.probs
+    distilled = unlabeled[:0]
     if len(unlabeled):
         progress("Making soft labels", 0, 0)
         # A label that was kept out must not come back through its neighbours.

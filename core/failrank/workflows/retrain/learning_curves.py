@@ -30,7 +30,8 @@ from failrank.workflows.retrain.rounds import train_round
 from failrank.workflows.retrain.training_data import TrainingData
 
 _RESERVED_SHARE = 0.25
-_RANKINGS, _MIN_BATCH = 20, 10
+_RANKINGS = 20
+_MIN_BATCH = 10
 
 
 def simulate_rounds(predictor: Predictor, request: Simulation, progress: Progress) -> SimulationResult:
@@ -91,24 +92,34 @@ class _Simulator:
         assert data.holdout is not None
         self.holdout = data.holdout
         self.settings: TrainingSettings  # of the latest round
-        self._data, self._on_demand, self._request, self._truth = data, on_demand, request, truth
-        self._model, self._signals, self._progress = model, signals, progress
+        self._data = data
+        self._on_demand = on_demand
+        self._request = request
+        self._truth = truth
+        self._model = model
+        self._signals = signals
+        self._progress = progress
         self._first_signals = self._measurer(model, signals, progress)
         self._start = self._on_holdout(model, progress) if model else np.log(signals.probs[self.holdout.rows] + 1e-12)
 
     def follow(self, name: str, part: str) -> tuple[Mask, Floats]:
         """Where the holdout is right, (seeds, rounds + 1, images), and its loss, (seeds, rounds + 1)."""
-        seeds, truth = self._request.seeds, self.holdout.truth
+        seeds = self._request.seeds
+        truth = self.holdout.truth
         runs = [self._run(name, number, f"{part} ({name}), seed {number + 1} of {seeds}") for number in range(seeds)]
         right = np.array([[log_probs.argmax(axis=1) == truth for log_probs in run] for run in runs])
         return right, np.array([[mean_loss(log_probs, truth) for log_probs in run] for run in runs])
 
     def _run(self, name: str, number: int, part: str) -> list[Floats]:
-        request, data = self._request, self._data
+        request = self._request
+        data = self._data
         training = replace(request.training, seed=request.training.seed + number)
         options = replace(request.options, seed=training.seed)
-        model, signals, measured = self._model, self._signals, self._first_signals
-        labeled, outputs = np.empty(0, dtype=np.int64), [self._start]
+        model = self._model
+        signals = self._signals
+        measured = self._first_signals
+        labeled = np.empty(0, dtype=np.int64)
+        outputs = [self._start]
         for turn in range(1, request.rounds + 1):
             progress = within(f"{part}, round {turn} of {request.rounds}", self._progress)
             given = replace(signals, on_demand={signal: measured(signal) for signal in on_demand_needs(name)})
@@ -128,14 +139,16 @@ class _Simulator:
 
     def _pick(self, name: str, signals: Signals, options: Options, labeled: Ints, progress: Progress) -> Ints:
         count = self._request.labels
-        ranker, batch = Ranker(selector_named(name)(signals, options)), max(count // _RANKINGS, _MIN_BATCH)
+        ranker = Ranker(selector_named(name)(signals, options))
+        batch = max(count // _RANKINGS, _MIN_BATCH)
         run = replay(ranker, self._truth, count, batch, labeled, lambda spent: progress("Labeling", spent, count))
         return run.order[:count]
 
     def _measurer(
         self, model: Classifier | None, signals: Signals, progress: Progress
     ) -> Callable[[OnDemandSignal], Floats]:
-        options, data = self._request.options, self._data
+        options = self._request.options
+        data = self._data
 
         @cache
         def measured(signal: OnDemandSignal) -> Floats:

@@ -112,7 +112,8 @@ def _as_control(folder: ProjectFolder, codes: Ints, training: Training) -> tuple
 
 def _forget_what_ancestors_saw(folder: ProjectFolder, data: TrainingData, parent: int) -> int:
     """A version that was trained before this holdout was given may have seen some of it."""
-    seen, key = [], data.holdout_key()
+    seen = []
+    key = data.holdout_key()
     while parent and key:
         record = folder.versions.record(parent)
         if record["guarded"] != key:
@@ -140,7 +141,9 @@ def _scores(data: TrainingData, holdout: Holdout, model: nn.Module | Floats, whi
         log_probs = data.log_probs(model, holdout.inputs, holdout.rows, f"Measuring the {which} model", progress)
     else:
         log_probs = np.log(model[holdout.rows] + 1e-30)
-    predicted, truth, weights = log_probs.argmax(axis=1), holdout.truth, holdout.weights
+    predicted = log_probs.argmax(axis=1)
+    truth = holdout.truth
+    weights = holdout.weights
     return predicted, {**accuracy(predicted == truth, weights), "loss": mean_loss(log_probs, truth, weights)}
 
 
@@ -154,11 +157,10 @@ def _measure(
 ) -> tuple[HoldoutFigures | None, HoldoutPredictions | None]:
     if (holdout := data.holdout) is None:
         return None, None
-    old, new = (
-        _scores(data, holdout, before, "current", progress),
-        _scores(data, holdout, after, "new", progress),
-    )
-    scores, weights = {"original": original or old, "before": old, "after": new}, holdout.weights
+    old = _scores(data, holdout, before, "current", progress)
+    new = _scores(data, holdout, after, "new", progress)
+    scores = {"original": original or old, "before": old, "after": new}
+    weights = holdout.weights
     right = {name: predicted == holdout.truth for name, (predicted, _) in scores.items()}
     measured: HoldoutFigures = {
         "key": data.holdout_key(),

@@ -24,9 +24,11 @@ def measure_robustness(
     if before is None or data.pool is None or not isinstance(after, Classifier):
         return None
     count, batch = _SIZES[data.large_inputs]
-    bank, rows = data.pool, data.sample[:count]
+    bank = data.pool
+    rows = data.sample[:count]
     if data.holdout_images and data.holdout and data.holdout.weights is None:
-        bank, rows = data.holdout_images, np.random.default_rng(0).permutation(data.holdout.rows)[:count]
+        bank = data.holdout_images
+        rows = np.random.default_rng(0).permutation(data.holdout.rows)[:count]
     with seeded(0):
         if probe_gradients(before, bank.inputs(rows[:2])):
             return None

@@ -17,7 +17,8 @@ from failrank.workflows.retrain.data_mix import DataMix
 from failrank.workflows.retrain.trainable import TrainableModel, trainable_head, trainable_model
 from failrank.workflows.retrain.training_data import Holdout, TrainingData
 
-_LOSS_POINTS, _HOLDOUT_POINTS = 50, 10
+_LOSS_POINTS = 50
+_HOLDOUT_POINTS = 10
 # How many holdout images the live curve follows, for small inputs and for large ones.
 _WATCHED = {False: 1000, True: 100}
 
@@ -67,7 +68,9 @@ def _train(
     progress: Progress,
     watch: Watch | None,
 ) -> Curve:
-    network, steps, changes = trainable.network, mix.steps, list(trainable.changes.values())
+    network = trainable.network
+    steps = mix.steps
+    changes = list(trainable.changes.values())
     feed = batches(trainable.parts, mix.batch, classes, training.seed)
     changed = ((augmented(inputs, changes), targets) for inputs, targets in feed)
     curve: Curve = [_looked_at({"step": 0}, data, trainable)] if trainable.watched else []

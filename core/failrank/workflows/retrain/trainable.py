@@ -35,7 +35,8 @@ def trainable_model(
     training: Training,
     progress: Progress,
 ) -> TrainableModel:
-    trainable, from_scratch = layers.in_full_precision(parent), training.mode == "scratch"
+    trainable = layers.in_full_precision(parent)
+    from_scratch = training.mode == "scratch"
 
     def finished() -> nn.Module:
         """In the parent's own number types, so that what is measured is what is exported."""

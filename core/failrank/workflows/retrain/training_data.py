@@ -23,7 +23,8 @@ from failrank.store.folder import ProjectFolder
 Inputs = Callable[[Ints], torch.Tensor]
 Network = Callable[[torch.Tensor], torch.Tensor]
 
-_SAMPLE, _LARGE_SAMPLE = 1000, 200
+_SAMPLE = 1000
+_LARGE_SAMPLE = 200
 _EMBEDDING_BATCH = 4096
 
 
@@ -51,7 +52,8 @@ class TrainingData(ExitStack):
         self.holdout_images: ImageBank | None = None
         self.cases: ImageBank | None = None
         self.holdout: Holdout | None = None
-        self._folder, self._classifier = folder, classifier
+        self._folder = folder
+        self._classifier = classifier
         self.aside = np.zeros(len(self.usable), dtype=bool)
         self._guard: HoldoutGuard | None = None  # The holdout folder's.
         self._guards: list[HoldoutGuard] = []

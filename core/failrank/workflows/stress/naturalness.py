@@ -16,7 +16,8 @@ from failrank.state.derived import context_embeddings, load_encoder
 from failrank.store.cases import Case
 from failrank.store.folder import ProjectFolder
 
-_CASES, _STORED = 200, 20_000
+_CASES = 200
+_STORED = 20_000
 # Pool images to compute features for, by whether the model's input is large.
 _COMPUTED = {False: 2000, True: 200}
 _STAGE = "Comparing the cases with the pool"

@@ -50,7 +50,8 @@ def generate(predictor: Predictor, plan: Generation, progress: Progress) -> int:
     ):
         chosen = choose_sources(predictor, plan, bank, labels, classifier, progress)
         generator = _generator(predictor, plan, classifier, chosen, progress)
-        saver, done = _Saver(classifier, chosen, plan.source, draft), 0
+        saver = _Saver(classifier, chosen, plan.source, draft)
+        done = 0
         for rows, sources in chosen.batches(
             int(np.clip(len(chosen.rows) // _WANTED_BATCHES, *_BATCHES[bank.is_large]))
         ):
@@ -104,13 +105,17 @@ class _Saver:
     """Writes candidates, and reads each back as any image would be read. Only those that still fail become cases."""
 
     def __init__(self, classifier: Classifier, chosen: SourceImages, origin: Origin, draft: Path) -> None:
-        self._classifier, self._chosen, self._origin, self._draft = classifier, chosen, origin, draft
+        self._classifier = classifier
+        self._chosen = chosen
+        self._origin = origin
+        self._draft = draft
         self.frame = Frame(classifier.prepare, *chosen.bank.shape[:2])
         self.cases: list[Case] = []
         self.lost = 0
 
     def save(self, rows: Ints, sources: Sources, candidates: list[Candidate]) -> None:
-        candidates, batch = sorted(candidates, key=lambda each: each.place), self._chosen.bank.batch
+        candidates = sorted(candidates, key=lambda each: each.place)
+        batch = self._chosen.bank.batch
         for start in range(0, len(candidates), batch):
             self._save(rows, sources, candidates[start : start + batch])
 
@@ -133,7 +138,9 @@ class _Saver:
                 self.lost += 1
 
     def _case(self, row: int, sources: Sources, candidate: Candidate, after: int, path: Path) -> Case:
-        bank, place, in_pool = self._chosen.bank, candidate.place, self._origin == "pool"
+        bank = self._chosen.bank
+        place = candidate.place
+        in_pool = self._origin == "pool"
         if not (source_file := self._draft / f"source-{row}.png").exists():
             self.frame.around(sources.images[place]).save(source_file)
         return Case(

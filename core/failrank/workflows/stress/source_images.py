@@ -52,9 +52,12 @@ def choose_sources(
     order: Ints = np.random.default_rng(plan.seed).permutation(len(labels))
     if plan.source == "pool":
         order = _best_first(predictor, order, labels, progress)
-    rows, taken, count = order[:0], 0, plan.seeds or 1
+    rows = order[:0]
+    taken = 0
+    count = plan.seeds or 1
     while len(rows) < count and taken < len(order):
-        more, taken = order[taken : taken + count - len(rows)], taken + count - len(rows)
+        more = order[taken : taken + count - len(rows)]
+        taken = taken + count - len(rows)
         rows = np.concatenate([rows, bank.load(more, "Reading the source images", progress)])
         count = plan.seeds or (DEFAULT_SOURCES[bank.is_large] if len(rows) else 1)
     if len(rows) == 0:
@@ -85,7 +88,8 @@ def _best_first(predictor: Predictor, order: Ints, codes: Ints, progress: Progre
     """
     folder = predictor.folder
     predicted = predictor.probabilities(progress).argmax(axis=1)
-    right, drawn = codes == predicted, drawn_mask(folder.audits.all(), len(codes))
+    right = codes == predicted
+    drawn = drawn_mask(folder.audits.all(), len(codes))
     rank = np.select([(codes >= 0) & ~right, drawn, is_open(codes)], [3, 2, 1], 0)
     order = order[(folder.usable() & ((codes >= 0) | (is_open(codes) & ~drawn)))[order]]
     return order[np.argsort(rank[order], kind="stable")]

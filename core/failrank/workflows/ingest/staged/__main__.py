@@ -16,7 +16,8 @@ _POLL_SECONDS = 0.25
 
 def _end_when_unwanted(path: Path) -> None:
     """The indexer stops by itself between batches, but a model or a cluster can keep it for long."""
-    backlog, unwanted = ProjectFolder.backlog_of(path), 0.0
+    backlog = ProjectFolder.backlog_of(path)
+    unwanted = 0.0
     while unwanted < GRACE_SECONDS:
         time.sleep(_POLL_SECONDS)
         unwanted = unwanted + _POLL_SECONDS if backlog.is_paused() or not is_project(path) else 0
@@ -24,7 +25,8 @@ def _end_when_unwanted(path: Path) -> None:
 
 
 def main() -> int:
-    path, yielded = Path(sys.argv[1]), False
+    path = Path(sys.argv[1])
+    yielded = False
 
     def progress(stage: str, done: int, total: int) -> None:
         nonlocal yielded

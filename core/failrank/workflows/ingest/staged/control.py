@@ -27,7 +27,8 @@ _FOLLOW_SECONDS = 0.3
 
 def chosen_run(folder: ProjectFolder, ray: str | None) -> Run:
     """On the device and the cluster of the last run, unless others are named now or the project is a copy."""
-    run, owner = folder.backlog.run(), owner_of(folder.path)
+    run = folder.backlog.run()
+    owner = owner_of(folder.path)
     if run.owner != owner:
         run = replace(run, owner=owner, device=None, cluster=None)
     cluster = run.cluster if ray is None else cluster_named(ray)
@@ -117,7 +118,8 @@ def pause(folder: ProjectFolder, wait: bool = True) -> None:
 
 
 def _unpause(folder: ProjectFolder, ray: str | None) -> None:
-    backlog, wanted = folder.backlog, chosen_run(folder, ray)
+    backlog = folder.backlog
+    wanted = chosen_run(folder, ray)
     if wanted.cluster and not backlog.is_claimed():
         try:
             check_cluster(wanted.cluster)

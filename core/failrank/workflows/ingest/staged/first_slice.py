@@ -10,7 +10,8 @@ from failrank.records import Progress
 
 SECONDS = 8.0
 # The most keeps the first neighbour graph to a few seconds.
-MIN_IMAGES, MAX_IMAGES = 32, 10_000
+MIN_IMAGES = 32
+MAX_IMAGES = 10_000
 
 
 def in_random_order(names: Sequence[str]) -> list[str]:
@@ -22,15 +23,20 @@ def index_first_slice(
 ) -> tuple[Index, int, float]:
     """As many as fit in the time. Returns them, how many of `names` were taken, and the images a second."""
     parts: list[Index] = []
-    started, taken, size, rate = time.monotonic(), 0, MIN_IMAGES, 0.0
+    started = time.monotonic()
+    taken = 0
+    size = MIN_IMAGES
+    rate = 0.0
 
     def report(stage: str, done: int, total: int) -> None:
         progress("Indexing the first images", 0, 0)
 
     while taken < len(names) and size >= MIN_IMAGES:
-        chunk, before = names[taken : taken + size], time.monotonic()
+        chunk = names[taken : taken + size]
+        before = time.monotonic()
         parts.append(index(chunk, report))
-        taken, now = taken + len(chunk), time.monotonic()
+        taken = taken + len(chunk)
+        now = time.monotonic()
         rate = len(chunk) / max(now - before, 1e-6)
         # A rate from a few images is not trusted far.
         size = min(int(rate * (SECONDS - (now - started))), 4 * taken, MAX_IMAGES - taken)

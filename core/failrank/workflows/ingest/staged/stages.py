@@ -29,10 +29,12 @@ if TYPE_CHECKING:
 # The pool at most triples in a stage, so all the graphs together cost about 1.5 times the last.
 _GROWTH = 2
 # A stage lasts this long at most, or else so many times as long as it takes to join the pool.
-_WAIT_SECONDS, _WAIT_PER_ADDING = 45.0, 15
+_WAIT_SECONDS = 45.0
+_WAIT_PER_ADDING = 15
 _WAIT_ON_CLUSTER = 600.0  # Each stage sends the networks anew, and the workers idle while it joins the pool.
 _MIN_IMAGES = 32
-_REPORT_SECONDS, _TELLING_SECONDS = 1.0, 3.0
+_REPORT_SECONDS = 1.0
+_TELLING_SECONDS = 3.0
 _LABELS_LEFT_OUT = (
     "Some files with a label were gone or unreadable when indexing reached them. "
     "Once they are back, `failrank sync` takes them in with their labels."
@@ -71,8 +73,11 @@ class Indexer:
     """Its caller holds the backlog's lock."""
 
     def __init__(self, folder: ProjectFolder, run: Run, progress: Progress) -> None:
-        self._folder, self.run, self._progress = folder, run, progress
-        self._names, self._known = folder.backlog.names(), folder.backlog.known()
+        self._folder = folder
+        self.run = run
+        self._progress = progress
+        self._names = folder.backlog.names()
+        self._known = folder.backlog.known()
         # Apart from the folder's own, which computing a lost cache again deletes.
         self._journal = folder.journal.with_name(f"{folder.journal.name}-stage")
         self._reported = 0.0
@@ -88,7 +93,8 @@ class Indexer:
         get_ready_to_rank(self._folder, self._progress)  # Only if the cache was deleted meanwhile.
 
     def _next_stage(self) -> None:
-        start, folder = self._position, self._folder
+        start = self._position
+        folder = self._folder
         # A stage that was cut off keeps its end, so that all of its journal is used.
         if self.run.stage_end <= start:
             self._update(stage_end=start + stage_size(len(folder.names), folder.waiting, self.run))
@@ -123,7 +129,8 @@ class Indexer:
         folder = self._folder
         if self.run.model_checked or self._classifier is None:
             return
-        root, labels = folder.pool_root(), self._known.fair_labels
+        root = folder.pool_root()
+        labels = self._known.fair_labels
         sets = (found for found in (folder.holdout_root(), folder.training_root()) if found and found.is_dir())
         sample = sample_images(root, folder.names)
         found = inspect_new_model(
@@ -135,7 +142,8 @@ class Indexer:
         self._update(model_checked=True)
 
     def _index(self, start: int, end: int) -> Index:
-        folder, networks = self._folder, (self._classifier, self._encoder)
+        folder = self._folder
+        networks = (self._classifier, self._encoder)
         pace = Pace(max(start, self.run.done))
 
         def report(stage: str, done: int, total: int) -> None:
@@ -144,13 +152,15 @@ class Indexer:
             self.run = replace(self.run, done=max(reached, self.run.done), rate=rate or self.run.rate)
             self._report(stage, self.run.done, len(self._names), counting=True)
 
-        names, keep_features = self._names[start:end], folder.settings.context == "model"
+        names = self._names[start:end]
+        keep_features = folder.settings.context == "model"
         return index_images(
             folder.pool_root(), names, *networks, keep_features, self._journal, report, self.run.cluster
         )
 
     def _add(self, index: Index, start: int, end: int) -> None:
-        folder, known = self._folder, self._known
+        folder = self._folder
+        known = self._known
         self._update(stage="Adding images to the queue", counting=False, done=end)
         if index.names:
             context_embeddings(folder, self._heed_pause)  # Brings back a deleted cache, which the rows are added to.
@@ -169,7 +179,8 @@ class Indexer:
         folder = self._folder
         place = {name: at for at, name in enumerate(self._names[start:end], start)}
         for kind in output_names(folder):
-            home, rows = folder.home_of(kind), getattr(index, kind)
+            home = folder.home_of(kind)
+            rows = getattr(index, kind)
             if home is folder.inputs:
                 rows = folder.backlog.array(kind, len(self._names))[[place[name] for name in index.names]]
             if not home.append(kind, rows) and home is folder.inputs:

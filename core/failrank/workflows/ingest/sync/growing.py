@@ -53,7 +53,8 @@ class Growth:
 
         `returned` are items whose rows are computed again, as a cache made in their absence has only fillers for them.
         """
-        folder, supplied = self._folder, {}
+        folder = self._folder
+        supplied = {}
         lacking: dict[str, str] = {}
         for kind in (kind for kind, computed in self._computed.items() if not computed):
             supplied[kind] = self._rows_given(kind, new, listed)
@@ -93,7 +94,8 @@ class Growth:
         return dict(zip(covered, aligned.rows_for(covered), strict=True))
 
     def _index(self, names: list[str]) -> Index:
-        folder, context = self._folder, self._folder.settings.context
+        folder = self._folder
+        context = self._folder.settings.context
         if not names:
             return Index()
         classifier = self._original.load(self._progress) if self._computed["probs"] else None

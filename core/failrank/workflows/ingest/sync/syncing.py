@@ -114,7 +114,9 @@ def _sync(
     cluster: str | None,
 ) -> SyncResult:
     folder = original.folder
-    listed, old_names, was_there = sorted(listing.names), folder.names, ~folder.removed
+    listed = sorted(listing.names)
+    old_names = folder.names
+    was_there = ~folder.removed
     files = file_digests(listing.root, listed, progress)
     log = LabelLog(folder.database, len(old_names))
     matches = match_files(old_names, item_digests(folder), files, log.ever_labeled())
@@ -123,7 +125,8 @@ def _sync(
     names = {row: name for name, row in matches.items()}
     gone = {row: name for row, name in enumerate(old_names) if was_there[row] and row not in names}
     labeled = log.answers().codes >= 0
-    usable, failed_before = folder.usable(), folder.set_aside()
+    usable = folder.usable()
+    failed_before = folder.set_aside()
     returned = [name for name, row in matches.items() if not usable[row]]
     new = [name for name in listed if name not in matches]
     new_in_source = [name for name in listing.names if name not in matches]

@@ -10,7 +10,7 @@ import numpy as np
 from cifar_project import cifar_project
 
 from failrank import Project
-from failrank.results import Version
+from failrank.results import Gain, Version
 
 LABELS = 500
 BATCH = 10
@@ -57,6 +57,11 @@ def one_round(project: Project, truth: dict[str, str], arm: Arm, seed: int) -> V
     return record
 
 
+def gain_of(record: Version) -> Gain:
+    assert record["holdout"] is not None
+    return record["holdout"]["gain"]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the benchmark data folder")
@@ -68,13 +73,13 @@ def main() -> None:
         for arm in ARMS:
             project, truth = cifar_project(data, arm.model, Path(work))
             rounds[arm] = [one_round(project, truth, arm, seed) for seed in range(SEEDS)]
-            each = [100 * record["holdout"]["gain"]["gain"] for record in rounds[arm]]
+            each = [100 * gain_of(record)["gain"] for record in rounds[arm]]
             gains[arm], slowest = float(np.mean(each)), max(record["seconds"] for record in rounds[arm])
             cells = [arm.model, arm.selector or "none", arm.method, f"{gains[arm]:+.1f}"]
             print(f"| {' | '.join(cells)} | {min(each):+.1f} to {max(each):+.1f} | {slowest:.0f} s |", flush=True)
 
     slowest = max(record["seconds"] for records in rounds.values() for record in records)
-    worse = sum(record["holdout"]["gain"]["verdict"] == "worse" for record in rounds[STRONG])
+    worse = sum(gain_of(record)["verdict"] == "worse" for record in rounds[STRONG])
     ratio = gains[DEFAULT] / gains[PLAIN]
     by_selector = gains[HUNTED_HARD] - gains[RANDOM_HARD]
     targets = [

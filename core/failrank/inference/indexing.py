@@ -48,7 +48,7 @@ def sample_images(root: Path, names: Sequence[str]) -> list[Image.Image]:
         try:
             images.append(read_image(root / names[position]))
         except UnreadableImage as error:
-            failure = error
+            failure = f"{names[position]}: {error.reason}"
         if len(images) == _SAMPLE:
             break
     if not images:

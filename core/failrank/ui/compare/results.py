@@ -28,7 +28,7 @@ def show_replay(result: ReplayComparison) -> None:
         heading("Figures")
         best_first = sorted(result["selectors"], key=lambda entry: -entry["failures"])
         columns = {
-            key: st.column_config.NumberColumn(title, help=meaning, format=f"%.{decimals}f")
+            str(key): st.column_config.NumberColumn(title, help=meaning, format=f"%.{decimals}f")
             for key, (title, decimals, meaning) in FIGURES.items()
         }
         rows = [{"Selector": entry["selector"], **{key: entry[key] for key in FIGURES}} for entry in best_first]

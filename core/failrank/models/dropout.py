@@ -36,17 +36,17 @@ class DropoutRunner:
     def __init__(self, classifier: Classifier, sample: torch.Tensor) -> None:
         self._classifier = classifier
 
-        def surveyed() -> _Survey:
-            with (audit_state := _Survey()):
+        def probed() -> _LayerProbe:
+            with (probe := _LayerProbe()):
                 classifier(next(classifier.form.batches(sample)))
-            return audit_state
+            return probe
 
-        audit_state = classifier.attempt(surveyed, sample)
-        if not audit_state.has_dropout and audit_state.layers == 0:
+        probe = classifier.attempt(probed, sample)
+        if not probe.has_dropout and probe.layers == 0:
             raise FailrankError(
                 "shows no dropout, and no linear or convolutional layer to add it to", path=classifier.name
             )
-        self._add_before = None if audit_state.has_dropout else audit_state.layers
+        self._add_before = None if probe.has_dropout else probe.layers
 
     def probabilities(self, images: torch.Tensor, passes: int) -> Floats:
         """Shaped (passes, N, C). What comes before the first dropout is computed once."""
@@ -77,7 +77,7 @@ def _rate(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
     return float(kwargs.get("p", args[1] if args[1:] else 0.5)) if function in _DROPOUTS else 0.0
 
 
-class _Survey(TorchFunctionMode):
+class _LayerProbe(TorchFunctionMode):
     layers = 0
     has_dropout = False
 

@@ -1,14 +1,14 @@
 const AUDIT_SHARES = [0, 10, 20, 33, 50, 100];
-const USUAL_SHARE = 20;
-const USUAL_REACH = 3;
+const DEFAULT_SHARE = 20;
+const DEFAULT_REACH = 3;
 const AUDIT_LATER = "Audit images begin once indexing is complete, so that they speak for the whole pool.";
 
 // Decides which turns go to the audit: each answer earns its share of one.
 class AuditMix {
   constructor(project) {
     this.keys = { share: `audit-share:${project}`, credit: `audit-credit:${project}` };
-    const share = Number(preference(this.keys.share) ?? USUAL_SHARE);
-    this.share = AUDIT_SHARES.includes(share) ? share : USUAL_SHARE;
+    const share = Number(preference(this.keys.share) ?? DEFAULT_SHARE);
+    this.share = AUDIT_SHARES.includes(share) ? share : DEFAULT_SHARE;
     this.credit = Number(preference(this.keys.credit)) || 0;
   }
 
@@ -61,7 +61,7 @@ class AuditBar {
       preference("audit-reach", this.reach.value);
       card.schedule();
     });
-    this.reach.value = reaches.includes(Number(preference("audit-reach"))) ? preference("audit-reach") : USUAL_REACH;
+    this.reach.value = reaches.includes(Number(preference("audit-reach"))) ? preference("audit-reach") : DEFAULT_REACH;
     [this.figure, this.needs, this.gaps] = ["fr-estimate", "fr-needs", "fr-gaps"].map((className) => element("span", { className }));
     this.goal = element("span", {}, "For ", this.reach, " points: ", this.needs);
     this.revisit = element("button", { className: "fr-button", title: "A skip widens the interval.", onclick: () => card.revisitSkips() });

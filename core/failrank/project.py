@@ -293,7 +293,7 @@ class Project:
         Returns:
             The `estimate`, the figures by class, the failure `groups`, the `slices` and the labels to `review`.
         """
-        return self._workspace.run(tasks.REPORT, ReportRequest(None if html is None else user_path(html)))
+        return self._workspace.run(tasks.REPORT, ReportRequest(None if html is None else str(user_path(html))))
 
     def review(self, labels: Mapping[str, str | Answer | None]) -> None:
         """Store labels that had a second look. Changed or not, they leave the review queue and the conflicts.
@@ -443,7 +443,7 @@ class Project:
         """
         if version is None:
             version = self.version or latest_version(self._workspace.folder)
-        self._workspace.run(tasks.EXPORT_MODEL, ModelExport(version, user_path(path)))
+        self._workspace.run(tasks.EXPORT_MODEL, ModelExport(version, str(user_path(path))))
         return int(version)
 
     def attach(

@@ -1,13 +1,16 @@
 """A job may end at any moment, also while a page that shows it is being drawn."""
 
+import time
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
 from streamlit.testing.v1 import AppTest
 
-from failrank.jobs.background import JobStatus
+from failrank.jobs.background import Job, JobStatus
 from failrank.ui.project import new_project
-from failrank.ui.shell.session import server
+from failrank.ui.shell.session import Server, server
+from failrank.workspace import Workspace
 
 
 @pytest.fixture
@@ -15,7 +18,9 @@ def job(monkeypatch):
     # Or it would depend on the folder in which an earlier test first read Streamlit's settings.
     monkeypatch.setattr("failrank.ui.shell.page.admit", lambda: True)
     server.clear()
-    yield type("Job", (), {"status": JobStatus()})()
+    job = Job.__new__(Job)  # It has no worker.
+    vars(job).update(_progress=JobStatus(), _cancelled=False)
+    yield job
     server.clear()
 
 
@@ -27,8 +32,19 @@ def settings_then_panel(job, ending):
 
     with page("Compare"):
         st.button("Compare", disabled=job.status.active)
-        job.status = ending
+        job._progress = ending
         job_panel(job)
+
+
+def download_beside(job, ending):
+    import streamlit as st
+
+    from failrank.ui.shell.page import page
+
+    with page("Project"):
+        if st.button("Prepare"):
+            job._progress = ending
+            st.text("Prepared")
 
 
 def creation_page():
@@ -52,7 +68,7 @@ def test_a_creation_that_fails_while_its_form_is_drawn_frees_the_form_and_says_w
 
     def form(busy):
         drawn_busy.append(busy)
-        job.status = JobStatus("failed", error="images: no such folder")
+        job._progress = JobStatus("failed", error="images: no such folder")
 
     monkeypatch.setattr(new_project, "_form", form)
     server().creation = job
@@ -60,3 +76,15 @@ def test_a_creation_that_fails_while_its_form_is_drawn_frees_the_form_and_says_w
     assert not app.exception
     assert drawn_busy == [True, False]
     assert any("images: no such folder" in element.proto.body for element in app.get("html"))
+
+
+def test_a_job_that_a_page_does_not_show_leaves_its_output_alone(tmp_path, job):
+    server().workspaces[tmp_path] = SimpleNamespace(jobs=lambda: [job])
+    app = AppTest.from_function(download_beside, args=(job, JobStatus("done")), default_timeout=30).run()
+    assert [text.value for text in app.button[0].click().run().text] == ["Prepared"]
+
+
+def test_tabs_that_open_a_project_at_once_share_one_workspace(project, monkeypatch):
+    monkeypatch.setattr(Workspace, "resume_indexing_if_cut_off", lambda _: time.sleep(0.1))
+    with ThreadPoolExecutor(3) as threads:
+        assert len(set(threads.map(Server().open, [project.path] * 3))) == 1

@@ -5,7 +5,9 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -13,6 +15,18 @@ from failrank.processes import GRACE_SECONDS, worker_environment
 from failrank.results import Curve
 
 _TELLING_SECONDS = 3.0
+_looked_at: ContextVar[set["Job"] | None] = ContextVar("looked_at", default=None)
+
+
+@contextmanager
+def jobs_looked_at() -> Iterator[set["Job"]]:
+    """The set gains each job whose status this thread reads within the block."""
+    jobs: set[Job] = set()
+    token = _looked_at.set(jobs)
+    try:
+        yield jobs
+    finally:
+        _looked_at.reset(token)
 
 
 @dataclass(frozen=True)
@@ -50,6 +64,8 @@ class Job:
 
     @property
     def status(self) -> JobStatus:
+        if (jobs := _looked_at.get()) is not None:
+            jobs.add(self)
         status = self._progress
         return replace(status, state="cancelling") if self._cancelled and status.active else status
 

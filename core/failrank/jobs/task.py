@@ -42,7 +42,7 @@ class Context:
 @dataclass(frozen=True)
 class Task(Generic[Request, Result]):
     name: str
-    request: type[Request]  # a dataclass
+    request: type[Request]  # a dataclass, which must hold only JSON values to reach a worker
     run: Callable[[Context, Request], Result]
     # It raises FailrankError if the task cannot run. It is quick and imports no torch, so a page can ask it.
     check: Callable[[Predictor, Request], None] | None = None

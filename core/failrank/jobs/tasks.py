@@ -3,6 +3,7 @@
 A task's function is imported when it is run if its module imports torch.
 """
 
+from pathlib import Path
 from typing import Any
 
 from failrank.generation.plan import Generation
@@ -43,7 +44,7 @@ def _compute_signals(context: Context, request: SignalRequest) -> None:
 def _report(context: Context, request: ReportRequest) -> Report:
     report = build_report(context.folder, context.progress)
     if request.html:
-        write_report(context.folder, report, request.html)
+        write_report(context.folder, report, Path(request.html))
     return report
 
 
@@ -133,7 +134,7 @@ EXPORT_MODEL = Task(
     "export_model",
     ModelExport,
     run=lambda context, request: export_model(
-        context.predictor.of_version(int(request.version)), request.out, context.progress
+        context.predictor.of_version(int(request.version)), Path(request.out), context.progress
     ),
     check=check_version,
 )

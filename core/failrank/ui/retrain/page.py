@@ -80,8 +80,9 @@ def _controls(session: Session, outlook: NextRound) -> None:
         reason = workspace.obstacle(training.mode)
         off = workspace.is_running(tasks.RETRAIN) or reason is not None
         if start.button("Retrain", type="primary", disabled=off):
-            workspace.start(tasks.RETRAIN, Round(training))
-            st.rerun()
+            with showing_errors():
+                workspace.start(tasks.RETRAIN, Round(training))
+                st.rerun()
         in_use = words.in_use(workspace.version)
         to_learn = f"{counted(outlook.labels, 'label')} to train on, {outlook.new_labels:,} new to it."
         if outlook.cases and training.cases:

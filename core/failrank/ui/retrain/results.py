@@ -85,8 +85,9 @@ def _actions(workspace: Workspace, record: Version) -> None:
         help=about,
         disabled=record["in_use"] or workspace.is_running(tasks.PROMOTE),
     ):
-        workspace.start(tasks.PROMOTE, Promotion(number))
-        st.rerun()
+        with showing_errors():
+            workspace.start(tasks.PROMOTE, Promotion(number))
+            st.rerun()
     wants_control = record["holdout"] and not record["control"] and not record["against_control"]
     if wants_control and st.button("Run a control round", help=_CONTROL, disabled=workspace.is_running(tasks.RETRAIN)):
         with showing_errors():
@@ -101,7 +102,7 @@ def _actions(workspace: Workspace, record: Version) -> None:
 def _zipped_folder(workspace: Workspace, number: int) -> bytes:
     with tempfile.TemporaryDirectory() as temporary:
         out = Path(temporary) / f"version-{number}"
-        workspace.run(tasks.EXPORT_MODEL, ModelExport(number, out))
+        workspace.run(tasks.EXPORT_MODEL, ModelExport(number, str(out)))
         return Path(shutil.make_archive(str(out), "zip", temporary, out.name)).read_bytes()
 
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import streamlit as st
 
 from failrank.bundle import ASSETS
+from failrank.jobs.background import jobs_looked_at
 from failrank.ui.shell.components import web_source
 from failrank.ui.shell.session import Session, current_session, page_path, server
 from failrank.ui.shell.sign_in import admit
@@ -26,9 +27,11 @@ def page(title: str) -> Iterator[None]:
         st.stop()
     ended = server().ended_jobs()
     with showing_errors():
-        yield
+        with jobs_looked_at() as shown:
+            yield
         # A job that ended in mid-page leaves the first part drawn as busy, and no progress bar to rerun it.
-        if server().ended_jobs() - ended:
+        # Any other job must cause no rerun, which would wipe a prepared download or a message.
+        if shown & (server().ended_jobs() - ended):
             st.rerun()
 
 

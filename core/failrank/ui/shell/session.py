@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 import uuid
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -30,6 +31,21 @@ class Server:
     # What a new tab opens: the command line's project, until another is opened.
     latest: Path | None = field(default_factory=lambda: Path(sys.argv[1]) if sys.argv[1:] else None)
     creation: Job | None = None
+    # Tabs that open a project at once must get the same workspace, as it holds their leases.
+    opening: threading.Lock = field(default_factory=threading.Lock)
+
+    def open(self, path: Path) -> Workspace:
+        workspace = Workspace(path, steady=True)
+        with self.opening:
+            known = self.workspaces.get(workspace.path)
+            # The folder may have been deleted and made anew since it was last open.
+            if known and known.identity == workspace.identity:
+                workspace = known.latest()
+            else:
+                workspace.resume_indexing_if_cut_off()
+            self.workspaces[workspace.path] = workspace
+            self.latest = workspace.path
+        return workspace
 
     def ended_jobs(self) -> set[Job]:
         jobs = [job for workspace in self.workspaces.copy().values() for job in workspace.jobs()]
@@ -108,14 +124,6 @@ def current_session() -> Session | None:
 
 
 def open_project(path: Path) -> Session:
-    workspace = Workspace(path, steady=True)
-    known = server().workspaces.get(workspace.path)
-    # The folder may have been deleted and made anew since it was last open.
-    if known and known.identity == workspace.identity:
-        workspace = known.latest()
-    else:
-        workspace.resume_indexing_if_cut_off()
-    server().workspaces[workspace.path] = workspace
-    server().latest = workspace.path
+    workspace = server().open(path)
     st.session_state["session"] = session = Session(workspace)
     return session

@@ -127,7 +127,7 @@ class MapPart(TypedDict):
 
 
 class CardReply(TypedDict):
-    """It holds values only. The page adds the words."""
+    """It holds values, but for the outbox's error. The page adds the words."""
 
     project: str
     projectName: str

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from failrank.evaluation.comparison import MAX_SEEDS, Protocol
 from failrank.ranking.registry import GOALS
@@ -39,7 +38,7 @@ class Promotion:
 @dataclass(frozen=True)
 class ModelExport:
     version: int
-    out: Path
+    out: str
 
 
 @dataclass(frozen=True)

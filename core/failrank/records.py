@@ -1,6 +1,7 @@
 """Plain values that pass between the layers."""
 
 import getpass
+import hashlib
 import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -127,6 +128,11 @@ class Answers:
     @classmethod
     def none(cls, count: int) -> "Answers":
         return cls(np.full(count, UNANSWERED, dtype=np.int32), np.zeros(count, dtype=np.int64))
+
+    def digest(self) -> str:
+        """It differs once any answer was given, changed or undone."""
+        answered = np.flatnonzero(self.actions)
+        return hashlib.sha256(answered.tobytes() + self.actions[answered].tobytes()).hexdigest()[:16]
 
     def changed(self, rows: Ints, codes: Ints, actions: Ints | int) -> "Answers":
         result = Answers(self.codes.copy(), self.actions.copy())

@@ -325,6 +325,9 @@ class Workspace(OpenProject):
     def last_comparison(self, mode: str) -> Comparison | None:
         return cached_results.COMPARISONS[mode].get(self.folder)
 
+    def labels_changed_since_comparison(self, mode: str) -> bool:
+        return cached_results.COMPARED_LABELS[mode].get(self.folder) != self.answers().digest()
+
     def last_report(self) -> CachedReport | None:
         return cached_results.REPORT.get(self.folder)
 

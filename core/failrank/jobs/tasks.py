@@ -8,7 +8,7 @@ from typing import Any
 
 from failrank.generation.plan import Generation
 from failrank.jobs.task import Context, NoRequest, Task
-from failrank.results import CertifyResult, Report, SimulationResult
+from failrank.results import CertifyResult, Comparison, Report, SimulationResult
 from failrank.state import cached_results as cached
 from failrank.state.committee import add_model
 from failrank.state.maps import compute_map
@@ -16,6 +16,7 @@ from failrank.state.model_checks import MODEL_CHECK, inspect_model
 from failrank.state.on_demand import OnDemandSignals
 from failrank.state.promotion import promote
 from failrank.state.signals import get_ready_to_rank, load_signals
+from failrank.store.folder import ProjectFolder
 from failrank.workflows.certify.preconditions import check_can_certify
 from failrank.workflows.certify.request import Certification
 from failrank.workflows.compare.comparing import compare
@@ -39,6 +40,11 @@ from failrank.workflows.stress.preconditions import check_can_generate
 def _compute_signals(context: Context, request: SignalRequest) -> None:
     signals = load_signals(context.folder, context.progress, context.predictor.version)
     OnDemandSignals(context.predictor, signals).signals_for(request.selector, request.options, context.progress)
+
+
+def _cache_comparison(folder: ProjectFolder, request: ComparisonRequest, comparison: Comparison) -> None:
+    cached.COMPARISONS[request.mode].put(folder, comparison)
+    cached.COMPARED_LABELS[request.mode].put(folder, request.labels)
 
 
 def _report(context: Context, request: ReportRequest) -> Report:
@@ -107,7 +113,7 @@ COMPARE = Task(
     "compare",
     ComparisonRequest,
     run=lambda context, request: compare(context.predictor, request, context.progress),
-    cache=lambda folder, request, comparison: cached.COMPARISONS[request.mode].put(folder, comparison),
+    cache=_cache_comparison,
 )
 REPORT = Task(
     "report",

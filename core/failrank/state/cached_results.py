@@ -17,6 +17,8 @@ class CachedResult(Generic[Result]):
     """The place of one result, which is stored as JSON."""
 
     name: str
+    # Such a result holds only until a sync renames or removes items, also if its job ends after that sync.
+    names_items: bool = False
 
     def put(self, folder: ProjectFolder, result: Result) -> None:
         with atomic_write(self._path(folder)) as stream:
@@ -30,12 +32,17 @@ class CachedResult(Generic[Result]):
         return result
 
     def _path(self, folder: ProjectFolder) -> Path:
-        return folder.cache.path(self.name).with_suffix(".json")
+        name = f"{self.name}-{folder.naming}" if self.names_items and folder.naming else self.name
+        return folder.cache.path(name).with_suffix(".json")
 
 
 SYNC = CachedResult[SyncResult]("sync")
 ADDED_MODEL = CachedResult[AddedModel]("add_model")
-# A sync deletes those whose names begin with "report" or "comparison", since they name items.
-REPORT = CachedResult[CachedReport]("report")
-COMPARISONS = {mode: CachedResult[Comparison](f"comparison-{mode}") for mode in ("replay", "audit", "picks")}
+# A sync deletes those whose names begin with "report" or "comparison".
+REPORT = CachedResult[CachedReport]("report", names_items=True)
+COMPARISONS = {
+    mode: CachedResult[Comparison](f"comparison-{mode}", names_items=True) for mode in ("replay", "audit", "picks")
+}
+# Each holds the `Answers.digest` of the labels that its comparison began with.
+COMPARED_LABELS = {mode: CachedResult[str](f"comparison-{mode}-labels") for mode in COMPARISONS}
 SIMULATION = CachedResult[SimulationResult]("comparison-rounds")

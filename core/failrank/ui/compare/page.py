@@ -7,7 +7,6 @@ import streamlit as st
 from failrank.errors import FailrankError
 from failrank.evaluation.comparison import MAX_SEEDS, Protocol
 from failrank.jobs import tasks
-from failrank.records import is_verdict
 from failrank.results import Comparison
 from failrank.ui.compare.results import show_audit_scores, show_picks, show_replay
 from failrank.ui.shell.outbox import collect_outbox
@@ -78,9 +77,11 @@ def show_compare_page() -> None:
     if result["mode"] == "replay":
         show_replay(result)
     elif result["mode"] == "audit":
+        if workspace.labels_changed_since_comparison(mode):
+            notice("The labels have changed since. Press Compare, under Selectors and settings, for new scores.")
         show_audit_scores(result)
     else:
-        if result["labels"] != is_verdict(workspace.answers().codes).sum():
+        if workspace.labels_changed_since_comparison(mode):
             notice("The labels have changed since. Press Compare, under Selectors and settings, for new picks.")
         show_picks(workspace, result)
 
@@ -118,7 +119,9 @@ def _settings(session: Session, mode: ComparisonMode, busy: bool, last: Comparis
         if not chosen:
             raise FailrankError("Tick at least one selector.")
         file = truth_file(workspace, upload, f", or choose “{_MODES['picks']}”") if replay else None
-        workspace.start(tasks.COMPARE, ComparisonRequest(chosen, mode, file, protocol, options))
+        workspace.start(
+            tasks.COMPARE, ComparisonRequest(chosen, mode, file, protocol, options, workspace.answers().digest())
+        )
         st.rerun()
 
 

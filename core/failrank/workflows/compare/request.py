@@ -22,3 +22,4 @@ class ComparisonRequest:
     truth_file: str | None  # in place of the project's own truth
     protocol: Protocol
     options: Options
+    labels: str = ""  # the `Answers.digest` when a page asked

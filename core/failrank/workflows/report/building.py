@@ -67,10 +67,11 @@ def build_report(folder: ProjectFolder, progress: Progress) -> Report:
 
 
 def report_state(folder: ProjectFolder, answers: Answers) -> str:
-    """Changes when the report would."""
+    """It changes when the report would."""
     places = (folder.training_root(), folder.holdout_root())
-    inputs = (folder.versions.current(), len(folder.row_of), folder.waiting, places, stored_metadata(folder.database))
-    return hashlib.sha256(answers.actions.tobytes() + ascii(inputs).encode()).hexdigest()[:16]
+    pool = (len(folder.row_of), folder.naming, folder.waiting)
+    inputs = (answers.digest(), folder.versions.current(), pool, places, stored_metadata(folder.database))
+    return hashlib.sha256(ascii(inputs).encode()).hexdigest()[:16]
 
 
 def _slices(

@@ -221,6 +221,21 @@ def test_a_missing_image_leaves_nothing_half_written(tmp_path, labeled, name, fo
     assert snapshot(tmp_path) == before
 
 
+@pytest.mark.parametrize(
+    ("format", "name"),
+    [
+        *((download.format, download.file_name) for download in DOWNLOADS.values() if download.with_images),
+        *((format, "folder") for format in ("folders", "hf-csv", "hf-jsonl", "fiftyone")),
+    ],
+)
+def test_an_image_that_has_changed_is_not_exported_under_its_old_label(tmp_path, labeled, format, name):
+    shutil.copyfile(tmp_path / "photos/a/1.png", tmp_path / "photos/x.png")
+    before = snapshot(tmp_path)
+    with pytest.raises(FailrankError, match=rf"{name}: the image 'x\.png' has changed.*failrank sync"):
+        labeled.export_labels(tmp_path / name, format)
+    assert snapshot(tmp_path) == before
+
+
 def test_a_full_disk_leaves_nothing_half_written(tmp_path, labeled, monkeypatch):
     def full(source, target):
         raise OSError(errno.ENOSPC, "No space left on device")

@@ -13,6 +13,7 @@ from failrank.formats.classes import read_classes
 from failrank.formats.labels.reading import read_labels
 from failrank.formats.labels.table import labels_as_csv
 from failrank.formats.names import ClassMatcher, ItemMatcher
+from pools import write_images
 
 ITEMS = ["a/1.jpg", "b/1.jpg", "b/café.jpg"]
 CLASSES = ["cat", "T-shirt/top", "tench, Tinca tinca"]
@@ -87,6 +88,40 @@ def test_an_export_keeps_a_copy_of_a_file_that_is_not_an_export(tmp_path, projec
     for _ in range(2):
         project.export_labels(tmp_path / "labels.csv")
     assert [file.read_text() for file in tmp_path.glob("labels.csv.*")] == ["my own notes"]
+
+
+def test_an_export_that_drops_items_after_a_sync_keeps_the_earlier_file(tmp_path, images, caplog):
+    project = Project.create(tmp_path / "p", images, probs=np.eye(2)[[0] * 12], encoder="none")
+    project.label(dict.fromkeys(["r/0.png", "r/1.png", "r/2.png"], "1"))
+    project.export_labels(out := tmp_path / "out.csv")
+    earlier = out.read_bytes()
+    (images / "r/0.png").unlink()
+    project.sync()
+    project.label({"g/0.png": "0", "g/1.png": "0"})  # The file grows, and still loses an item.
+    for _ in range(2):
+        assert project.export_labels(out) == 4
+    assert [file.read_bytes() for file in tmp_path.glob("out.csv.*")] == [earlier]
+    assert "out.csv.bak" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("edit", "kept"),
+    [
+        (lambda text: text, False),
+        (lambda text: text + "other.png,0,class,,,,,,\r\n", True),
+        (lambda text: text.replace("time", "time,my notes"), True),
+        (lambda text: text + '"unclosed', True),
+    ],
+)
+def test_an_earlier_export_is_kept_only_if_it_holds_more(tmp_path, edit, kept):
+    images = write_images(tmp_path / "photos", {"=é;.png": (9, 0, 0), "a,b.png": (0, 9, 0), "c.png": (0, 0, 9)})
+    project = Project.create(tmp_path / "p", images, probs=np.eye(3), encoder="none")
+    project.label({"=é;.png": "0", "a,b.png": Answer.BAD_IMAGE})
+    project.export_labels(out := tmp_path / "out.csv")
+    out.write_bytes(earlier := edit(out.read_bytes().decode()).encode())
+    project.label({"=é;.png": "1", "c.png": "2"})
+    project.export_labels(out)
+    assert [file.read_bytes() for file in tmp_path.glob("out.csv.*")] == [earlier] * kept
 
 
 def test_numbers_are_names_when_the_classes_are_numbers(tmp_path):

@@ -13,7 +13,7 @@ from failrank.formats.labels.export import EXPORT_COLUMNS, Export
 from failrank.formats.labels.intake import Intake, short
 from failrank.formats.names import ClassMatcher, ItemMatcher, bare
 from failrank.formats.parquet import write_parquet
-from failrank.formats.text import Row, as_csv
+from failrank.formats.text import Row, as_csv, parse_table, read_text
 from failrank.formats.workbook import MAX_SHEET_ROWS, write_workbook
 from failrank.records import CODE_OF_ANSWER
 
@@ -66,10 +66,14 @@ def label_columns(header: Row, item: int | None = None) -> list[int]:
     return [column for column, name in possible.items() if (name == best if best else _LABEL_HEADER.fullmatch(name))]
 
 
-def is_export(path: Path) -> bool:
-    """Whether the file begins as `labels_as_csv` begins one."""
-    with path.open("rb") as stream:
-        return ",".join(EXPORT_COLUMNS[:3]).encode() in stream.read(32)
+def is_superseded(path: Path, export: Export) -> bool:
+    """Whether the file is a CSV export with no item or column that `export` lacks."""
+    try:
+        header, *rows = parse_table(path, read_text(path))
+    except FailrankError:
+        return False
+    items = {item for item, *_ in export.rows}
+    return tuple(header.cells) == EXPORT_COLUMNS and all(from_spreadsheet_text(row.cell(0)) in items for row in rows)
 
 
 def any_hunted(rows: list[Row]) -> bool:

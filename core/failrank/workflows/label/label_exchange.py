@@ -7,7 +7,7 @@ from failrank.errors import FailrankError, cause_of
 from failrank.files import atomic_write, back_up
 from failrank.formats.labels.export import Export
 from failrank.formats.labels.reading import read_labels
-from failrank.formats.labels.table import is_export
+from failrank.formats.labels.table import is_superseded
 from failrank.formats.labels.trees import write_folder, write_zip
 from failrank.formats.labels.writing import Format, choose_format
 from failrank.formats.names import ClassMatcher, ItemMatcher
@@ -97,7 +97,7 @@ def _write(export: Export, format: Format) -> None:
         elif format.write:
             format.write(export, stream)
         # Last, so that an export that fails leaves no copy behind.
-        if path.is_file() and path.stat().st_size and not (format.name == "csv" and is_export(path)):
+        if path.is_file() and path.stat().st_size and not (format.name == "csv" and is_superseded(path, export)):
             export.note(f"The earlier {path} is kept as {back_up(path)}")
 
 

@@ -4,13 +4,17 @@ import json
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from failrank.errors import FailrankError, cause_of
 
 _BUSY_SECONDS = 30
+_DAMAGED = "is cut short or damaged; put back a whole copy of it"
+# In SQLite's write-ahead log, the file and each page in it have a header.
+_LOG_HEADER_BYTES = 32
+_FRAME_HEADER_BYTES = 24
 
 _SCHEMA = """
 CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT NOT NULL);
@@ -181,6 +185,8 @@ class Database:
             if _is_out_of_room(error):
                 cause = "cannot be written, as the disk is full or failing; free some space"
                 raise FailrankError(f"{cause} ({cause_of(error)})", path=self.path) from error
+            if getattr(error, "sqlite_errorname", "").startswith("SQLITE_CORRUPT"):
+                raise FailrankError(f"{_DAMAGED} ({cause_of(error)})", path=self.path) from error
             raise FailrankError(cause_of(error), path=self.path) from error
 
     def _open(self, mode: str) -> sqlite3.Connection:
@@ -188,7 +194,12 @@ class Database:
 
         def connect(options: str) -> sqlite3.Connection:
             address = f"{self.path.absolute().as_uri()}?{options}"
-            return sqlite3.connect(address, uri=True, timeout=_BUSY_SECONDS, isolation_level=None)
+            connection = sqlite3.connect(address, uri=True, timeout=_BUSY_SECONDS, isolation_level=None)
+            # Before the first read: closing after one would merge the log into the file, and hide the cut.
+            if _ends_within_a_page(self.path, connection.execute("PRAGMA page_size").fetchone()[0]):
+                connection.close()
+                raise FailrankError(_DAMAGED, path=self.path)
+            return connection
 
         if mode != "r":
             return connect(f"mode={mode}")
@@ -203,6 +214,25 @@ class Database:
             connection = connect("mode=rw")
             connection.execute("PRAGMA locking_mode = EXCLUSIVE")
         return connection
+
+
+def _ends_within_a_page(path: Path, page_bytes: int) -> bool:
+    """SQLite notices a missing page, but fills up a part of one with zeros, and so passes over its rows."""
+    try:
+        pages, rest = divmod(path.stat().st_size, page_bytes)
+        # A full disk can leave a page unfinished, but then the log still has it.
+        return bool(pages and rest) and pages + 1 not in _logged_pages(path, page_bytes)
+    except OSError as error:
+        raise FailrankError(cause_of(error), path=path) from error
+
+
+def _logged_pages(path: Path, page_bytes: int) -> Iterator[int]:
+    """The numbers, from one, of the pages in the database's write-ahead log."""
+    with suppress(FileNotFoundError), path.with_name(f"{path.name}-wal").open("rb") as log:
+        salt = log.read(_LOG_HEADER_BYTES)[16:24]
+        # A frame with another salt is left over from an earlier log.
+        while (frame := log.read(_FRAME_HEADER_BYTES + page_bytes)) and frame[8:16] == salt:
+            yield int.from_bytes(frame[:4])
 
 
 def _is_out_of_room(error: sqlite3.Error) -> bool:

@@ -254,6 +254,37 @@ def test_a_metadata_file_may_go_among_the_images_and_the_earlier_one_is_kept(tmp
     assert json.loads(file.read_text().splitlines()[1]) == {"file_name": "a/1.png", "label": "T-shirt/top"}
 
 
+# The expected values are what datasets 5.2.0 does with each name.
+@pytest.mark.parametrize(
+    ("item", "splits"),
+    [
+        *((item, True) for item in ("test_1.png", "train/a.png", "a/my val/b.png", "x/1dev2.png", "a-eval.png")),
+        *((item, False) for item in ("latest.png", "Test/x.png", "trains/a.png", "value.png")),
+    ],
+)
+def test_a_name_that_hugging_face_takes_for_a_split_is_noted(tmp_path, item, splits):
+    (root := tmp_path / "photos").mkdir()
+    (root / item).parent.mkdir(parents=True, exist_ok=True)
+    (root / item).write_text(item)
+    notes = []
+    export = Export(tmp_path / "out", ["a"], [], {item: 0}, {item: content_digest(root / item)}, root, notes.append)
+    for format in ("hf-csv", "hf-jsonl"):
+        list(choose_format(export.path, format).files(export))
+    assert [repr(item) in note and 'data_files="**"' in note for note in notes] == [True, True] * splits
+
+
+@pytest.mark.parametrize("other", ["val/unlabeled.png", "train.csv"])
+def test_a_lone_metadata_file_notes_a_split_name_among_the_other_files(tmp_path, caplog, other):
+    images = write_images(tmp_path / "photos", {"a.png": (9, 0, 0), other.replace("train.csv", "b.png"): (0, 9, 0)})
+    project = Project.create(tmp_path / "p", images, probs=np.eye(2), encoder="none")
+    (images / other).touch()
+    project.label({"a.png": "0"})
+    project.export_labels(tmp_path / "out", "hf-jsonl")
+    assert "for a split" not in caplog.text
+    project.export_labels(images / "metadata.jsonl")
+    assert f"{other!r} for a split" in caplog.text
+
+
 def test_retired_and_set_aside_items_are_not_exported_as_images(tmp_path, labeled, caplog):
     with labeled._workspace.folder.database.writing() as connection:
         connection.execute("UPDATE items SET name = '/gone/' || name WHERE name = 'x.jpg'")

@@ -4,7 +4,8 @@ import hashlib
 import io
 import json
 import posixpath
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import BinaryIO
@@ -23,6 +24,8 @@ from failrank.formats.text import as_csv
 
 METADATA_FILES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 _ROW_GROUP_BYTES = 64_000_000
+# The datasets library takes a path with one of these words for part of a split, and then loads only such files.
+_SPLIT_WORD = re.compile(r"(^|[-._ 0-9/])(train(ing)?|val(id|idation)?|dev|test(ing)?|eval(uation)?)[-._ 0-9/]")
 
 
 def metadata_finder(tree: Tree, folder: str, items: ItemMatcher) -> Callable[[str], int | None]:
@@ -128,9 +131,25 @@ def _file_names(export: Export) -> list[str]:
     return [posixpath.relpath(item, folder) for item in export.labels]
 
 
+def write_lone_metadata(write: Callable[[Export, BinaryIO], None], export: Export, stream: BinaryIO) -> None:
+    """The file is for the image folder, where the names of unlabeled images and of other files count too."""
+    write(export, stream)
+    beside = sorted(file.name for file in export.root.glob("[!.]*")) if export.root else []
+    _note_split_names([*export.digests, *beside], export)
+
+
+def _note_split_names(names: Iterable[str], export: Export) -> None:
+    if name := next(filter(_SPLIT_WORD.search, names), None):
+        export.note(
+            f"Hugging Face takes a name such as {short(name)} for a split, and may then leave out rows or labels. "
+            'To load them all, call `load_dataset("imagefolder", data_dir=FOLDER, data_files="**")`.'
+        )
+
+
 def image_folder_files(name: str, write: Callable[[Export, BinaryIO], None], export: Export) -> Files:
     """The labeled images, and the metadata file `name`."""
     write(export, metadata := io.BytesIO())
+    _note_split_names(export.labels, export)
     yield name, metadata.getvalue()
     yield from ((item, export.image(item)) for item in export.labels)
 

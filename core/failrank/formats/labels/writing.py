@@ -31,7 +31,8 @@ class Format:
 def _image_folder(name: str, write: Callable[[Export, BinaryIO], None]) -> Format:
     extension = name.removeprefix("hf-")
     files = partial(hugging_face.image_folder_files, f"metadata.{extension}", write)
-    return Format(name, write, files, (f"metadata{extension}", f"hfmetadata{extension}"))
+    alone = partial(hugging_face.write_lone_metadata, write)
+    return Format(name, alone, files, (f"metadata{extension}", f"hfmetadata{extension}"))
 
 
 _FORMATS = (

@@ -239,6 +239,20 @@ STUMPS = [stump(0, 0.0, [0, 1, 2], [1, 0, 0])]
             {},
             "Cast after the trees",
         ),
+        ([trees_node(STUMPS, scale=2.0)], {}, "TreeEnsembleRegressor with the attribute scale"),
+        ([trees_node(STUMPS, aggregate_function="MEDIAN")], {}, "aggregate function MEDIAN is not supported"),
+        ([helper.make_node("TreeEnsemble", ["x"], ["y"], domain="mine")], {}, "TreeEnsemble of the domain mine"),
+        (
+            [helper.make_node("TreeEnsemble", ["x"], ["y"], domain="ai.onnx.ml", tree_roots=[-1], nodes_modes=[0])],
+            {},
+            "the value -1 of tree_roots",
+        ),
+        (
+            [helper.make_node("Identity", ["x"], ["a"], domain="mine"), trees_node(STUMPS, source="a")],
+            {},
+            "domain mine",
+        ),
+        ([trees_node(STUMPS, result="s"), helper.make_node("Flatten", ["s"], ["y"], domain="mine")], {}, "domain mine"),
         ([trees_node(STUMPS, result="s"), trees_node(STUMPS, source="s")], {}, "has 2 tree ensembles"),
         ([trees_node([stump(0, 0.0, [0, 1, np.inf], [1, 0, 0])])], {}, "not finite"),
         ([trees_node([stump(7, 0.0, [0, 1, 2], [1, 0, 0])])], {}, "ONNX Runtime cannot"),
@@ -250,6 +264,15 @@ def test_refusals(verify, nodes, options, cause):
     assert is_tree_ensemble(model)
     with pytest.raises(FailrankError, match=rf"^trees\.onnx: .*{cause}"):
         verify(model, "(>= Y_0 0.5)", **({"outputs": 3} | options))
+
+
+def test_a_function_that_takes_a_known_name_is_not_proved_to_be_that_operator(verify):
+    constant = helper.make_node("Constant", [], ["zero"], value_float=0.0)
+    body = [constant, helper.make_node("Max", ["s", "zero"], ["y"])]
+    model = model_of([trees_node(STUMPS, result="s"), helper.make_node("Identity", ["s"], ["y"])])
+    model.functions.append(helper.make_function("", "Identity", ["s"], ["y"], body, model.opset_import))
+    with pytest.raises(FailrankError, match="Identity as the file's own function"):
+        verify(model, "(>= Y_0 0.5)", outputs=3)
 
 
 def test_a_network_is_not_a_tree_ensemble():

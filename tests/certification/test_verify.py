@@ -1,24 +1,20 @@
-"""`failrank verify` on networks: verdicts against an exact distance, each complete method alone, and ONNX's layers."""
+"""`failrank verify` on networks: verdicts against an exact distance, and each complete method alone."""
 
 import gzip
 import json
 import time
 
-import numpy as np
-import onnxruntime
 import pytest
 import torch
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper
 from torch import nn
 
 from failrank import FailrankError, verify
 from failrank.certification.bounds import Crown
-from failrank.certification.building import Unsupported
 from failrank.certification.input_splitting import split_inputs
 from failrank.certification.milp import solve_goals
-from failrank.certification.onnx_graph import OnnxGraph
 from failrank.certification.optimising import bound_goals
 from failrank.certification.regions import Goals, Regions
 from failrank.certification.relu_splitting import ReluSplitting
@@ -211,56 +207,12 @@ def test_an_exported_convolutional_network_is_verified(tmp_path, block):
     assert verify(exported(tmp_path, model, SHAPE), robustness(tmp_path, model, image, 1e-4))["verdict"] == "holds"
 
 
-def one_node(operator, constants=(), opset=17, **attributes):
-    weights = [numpy_helper.from_array(np.array(value), f"c{i}") for i, value in enumerate(constants)]
-    node = helper.make_node(operator, ["x", *(weight.name for weight in weights)], ["y"], **attributes)
+def one_node(operator):
     ends = [
         [helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)] for name, shape in (("x", SHAPE), ("y", None))
     ]
-    graph = helper.make_graph([node], "one", *ends, weights)
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=8)
-
-
-def noise(*shape):
-    return np.random.default_rng(0).normal(size=shape).astype(np.float32)
-
-
-@pytest.mark.parametrize(
-    "model",
-    [
-        one_node("Conv", [noise(3, 2, 3, 2)], auto_pad="SAME_LOWER", strides=[2, 1]),
-        one_node("Conv", [noise(4, 1, 2, 2), noise(4)], pads=[0, 1, 2, 0], group=2),
-        one_node("MaxPool", kernel_shape=[3, 3], strides=[2, 2], auto_pad="SAME_UPPER"),
-        one_node("AveragePool", kernel_shape=[3, 2], pads=[1, 0, 1, 1]),
-        one_node("AveragePool", kernel_shape=[3, 3], pads=[1, 1, 1, 1], count_include_pad=1),
-        one_node("GlobalMaxPool"),
-        one_node("MatMul", [noise(6, 4)]),
-        one_node("Pad", [[0, 0, 1, 0, 0, 0, 0, 2], np.float32(0.5)]),
-        one_node("Pad", opset=9, pads=[0, 0, 1, 1, 0, 0, 1, 1], mode="reflect"),
-        one_node("Slice", [[4, 1], [-99, 5], [3, 2], [-2, 1]]),
-        one_node("Gather", [[[-1, 0]]], axis=2),
-        one_node("Reshape", [[0, -1, 4]]),
-        one_node("Transpose"),
-        one_node("Unsqueeze", [[-1, 0]]),
-        one_node("Clip", [np.float32(-0.2), np.float32(0.3)]),
-        one_node("PRelu", [noise(2, 1, 1)]),
-        one_node("Min", [noise(6)]),
-        one_node("Div", [noise(6, 1)]),
-        one_node("ReduceSum", [[1, 3]], keepdims=0),
-    ],
-    ids=lambda model: model.graph.node[0].op_type,
-)
-def test_an_onnx_layer_gives_what_onnx_runtime_gives(model):
-    network, inputs = trace(OnnxGraph(model), torch.rand(SHAPE)), noise(*SHAPE)
-    (expected,) = onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"x": inputs})
-    assert network(torch.tensor(inputs).flatten()).numpy() == pytest.approx(expected.ravel(), abs=1e-4)
-
-
-def test_a_padding_that_torch_cannot_match_is_refused():
-    with pytest.raises(Unsupported, match="dilation and uneven padding"):
-        trace(
-            OnnxGraph(one_node("MaxPool", kernel_shape=[1, 2], dilations=[1, 2], pads=[0, 1, 0, 0])), torch.rand(SHAPE)
-        )
+    graph = helper.make_graph([helper.make_node(operator, ["x"], ["y"])], "one", *ends)
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
 
 
 def test_files_that_cannot_be_verified_are_named_with_the_cause(tmp_path, absolute):

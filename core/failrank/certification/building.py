@@ -18,6 +18,11 @@ class Unsupported(Exception):
     """The message reads on from the model's name."""
 
 
+class UnsupportedLayer(Unsupported):
+    def __init__(self, layer: str) -> None:
+        super().__init__(f"has an unsupported layer: {layer}")
+
+
 class Builder:
     """Every value of every node has a code, from 1 up. `codes` gives a tensor's, with 0 for a constant."""
 
@@ -45,7 +50,7 @@ class Builder:
 
     def constant(self, value: Tensor | float, layer: str) -> Tensor:
         if self.varies(value):
-            raise Unsupported(f"has an unsupported layer: {layer} of two activations")
+            raise UnsupportedLayer(f"{layer} of two activations")
         return torch.as_tensor(value).detach().float()
 
     def read(self, value: Tensor | float, like: Tensor | None = None) -> int:

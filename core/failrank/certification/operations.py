@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from failrank.certification.building import Builder, Unsupported
+from failrank.certification.building import Builder, UnsupportedLayer
 from failrank.certification.linear_maps import Convolution, Dense, Sparse
 
 
@@ -28,7 +28,7 @@ def _multiply(build: Builder, result: Tensor, one: Tensor, other: Tensor) -> int
 
 def _divide(build: Builder, result: Tensor, one: Tensor, other: Tensor, rounding_mode: str | None = None) -> int:
     if rounding_mode or build.varies(other):
-        raise Unsupported("has an unsupported layer: a division by an activation, or with rounding")
+        raise UnsupportedLayer("a division by an activation, or with rounding")
     return _multiply(build, result, one, 1 / torch.as_tensor(other).double())
 
 
@@ -50,7 +50,7 @@ def _product(
 
 def _batched_product(build: Builder, result: Tensor, left: Tensor, right: Tensor) -> int:
     if len(left) > 1:
-        raise Unsupported("has an unsupported layer: a batch of matrix products, as in attention")
+        raise UnsupportedLayer("a batch of matrix products, as in attention")
     return _product(build, result[0], 0.0, left[0], right[0])
 
 
@@ -59,7 +59,7 @@ def _convolution(
 ) -> int:
     stride, padding, dilation, is_transposed, _, groups = rest[:6]
     if is_transposed or images.ndim not in (3, 4):
-        raise Unsupported("has an unsupported layer: a transposed or 3D convolution")
+        raise UnsupportedLayer("a transposed or 3D convolution")
     kernel = build.constant(weights, "a convolution")
     before = images
     after = result
@@ -78,7 +78,9 @@ def _convolution(
 def _batch_norm(build: Builder, result: Tensor, values: Tensor, *rest: Any) -> int:
     weight, bias, mean, variance, *middle, epsilon = rest
     if mean is None or middle[0] is True:
-        raise Unsupported("has an unsupported layer: normalisation by each input's own statistics")
+        raise UnsupportedLayer("normalisation by each input's own statistics")
+    if any(map(build.varies, (weight, bias, mean, variance))):
+        raise UnsupportedLayer("batch norm whose weights or statistics depend on the input")
     factor = (1 if weight is None else weight) / (variance + epsilon).sqrt()
     shift = (0 if bias is None else bias) - factor * mean
     return build.scaled(build.read(values), _by_channel(factor, result), _by_channel(shift, result))
@@ -147,7 +149,7 @@ def _max_pool(
 
 def _adaptive_max_pool(build: Builder, result: Tensor, images: Tensor, size: Sequence[int]) -> int:
     if any(side % cells for side, cells in zip(images.shape[-2:], size, strict=True)):
-        raise Unsupported("has an unsupported layer: adaptive max pooling with uneven windows")
+        raise UnsupportedLayer("adaptive max pooling with uneven windows")
     return _max_pool(
         build, result, images, [side // cells for side, cells in zip(images.shape[-2:], size, strict=True)]
     )

@@ -14,7 +14,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
-from failrank.certification.building import Builder, Unsupported
+from failrank.certification.building import Builder, Unsupported, UnsupportedLayer
 from failrank.certification.network import Network
 from failrank.certification.operations import RULES
 from failrank.errors import cause_of
@@ -38,6 +38,8 @@ def trace(function: Callable[[Tensor], Tensor], example: Tensor, only_order: boo
     try:
         with torch.no_grad(), torch.jit.optimized_execution(False), _NoExport(tracer), tracer:  # type: ignore[attr-defined]
             output = function(example)
+    except Unsupported:
+        raise
     except Exception as error:  # TorchScript raises its own error in place of ours.
         raise tracer.refusal or Unsupported(f"fails when it is traced: {cause_of(error)}") from error
     network = tracer.network_of(output)
@@ -50,7 +52,9 @@ def trace(function: Callable[[Tensor], Tensor], example: Tensor, only_order: boo
 
 
 def agrees(traced: Tensor, real: Tensor) -> bool:
-    return traced.shape == real.shape and bool((traced - real).abs().max() <= _TOLERANCE * real.abs().max() + 1e-6)
+    if traced.shape != real.shape or not real.isfinite().all():
+        return False
+    return bool((traced - real).abs().max() <= _TOLERANCE * real.abs().max() + 1e-6)
 
 
 def _check_same(traced: Tensor, real: Tensor, softmax: str | None) -> None:
@@ -115,7 +119,7 @@ class _Tracer(TorchDispatchMode):
         name = func.overloadpacket.__name__.removesuffix("_")
         addresses = {_address(each) for each in tree_leaves((args, kwargs)) if isinstance(each, Tensor)}
         if addresses & self._unfollowed.keys() and not (func.is_view or name == "squeeze"):
-            raise Unsupported("has an unsupported layer: a use of the place of a maximum")
+            raise UnsupportedLayer("a use of the place of a maximum")
         after_softmax = self._last is not None and _address(self._last[0]) in addresses
         if name in _SHAPE_ONLY or not (after_softmax or addresses & self._shadows.keys()):
             return func(*args, **kwargs)
@@ -137,7 +141,7 @@ class _Tracer(TorchDispatchMode):
             self._last = func(*args, **kwargs), self._builder.read(args[0]), name
             return self._last[0]
         if name not in RULES:
-            raise Unsupported(f"has an unsupported layer: {_TITLES.get(name, name.strip('_').removeprefix('native_'))}")
+            raise UnsupportedLayer(f"{_TITLES.get(name, name.strip('_').removeprefix('native_'))}")
         result = func(*args, **kwargs)
         first = result[0] if isinstance(result, tuple | list) else result
         if "max" in name and first is not result:
@@ -150,7 +154,7 @@ class _Tracer(TorchDispatchMode):
         shadows = tree_map(lambda each: self._codes(each) if _is_float(each) else each, args)
         result: Tensor = func(*args, **kwargs)
         if not result.is_floating_point() or result.element_size() < 4:
-            raise Unsupported(f"has an unsupported layer: a conversion to {str(result.dtype).removeprefix('torch.')}")
+            raise UnsupportedLayer(f"a conversion to {str(result.dtype).removeprefix('torch.')}")
         if name in ("clone", "_to_copy", "copy"):
             self._write(result, shadows[name == "copy"].expand_as(result))
         else:

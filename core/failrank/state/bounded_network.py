@@ -6,7 +6,7 @@ import torch
 
 from failrank.certification.building import Unsupported
 from failrank.certification.network import Network
-from failrank.certification.onnx_graph import OnnxGraph, UnknownOperator
+from failrank.certification.onnx_graph import OnnxGraph
 from failrank.certification.tracing import agrees, trace
 from failrank.errors import FailrankError, cause_of
 from failrank.formats.onnx_model import read_onnx
@@ -33,9 +33,8 @@ def network_of(classifier: Classifier, image: torch.Tensor) -> Network:
         with seeded(0):
             plain = _in_torch(classifier).eval()
             network = trace(plain.outputs, image[None], only_order=True)
-    except (Unsupported, UnknownOperator) as error:
-        cause = f"has an unsupported layer: {error}" if isinstance(error, UnknownOperator) else str(error)
-        raise Uncertifiable(classifier.name, cause) from None
+    except Unsupported as error:
+        raise Uncertifiable(classifier.name, str(error)) from None
     if isinstance(classifier.module, OnnxModule):
         noise = torch.rand(_COMPARED, *image.shape, generator=torch.Generator().manual_seed(0))
         images = torch.lerp(image, noise, torch.linspace(0, 1, _COMPARED).view(-1, 1, 1, 1))

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from failrank.certification.onnx_vocabulary import unknown_part
 from failrank.certification.trees.ensemble import Ensemble, Unsupported
 from failrank.certification.trees.grid import Grid, Ranks
 from failrank.certification.trees.nodes import readings
@@ -27,9 +28,10 @@ class TreeModel:
         nodes = [node for node in model.graph.node if node.op_type in OPERATORS]
         if len(nodes) != 1:
             raise Unsupported(f"has {len(nodes)} tree ensembles, but only one is supported")
-        source = _source(model.graph, nodes[0])
+        _check_known(model, nodes[0])
+        source = _source(model, nodes[0])
         self._input = source.name
-        self._output, self._labels = _result(model.graph, nodes[0])
+        self._output, self._labels = _result(model, nodes[0])
         self.grid = Grid(np.float32 if source.type.tensor_type.elem_type == _FLOAT else np.float64)
         try:
             candidates = readings(nodes[0].op_type, _attributes(nodes[0]), self.grid)
@@ -105,7 +107,13 @@ def _attributes(node: "onnx.NodeProto") -> dict[str, Any]:
     return found
 
 
-def _source(graph: "onnx.GraphProto", trees: "onnx.NodeProto") -> "onnx.ValueInfoProto":
+def _check_known(model: "onnx.ModelProto", node: "onnx.NodeProto") -> None:
+    if part := unknown_part(model, [node]):
+        raise Unsupported(f"the node {part} is not supported")
+
+
+def _source(model: "onnx.ModelProto", trees: "onnx.NodeProto") -> "onnx.ValueInfoProto":
+    graph = model.graph
     constants = {tensor.name for tensor in graph.initializer}
     sources = [source for source in graph.input if source.name not in constants]
     if len(sources) != 1 or (kind := sources[0].type.tensor_type.elem_type) not in (_FLOAT, _DOUBLE):
@@ -115,21 +123,26 @@ def _source(graph: "onnx.GraphProto", trees: "onnx.NodeProto") -> "onnx.ValueInf
         if set(names) & set(node.output):
             if node.op_type != "Identity" and not (node.op_type == "Cast" and _attributes(node).get("to") == kind):
                 raise Unsupported(f"the node {node.op_type} before the trees is not supported")
+            _check_known(model, node)
             names = list(node.input)
     if names != [sources[0].name]:
         raise Unsupported("its trees do not read its input")
     return sources[0]
 
 
-def _result(graph: "onnx.GraphProto", trees: "onnx.NodeProto") -> tuple[str, list[Any]]:
+def _result(model: "onnx.ModelProto", trees: "onnx.NodeProto") -> tuple[str, list[Any]]:
     """The output that has the scores, and their labels if it is a map."""
+    graph = model.graph
     carriers: dict[str, list[Any]] = {name: [] for name in trees.output[-1:]}
     obstacles = []
     for node in graph.node:
         if carriers.keys() & set(node.input):
             if _keeps_values(graph, node):
+                _check_known(model, node)
                 attributes = _attributes(node)
                 labels = attributes.get("classlabels_int64s") or attributes.get("classlabels_strings")
+                if labels and len(set(labels)) < len(labels):
+                    raise Unsupported("the node ZipMap with a label that is used twice is not supported")
                 carriers[node.output[0]] = labels or carriers.get(node.input[0], [])
             else:
                 obstacles.append(node.op_type)

@@ -31,9 +31,12 @@ class _Listing:
 
 def readings(operator: str, attributes: dict[str, Any], grid: Grid) -> list[Ensemble]:
     """What the node may mean. ONNX leaves open how one score becomes two classes' outputs, so there can be several."""
+    _check_numbers(attributes)
     listing = _by_position(attributes) if operator == "TreeEnsemble" else _by_id(operator, attributes)
     if listing.transform not in _TRANSFORMS[:3]:
         raise Unsupported(f"the post-transform {listing.transform} is not supported")
+    if listing.aggregate not in _AGGREGATES:
+        raise Unsupported(f"the aggregate function {listing.aggregate} is not supported")
     base = np.array(attributes.get("base_values", []), dtype=np.float64)
     voted_for = {output for _, output, _ in listing.votes}
     if operator != "TreeEnsembleClassifier" or listing.outputs != 2 or len(voted_for) != 1:
@@ -48,6 +51,22 @@ def readings(operator: str, attributes: dict[str, Any], grid: Grid) -> list[Ense
             ensemble = _ensemble(replace(listing, votes=mirrored), sides, grid, abs(offset) + np.array([whole, 0]))
             found += [ensemble, replace(ensemble, transform="NONE")]
     return found
+
+
+def _check_numbers(attributes: dict[str, Any]) -> None:
+    """A number outside its range would be read as another: a negative place counts from the end of a list."""
+    limits: dict[str, float] = dict.fromkeys(("target_ids", "class_ids", "leaf_targetids"), np.inf)
+    if "tree_roots" in attributes:
+        limits |= dict.fromkeys(("nodes_truenodeids", "nodes_falsenodeids"), np.inf)
+        limits |= dict.fromkeys(("nodes_trueleafs", "nodes_falseleafs"), 2)
+        limits["tree_roots"] = len(attributes["nodes_modes"])
+        limits["nodes_modes"] = len(_MODES)
+        limits["aggregate_function"] = len(_AGGREGATES)
+        limits["post_transform"] = len(_TRANSFORMS)
+    for name, limit in limits.items():
+        numbers = np.ravel(attributes.get(name, []))
+        if len(outside := numbers[(numbers < 0) | (numbers >= limit)]):
+            raise Unsupported(f"the value {outside[0]} of {name} is not supported")
 
 
 def _by_id(operator: str, attributes: dict[str, Any]) -> _Listing:

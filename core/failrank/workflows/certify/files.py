@@ -72,14 +72,14 @@ def _verify_network(path: Path, model: Any, property_path: Path, prop: Property,
     import torch
 
     from failrank.certification.building import Unsupported
-    from failrank.certification.onnx_graph import OnnxGraph, UnknownOperator
+    from failrank.certification.onnx_graph import OnnxGraph
     from failrank.certification.properties import verify_property
     from failrank.certification.tracing import agrees, trace
 
     try:
         graph = OnnxGraph(model)
-    except UnknownOperator as error:
-        raise FailrankError(f"has an unsupported layer: {error}", path=path) from None
+    except Unsupported as error:
+        raise FailrankError(str(error), path=path) from None
     real = _RealModel(path, model, prop.inputs)
     outputs = real(example := np.zeros(math.prod(real.shape))).size
     if (example.size, outputs) != (prop.inputs, prop.outputs):

@@ -18,9 +18,11 @@ from failrank.certification.milp import solve_goals
 from failrank.certification.optimising import bound_goals
 from failrank.certification.regions import Goals, Regions
 from failrank.certification.relu_splitting import ReluSplitting
-from failrank.certification.search import OutOfTime, Problem, Violated
+from failrank.certification.search import Problem, Violated
 from failrank.certification.tracing import trace
 from failrank.cli import main
+from failrank.formats.deadline import OutOfTime
+from failrank.formats.properties import Verdict
 from small_networks import SHAPE, dense_network, exact_distance, random_network
 
 pytestmark = pytest.mark.filterwarnings(
@@ -189,6 +191,25 @@ def test_a_time_out_is_unknown_and_the_command_prints_one_value(tmp_path, absolu
     written(tmp_path, [-1, -1], [1, 1], 2, "(>= Y_1 2)")
     assert main(command) == 0
     assert "Counterexample: X_0 = 1, X_1 = 1\n" in capsys.readouterr().out
+
+
+def test_a_property_is_not_read_on_after_the_time_has_run_out(tmp_path, absolute):
+    prop = written(tmp_path, [-1, -1], [1, 1], 2, "(>= Y_0 never_reached)")
+    result = verify(absolute, prop, timeout=1e-6)
+    assert (result["verdict"], result["reason"]) == ("unknown", "the time ran out")
+
+
+def test_no_further_box_is_begun_after_the_time_has_run_out(tmp_path, absolute, monkeypatch):
+    begun = []
+
+    def slow_search(problem):
+        begun.append(problem)
+        monkeypatch.setattr("failrank.formats.deadline.monotonic", lambda: problem.deadline)
+        return Verdict("holds", "proved by CROWN")
+
+    monkeypatch.setattr("failrank.certification.properties.verify", slow_search)
+    prop = written(tmp_path, [-1, -1], [1, 1], 2, "(and (>= Y_0 5) (or (<= X_0 0) (>= X_0 0.5)))")
+    assert (verify(absolute, prop, timeout=600)["verdict"], len(begun)) == ("unknown", 1)
 
 
 def test_a_smooth_network_is_decided_on_either_side_of_its_maximum(tmp_path):

@@ -1,5 +1,6 @@
 import gzip
 import operator
+import sys
 from functools import reduce
 from itertools import pairwise
 
@@ -9,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from failrank.errors import FailrankError
-from failrank.formats import vnnlib_boxes, vnnlib_syntax
+from failrank.formats import deadline, vnnlib_boxes, vnnlib_syntax
 from failrank.formats.vnnlib import read_property
 
 NAMES = ["X_0", "X_1", "Y_0", "Y_1"]
@@ -154,3 +155,34 @@ def test_sizes_are_limited(tmp_path, monkeypatch, module, limit):
     monkeypatch.setattr(module, limit, 3)
     with pytest.raises(FailrankError, match="than the limit"):
         read(tmp_path, gzip.compress(f"{DECLARED}(assert (or (<= Y_0 0) (<= Y_1 0)))".encode()))
+
+
+@pytest.mark.parametrize(
+    "assertion",
+    [
+        "true)" + "(assert (<= X_0 1))" * 1000 + "(assert true",
+        "(and" + " (<= Y_0 1)" * 1000 + ")",
+        "(or" + " false" * 1000 + ")",
+        "(<=" + " X_0 Y_0" * 500 + ")",
+        *(f"(<= 0 ({name} X_0" + " 1" * 1000 + "))" for name in "+-*/"),
+        "(or" + "".join(f" (= X_0 {value})" for value in range(500)) + ")",
+        "(and" + " (or (<= Y_0 1) (<= Y_1 1))" * 8 + ")",
+    ],
+    ids=lambda assertion: assertion[:12],
+)
+def test_reading_never_goes_long_without_a_look_at_the_clock(tmp_path, monkeypatch, assertion):
+    (path := tmp_path / "p.vnnlib").write_text(f"{DECLARED}(assert {assertion})")
+    calls = [0]  # between looks, which stands for the time without depending on the machine
+
+    def count(frame, event, argument):
+        calls[-1] += event == "call"
+
+    monkeypatch.setattr(deadline, "monotonic", lambda: calls.append(0) or len(calls))
+    sys.setprofile(count)
+    try:
+        read_property(path, 1e9)
+    finally:
+        sys.setprofile(None)
+    assert max(calls) < 1000
+    with pytest.raises(deadline.OutOfTime):
+        read_property(path, len(calls) + 100)

@@ -11,6 +11,7 @@ from failrank.certification.network import Network
 from failrank.certification.regions import Goals, Regions
 from failrank.certification.search import Problem
 from failrank.certification.verifier import verify
+from failrank.formats.deadline import in_time
 from failrank.formats.properties import Box, Clause, Property, Verdict
 from failrank.records import Floats
 
@@ -21,11 +22,13 @@ _GOALS_AT_ONCE = 200
 
 
 def verify_property(network: Network, prop: Property, run: Run, deadline: float) -> Verdict:
-    """Every box must be finite."""
+    """Every box must be finite. Raises `OutOfTime` if the deadline passes before the last goals are begun."""
     verdicts = []
     for box in prop.boxes:
-        clauses = [clause for clause in box.clauses if not _asks_for_a_negative_relu(network, clause)]
-        for start in range(0, len(clauses), _GOALS_AT_ONCE):
+        clauses = [
+            clause for clause in in_time(box.clauses, deadline) if not _asks_for_a_negative_relu(network, clause)
+        ]
+        for start in in_time(range(0, len(clauses), _GOALS_AT_ONCE), deadline):
             part = Box(box.lower, box.upper, clauses[start : start + _GOALS_AT_ONCE])
             if (verdict := verify(_problem(network, part, run, deadline))).verdict == "violated":
                 return verdict

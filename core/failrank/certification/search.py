@@ -9,13 +9,10 @@ from torch import Tensor
 
 from failrank.certification.network import Network
 from failrank.certification.regions import Goals, Regions
+from failrank.formats.deadline import check_time
 from failrank.records import Floats
 
 _REPLAYED = 3
-
-
-class OutOfTime(Exception):
-    pass
 
 
 class Violated(Exception):
@@ -36,8 +33,7 @@ class Problem:
         return self.deadline - time.monotonic()
 
     def check_time(self) -> None:
-        if self.seconds_left <= 0:
-            raise OutOfTime
+        check_time(self.deadline)
 
     def try_points(self, points: Tensor) -> None:
         """Raises `Violated` if one of these, (P, n), misses a goal on the real model too."""

@@ -13,7 +13,8 @@ from failrank.certification.input_splitting import split_inputs
 from failrank.certification.milp import solve_goals
 from failrank.certification.optimising import Bounds, bound_goals
 from failrank.certification.relu_splitting import ReluSplitting, undecided_neurons
-from failrank.certification.search import OutOfTime, Problem, Violated
+from failrank.certification.search import Problem, Violated
+from failrank.formats.deadline import OutOfTime
 from failrank.formats.properties import Verdict
 
 # Each returns whether it has proved every goal.

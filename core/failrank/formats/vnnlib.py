@@ -1,11 +1,13 @@
 """Properties in VNN-LIB 1, the format of VNN-COMP. The assertions describe a violation."""
 
 import re
+from collections.abc import Iterable
 from itertools import pairwise
-from math import isfinite
+from math import inf, isfinite
 from pathlib import Path
 
 from failrank.errors import FailrankError
+from failrank.formats.deadline import check_time, in_time
 from failrank.formats.properties import Property
 from failrank.formats.vnnlib_boxes import Condition, Formula, Junction, boxes_of
 from failrank.formats.vnnlib_syntax import BadProperty, Group, commands, quoted, read_source
@@ -18,21 +20,22 @@ _COMPARISONS = {"<=", "<", ">=", ">", "="}
 _Term = tuple[dict[int, float], float]  # weights and a constant
 
 
-def read_property(path: Path) -> Property:
-    """A property whose assertions no input can meet has no boxes."""
+def read_property(path: Path, deadline: float = inf) -> Property:
+    """A property whose assertions no input can meet has no boxes. Raises `OutOfTime` once the deadline passes."""
     try:
-        return _Reader().read(read_source(path))
+        return _Reader(deadline).read(read_source(path))
     except BadProperty as error:
         raise FailrankError(str(error), path=path) from None
 
 
 class _Reader:
-    def __init__(self) -> None:
+    def __init__(self, deadline: float) -> None:
+        self._deadline = deadline
         self._keys: dict[str, int] = {}
 
     def read(self, text: str) -> Property:
         assertions = []
-        for command in commands(text):
+        for command in commands(text, self._deadline):
             name = _operator(command)
             if name in ("declare-const", "declare-fun"):
                 self._declare(command)
@@ -48,7 +51,7 @@ class _Reader:
             raise BadProperty("has no assertion" if text.strip() else "is empty")
         inputs = self._count("X")
         outputs = self._count("Y")
-        return Property(inputs, outputs, boxes_of(assertions, inputs, outputs))
+        return Property(inputs, outputs, boxes_of(assertions, inputs, outputs, self._deadline))
 
     def _declare(self, command: Group) -> None:
         if command[2:] != (["Real"] if command[0] == "declare-const" else [[], "Real"]):
@@ -61,14 +64,15 @@ class _Reader:
         self._keys[name] = int(match[2]) if match[1] == "X" else ~int(match[2])
 
     def _count(self, letter: str) -> int:
-        count = sum(name[0] == letter for name in self._keys)
-        for index in range(max(count, 1)):
+        count = sum(name[0] == letter for name in in_time(self._keys, self._deadline))
+        for index in in_time(range(max(count, 1)), self._deadline):
             if f"{letter}_{index}" not in self._keys:
                 raise BadProperty(f"{letter}_{index} is not declared; variables are numbered from 0, without gaps")
         return count
 
     def _formula(self, part: str | Group, line: int, negated: bool) -> Formula:
         """The formula or its negation, with every `not` moved into the comparisons."""
+        check_time(self._deadline)
         if isinstance(part, str):
             if part not in ("true", "false"):
                 raise BadProperty(f"expected a condition, but found {quoted(part)}", line)
@@ -95,10 +99,14 @@ class _Reader:
             pairs += [(right, left) for left, right in pairs]
         if negated:
             pairs = [(right, left) for left, right in pairs]
-        parts = [_at_most(left, right, (name in ("<", ">")) != negated, line) for left, right in pairs]
+        parts = [
+            _at_most(left, right, (name in ("<", ">")) != negated, line)
+            for left, right in in_time(pairs, self._deadline)
+        ]
         return parts[0] if len(parts) == 1 else Junction(not negated, parts)
 
     def _term(self, part: str | Group, line: int) -> _Term:
+        check_time(self._deadline)
         if isinstance(part, str):
             if part in self._keys:
                 return {self._keys[part]: 1.0}, 0.0
@@ -114,13 +122,15 @@ class _Reader:
         if len(terms) < (2 if name == "/" else 1):
             raise BadProperty(f"{quoted(name)} has too few operands", line)
         if name == "+":
-            return _difference(terms, [])
+            return _difference(in_time(terms, self._deadline), [])
         if name == "-":
-            return _difference(terms[:1], terms[1:]) if len(terms) > 1 else _difference([], terms)
+            added = terms[:1] if len(terms) > 1 else []
+            return _difference(added, in_time(terms[len(added) :], self._deadline))
         if name == "*":
-            terms.sort(key=lambda term: not term[0])
+            constants = [term for term in in_time(terms, self._deadline) if not term[0]]
+            terms = [term for term in in_time(terms, self._deadline) if term[0]] + constants
         weights, constant = terms[0]
-        for other_weights, factor in terms[1:]:
+        for other_weights, factor in in_time(terms[1:], self._deadline):
             if other_weights:
                 raise BadProperty("multiplying variables, or dividing by one, is not linear", line)
             if name == "/" and factor == 0:
@@ -143,7 +153,7 @@ def _finite(number: float, line: int) -> float:
     return number
 
 
-def _difference(added: list[_Term], subtracted: list[_Term]) -> _Term:
+def _difference(added: Iterable[_Term], subtracted: Iterable[_Term]) -> _Term:
     total: dict[int, float] = {}
     total_constant = 0.0
     for sign, terms in ((1.0, added), (-1.0, subtracted)):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from failrank.formats.deadline import in_time
 from failrank.formats.properties import Box, Clause
 from failrank.formats.vnnlib_syntax import BadProperty
 from failrank.records import Floats
@@ -64,56 +65,57 @@ class _Case:
         return case
 
 
-def boxes_of(assertions: list[Formula], inputs: int, outputs: int) -> list[Box]:
-    return _Expansion(inputs, outputs).boxes(Junction(True, assertions))
+def boxes_of(assertions: list[Formula], inputs: int, outputs: int, deadline: float) -> list[Box]:
+    return _Expansion(inputs, outputs, deadline).boxes(Junction(True, assertions))
 
 
 class _Expansion:
-    def __init__(self, inputs: int, outputs: int) -> None:
+    def __init__(self, inputs: int, outputs: int, deadline: float) -> None:
         self._inputs = inputs
         self._outputs = outputs
+        self._deadline = deadline
         self._conditions = self._numbers = 0
 
     def boxes(self, formula: Formula) -> list[Box]:
         # What all cases share is kept apart, or an image's bounds would be copied for each class.
-        shared, choices = _split(formula)
+        shared, choices = _split(formula, self._deadline)
         if shared.is_empty:
             return []
         widest = _narrowed(np.full(self._inputs, -inf), np.full(self._inputs, inf), shared)
         by_ranges: dict[frozenset[tuple[int, tuple[float, float]]], list[_Case]] = {}
-        for case in self._product(_Case(), choices):
+        for case in in_time(self._product(_Case(), choices), self._deadline):
             by_ranges.setdefault(frozenset(case.ranges.items()), []).append(case)
         self._reserve(2 * self._inputs * len(by_ranges))
         boxes: dict[bytes, Box] = {}
-        for cases in by_ranges.values():
+        for cases in in_time(by_ranges.values(), self._deadline):
             lower, upper = _narrowed(*widest, cases[0])
             if (lower <= upper).all():
                 box = boxes.setdefault(lower.tobytes() + upper.tobytes(), Box(lower, upper, []))
-                box.clauses.extend(self._clause(shared.rows + case.rows) for case in cases)
+                box.clauses.extend(self._clause(shared.rows + case.rows) for case in in_time(cases, self._deadline))
         return list(boxes.values())
 
     def _product(self, start: _Case, choices: list[Junction]) -> list[_Case]:
         cases = [] if start.is_empty else [start]
-        for choice in choices:
+        for choice in in_time(choices, self._deadline):
             options: list[_Case] = []
-            for part in choice.parts:
-                options += self._product(*_split(part))
+            for part in in_time(choice.parts, self._deadline):
+                options += self._product(*_split(part, self._deadline))
                 if len(cases) * len(options) > MAX_CASES:
                     raise BadProperty(f"as an 'or' of 'and's it has more cases than the limit of {MAX_CASES:,}")
             self._conditions += _size(cases) * len(options) + _size(options) * len(cases)
             if self._conditions > MAX_CONDITIONS:
                 raise BadProperty(f"as an 'or' of 'and's it has more conditions than the limit of {MAX_CONDITIONS:,}")
             pairs = (case.joined(option) for case in cases for option in options)
-            cases = [case for case in pairs if not case.is_empty]
+            cases = [case for case in in_time(pairs, self._deadline) if not case.is_empty]
         return cases
 
     def _clause(self, rows: list[Condition]) -> Clause:
-        uses_inputs = any(key >= 0 for row in rows for key in row.weights)
+        uses_inputs = any(key >= 0 for row in in_time(rows, self._deadline) for key in row.weights)
         self._reserve(len(rows) * (self._outputs + self._inputs * uses_inputs))
         shape = len(rows), self._inputs
         on_inputs = np.zeros(shape) if uses_inputs else np.broadcast_to(0.0, shape)
         on_outputs = np.zeros((len(rows), self._outputs))
-        for position, row in enumerate(rows):
+        for position, row in enumerate(in_time(rows, self._deadline)):
             for key, weight in row.weights.items():
                 if key >= 0:
                     on_inputs[position, key] = weight
@@ -128,11 +130,11 @@ class _Expansion:
             raise BadProperty(f"its boxes and conditions need more numbers than the limit of {MAX_NUMBERS:,}")
 
 
-def _split(formula: Formula) -> tuple[_Case, list[Junction]]:
+def _split(formula: Formula, deadline: float) -> tuple[_Case, list[Junction]]:
     """A conjunction's plain conditions, and its disjunctions."""
     case = _Case()
     choices = []
-    for part in _conjuncts(formula):
+    for part in in_time(_conjuncts(formula), deadline):
         if isinstance(part, Condition):
             case.require(part)
         else:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from failrank.errors import FailrankError, cause_of
+from failrank.formats.deadline import in_time
 
 MAX_BYTES = 100_000_000
 MAX_DEPTH = 200
@@ -53,10 +54,10 @@ def read_source(path: Path) -> str:
     return text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def commands(text: str) -> Iterator[Group]:
+def commands(text: str, deadline: float) -> Iterator[Group]:
     line = 1
     unclosed: list[Group] = []
-    for match in _TOKEN.finditer(text):
+    for match in in_time(_TOKEN.finditer(text), deadline):
         token = match[0]
         if token == "(":
             if len(unclosed) == MAX_DEPTH:

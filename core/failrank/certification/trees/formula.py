@@ -3,7 +3,6 @@
 Rounding always counts in favour of what is sought, so a formula without a solution is a proof.
 """
 
-import time
 from collections import defaultdict
 from collections.abc import Iterable
 from fractions import Fraction
@@ -13,16 +12,8 @@ import numpy as np
 from failrank.certification.trees.ensemble import Ensemble
 from failrank.certification.trees.grid import Ranks
 from failrank.certification.trees.property import Row, TreeProperty
+from failrank.formats.deadline import check_time
 from failrank.records import Floats
-
-
-class OutOfTime(Exception):
-    pass
-
-
-def check_time(deadline: float) -> None:
-    if time.monotonic() >= deadline:
-        raise OutOfTime
 
 
 def cut_name(feature: int, rank: int) -> str:

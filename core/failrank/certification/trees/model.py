@@ -9,6 +9,7 @@ from failrank.certification.trees.ensemble import Ensemble, Unsupported
 from failrank.certification.trees.grid import Grid, Ranks
 from failrank.certification.trees.nodes import readings
 from failrank.errors import cause_of
+from failrank.formats.deadline import in_time
 from failrank.records import Floats
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ _MISREAD = "ONNX Runtime's outputs differ from what its trees seem to say, so no
 
 
 class TreeModel:
-    def __init__(self, model: "onnx.ModelProto", inputs: int, outputs: int) -> None:
+    def __init__(self, model: "onnx.ModelProto", inputs: int, outputs: int, deadline: float) -> None:
         nodes = [node for node in model.graph.node if node.op_type in OPERATORS]
         if len(nodes) != 1:
             raise Unsupported(f"has {len(nodes)} tree ensembles, but only one is supported")
@@ -46,7 +47,7 @@ class TreeModel:
                 f"but the property declares {inputs} and {outputs}"
             )
         self._session = _session(model)
-        for point in _probes(candidates[0], inputs):
+        for point in in_time(_probes(candidates[0], inputs), deadline):
             real = self._run(point)
             candidates = [each for each in candidates if each.explains(point, real)]
             if not candidates:

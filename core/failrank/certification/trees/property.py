@@ -7,6 +7,7 @@ import numpy as np
 
 from failrank.certification.trees.ensemble import Ensemble, Unsupported
 from failrank.certification.trees.grid import Ranks
+from failrank.formats.deadline import in_time
 from failrank.formats.properties import Box, Clause, Property
 from failrank.records import Floats
 
@@ -42,16 +43,17 @@ class Case:
 
 
 class TreeProperty:
-    def __init__(self, prop: Property, ensemble: Ensemble) -> None:
+    def __init__(self, prop: Property, ensemble: Ensemble, deadline: float) -> None:
+        self._deadline = deadline
         self._ensemble = ensemble
         self._grid = ensemble.grid
         cases = [case for box in prop.boxes for case in self._cases(box)]
-        self.cases = [case for case in cases if (case.lower <= case.upper).all()]
+        self.cases = [case for case in in_time(cases, deadline) if (case.lower <= case.upper).all()]
         rows = [row for case in self.cases for row in case.rows]
-        for row in rows:
+        for row in in_time(rows, deadline):
             self.on_scores(row)  # Refuses what cannot be reduced, whatever a search would find.
         # Inputs whose value matters, and not only their side of each threshold.
-        self.weighed = {int(feature) for row in rows for feature in np.flatnonzero(row.on_inputs)}
+        self.weighed = {int(feature) for row in in_time(rows, deadline) for feature in np.flatnonzero(row.on_inputs)}
 
     def counterexample(self, point: Ranks, outputs: Floats) -> Floats | None:
         for case in self.cases:
@@ -69,7 +71,7 @@ class TreeProperty:
         is_between = lower > upper
         lower = np.where(is_between, grid.nearest(box.lower), lower).clip(min=-grid.last)
         upper = np.where(is_between, grid.nearest(box.upper), upper).clip(max=grid.last)
-        return [self._case(box, clause, lower.copy(), upper.copy()) for clause in box.clauses]
+        return [self._case(box, clause, lower.copy(), upper.copy()) for clause in in_time(box.clauses, self._deadline)]
 
     def _case(self, box: Box, clause: Clause, lower: Ranks, upper: Ranks) -> Case:
         rows = []

@@ -7,11 +7,11 @@ from contextlib import suppress
 
 import numpy as np
 
-from failrank.certification.trees.formula import OutOfTime
 from failrank.certification.trees.grid import Ranks
 from failrank.certification.trees.model import TreeModel
 from failrank.certification.trees.property import TreeProperty
 from failrank.certification.trees.search import Search
+from failrank.formats.deadline import OutOfTime
 from failrank.results import ViolationDetails
 
 MAX_RANGES = 50

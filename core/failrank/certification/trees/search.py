@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from failrank.certification.trees.formula import Formula, OutOfTime, check_time, cut_name
+from failrank.certification.trees.formula import Formula, cut_name
 from failrank.certification.trees.grid import Ranks
 from failrank.certification.trees.model import TreeModel
 from failrank.certification.trees.property import TreeProperty
+from failrank.formats.deadline import OutOfTime, check_time
 
 _MAX_WAIT_MS = 2**31
 

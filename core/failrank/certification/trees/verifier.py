@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from failrank.certification.trees.ensemble import Unsupported
-from failrank.certification.trees.formula import OutOfTime, check_time
 from failrank.certification.trees.grid import Ranks
 from failrank.certification.trees.model import OPERATORS, TreeModel
 from failrank.certification.trees.property import TreeProperty
 from failrank.certification.trees.ranges import violating_ranges
 from failrank.certification.trees.search import Search
 from failrank.errors import FailrankError
+from failrank.formats.deadline import OutOfTime, check_time
 from failrank.formats.properties import Property, Verdict
 
 if TYPE_CHECKING:
@@ -31,8 +31,8 @@ def verify_trees(path: Path, model: "onnx.ModelProto", prop: Property, deadline:
     if find_spec("z3") is None:
         raise FailrankError("verifying trees needs z3: pip install 'failrank[solvers]'", path=path)
     try:
-        trees = TreeModel(model, prop.inputs, prop.outputs)
-        return _verdict(trees, TreeProperty(prop, trees.ensemble), deadline)
+        trees = TreeModel(model, prop.inputs, prop.outputs, deadline)
+        return _verdict(trees, TreeProperty(prop, trees.ensemble, deadline), deadline)
     except Unsupported as error:
         raise FailrankError(str(error), path=path) from error
     except OutOfTime:

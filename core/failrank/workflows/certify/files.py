@@ -11,6 +11,7 @@ import numpy as np
 
 from failrank.errors import FailrankError, cause_of
 from failrank.files import PathLike, user_path
+from failrank.formats.deadline import OutOfTime, check_time, in_time
 from failrank.formats.properties import Box, Property, Verdict
 from failrank.formats.vnnlib import read_property
 from failrank.obstacles import NO_SOLVERS
@@ -47,16 +48,10 @@ def verify(network: PathLike, property: PathLike, *, timeout: float = DEFAULT_TI
     property_path = user_path(property)
     if not all(map(find_spec, ("onnx", "highspy", "z3"))):
         raise FailrankError(f"verifying {NO_SOLVERS}")
-    from failrank.certification.trees.verifier import is_tree_ensemble, verify_trees
-    from failrank.formats.onnx_model import read_onnx
-
-    model = read_onnx(path)
-    prop = read_property(property_path)
-    deadline = started + timeout
-    if is_tree_ensemble(model):
-        verdict = verify_trees(path, model, prop, deadline)
-    else:
-        verdict = _verify_network(path, model, property_path, prop, deadline)
+    try:
+        verdict = _verify_files(path, property_path, started + timeout)
+    except OutOfTime:
+        verdict = Verdict("unknown", "the time ran out")
     found = None if verdict.counterexample is None else verdict.counterexample.tolist()
     seconds = round(time.monotonic() - started, 2)
     return {
@@ -68,6 +63,17 @@ def verify(network: PathLike, property: PathLike, *, timeout: float = DEFAULT_TI
     }
 
 
+def _verify_files(path: Path, property_path: Path, deadline: float) -> Verdict:
+    from failrank.certification.trees.verifier import is_tree_ensemble, verify_trees
+    from failrank.formats.onnx_model import read_onnx
+
+    model = read_onnx(path)
+    prop = read_property(property_path, deadline)
+    if is_tree_ensemble(model):
+        return verify_trees(path, model, prop, deadline)
+    return _verify_network(path, model, property_path, prop, deadline)
+
+
 def _verify_network(path: Path, model: Any, property_path: Path, prop: Property, deadline: float) -> Verdict:
     import torch
 
@@ -76,6 +82,7 @@ def _verify_network(path: Path, model: Any, property_path: Path, prop: Property,
     from failrank.certification.properties import verify_property
     from failrank.certification.tracing import agrees, trace
 
+    check_time(deadline)
     try:
         graph = OnnxGraph(model)
     except Unsupported as error:
@@ -88,7 +95,7 @@ def _verify_network(path: Path, model: Any, property_path: Path, prop: Property,
             f"{example.size:,} and {outputs:,}",
             path=property_path,
         )
-    for box in prop.boxes:
+    for box in in_time(prop.boxes, deadline):
         if len(loose := np.flatnonzero(~(np.maximum(-box.lower, box.upper) < _MAX_INPUT))):
             raise FailrankError(f"X_{loose[0]} needs a lower and an upper limit", path=property_path)
     points = _points_in(prop.boxes) if prop.boxes else example[None]

@@ -40,7 +40,7 @@ def predictor_of(folder: ProjectFolder, version: int | None = None, module: "Mod
 
 
 class Predictor(ABC):
-    """Making one costs nothing, and only `load`, `score` and `score_pool` import torch."""
+    """Making one costs nothing, and only loading and scoring import torch."""
 
     def __init__(self, folder: ProjectFolder, version: int) -> None:
         self.folder = folder
@@ -95,18 +95,33 @@ class Predictor(ABC):
 
     def probabilities(self, progress: Progress) -> Floats:
         """Those that the project ranks by. A retrained version has them from its first promotion on."""
-        if self.version:
-            return self.folder.versions.array(self.version, "probs")
-        stored = self.stored()
-        return original_probs(self.folder, progress) if stored is None else stored
+        if (stored := self.stored()) is not None:
+            return stored
+        if not self.version:
+            return original_probs(self.folder, progress)
+        arrays = self.folder.versions.arrays(self.version)
+        if (scored := arrays.leading_rows("probs")) is not None:  # It was scored for a smaller pool.
+            arrays.put("probs", np.concatenate([scored, self._score_from(len(scored), progress)]))
+        return self.folder.versions.array(self.version, "probs")
 
     def score_pool(self, progress: Progress) -> Floats:
         """Probabilities for every row: the stored ones, or else computed now."""
         if self.is_original or self.stored() is not None:
             return self.probabilities(progress)
+        return self._score_from(0, progress)
+
+    def _score_from(self, start: int, progress: Progress) -> Floats:
+        """For the rows from `start` on. A removed image holds only a place, and the sync that returns it scores it."""
+        folder = self.folder
+        rows = np.arange(start, len(folder.names))
+        probs = np.full((len(rows), len(folder.classes)), 1 / len(folder.classes), dtype=np.float32)
         if self.has_model:
-            check_in_sync(self.folder, progress)
-        return self.score(self.folder.names, lambda: context_embeddings(self.folder, progress), progress)
+            check_in_sync(folder, progress)
+            rows = rows[~folder.removed[rows]]
+        if len(rows):
+            names = [folder.names[row] for row in rows]
+            probs[rows - start] = self.score(names, lambda: context_embeddings(folder, progress)[rows], progress)
+        return probs
 
     @abstractmethod
     def score(self, names: Sequence[str], embeddings: Callable[[], Floats], progress: Progress) -> Floats:

@@ -4,22 +4,29 @@ import numpy as np
 
 from failrank.errors import FailrankError
 from failrank.records import WITH_LABEL, Floats, Ints, Progress
+from failrank.state.in_sync import pool_lock
 from failrank.state.predictor import Predictor, predictor_of
 from failrank.state.signals import get_ready_to_rank
 from failrank.store.folder import ProjectFolder
 
 
 def promote(predictor: Predictor, progress: Progress) -> None:
-    folder = predictor.folder
-    if not is_scored(predictor):
-        _store_scores(predictor, progress)
-    get_ready_to_rank(folder, progress, predictor.version)
-    if (promoted := folder.versions.promotions())[-1] != predictor.version:
-        folder.versions.set_promotions([*promoted, predictor.version])
+    busy = f"a sync or another promotion is running; promote {predictor.name} once that is done"
+    with pool_lock(predictor.folder, busy):
+        folder = ProjectFolder(predictor.folder.path)  # A sync may have ended since the project was opened.
+        predictor = predictor.in_folder(folder)
+        if not is_scored(predictor):
+            _store_scores(predictor, progress)
+        get_ready_to_rank(folder, progress, predictor.version)
+        if (promoted := folder.versions.promotions())[-1] != predictor.version:
+            folder.versions.set_promotions([*promoted, predictor.version])
 
 
 def is_scored(predictor: Predictor) -> bool:
-    return predictor.is_original or predictor.stored() is not None
+    """Scores for a smaller pool count, as the rest are computed when they are asked for."""
+    return (
+        predictor.is_original or predictor.folder.versions.arrays(predictor.version).leading_rows("probs") is not None
+    )
 
 
 def version_to_roll_back_to(folder: ProjectFolder) -> int | None:

@@ -21,7 +21,7 @@ _GRAPH = (f"{CONTEXT}-neighbors{POOL_NEIGHBORS}", f"{CONTEXT}-similarities{POOL_
 
 def is_ready_to_rank(folder: ProjectFolder) -> bool:
     """Whether the model version in use ranks without any long work."""
-    if not _is_cached(folder):
+    if not _is_cached(folder) or predictor_of(folder).stored() is None:
         return False
     signals = load_signals(folder, no_progress, folder.versions.current())
     return not signals.is_large or folder.cached_sets.get(evidence_name(signals)) is not None

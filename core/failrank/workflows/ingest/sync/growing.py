@@ -117,6 +117,7 @@ class Growth:
             # What a version was trained on keeps its earlier prediction.
             learned = set(np.flatnonzero(versions.array(predictor.version, "use") == WITH_LABEL).tolist())
             if scored := [name for name in names if name in fresh and row_of[name] not in learned]:
+                predictor.probabilities(self._progress)  # Scores for a smaller pool are completed first.
                 probs = predictor.score(scored, partial(embeddings, scored), self._progress)
                 by_row = {row_of[name]: values for name, values in zip(scored, probs, strict=True)}
                 _write(versions.arrays(predictor.version), "probs", by_row)

@@ -17,12 +17,12 @@ from failrank.results import SyncResult
 from failrank.sources.listing import Listing
 from failrank.sources.opening import open_source
 from failrank.state.cache_growth import drop_outgrown, prepare_growth
+from failrank.state.in_sync import pool_lock
 from failrank.state.labeled_sets import check_apart
 from failrank.state.partial import check_complete
 from failrank.state.predictor import Predictor
 from failrank.state.signals import get_ready_to_rank
 from failrank.store.catalog import add_items, forget_backlog, item_digests, rename_items
-from failrank.store.drafts import alone
 from failrank.store.folder import ProjectFolder, retired_name
 from failrank.store.label_log import LabelLog
 from failrank.store.metadata import store_source_metadata
@@ -49,8 +49,7 @@ def sync_project(predictor: Predictor, request: SyncRequest, progress: Progress)
     root = folder.pool_root()
     source = source or _copy_beside(folder, progress) or folder.source() or root
     check_apart(folder.holdout_root(), None, source)
-    folder.cache.folder.mkdir(exist_ok=True)
-    with alone(folder.cache.folder / "sync.lock", FailrankError("another sync is running", path=folder.path)):
+    with pool_lock(folder, "another sync is running, or a promotion; sync once that is done"):
         unpacking = folder.cache.folder / "unpacking"
         shutil.rmtree(unpacking, ignore_errors=True)
         try:

@@ -96,7 +96,7 @@ def test_an_image_that_has_gone_leaves_the_other_rows_in_place(full, images):
     next(full.path.glob("cache/dropout*")).unlink()
     (images / "b/1.png").unlink()
     after = {entry.item: entry.score for entry in Project.open(full.path).queue(12, "var")}
-    del before["b/1.png"], after["b/1.png"]
+    del before["b/1.png"]
     assert after == pytest.approx(before)
 
 

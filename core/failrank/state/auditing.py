@@ -31,6 +31,7 @@ from failrank.records import (
     is_open,
     is_verdict,
 )
+from failrank.state.in_sync import unpredicted
 from failrank.state.partial import check_complete, needs_whole_pool
 from failrank.store.folder import ProjectFolder
 
@@ -80,7 +81,8 @@ class AuditState:
         self._folder = folder
         self._version = version
         self.audits = folder.audits.all()
-        self.codes = np.where(~folder.usable() & is_open(answers.codes), BAD_IMAGE, answers.codes)
+        left_out = (~folder.usable() & is_open(answers.codes)) | unpredicted(folder, version)
+        self.codes = np.where(left_out, BAD_IMAGE, answers.codes)
         self.answers = replace(answers, codes=self.codes)
         self._learned = np.zeros(len(self.codes), dtype=bool)
         if version:

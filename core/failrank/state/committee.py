@@ -55,7 +55,7 @@ class FurtherModel(ModulePredictor):
         _fit_classes(self.folder, classifier)
         return classifier
 
-    def stored(self) -> Floats | None:
+    def on_disk(self) -> Floats | None:
         return None
 
     def probabilities(self, progress: Progress) -> Floats:

@@ -81,8 +81,11 @@ def _index_again(folder: ProjectFolder, missing: list[str], progress: Progress) 
     if not index.names:
         raise FailrankError("none of the project's images can be read", path=root)
 
-    # An image that has gone keeps its row and its label, but is no longer queued.
-    folder.replace_set_aside(index.unreadable)
+    if ProjectFolder(folder.path).naming != folder.naming:
+        raise FailrankError("was synced while its cache was being computed; try again", path=folder.path)
+
+    # An image that has gone keeps its label. Its row only holds a place, which setting it aside makes known.
+    folder.add_set_aside(index.unreadable)
     if index.unreadable:
         log_note(f"Set aside {len(index.unreadable)} images that can no longer be read.")
     arrays: dict[str, Floats] = {}

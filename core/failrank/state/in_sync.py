@@ -1,15 +1,20 @@
-"""Making sure that the pool's files are still the images that its rows stand for."""
+"""Making sure that the pool's files are still the images that its rows stand for, and knowing which are not."""
 
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from pathlib import Path
 
 import numpy as np
 
 from failrank.errors import FailrankError
 from failrank.inference.indexing import file_digests
-from failrank.records import Progress
+from failrank.records import Ints, Mask, Progress
 from failrank.store.catalog import item_digests
 from failrank.store.drafts import alone
 from failrank.store.folder import ProjectFolder
+
+# Of the reasons for setting an item aside, only this one says that its predictions were made while it was there.
+_GONE = "has gone from its folder"
 
 
 def pool_lock(folder: ProjectFolder, busy: str) -> AbstractContextManager[None]:
@@ -19,15 +24,48 @@ def pool_lock(folder: ProjectFolder, busy: str) -> AbstractContextManager[None]:
 
 
 def check_in_sync(folder: ProjectFolder, progress: Progress) -> None:
-    """Before the model runs on the pool. A file that is gone is set aside, so that it is computed if it returns."""
+    """Before the model runs on what is left of the pool. A file that is gone is set aside until the next sync."""
+    gone = _gone_among(folder, np.flatnonzero(folder.usable()), progress)
+    if 0 < len(gone) < folder.usable().sum() and not folder.was_synced():
+        folder.add_set_aside(dict.fromkeys(gone, _GONE))
+
+
+def check_all_there(folder: ProjectFolder, rows: Ints, progress: Progress) -> None:
+    """Before the model runs for a result that needs every one of these rows."""
+    if gone := _gone_among(folder, rows, progress):
+        raise unreadable_error(gone, folder.pool_root())
+
+
+def unreadable_error(names: Sequence[str], root: Path) -> FailrankError:
+    count = f"{len(names):,} of its images, such as {names[0]},"
+    return FailrankError(f"{count} cannot be read; put them back, or run `failrank sync` to go on without", path=root)
+
+
+def unpredicted(folder: ProjectFolder, version: int) -> Mask:
+    """The items of the pool whose probabilities may only hold a place, as they were away when those were computed."""
+    mask = np.zeros(len(folder.names), dtype=bool)
+    if version or folder.home_of("probs") is folder.cache:
+        mask[folder.rows_of([name for name, reason in folder.set_aside().items() if reason != _GONE])] = True
+    return mask
+
+
+def check_predicted(folder: ProjectFolder, version: int) -> None:
+    if len(rows := np.flatnonzero(unpredicted(folder, version))):
+        count = f"{len(rows):,} of its images, such as {folder.names[rows[0]]},"
+        raise FailrankError(
+            f"{count} are set aside and have no prediction; put back those that you want, and run `failrank sync`",
+            path=folder.path,
+        )
+
+
+def _gone_among(folder: ProjectFolder, rows: Ints, progress: Progress) -> list[str]:
+    """A file that holds another image is refused."""
     if (root := folder.image_root()) is None or not root.is_dir():
-        return
+        return []
     stored = item_digests(folder)
-    names = [folder.names[row] for row in np.flatnonzero(folder.usable())]
+    names = [folder.names[row] for row in rows]
     found = file_digests(root, names, progress)
     if changed := [name for name, digest in found.items() if digest != stored[folder.row_of[name]]]:
         count = f"{len(changed):,} of its files, such as {changed[0]},"
         raise FailrankError(f"{count} no longer hold the images that they held; run `failrank sync`", path=root)
-    if found and len(found) < len(names) and not folder.was_synced():
-        gone = {name: "is no longer there" for name in names if name not in found}
-        folder.replace_set_aside(folder.set_aside() | gone)
+    return [name for name in names if name not in found]

@@ -6,7 +6,7 @@ from failrank.projection.layout import MAX_LAID_OUT, METHODS, lay_out, place
 from failrank.records import Floats, Progress
 from failrank.results import MapRecord
 from failrank.state.cached_results import CachedResult
-from failrank.state.signals import CONTEXT, load_signals
+from failrank.state.signals import CONTEXT, signals_with_gaps
 from failrank.store.folder import ProjectFolder
 
 _MAP_GROWTH = 4
@@ -31,11 +31,11 @@ def any_map(folder: ProjectFolder) -> tuple[str, Floats | None]:
 
 
 def compute_map(folder: ProjectFolder, method: str, progress: Progress) -> None:
-    context = load_signals(folder, progress).context
+    context = signals_with_gaps(folder, progress).context
     if not extend_map(folder, method, context) or map_is_outgrown(folder, method):
         positions = lay_out(context, method, progress)
         if folder.was_synced():  # The pool grew meanwhile, and its map must not give way to a shorter one.
-            positions = _with_the_rest(positions, load_signals(ProjectFolder(folder.path), progress).context)
+            positions = _with_the_rest(positions, signals_with_gaps(ProjectFolder(folder.path), progress).context)
         folder.cache.put(map_name(method), positions)
         _layout_size(method).put(folder, {"rows": len(context)})
 

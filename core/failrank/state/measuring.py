@@ -11,7 +11,9 @@ from failrank.ranking.coverage import TrainingRanges, measure_activity
 from failrank.ranking.dropout import summarise_passes
 from failrank.ranking.selector import OnDemandSignal, Signals
 from failrank.ranking.surprise import measure_surprise
-from failrank.records import Floats, Ints, Progress, no_progress
+from failrank.records import Floats, Ints, Mask, Progress, no_progress
+from failrank.state.in_sync import unreadable_error
+from failrank.store.folder import is_retired
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -20,9 +22,17 @@ if TYPE_CHECKING:
 
 
 class ModelRun:
+    """`needed` are the images that must be readable: by default, all but the removed ones."""
+
     def __init__(
-        self, classifier: "Classifier", pool: ImageFiles, train: ImageFiles | None, progress: Progress
+        self,
+        classifier: "Classifier",
+        pool: ImageFiles,
+        train: ImageFiles | None,
+        progress: Progress,
+        needed: Mask | None = None,
     ) -> None:
+        self._needed = np.array([not is_retired(name) for name in pool.names]) if needed is None else needed
         self._classifier = classifier
         self._pool = pool
         self._train = train
@@ -73,14 +83,18 @@ class ModelRun:
         return (images for _, images in self._train.batches("Running the model on the training set", self._progress))
 
     def _over_pool(self, stage: str, measure: Callable[["Tensor"], Floats]) -> Floats:
-        """One row for each item. An image that can no longer be read gets the mean."""
+        """One row for each item. That of an image which is neither readable nor needed only holds a place."""
         rows = []
         parts = []
         for batch, images in self._pool.batches(stage, self._progress):
             rows.append(batch)
             parts.append(self._finite(measure(images)))
+        names = self._pool.names
+        unread = np.setdiff1d(np.flatnonzero(self._needed), np.concatenate(rows))
+        if away := [names[row] for row in unread]:
+            raise unreadable_error(away, self._pool.root)
         measured = np.concatenate(parts)
-        values = np.full((len(self._pool.names), *measured.shape[1:]), measured.mean(axis=0), dtype=measured.dtype)
+        values = np.full((len(names), *measured.shape[1:]), measured.mean(axis=0), dtype=measured.dtype)
         values[np.concatenate(rows)] = measured
         return values
 

@@ -145,7 +145,8 @@ class OnDemandSignals:
         classifier = self._predictor.load(progress)
         root = folder.training_root() if signal in _FROM_TRAINING_SET else None
         train = ImageFiles(root, list_images(root), classifier) if root else None
-        run = ModelRun(classifier, ImageFiles(folder.pool_root(), folder.names, classifier), train, progress)
+        pool = ImageFiles(folder.pool_root(), folder.names, classifier)
+        run = ModelRun(classifier, pool, train, progress, needed=folder.usable())
         features = partial(self.load, "features", options, progress)
         return run.signal(signal, options.passes, self._signals, features)
 

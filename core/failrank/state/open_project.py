@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -14,12 +15,13 @@ from failrank.errors import FailrankError
 from failrank.images.data_uris import encode, placeholder
 from failrank.images.decode import ImageFile, UnreadableImage
 from failrank.ranking.ranker import Ranker, Ranking
-from failrank.ranking.registry import DEFAULT_SELECTOR, selector_named
+from failrank.ranking.registry import DEFAULT_SELECTOR, on_demand_needs, selector_named
 from failrank.ranking.selector import Options, SelectorClass, Signals
 from failrank.records import (
     BAD_IMAGE,
     NONE_OF_THESE,
     SKIPPED,
+    UNANSWERED,
     Answers,
     Ints,
     Mask,
@@ -30,9 +32,10 @@ from failrank.records import (
 )
 from failrank.results import Counts
 from failrank.state.auditing import AuditState, start_audit
+from failrank.state.in_sync import unpredicted
 from failrank.state.on_demand import OnDemandSignals
 from failrank.state.predictor import predictor_of
-from failrank.state.signals import is_ready_to_rank, load_signals
+from failrank.state.signals import is_ready_to_rank, signals_with_gaps
 from failrank.store.catalog import item_digest
 from failrank.store.folder import ProjectFolder
 from failrank.store.label_log import LabelLog
@@ -66,6 +69,7 @@ class OpenProject:
         self.classes = folder.classes
         self.log = LabelLog(folder.database, len(self.names))
         self._usable: Mask = np.ones(len(self.names), dtype=bool)
+        self._unpredicted: Mask = np.zeros(len(self.names), dtype=bool)
         self._use_version(folder.versions.current())
 
     def _use_version(self, version: int) -> None:
@@ -101,13 +105,14 @@ class OpenProject:
         with self._lock:
             if self._signals is None:
                 with self._showing_progress() as progress:
-                    self._signals = load_signals(self.folder, progress, self.version)
+                    self._signals = signals_with_gaps(self.folder, progress, self.version)
                 self._usable = self.folder.usable()
+                self._unpredicted = unpredicted(self.folder, self.version)
             return self._signals
 
     @property
     def usable(self) -> Mask:
-        """The items that were neither set aside nor removed when the signals were loaded."""
+        """The items that were neither set aside nor removed when signals were last loaded."""
         return self._usable
 
     @cached_property
@@ -128,11 +133,16 @@ class OpenProject:
             if (ranker := self._rankers.pop(key, None)) is None:
                 with self._showing_progress() as progress:
                     ranker = Ranker(kind(self.on_demand.signals_for(selector, options, progress), options))
+                self._usable = self.folder.usable()  # Computing a signal can set images aside.
             self._rankers[key] = ranker
             if len(self._rankers) > _MAX_RANKERS:
                 del self._rankers[next(iter(self._rankers))]
             allowed = self._usable if among is None else self._usable & among
-            return ranker.rank(self.answers(), min(n, len(self.names)), allowed, background)
+            answers = self.answers()
+            # A label must not be held against a prediction or a signal that was never computed.
+            unmeasured = ~self._usable if on_demand_needs(selector) else self._unpredicted
+            answers = replace(answers, codes=np.where(unmeasured, UNANSWERED, answers.codes))
+            return ranker.rank(answers, min(n, len(self.names)), allowed, background)
 
     def audit(self, n: int, seed: int, background: bool = False) -> Ints:
         """Draw and store a new audit of up to `n` rows."""
@@ -147,7 +157,7 @@ class OpenProject:
         codes = answers.codes
         return {
             "labeled": _count(codes >= 0),
-            "failures": _count(is_failure(codes, self.signals.predicted)),
+            "failures": _count(is_failure(codes, self.signals.predicted) & ~self._unpredicted),
             "none_of_these": _count(codes == NONE_OF_THESE),
             "bad_images": _count(codes == BAD_IMAGE),
             "skipped": _count(codes == SKIPPED),

@@ -14,7 +14,7 @@ from failrank.neighbors import unit_length
 from failrank.obstacles import Ability, Lack, Obstacle
 from failrank.records import WITH_LABEL, Floats, Mask, Progress, no_progress
 from failrank.state.derived import context_embeddings, original_probs
-from failrank.state.in_sync import check_in_sync
+from failrank.state.in_sync import check_all_there, unpredicted
 from failrank.state.labeled_sets import origin_obstacle
 from failrank.state.measuring import ModelRun
 from failrank.state.model_spec import load_classifier
@@ -88,14 +88,19 @@ class Predictor(ABC):
         raise FailrankError(f"this {self.obstacle('run')}", path=self.folder.path)
 
     def stored(self) -> Floats | None:
-        """The pool's probabilities, if they can be had without computing."""
+        """The pool's probabilities, if they can be had without computing and each item has its own."""
+        probs = self.on_disk()
+        return None if unpredicted(self.folder, self.version).any() else probs
+
+    def on_disk(self) -> Floats | None:
+        """As `stored`, even if the rows of `unpredicted` items only hold a place."""
         return (self.folder.versions.arrays(self.version) if self.version else self.folder.home_of("probs")).get(
             "probs"
         )
 
     def probabilities(self, progress: Progress) -> Floats:
         """Those that the project ranks by. A retrained version has them from its first promotion on."""
-        if (stored := self.stored()) is not None:
+        if (stored := self.on_disk()) is not None:
             return stored
         if not self.version:
             return original_probs(self.folder, progress)
@@ -106,7 +111,7 @@ class Predictor(ABC):
 
     def score_pool(self, progress: Progress) -> Floats:
         """Probabilities for every row: the stored ones, or else computed now."""
-        if self.is_original or self.stored() is not None:
+        if self.is_original or self.on_disk() is not None:
             return self.probabilities(progress)
         return self._score_from(0, progress)
 
@@ -116,8 +121,8 @@ class Predictor(ABC):
         rows = np.arange(start, len(folder.names))
         probs = np.full((len(rows), len(folder.classes)), 1 / len(folder.classes), dtype=np.float32)
         if self.has_model:
-            check_in_sync(folder, progress)
             rows = rows[~folder.removed[rows]]
+            check_all_there(folder, rows, progress)
         if len(rows):
             names = [folder.names[row] for row in rows]
             probs[rows - start] = self.score(names, lambda: context_embeddings(folder, progress)[rows], progress)
@@ -241,10 +246,14 @@ class ModulePredictor(Predictor):
 
     def _check_unchanged(self, classifier: "Classifier", progress: Progress) -> None:
         folder = self.folder
-        rows, images = next(ImageFiles(folder.pool_root(), folder.names, classifier).batches("", no_progress))
+        known = np.flatnonzero(~folder.removed & ~unpredicted(folder, 0))
+        if not len(known):
+            return
+        names = [folder.names[row] for row in known]
+        places, images = next(ImageFiles(folder.pool_root(), names, classifier).batches("", no_progress))
         # The stored ones may be from half precision, whose error stays within the tolerance. Two such errors might not.
         now = classifier.predict(images, mixed=False)[0]
-        then = self.probabilities(progress)[rows]
+        then = self.probabilities(progress)[known[places]]
         if (
             now.shape != then.shape
             or np.median(np.abs(np.sqrt(now) - np.sqrt(then)).max(axis=1)) > _PROBABILITY_TOLERANCE

@@ -10,6 +10,7 @@ from failrank.ranking.evidence import evidence_name, gather_evidence
 from failrank.ranking.selector import Signals
 from failrank.records import Floats, Ints, Progress, no_progress
 from failrank.state.derived import context_embeddings
+from failrank.state.in_sync import check_predicted
 from failrank.state.predictor import predictor_of
 from failrank.store.folder import ProjectFolder
 
@@ -21,21 +22,28 @@ _GRAPH = (f"{CONTEXT}-neighbors{POOL_NEIGHBORS}", f"{CONTEXT}-similarities{POOL_
 
 def is_ready_to_rank(folder: ProjectFolder) -> bool:
     """Whether the model version in use ranks without any long work."""
-    if not _is_cached(folder) or predictor_of(folder).stored() is None:
+    if not _is_cached(folder) or predictor_of(folder).on_disk() is None:
         return False
-    signals = load_signals(folder, no_progress, folder.versions.current())
+    signals = signals_with_gaps(folder, no_progress, folder.versions.current())
     return not signals.is_large or folder.cached_sets.get(evidence_name(signals)) is not None
 
 
 def get_ready_to_rank(folder: ProjectFolder, progress: Progress, version: int | None = None) -> None:
-    signals = load_signals(folder, progress, folder.versions.current() if version is None else version)
+    signals = signals_with_gaps(folder, progress, folder.versions.current() if version is None else version)
     if signals.is_large:
         progress("Comparing each prediction with its neighbours", 0, 0)
         gather_evidence(signals)
 
 
 def load_signals(folder: ProjectFolder, progress: Progress, version: int = 0) -> Signals:
-    """The context is the same for every model version."""
+    """For work on the whole pool, which is refused unless each item has its prediction."""
+    signals = signals_with_gaps(folder, progress, version)  # First: computing the cache again can set images aside.
+    check_predicted(folder, version)
+    return signals
+
+
+def signals_with_gaps(folder: ProjectFolder, progress: Progress, version: int = 0) -> Signals:
+    """The caller leaves out the `unpredicted` items. The context is the same for every model version."""
     context, neighbors, similarities = _cached_graph(folder)
     if context is None or neighbors is None or similarities is None or not _is_cached(folder):
         context, neighbors, similarities = build_graph(folder, progress)
@@ -50,7 +58,7 @@ def _cached_graph(folder: ProjectFolder) -> list[NDArray[Any] | None]:
 
 
 def _is_cached(folder: ProjectFolder) -> bool:
-    arrays = [predictor_of(folder, 0).stored(), *_cached_graph(folder)]
+    arrays = [predictor_of(folder, 0).on_disk(), *_cached_graph(folder)]
     return all(array is not None for array in arrays)
 
 

@@ -62,6 +62,12 @@ class ArrayFolder:
                 with suppress(OSError):  # Windows keeps a file that is mapped.
                     file.unlink()
 
+    def drop_all(self, spared: Collection[str]) -> None:
+        """Delete the arrays under any key."""
+        for file in set(self.folder.glob("*.npy")) - set(map(self.path, spared)):
+            with suppress(OSError):  # Windows keeps a file that is mapped.
+                file.unlink()
+
     def put(self, name: str, array: NDArray[Any]) -> None:
         with atomic_write(self.path(name)) as stream:
             np.save(stream, array, allow_pickle=False)

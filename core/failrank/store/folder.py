@@ -4,6 +4,7 @@ import copy
 import hashlib
 import json
 import re
+import shutil
 import sqlite3
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, fields, replace
@@ -27,6 +28,7 @@ from failrank.store.versions import Versions
 
 _INPUTS = "inputs"
 _CACHE = "cache"
+_SETS = "sets"
 _VERSIONS = "versions"
 _DATABASE = "failrank.db"
 # The database goes in last: a folder is a project once it has one.
@@ -56,6 +58,10 @@ def retired_name(row: int, name: str) -> str:
     return f"{_RETIRED}{row}/{name}"
 
 
+def is_retired(name: str) -> bool:
+    return name.startswith(_RETIRED)
+
+
 class ProjectFolder:
     def __init__(self, path: Path) -> None:
         if not is_project(path):
@@ -80,14 +86,14 @@ class ProjectFolder:
 
     def _size_parts(self) -> None:
         rows = len(self.names)
-        self.removed: Mask = np.array([name.startswith(_RETIRED) for name in self.names])
+        self.removed: Mask = np.array([is_retired(name) for name in self.names])
         self.inputs = ArrayFolder(self.path / _INPUTS, rows)
         self.versions = Versions(self.path / _VERSIONS, self.database, rows)
         self.audits = Audits(self.database, rows)
         self.cache = ArrayFolder(self.path / _CACHE, rows, key=self._fingerprint)
         # For arrays that change throughout when the pool grows, so that the new ones can lie beside those in use.
         self.sized_cache = ArrayFolder(self.path / _CACHE, rows, key=f"{rows}-{self._fingerprint}")
-        self.cached_sets = ArraySets(self.path / _CACHE / "sets", rows)
+        self.cached_sets = ArraySets(self.path / _CACHE / _SETS, rows)
 
     def grown_by(self, names: Sequence[str]) -> "ProjectFolder":
         """As it will be once these items are added, to write their arrays first."""
@@ -135,6 +141,11 @@ class ProjectFolder:
         """Those that name items."""
         for file in (*self.cache.folder.glob("report-*.json"), *self.cache.folder.glob("comparison-*.json")):
             file.unlink(missing_ok=True)
+
+    def forget_derived_arrays(self) -> None:
+        """All in the cache but the probabilities and the embeddings."""
+        self.cache.drop_all(spared=["probs", "embeddings"])
+        shutil.rmtree(self.cache.folder / _SETS, ignore_errors=True)
 
     def _read_settings(self) -> tuple[Settings, str]:
         with self.database.reading() as connection:
@@ -232,10 +243,9 @@ class ProjectFolder:
         usable[[self.row_of[name] for name in self.set_aside() if name in self.row_of]] = False
         return usable
 
-    def replace_set_aside(self, reasons: dict[str, str]) -> None:
-        """Record which items cannot be read now. Files that never became items keep their entries."""
+    def add_set_aside(self, reasons: dict[str, str]) -> None:
+        """Only a sync takes them in again, since it computes their rows in every array."""
         with self.database.writing() as connection:
-            connection.execute("DELETE FROM set_aside WHERE name IN (SELECT name FROM items)")
             insert_set_aside(connection, reasons)
 
 

@@ -108,19 +108,31 @@ class Growth:
     def _score_versions(self, row_of: dict[str, int], names: list[str], rows: dict[str, Mapping[str, Floats]]) -> None:
         versions = self._folder.versions
         context = "embeddings" if "embeddings" in rows else "probs"
-        fresh = rows["probs" if self._original.has_model else context]
+        original = self._original
+        # A head has scored every row from the embeddings, so it scores again only where those are new.
+        fresh = names if original.has_model else [name for name in names if name in rows[context]]
+        if not fresh:
+            return
 
         def embeddings(scored: list[str]) -> Floats:
             return as_context(context, np.stack([rows[context][name] for name in scored]))
 
-        for predictor in filter(is_scored, map(self._original.of_version, versions.numbers())):
-            # What a version was trained on keeps its earlier prediction.
+        def earlier(predictor: Predictor, name: str) -> Floats:
+            parent = original.of_version(versions.record(predictor.version)["parent"])
+            parent = parent if is_scored(parent) else original
+            if parent.is_original and name in rows["probs"]:
+                return rows["probs"][name]
+            return np.asarray(parent.probabilities(self._progress)[row_of[name]])
+
+        for predictor in filter(is_scored, map(original.of_version, versions.numbers())):
+            predictor.probabilities(self._progress)  # Scores for a smaller pool are completed first.
+            # What a version was trained on takes its earlier prediction. Parents come first, so that is up to date.
             learned = set(np.flatnonzero(versions.array(predictor.version, "use") == WITH_LABEL).tolist())
-            if scored := [name for name in names if name in fresh and row_of[name] not in learned]:
-                predictor.probabilities(self._progress)  # Scores for a smaller pool are completed first.
+            by_row = {row_of[name]: earlier(predictor, name) for name in fresh if row_of[name] in learned}
+            if scored := [name for name in fresh if row_of[name] not in learned]:
                 probs = predictor.score(scored, partial(embeddings, scored), self._progress)
-                by_row = {row_of[name]: values for name, values in zip(scored, probs, strict=True)}
-                _write(versions.arrays(predictor.version), "probs", by_row)
+                by_row |= {row_of[name]: values for name, values in zip(scored, probs, strict=True)}
+            _write(versions.arrays(predictor.version), "probs", by_row)
 
 
 def _write(home: ArrayFolder, kind: str, rows: Mapping[int, Floats]) -> None:

@@ -152,6 +152,8 @@ def _sync(
     folder = ProjectFolder(folder.path)
     growth = Growth(original.in_folder(folder), given, progress, cluster)
     index = growth.add([name for name in new if name not in set_aside], returned, listed)
+    if set(returned) - index.unreadable.keys():
+        folder.forget_derived_arrays()  # They may come from the rows that held these images' places.
     prepare_growth(folder, index.names, progress)
     add_items(folder, index.names, [digest or "" for digest in index.digests], set_aside | index.unreadable)
     shutil.rmtree(folder.journal, ignore_errors=True)

@@ -46,3 +46,8 @@ def test_an_error_names_no_path_of_the_server(tmp_path, images, prepare):
     (images / "r/0.png").unlink()
     notices, downloads = prepare()
     assert ">class-folders.zip: the image" in notices and str(tmp_path) not in notices and downloads == 0
+
+
+def test_a_click_on_a_download_starts_no_run_that_could_discard_it(project):
+    app = AppTest.from_function(page, args=(project.path,), default_timeout=30).run()
+    assert [button.proto.ignore_rerun for button in app.get("download_button")] == [True]

@@ -84,7 +84,10 @@ def _export(workspace: Workspace) -> None:
     title = st.selectbox("Format", titles, label_visibility="collapsed")
     download = DOWNLOADS[title]
     name = download.file_name
-    offer = partial(st.download_button, f"Download {name}", file_name=name, icon=":material/download:")
+    # A click must not rerun the page: a run that starts discards the reply that carries the file's address.
+    offer = partial(
+        st.download_button, f"Download {name}", file_name=name, icon=":material/download:", on_click="ignore"
+    )
     if title in _TABLES:
         st.caption("Every answer, the model's prediction, and who gave the answer and when.")
         offer(partial(_exported, workspace, download, log_note))
@@ -100,7 +103,7 @@ def _export(workspace: Workspace) -> None:
             content = _exported(workspace, download, notes.append)
         for note in notes:
             notice(note, "warning")
-        offer(content, type="primary", on_click="ignore")
+        offer(content, type="primary")
 
 
 def _exported(workspace: Workspace, download: Download, note: Note) -> bytes:

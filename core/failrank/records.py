@@ -28,6 +28,7 @@ Note = Callable[[str], None]
 # How a round used a pool item.
 UNUSED, WITH_LABEL, WITHOUT_LABEL = range(3)
 
+Outcome = Literal["right", "wrong", ""]
 Source = Literal["hunted", "audited", "imported"]
 # Stands in an event for the selector, where the review queue offered the item.
 REVIEW = "review"
@@ -105,7 +106,7 @@ def is_failure(codes: Ints, predicted: Ints) -> Mask:
     return is_verdict(codes) & wrong
 
 
-def outcome_of(code: int, predicted: int) -> Literal["right", "wrong", ""]:
+def outcome_of(code: int, predicted: int) -> Outcome:
     """What one answer says of the model, if anything."""
     if code < 0 and code != NONE_OF_THESE:
         return ""

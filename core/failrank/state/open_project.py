@@ -141,7 +141,8 @@ class OpenProject:
             answers = self.answers()
             # A label must not be held against a prediction or a signal that was never computed.
             unmeasured = ~self._usable if on_demand_needs(selector) else self._unpredicted
-            answers = replace(answers, codes=np.where(unmeasured, UNANSWERED, answers.codes))
+            if unmeasured.any():
+                answers = replace(answers, codes=np.where(unmeasured, UNANSWERED, answers.codes))
             return ranker.rank(answers, min(n, len(self.names)), allowed, background)
 
     def audit(self, n: int, seed: int, background: bool = False) -> Ints:

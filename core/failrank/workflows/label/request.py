@@ -4,11 +4,11 @@ Every request carries all that is unacknowledged and lists what the browser hold
 """
 
 from dataclasses import dataclass, field
-from typing import Literal, NotRequired, TypedDict
+from typing import NotRequired, TypedDict
 
 from failrank.ranking.registry import DEFAULT_SELECTOR, SELECTORS
 from failrank.ranking.selector import Options
-from failrank.records import Estimate, Mask
+from failrank.records import Estimate, Mask, Outcome
 from failrank.results import Counts
 
 # An answer has "class" or "answer". An undo has only "client", "seq", "labeler" and "undo", the token to take back.
@@ -65,9 +65,6 @@ class SignalRequest:
 
     selector: str
     options: Options
-
-
-Outcome = Literal["right", "wrong", ""]
 
 
 class Neighbor(TypedDict):

@@ -89,6 +89,8 @@ UNANSWERED = -1
 NONE_OF_THESE = -2
 BAD_IMAGE = -3
 SKIPPED = -4
+# In place of a predicted class, for an image that was away when the model ran. It equals no code.
+NO_PREDICTION = -5
 
 CODE_OF_ANSWER = {Answer.NONE_OF_THESE: NONE_OF_THESE, Answer.BAD_IMAGE: BAD_IMAGE, Answer.SKIP: SKIPPED}
 ANSWER_OF_CODE = {code: answer for answer, code in CODE_OF_ANSWER.items()}
@@ -102,13 +104,13 @@ def is_verdict(codes: Ints) -> Mask:
 
 def is_failure(codes: Ints, predicted: Ints) -> Mask:
     """Where an answer shows the model wrong, as "none of these classes" does for any prediction."""
-    wrong: Mask = codes != predicted
+    wrong: Mask = (codes != predicted) & (predicted != NO_PREDICTION)
     return is_verdict(codes) & wrong
 
 
 def outcome_of(code: int, predicted: int) -> Outcome:
     """What one answer says of the model, if anything."""
-    if code < 0 and code != NONE_OF_THESE:
+    if predicted == NO_PREDICTION or (code < 0 and code != NONE_OF_THESE):
         return ""
     return "right" if code == predicted else "wrong"
 

@@ -182,11 +182,6 @@ class Workspace(OpenProject):
     def row_of(self) -> Mapping[str, int]:
         return self.folder.row_of
 
-    @property
-    def present(self) -> Mask:
-        """The rows whose images have not left the pool."""
-        return ~self.folder.removed
-
     def was_synced(self) -> bool:
         return self.folder.was_synced()
 

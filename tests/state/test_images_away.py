@@ -1,13 +1,19 @@
 """Nothing rests on a prediction for an image that the model has not seen."""
 
 import csv
+import json
 import shutil
 
 import numpy as np
 import pytest
+from streamlit.testing.v1 import AppTest
 
 from blind_task import as_tensor
 from failrank import FailrankError, Project
+from failrank.state.open_project import OpenProject
+from failrank.workflows.label.card import MiniMap, reply_to
+from failrank.workflows.label.leases import Leases
+from failrank.workflows.label.request import Seat
 
 BLUE = [f"b/{number}.png" for number in range(4)]
 
@@ -110,3 +116,45 @@ def test_a_learned_image_that_returns_takes_the_original_prediction(task):
     project.sync()
     expected = task.module()(as_tensor(task.pool[row : row + 1])).softmax(dim=1)[0].tolist()
     assert np.load(project.path / "versions/1/probs.npy")[row] == pytest.approx(expected, abs=1e-5)
+
+
+def history(path):
+    from failrank.ui.label.history import show_history
+    from failrank.workspace import Workspace
+
+    show_history(Workspace(path))
+
+
+def test_no_page_shows_a_prediction_for_an_image_that_was_away(tmp_path, images, perfect):
+    perfect.label({item: item[0] for item in perfect.items[1:]})
+    (images / "b").rename(tmp_path / "away")
+    project = OpenProject(rebuilt(perfect).path)
+    request = {"project": project.folder.identity, "id": "1", "tab": "a", "browser": "a", "showing": "b/1.png"}
+    positions = np.arange(24.0).reshape(12, 2)
+    reply = reply_to(project, Leases(), request, Seat(project.log.annotator), MiniMap("umap", positions))
+    cards = {card["item"]: card for card in reply["cards"]}
+    assert cards["b/1.png"]["top"] == []
+    assert not {near["item"] for card in cards.values() for near in card["near"]} & set(BLUE)
+    assert reply["map"]["failures"] == []
+
+    app = AppTest.from_function(history, args=(project.folder.path,), default_timeout=30).run()
+    tiles = json.loads(app.get("bidi_component")[0].proto.json)["tiles"]
+    shown = {tile["item"]: (tile["predicted"], tile["outcome"]) for tile in tiles}
+    assert shown == {
+        item: ("no prediction", "") if item in BLUE else (item[0], "right") for item in perfect.items[1:]
+    }
+    assert not app.selectbox[0].select("Model wrong").run().get("bidi_component")
+
+
+def test_images_that_were_away_change_nothing_in_the_graph_of_the_rest(task):
+    project = task.project(labels=60, embeddings=None, encoder="none")
+    for item in project.items[:20]:
+        (task.root / "pool" / item).unlink()
+    project = rebuilt(project)
+    with_gaps = OpenProject(project.path).signals
+    without = OpenProject(task.project("rest", labels=0, embeddings=None, encoder="none").path).signals
+    assert np.allclose(with_gaps.context[20:], without.context, atol=1e-3)
+    assert not with_gaps.context[:20].any()
+    assert (with_gaps.neighbors[20:] >= 20).all()
+    for selector in ("failrank", "testrank"):
+        assert np.isfinite([entry.score for entry in project.queue(10, selector)]).all()

@@ -91,7 +91,8 @@ def _index_again(folder: ProjectFolder, missing: list[str], progress: Progress) 
     arrays: dict[str, Floats] = {}
     for name in missing:
         computed = getattr(index, name)
-        arrays[name] = np.tile(computed.mean(axis=0), (len(folder.names), 1))
+        filler = 1 / computed.shape[1] if name == "probs" else 0
+        arrays[name] = np.full((len(folder.names), computed.shape[1]), filler, computed.dtype)
         arrays[name][[folder.row_of[item] for item in index.names]] = computed
     if settings.model and "probs" in arrays:
         _note_changed_model(folder, settings.model.witness, arrays["probs"], set(index.names))

@@ -19,6 +19,7 @@ from failrank.ranking.registry import DEFAULT_SELECTOR, on_demand_needs, selecto
 from failrank.ranking.selector import Options, SelectorClass, Signals
 from failrank.records import (
     BAD_IMAGE,
+    NO_PREDICTION,
     NONE_OF_THESE,
     SKIPPED,
     UNANSWERED,
@@ -69,13 +70,13 @@ class OpenProject:
         self.classes = folder.classes
         self.log = LabelLog(folder.database, len(self.names))
         self._usable: Mask = np.ones(len(self.names), dtype=bool)
-        self._unpredicted: Mask = np.zeros(len(self.names), dtype=bool)
         self._use_version(folder.versions.current())
 
     def _use_version(self, version: int) -> None:
         self.version = version
         self.predictor = predictor_of(self.folder, version, self._module)
         self._signals: Signals | None = None
+        self._predicted: Ints | None = None
         self._rankers: dict[tuple[SelectorClass, Options, tuple[str, ...]], Ranker] = {}
         vars(self).pop("on_demand", None)
 
@@ -107,8 +108,16 @@ class OpenProject:
                 with self._showing_progress() as progress:
                     self._signals = signals_with_gaps(self.folder, progress, self.version)
                 self._usable = self.folder.usable()
-                self._unpredicted = unpredicted(self.folder, self.version)
             return self._signals
+
+    @property
+    def predicted(self) -> Ints:
+        """Each row's predicted class, or `NO_PREDICTION`. What is shown or counted comes from here."""
+        with self._lock:
+            if self._predicted is None:
+                predicted = self.signals.predicted  # First: computing the cache again can set images aside.
+                self._predicted = np.where(unpredicted(self.folder, self.version), NO_PREDICTION, predicted)
+            return self._predicted
 
     @property
     def usable(self) -> Mask:
@@ -140,7 +149,7 @@ class OpenProject:
             allowed = self._usable if among is None else self._usable & among
             answers = self.answers()
             # A label must not be held against a prediction or a signal that was never computed.
-            unmeasured = ~self._usable if on_demand_needs(selector) else self._unpredicted
+            unmeasured = ~self._usable if on_demand_needs(selector) else self.predicted == NO_PREDICTION
             if unmeasured.any():
                 answers = replace(answers, codes=np.where(unmeasured, UNANSWERED, answers.codes))
             return ranker.rank(answers, min(n, len(self.names)), allowed, background)
@@ -158,7 +167,7 @@ class OpenProject:
         codes = answers.codes
         return {
             "labeled": _count(codes >= 0),
-            "failures": _count(is_failure(codes, self.signals.predicted) & ~self._unpredicted),
+            "failures": _count(is_failure(codes, self.predicted)),
             "none_of_these": _count(codes == NONE_OF_THESE),
             "bad_images": _count(codes == BAD_IMAGE),
             "skipped": _count(codes == SKIPPED),

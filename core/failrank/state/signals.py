@@ -3,12 +3,13 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from failrank.neighbors import CONTEXT_DIMENSIONS, POOL_NEIGHBORS, nearest_others, reduce_context
 from failrank.ranking.evidence import evidence_name, gather_evidence
 from failrank.ranking.selector import Signals
-from failrank.records import Floats, Ints, Progress, no_progress
+from failrank.records import Floats, Ints, Progress, by_chunks, no_progress
 from failrank.state.derived import context_embeddings
 from failrank.state.in_sync import check_predicted
 from failrank.state.predictor import predictor_of
@@ -63,8 +64,21 @@ def _is_cached(folder: ProjectFolder) -> bool:
 
 
 def build_graph(folder: ProjectFolder, progress: Progress) -> tuple[Floats, Ints, Floats]:
-    context = reduce_context(context_embeddings(folder, progress))
+    context = _context_of(folder, context_embeddings(folder, progress))
     neighbors, similarities = nearest_others(context, POOL_NEIGHBORS, progress)
     for name, array in zip((CONTEXT, *_GRAPH), (context, neighbors, similarities), strict=True):
         folder.sized_cache.put(name, array)
     return context, neighbors, similarities
+
+
+def _context_of(folder: ProjectFolder, embeddings: Floats) -> Floats:
+    """An image that was away when the cache was computed has zeros there, and is like no other."""
+    seen = folder.usable()
+    if not seen.all():
+        seen |= by_chunks(lambda rows: rows.any(axis=1), embeddings)
+    if seen.all():
+        return reduce_context(embeddings)
+    reduced = reduce_context(embeddings[seen])
+    context = np.zeros((len(embeddings), reduced.shape[1]), np.float32)
+    context[seen] = reduced
+    return context

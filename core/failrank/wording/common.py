@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from failrank.records import BAD_IMAGE, NONE_OF_THESE, SKIPPED, UNANSWERED
+from failrank.records import BAD_IMAGE, NO_PREDICTION, NONE_OF_THESE, SKIPPED, UNANSWERED
 
 ANSWER_TITLES = {
     NONE_OF_THESE: "None of these classes",
@@ -24,3 +24,7 @@ def duration(seconds: float) -> str:
 
 def answer_title(code: int, classes: Sequence[str]) -> str:
     return classes[code] if code >= 0 else ANSWER_TITLES[code]
+
+
+def prediction_title(predicted: int, classes: Sequence[str]) -> str:
+    return "no prediction" if predicted == NO_PREDICTION else classes[predicted]

@@ -17,7 +17,7 @@ _LOG_ROWS = 1000
 
 def show_history(workspace: Workspace) -> None:
     answers = workspace.answers()
-    predicted = workspace.signals.predicted
+    predicted = workspace.predicted
     codes = answers.codes
     filters = {
         "All answers": codes != UNANSWERED,

@@ -71,10 +71,10 @@ def restore_view(figure: go.Figure, view: dict[str, Any] | None, outline: list[l
         figure.add_selection(type="path", path=f"M{'L'.join(f'{x},{y}' for x, y in outline)}Z")
 
 
-def map_figure(positions: Floats, colouring: Colouring, present: Mask, window: Window) -> go.Figure:
+def map_figure(positions: Floats, colouring: Colouring, usable: Mask, window: Window) -> go.Figure:
     """At most MAX_DRAWN points. Each carries its row as `customdata`, and each trace its group as `meta`."""
     emphasised = np.array([group.emphasised for group in colouring.groups])[colouring.membership]
-    drawn = window.sample(positions, present, emphasised, MAX_DRAWN)
+    drawn = window.sample(positions, usable, emphasised, MAX_DRAWN)
     scatter = go.Scatter if len(drawn) <= _MAX_WITHOUT_WEBGL else go.Scattergl
     size = float(np.clip(320 / np.sqrt(len(drawn)), 3.5, 12))
     figure = go.Figure()

@@ -74,7 +74,7 @@ def _figure(session: Session, key: str, method: str, positions: Floats, colourin
     signature = (key, id(session.workspace), hash(colours.tobytes()), window, layout_mark(positions))
     kept, figure = st.session_state.get("map-figure", (None, None))
     if kept != signature or key not in st.session_state:
-        figure = charts.map_figure(positions, colouring, session.workspace.present, window)
+        figure = charts.map_figure(positions, colouring, session.workspace.usable, window)
         outline = session.pick.outline if session.pick and session.pick.method == method else None
         charts.restore_view(figure, state_of(key, "view"), outline)
         st.session_state["map-figure"] = (signature, figure)
@@ -108,7 +108,7 @@ def _follow_pointer(
     if pick := mount("map_events", key, data, "hover", "view", "pick").get("pick"):
         lassoed = None
         if outline := pick.get("polygon"):
-            visible = np.isin(colouring.membership, pick["groups"]) & session.workspace.present
+            visible = np.isin(colouring.membership, pick["groups"]) & session.workspace.usable
             lassoed = inside_polygon(positions, np.array(outline, dtype=np.float64)) & visible
         session.pick = MapPick(method, pick.get("row"), lassoed, outline, layout=layout_mark(positions))
         st.rerun()

@@ -5,12 +5,13 @@ import math
 
 import streamlit as st
 
+from failrank.errors import FailrankError
 from failrank.images.data_uris import THUMBNAIL
-from failrank.records import BAD_IMAGE, NONE_OF_THESE, UNANSWERED, Ints, outcome_of
+from failrank.records import BAD_IMAGE, NO_PREDICTION, NONE_OF_THESE, UNANSWERED, Ints, outcome_of
 from failrank.ui.shell.components import mount
 from failrank.ui.shell.sign_in import labeler
 from failrank.ui.shell.widgets import showing_errors
-from failrank.wording.common import answer_title, counted
+from failrank.wording.common import answer_title, counted, prediction_title
 from failrank.workspace import Workspace
 
 PAGE_SIZE = 48
@@ -35,14 +36,14 @@ def labeling_grid(workspace: Workspace, rows: Ints, key: str, height: int | None
 
 def _gallery(workspace: Workspace, rows: Ints, ticked: set[int], key: str, height: int | None) -> None:
     answers = workspace.answers()
-    predicted = workspace.signals.predicted
+    predicted = workspace.predicted
     tiles = [
         {
             "row": int(row),
             "ticked": row in ticked,
             "item": workspace.names[row],
             "src": workspace.picture(row, THUMBNAIL),
-            "predicted": workspace.classes[predicted[row]],
+            "predicted": prediction_title(predicted[row], workspace.classes),
             "answer": "" if answers.codes[row] == UNANSWERED else answer_title(answers.codes[row], workspace.classes),
             "outcome": outcome_of(answers.codes[row], predicted[row]),
         }
@@ -71,8 +72,11 @@ def _label_bar(workspace: Workspace, ticked: set[int], key: str) -> None:
     )
     title = f"Apply to {counted(len(ticked), 'image')}"
     if st.button(title, type="primary", disabled=not ticked or code is None, key=f"{key}-apply") and code is not None:
-        predicted = workspace.signals.predicted
-        workspace.label({row: int(predicted[row]) if code == _AS_PREDICTED else code for row in ticked}, labeler())
+        predicted = workspace.predicted
+        codes = {row: int(predicted[row]) if code == _AS_PREDICTED else code for row in ticked}
+        if NO_PREDICTION in codes.values():
+            raise FailrankError("The model has no prediction for some of the ticked images. Choose a class for those.")
+        workspace.label(codes, labeler())
         ticked.clear()
         st.rerun()
 

@@ -161,6 +161,7 @@ class CardView {
     this.update(this.prediction, [current?.top, hidden, auditing], () => {
       if (auditing) return [box("fr-empty", "Audit image. The prediction is hidden, so that it cannot sway you. Choose its class.")];
       if (hidden) return [box("fr-empty", "Hidden, so that it cannot sway you. Press H to show it.")];
+      if (current?.top.length === 0) return [box("fr-empty", "No prediction: the image was away when the model ran. A sync gives it one.")];
       return (current?.top ?? []).map(([index, share], rank) => {
         const button = this.button(TOP_KEYS[rank], this.classes[index], element("span", {}, percent(share)));
         button.style.setProperty("--share", `${100 * share}%`);

@@ -9,7 +9,7 @@ import numpy as np
 from failrank.images.data_uris import LARGE, THUMBNAIL
 from failrank.projection.layout import layout_mark
 from failrank.ranking.selector import top_rows
-from failrank.records import Answers, Floats, Ints, is_failure, is_open, is_verdict, outcome_of
+from failrank.records import NO_PREDICTION, Answers, Floats, Ints, is_failure, is_open, is_verdict, outcome_of
 from failrank.state.open_project import OpenProject
 from failrank.workflows.label.audit_figure import REACHES, audit_figure
 from failrank.workflows.label.leases import HEARTBEAT_SECONDS, Leases
@@ -69,7 +69,7 @@ def reply_to(project: OpenProject, leases: Leases, request: CardRequest, seat: S
         _WHILE_FITTING_MS: not offer.ranking.settled,
         _WHILE_MAPPING_MS: mini_map.is_coming,
     }
-    predicted = project.signals.predicted
+    predicted = project.predicted
 
     def named(chosen: list[int]) -> list[str]:
         return [project.names[row] for row in chosen]
@@ -118,12 +118,17 @@ def reply_to(project: OpenProject, leases: Leases, request: CardRequest, seat: S
 def _cards(project: OpenProject, rows: Ints, scores: Floats, answers: Answers, positions: Floats | None) -> list[Card]:
     probs = project.signals.probs
     every_class = np.arange(probs.shape[1])
+
+    def top(row: int) -> list[tuple[int, float]]:
+        count = 0 if project.predicted[row] == NO_PREDICTION else _TOP_CLASSES
+        return [(int(code), float(probs[row, code])) for code in top_rows(probs[row], every_class, count)]
+
     return [
         {
             "item": project.names[row],
             "row": int(row),
             "score": float(scores[row]),
-            "top": [(int(code), float(probs[row, code])) for code in top_rows(probs[row], every_class, _TOP_CLASSES)],
+            "top": top(row),
             "near": near,
             "duplicates": _duplicates(project, row, rows, answers),
             "position": None if positions is None else positions[row].tolist(),
@@ -134,7 +139,7 @@ def _cards(project: OpenProject, rows: Ints, scores: Floats, answers: Answers, p
 
 def _nearest_labeled(project: OpenProject, rows: Ints, answers: Answers) -> list[list[Neighbor]]:
     signals = project.signals
-    labeled = np.flatnonzero(is_verdict(answers.codes))
+    labeled = np.flatnonzero(is_verdict(answers.codes) & (project.predicted != NO_PREDICTION))
 
     def neighbor(row: int, similarity: float) -> Neighbor:
         code = int(answers.codes[row])

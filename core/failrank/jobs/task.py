@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, TypeVar, get_type_hints
 
+from failrank.errors import FailrankError, cause_of
 from failrank.records import Progress
 from failrank.results import Watch
 from failrank.state.predictor import Predictor, predictor_of
@@ -54,7 +55,10 @@ class Task(Generic[Request, Result]):
     def execute(self, context: Context, request: Request) -> Result:
         if self.check:
             self.check(context.predictor, request)
-        return self.run(context, request)
+        try:
+            return self.run(context, request)
+        except FileNotFoundError as error:  # The cache, or any other file, can go while long work runs.
+            raise FailrankError(cause_of(error), path=error.filename) from error
 
 
 def request_from(kind: type[Request], values: Mapping[str, Any]) -> Request:

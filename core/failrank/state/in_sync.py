@@ -19,8 +19,8 @@ _GONE = "has gone from its folder"
 
 def pool_lock(folder: ProjectFolder, busy: str) -> AbstractContextManager[None]:
     """A sync and a promotion each hold it, since a version must be scored for the pool that it will rank."""
-    folder.cache.folder.mkdir(exist_ok=True)
-    return alone(folder.cache.folder / "sync.lock", FailrankError(busy, path=folder.path))
+    # Not in the cache, which may be deleted at any time.
+    return alone(folder.path / ".sync.lock", FailrankError(busy, path=folder.path))
 
 
 def check_in_sync(folder: ProjectFolder, progress: Progress) -> None:

@@ -75,7 +75,7 @@ def _context_of(folder: ProjectFolder, embeddings: Floats) -> Floats:
     """An image that was away when the cache was computed has zeros there, and is like no other."""
     seen = folder.usable()
     if not seen.all():
-        seen |= by_chunks(lambda rows: rows.any(axis=1), embeddings)
+        seen |= by_chunks(lambda rows: np.any(rows, axis=1), embeddings)
     if seen.all():
         return reduce_context(embeddings)
     reduced = reduce_context(embeddings[seen])

@@ -13,6 +13,8 @@ from typing import BinaryIO
 from failrank.errors import FailrankError, cause_of
 
 PathLike = str | os.PathLike[str]
+# It begins a picture digest that is of a JPEG's coded data, and not of its pixels.
+CODED = "j"
 
 
 def content_digest(path: Path) -> str | None:

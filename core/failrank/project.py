@@ -600,7 +600,7 @@ class Project:
     def sync(
         self, images: PathLike | None = None, *, probs: Any = None, embeddings: Any = None, ray: str | None = None
     ) -> SyncResult:
-        """Take in the images that were added, moved, changed or removed. A label follows its image's content.
+        """Take in the images that were added, moved, changed or removed. A label follows its picture.
 
         Args:
             images: Where the pool is now, if not where it was.
@@ -609,7 +609,7 @@ class Project:
             ray: The address of a Ray cluster to index on.
 
         Returns:
-            The names that were `added`, `changed`, `moved` and `removed`, and the files that are `set_aside`.
+            The names that were `added`, `changed`, `moved`, `removed` and `resaved`, and the files that are `set_aside`.
         """
         return self._workspace.run(tasks.SYNC, SyncRequest(images, probs, embeddings, ray))
 
@@ -666,7 +666,9 @@ class Project:
         """
         codes = self._codes(labels)
         early = {item: codes.pop(item) for item in waiting_among(self._workspace.folder, codes)}
-        self._log.record({self._row(item): code for item, code in codes.items()}, "hunted", self._offered_by, early)
+        by_row = {self._row(item): code for item, code in codes.items()}
+        self._log.record(by_row, "hunted", self._offered_by, early)
+        self._workspace.record_pictures(by_row)
 
     def undo(self) -> list[str]:
         """Take back your latest `label` call, key press or import.

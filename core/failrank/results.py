@@ -85,7 +85,9 @@ class SyncResult(TypedDict):
     changed: list[str]
     moved: dict[str, str]  # the new name, by the old one
     removed: list[str]
+    resaved: list[str]  # the same picture in other bytes, which keeps all that it had
     labels_put_by: int  # of removed or changed images; they return if the images do
+    labels_unproven: list[str]  # those changed ones among them whose old pixels were not on record to compare
     set_aside: dict[str, str]  # the reason, by file
 
 

@@ -1,6 +1,6 @@
 """The pages' one door to a project, by row. `Project` goes through it too. It is safe to use from threads."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -35,6 +35,7 @@ from failrank.state import cached_results, cases, committee, maps, partial, prom
 from failrank.state.labeled_sets import origin_obstacle
 from failrank.state.model_checks import MODEL_CHECK, model_warnings
 from failrank.state.open_project import OpenProject
+from failrank.state.picture_records import Recorder, record_some, unrecorded_warnings
 from failrank.state.truth import has_truth
 from failrank.state.version_list import list_versions
 from failrank.store.opinions import set_overlap
@@ -68,6 +69,7 @@ class _Shared:
     latest: "Workspace"
     jobs: dict[str, Job] = field(default_factory=dict)
     leases: Leases = field(default_factory=Leases)
+    recorder: Recorder = field(default_factory=Recorder)
 
 
 class Workspace(OpenProject):
@@ -77,6 +79,8 @@ class Workspace(OpenProject):
         super().__init__(path, module, terminal_progress)
         self._steady = steady
         self._shared = _Shared(self)
+        if not steady:
+            record_some(self.folder)
 
     def _has_new_rows(self) -> bool:
         return not self._steady and self.was_synced()
@@ -198,7 +202,9 @@ class Workspace(OpenProject):
         self.folder.move_image_root(root)
 
     def status(self) -> Status:
-        return project_status(self.refresh())
+        status = project_status(self.refresh())
+        status["warnings"] += unrecorded_warnings(self.folder)
+        return status
 
     def last_sync(self) -> SyncResult | None:
         return cached_results.SYNC.get(self.folder)
@@ -226,6 +232,7 @@ class Workspace(OpenProject):
 
     def reply_to_card(self, request: CardRequest, seat: Seat) -> CardReply:
         """With no map, one is started in the background."""
+        self._shared.recorder.wake(self.folder)
         method, positions = self.any_map()
         is_coming = positions is None and self.map_job(method).status.active
         return reply_to(self, self._shared.leases, request, seat, MiniMap(method, positions, is_coming))
@@ -243,6 +250,11 @@ class Workspace(OpenProject):
 
     def label(self, codes: Mapping[int, int], labeler: str) -> None:
         self.log.by(labeler).record(codes, "hunted")
+        self._shared.recorder.wake(self.folder)
+
+    def record_pictures(self, rows: Collection[int]) -> None:
+        """For a caller that may not live to see a thread do it."""
+        record_some(self.folder, rows)
 
     def review(self, codes: Mapping[int, int], labeler: str) -> None:
         self.log.by(labeler).record_review(codes)
@@ -272,7 +284,9 @@ class Workspace(OpenProject):
         set_overlap(self.folder.database, share)
 
     def import_labels(self, path: Path, labeler: str, note: Note = log_note) -> int:
-        return label_exchange.import_labels(self.refresh().folder, self.log.by(labeler), path, note)
+        count = label_exchange.import_labels(self.refresh().folder, self.log.by(labeler), path, note)
+        record_some(self.folder)
+        return count
 
     def export_labels(self, path: Path, format: str | None, note: Note = log_note) -> int:
         return label_exchange.export_labels(self.refresh().folder, self.log, path, format, note)

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from failrank.errors import FailrankError, cause_of
+from failrank.images.digests import coded_digest, pixel_digest
 from failrank.images.kinds import HEAD_BYTES, extension_of
 
 # A phone's 200 megapixels fit.
@@ -64,20 +65,40 @@ class ImageFile:
 
     def decode(self, least_side: Callable[[int], int | None]) -> Image.Image:
         """`least_side` turns a JPEG's shorter side into the fewest pixels that will do, or None for all."""
+        return self._decode(least_side)[0]
+
+    def decode_and_digest(self, least_side: Callable[[int], int | None]) -> tuple[Image.Image, str]:
+        """With the picture's digest: that of its pixels or, if they were not all decoded, the coded one."""
+        picture, is_whole = self._decode(least_side)
+        return picture, pixel_digest(picture) if is_whole else self._coded_digest()
+
+    def picture_digest(self, coded: bool = False) -> str:
+        """That of its pixels. With `coded`, a JPEG gives the coded one, which is far quicker."""
+        return self._coded_digest() if coded and self._kind == ".jpg" else pixel_digest(self.decode(lambda _: None))
+
+    def _coded_digest(self) -> str:
+        with self._failing_clearly(), self._stream() as stream:
+            content = self._content or stream.read()
+            with Image.open(BytesIO(content), formats=["JPEG"]) as image:
+                return coded_digest(content, _orientation(image))
+
+    def _decode(self, least_side: Callable[[int], int | None]) -> tuple[Image.Image, bool]:
+        """With whether it is at full size."""
         with self._failing_clearly():
             if self._kind == ".tif":
                 with self._stream() as stream:
                     if (deep := _deep_tiff(stream)) is not None:
-                        return deep
+                        return deep, True
             formats = [_heif_format()] if self._kind == ".heic" else _FORMATS
             # From a stream: given a path, Pillow maps a plain TIFF, and scrambles one that is turned.
             with self._stream() as stream, Image.open(stream, formats=formats) as image:
                 _check_size(image.width, image.height)
                 side = min(image.size)
-                if self._kind == ".jpg" and (scale := _scale(side, least_side(side))) > 1:
+                scale = _scale(side, least_side(side)) if self._kind == ".jpg" else 1
+                if scale > 1:
                     image.draft(None, (image.width // scale, image.height // scale))
                 image.load()
-                return _to_rgb(_upright(image))
+                return _to_rgb(_turned(image, _orientation(image))), scale == 1
 
     def _stream(self) -> BytesIO | BufferedReader:
         return self._path.open("rb") if self._content is None else BytesIO(self._content)
@@ -141,12 +162,12 @@ def _heif_format() -> str:
     return "HEIF"
 
 
-def _upright(image: Image.Image) -> Image.Image:
+def _orientation(image: Image.Image) -> int:
     try:
-        method = image.getexif().get(_ORIENTATION)
+        tag = image.getexif().get(_ORIENTATION)
     except Exception:  # Damaged tags are no reason to lose a sound picture.
-        return image
-    return _turned(image, method)
+        return 1
+    return next((orientation for orientation in range(2, 9) if orientation == tag), 1)
 
 
 def _turned(image: Image.Image, orientation: Any) -> Image.Image:

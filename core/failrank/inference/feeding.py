@@ -23,8 +23,8 @@ _BATCHES_AHEAD = 2
 _MAX_IN_A_TASK = 16
 _PASSED_AT_ONCE = 256
 
-# A file's digest and its input for each network, which a known file does without.
-_Loaded = tuple[str, list[Any] | None] | UnreadableImage
+# A file's digest, its input for each network, which a known file does without, and its picture's digest or "".
+_Loaded = tuple[str, list[Any] | None, str] | UnreadableImage
 
 
 @dataclass
@@ -35,6 +35,7 @@ class Batch:
     known: dict[str, str] = field(default_factory=dict)
     unreadable: dict[str, str] = field(default_factory=dict)
     outputs: dict[str, Floats] = field(default_factory=dict)
+    pictures: list[str] = field(default_factory=list)  # the picture digest of each `fresh`, or "" if not asked for
 
     @property
     def count(self) -> int:
@@ -54,7 +55,12 @@ def is_unicode(name: str) -> bool:
 
 
 def input_batches(
-    root: Path, names: Sequence[str], networks: list[Any], known: Digests = NO_DIGESTS, threads: int | None = None
+    root: Path,
+    names: Sequence[str],
+    networks: list[Any],
+    known: Digests = NO_DIGESTS,
+    threads: int | None = None,
+    digest_pictures: bool = False,
 ) -> Fed:
     """In order, each with a tensor for each network if it has fresh files. Known files are hashed but not decoded."""
     size = batch_size(networks)
@@ -66,11 +72,12 @@ def input_batches(
         try:
             file = ImageFile(root / name)
             if holds(known, digest := file.digest()):
-                return digest, None
-            picture = file.decode(partial(least_side, networks))
+                return digest, None, ""
+            side = partial(least_side, networks)
+            picture, picture_digest = file.decode_and_digest(side) if digest_pictures else (file.decode(side), "")
         except UnreadableImage as error:
             return error
-        return digest, [network.prepare(picture) for network in networks]
+        return digest, [network.prepare(picture) for network in networks], picture_digest
 
     pool = ThreadPoolExecutor(threads, initializer=_without_threads_of_its_own)
     try:
@@ -98,6 +105,7 @@ def _mapped(
 def _packed(files: Iterable[tuple[str, _Loaded]], size: int) -> Fed:
     passed = Batch()
     fresh = {}
+    pictures = []
     inputs = []
     for name, loaded in files:
         if isinstance(loaded, UnreadableImage):
@@ -107,16 +115,18 @@ def _packed(files: Iterable[tuple[str, _Loaded]], size: int) -> Fed:
         else:
             fresh[name] = loaded[0]
             inputs.append(loaded[1])
+            pictures.append(loaded[2])
         if len(inputs) == size:
-            yield Batch(fresh, passed.known, passed.unreadable), _stacked(inputs)
+            yield Batch(fresh, passed.known, passed.unreadable, pictures=pictures), _stacked(inputs)
             passed = Batch()
             fresh = {}
+            pictures = []
             inputs = []
         elif passed.count == _PASSED_AT_ONCE:  # Or progress would stand still.
             yield passed, []
             passed = Batch()
     if inputs or passed.count:
-        yield Batch(fresh, passed.known, passed.unreadable), _stacked(inputs)
+        yield Batch(fresh, passed.known, passed.unreadable, pictures=pictures), _stacked(inputs)
 
 
 def _stacked(inputs: list[list[Any]]) -> list[Any]:

@@ -27,6 +27,7 @@ _SAMPLE = 9
 _HASHED_AT_ONCE = 256
 _MOVED_AT_ONCE = 4096
 _STAGE = "Indexing images"
+_PICTURE_DIGEST = "S33"
 
 
 @dataclass
@@ -38,6 +39,7 @@ class Index:
     unreadable: dict[str, str] = field(default_factory=dict)
     probs: Floats | None = None
     embeddings: Floats | None = None
+    pictures: dict[str, str] = field(default_factory=dict)  # their digests by name, from `index_images`
 
 
 def sample_images(root: Path, names: Sequence[str]) -> list[Image.Image]:
@@ -93,7 +95,7 @@ def index_images(
     """
     index = Index()
     if classifier is None and encoder is None:
-        list(tensor_batches(root, names, [], index, _STAGE, progress))
+        list(tensor_batches(root, names, [], index, _STAGE, progress, digest_pictures=True))
         return index
     networks = Networks(classifier, encoder, keep_features)
     reference_outputs = networks.reference_outputs
@@ -109,7 +111,8 @@ def index_images(
             progress(_STAGE, done, len(names))
             with closing(batches):
                 for batch in batches:
-                    journal.add(list(batch.fresh.values()), batch.outputs)
+                    pictures = np.array(batch.pictures, _PICTURE_DIGEST)
+                    journal.add(list(batch.fresh.values()), {**batch.outputs, "pictures": pictures})
                     rows.add(batch)
                     done += batch.count
                     progress(_STAGE, done, len(names))
@@ -121,16 +124,24 @@ def index_images(
 
 
 def tensor_batches(
-    root: Path, names: Sequence[str], networks: list[Any], index: Index, stage: str, progress: Progress
+    root: Path,
+    names: Sequence[str],
+    networks: list[Any],
+    index: Index,
+    stage: str,
+    progress: Progress,
+    digest_pictures: bool = False,
 ) -> Generator[tuple[list[str], list[Any]], None, None]:
     """Readable names with one input tensor per network. Notes each file in `index` as it goes."""
     done = 0
     progress(stage, done, len(names))
-    with closing(input_batches(root, names, networks)) as batches:
+    with closing(input_batches(root, names, networks, digest_pictures=digest_pictures)) as batches:
         for batch, inputs in batches:
             index.names += batch.fresh
             index.digests += batch.fresh.values()
             index.unreadable |= batch.unreadable
+            if digest_pictures:
+                index.pictures.update(zip(batch.fresh, batch.pictures, strict=True))
             if inputs:
                 yield list(batch.fresh), inputs
             done += batch.count
@@ -145,6 +156,7 @@ class _Rows:
         self._row_of = {name: row for row, name in enumerate(names)}
         self._digests: list[str | None] = [None] * len(names)
         self._arrays = {kind: np.empty((len(names), width), np.float32) for kind, width in widths.items()}
+        self._pictures = np.zeros(len(names), _PICTURE_DIGEST)
         self._in_journal = np.zeros(len(names), bool)
         self._unreadable: dict[int, str] = {}
 
@@ -152,8 +164,10 @@ class _Rows:
         for name, digest in (batch.fresh | batch.known).items():
             self._digests[self._row_of[name]] = digest
         self._in_journal[[self._row_of[name] for name in batch.known]] = True
+        fresh = [self._row_of[name] for name in batch.fresh]
+        self._pictures[fresh] = batch.pictures
         for kind, values in batch.outputs.items():
-            self._arrays[kind][[self._row_of[name] for name in batch.fresh]] = values
+            self._arrays[kind][fresh] = values
         for name, reason in batch.unreadable.items():
             self._digests[self._row_of[name]] = None
             self._unreadable[self._row_of[name]] = reason
@@ -161,13 +175,15 @@ class _Rows:
     def recall(self, journal: Journal) -> list[str]:
         """Fill in what an earlier run computed. Returns the names whose entries turn out to be damaged."""
         rows = np.flatnonzero(self._in_journal)
-        lost = journal.fill(self._arrays, rows, np.array([self._digests[row] for row in rows], NO_DIGESTS.dtype))
+        digests = np.array([self._digests[row] for row in rows], NO_DIGESTS.dtype)
+        lost = journal.fill({**self._arrays, "pictures": self._pictures}, rows, digests)
         return [self._names[row] for row in lost]
 
     def index(self) -> Index:
         kept = [row for row, digest in enumerate(self._digests) if digest]
         unreadable = {self._names[row]: reason for row, reason in sorted(self._unreadable.items())}
         index = Index([self._names[row] for row in kept], [self._digests[row] for row in kept], unreadable)
+        index.pictures = {self._names[row]: self._pictures[row].decode() for row in kept}
         for kind, array in self._arrays.items() if kept else ():
             for start in range(0, len(kept) if len(kept) < len(array) else 0, _MOVED_AT_ONCE):
                 rows = kept[start : start + _MOVED_AT_ONCE]

@@ -50,7 +50,7 @@ class Networks:
     def run(
         self, root: Path, names: Sequence[str], known: Digests, threads: int | None = None
     ) -> Generator[Batch, None, None]:
-        with closing(input_batches(root, names, self.present, known, threads)) as batches:
+        with closing(input_batches(root, names, self.present, known, threads, digest_pictures=True)) as batches:
             for batch, inputs in batches:
                 if inputs and self._takes_channels_last:
                     inputs[0] = _channels_last(inputs[0])

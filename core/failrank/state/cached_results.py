@@ -36,7 +36,7 @@ class CachedResult(Generic[Result]):
         return folder.cache.path(name).with_suffix(".json")
 
 
-SYNC = CachedResult[SyncResult]("sync")
+SYNC = CachedResult[SyncResult]("sync-changes")  # Format 3 left one with fewer keys as "sync".
 ADDED_MODEL = CachedResult[AddedModel]("add_model")
 # A sync deletes those whose names begin with "report" or "comparison".
 REPORT = CachedResult[CachedReport]("report", names_items=True)

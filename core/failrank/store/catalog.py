@@ -1,4 +1,4 @@
-"""Changing a project's items. A row is one image's content for good, so labels, audits and arrays never move."""
+"""Changing a project's items. A row is one picture for good, so labels, audits and arrays never move."""
 
 import sqlite3
 import uuid
@@ -25,11 +25,28 @@ def item_digest(folder: ProjectFolder, row: int) -> str:
         return str(connection.execute("SELECT digest FROM items WHERE row = ?", [int(row)]).fetchone()[0])
 
 
+def replace_digests(folder: ProjectFolder, digests: Mapping[int, str]) -> None:
+    """For rows whose pictures are now in files of other bytes."""
+    if digests:
+        with folder.database.writing() as connection:
+            _replace_digests(connection, digests)
+
+
+def _replace_digests(connection: sqlite3.Connection, digests: Mapping[int, str]) -> None:
+    connection.executemany("UPDATE items SET digest = ? WHERE row = ?", [(new, row) for row, new in digests.items()])
+
+
 def rename_items(
-    folder: ProjectFolder, names: Mapping[int, str], set_aside: dict[str, str], source: Path, root: Path
+    folder: ProjectFolder,
+    names: Mapping[int, str],
+    digests: Mapping[int, str],
+    set_aside: dict[str, str],
+    source: Path,
+    root: Path,
 ) -> None:
-    """Give rows other names, retired ones too, and take the images from `root` from now on."""
+    """Give rows other names, retired ones too, or other digests, and take the images from `root` from now on."""
     with folder.database.writing() as connection:
+        _replace_digests(connection, digests)
         # In two steps, since files may have swapped names.
         for step in ({row: retired_name(row, "") for row in names}, names):
             connection.executemany("UPDATE items SET name = ? WHERE row = ?", [(n, row) for row, n in step.items()])

@@ -94,6 +94,7 @@ _MIGRATIONS = (
             decision TEXT NOT NULL DEFAULT 'pending',
             decided_by TEXT)""",
     ),
+    ("CREATE TABLE pictures (row INTEGER PRIMARY KEY REFERENCES items (row), digest TEXT NOT NULL)",),
 )
 FORMAT_VERSION = 1 + len(_MIGRATIONS)
 

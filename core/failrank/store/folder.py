@@ -23,6 +23,7 @@ from failrank.store.audits import Audits
 from failrank.store.backlog import Backlog
 from failrank.store.cases import Cases
 from failrank.store.database import Database, get_setting, put_setting
+from failrank.store.pictures import Pictures
 from failrank.store.settings import Location, Settings
 from failrank.store.versions import Versions
 
@@ -62,6 +63,11 @@ def is_retired(name: str) -> bool:
     return name.startswith(_RETIRED)
 
 
+def last_name(name: str) -> str:
+    """What an item was called while it was in the pool."""
+    return name.removeprefix(_RETIRED).partition("/")[2] if is_retired(name) else name
+
+
 class ProjectFolder:
     def __init__(self, path: Path) -> None:
         if not is_project(path):
@@ -78,6 +84,7 @@ class ProjectFolder:
         self.journal = self.path / _CACHE / JOURNAL
         self.backlog = self.backlog_of(self.path)
         self.cases = Cases(self.path / _INPUTS / "cases", self.database)
+        self.pictures = Pictures(self.database)
         self.settings, self._fingerprint = self._read_settings()
         self._size_parts()
         # Unlike the id, this tells a copy from its original.

@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
@@ -40,7 +41,7 @@ class Journal:
     def __init__(self, folder: Path, reference_outputs: Floats) -> None:
         self._folder = folder
         self._reference_outputs = reference_outputs
-        self._unsaved: list[tuple[Sequence[str], Mapping[str, Floats]]] = []
+        self._unsaved: list[tuple[Sequence[str], Mapping[str, NDArray[Any]]]] = []
         self._unsaved_bytes = 0
         self._opened_at = self._saved_at = time.monotonic()
         self._files: dict[Path, Digests] = {}
@@ -53,7 +54,7 @@ class Journal:
                     self._files[file] = stored["digests"].astype(NO_DIGESTS.dtype)
         self.digests: Digests = np.sort(np.concatenate([NO_DIGESTS, *self._files.values()]))
 
-    def add(self, digests: Sequence[str], arrays: Mapping[str, Floats]) -> None:
+    def add(self, digests: Sequence[str], arrays: Mapping[str, NDArray[Any]]) -> None:
         if digests:
             self._unsaved.append((digests, arrays))
             self._unsaved_bytes += sum(array.nbytes for array in arrays.values())
@@ -66,7 +67,7 @@ class Journal:
         with suppress(FailrankError):  # It only saves time, and must not hide why a run ended.
             self._save()
 
-    def fill(self, arrays: Mapping[str, Floats], rows: Ints, digests: Digests) -> Ints:
+    def fill(self, arrays: Mapping[str, NDArray[Any]], rows: Ints, digests: Digests) -> Ints:
         """Copy each digest's entry to its row, a file at a time. Returns the rows that no sound file has."""
         order = np.argsort(digests)
         rows, digests, filled = rows[order], digests[order], np.zeros(len(rows), bool)

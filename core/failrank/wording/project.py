@@ -27,7 +27,14 @@ def context_of(kind: str, encoder: str | None) -> str:
 
 def sync_of(changes: SyncResult) -> str:
     counts = [f"{len(changes[kind]):,} {kind}" for kind in _CHANGES if changes[kind]]
+    if resaved := len(changes["resaved"]):
+        counts.append(f"{resaved:,} saved again with the same pixels")
     put_by = f" Labels of removed or changed images: {changes['labels_put_by']:,}. They return if the images do."
+    if unproven := changes["labels_unproven"]:
+        put_by += (
+            f" {len(unproven):,} of them, such as that of {unproven[0]}, could not be carried over even if the picture"
+            " is the same, because its old pixels were not on record."
+        )
     summary = f"{', '.join(counts) or 'Nothing has changed'}. The pool has {counted(changes['items'], 'image')}."
     return summary + put_by * bool(changes["labels_put_by"])
 

@@ -44,7 +44,9 @@ def test_labels_follow_content_and_only_new_images_are_computed(tmp_path, monkey
         "changed": ["g/0.png"],
         "moved": {"r/0.png": "moved é.png"},
         "removed": ["r/1.png"],
+        "resaved": [],
         "labels_put_by": 2,
+        "labels_unproven": [],
     }
     assert len(seen[-1]) == 2
     for project in (live, other, Project.open(live.path)):

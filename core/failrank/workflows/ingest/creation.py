@@ -232,6 +232,7 @@ def _store(
     for name, array in (("probs", index.probs), ("embeddings", index.embeddings)):
         if array is not None:
             folder.home_of(name).put(name, array)
+    folder.pictures.put(folder.by_row(index.pictures))
     if truth:
         folder.inputs.put("truth", np.array([truth.get(name, UNANSWERED) for name in index.names], np.int32))
     store_metadata(folder.database, {field: folder.by_row(values) for field, values in metadata.items()})

@@ -50,6 +50,7 @@ def _joined(parts: list[Index]) -> Index:
     for part in parts:
         whole.names += part.names
         whole.digests += part.digests
+        whole.pictures |= part.pictures
         whole.unreadable |= part.unreadable
     for kind in ("probs", "embeddings"):
         if arrays := [array for part in parts if (array := getattr(part, kind)) is not None]:

@@ -172,6 +172,7 @@ class Indexer:
         add_stage(folder, index.names, index.digests, index.unreadable, known, len(self._names) - end)
         shutil.rmtree(self._journal, ignore_errors=True)
         self._folder = ProjectFolder(folder.path)
+        self._folder.pictures.put(self._folder.by_row(index.pictures))
         # A process that has only just read the items may still look for the arrays of the stage before.
         drop_outgrown(folder if self._folder.waiting else self._folder)
 

@@ -75,7 +75,8 @@ class Growth:
                 rows[kind] = {name: supplied[kind][name] for name in added}
             _write(folder.home_of(kind), kind, {row_of[name]: values for name, values in rows[kind].items()})
         self._score_versions(row_of, index.names, rows)
-        return Index(list(added), list(added.values()), index.unreadable | lacking | unreadable)
+        failed = index.unreadable | lacking | unreadable
+        return Index(list(added), list(added.values()), failed, pictures=index.pictures)
 
     def _rows_given(self, kind: str, new: Sequence[str], listed: Sequence[str]) -> dict[str, Floats]:
         """A file without names has a row for each new image, or for every one."""

@@ -20,9 +20,10 @@ from failrank.state.cache_growth import drop_outgrown, prepare_growth
 from failrank.state.in_sync import pool_lock
 from failrank.state.labeled_sets import check_apart
 from failrank.state.partial import check_complete
+from failrank.state.picture_records import record_all
 from failrank.state.predictor import Predictor
 from failrank.state.signals import get_ready_to_rank
-from failrank.store.catalog import add_items, forget_backlog, item_digests, rename_items
+from failrank.store.catalog import add_items, forget_backlog, item_digests, rename_items, replace_digests
 from failrank.store.folder import ProjectFolder, retired_name
 from failrank.store.label_log import LabelLog
 from failrank.store.metadata import store_source_metadata
@@ -30,8 +31,14 @@ from failrank.workflows.ingest.request import SyncRequest
 from failrank.workflows.ingest.staged.control import try_indexing
 from failrank.workflows.ingest.sync.growing import Growth, check_given
 from failrank.workflows.ingest.sync.matching import match_files
+from failrank.workflows.ingest.sync.resaved import find_resaved
 
 _WAITING = "not computed yet; run `failrank sync` again"
+_NONE_PROVEN = (
+    "holds none of this project's images unchanged. Files of the same names, {count:,} in all, may have been saved "
+    "again, but their old pixels are not on record, so no label can be carried over. Put the old files back and sync "
+    "once before saving them again, or export the labels and give them to a new project"
+)
 
 
 def sync_project(predictor: Predictor, request: SyncRequest, progress: Progress) -> SyncResult:
@@ -57,7 +64,9 @@ def sync_project(predictor: Predictor, request: SyncRequest, progress: Progress)
             changes = _sync(original.in_folder(ProjectFolder(path)), source, listing, given, progress, cluster)
         finally:
             shutil.rmtree(unpacking, ignore_errors=True)
-        _drop_old_copies(ProjectFolder(path), progress)
+        folder = ProjectFolder(path)
+        _drop_old_copies(folder, progress)
+        record_all(folder, progress)
         return changes
 
 
@@ -66,8 +75,12 @@ def _without_backlog(folder: ProjectFolder, source: Path | None, ray: str | None
     busy = FailrankError("is being indexed; sync once that is done, which `failrank index` waits for", path=folder.path)
     if folder.backlog.is_claimed():
         raise busy
-    if source is not None and not folder.holds_images(folder.pool_root()) and folder.holds_images(source):
-        folder.move_image_root(source)
+    if not folder.holds_images(folder.pool_root()):
+        root = source or _copy_beside(folder, progress) or folder.pool_root()
+        files = file_digests(root, list(folder.row_of), progress)
+        replace_digests(folder, find_resaved(folder, root, files, progress).digests)
+        if root != folder.pool_root() and folder.holds_images(root):
+            folder.move_image_root(root)
     if not folder.backlog.path.exists():
         forget_backlog(folder)
     folder.backlog.set_paused(False)
@@ -78,14 +91,19 @@ def _without_backlog(folder: ProjectFolder, source: Path | None, ray: str | None
 
 
 def _copy_beside(folder: ProjectFolder, progress: Progress) -> Path | None:
-    """A project that was copied with its images goes with the copies, also if they were rearranged since."""
+    """A project that was copied with its images goes with the copies, also if they were rearranged or saved again."""
     assert folder.settings.images is not None
     beside = folder.settings.images.candidates(folder.path)[0]
     if beside == folder.image_root() or folder.source() != folder.image_root():
         return None
     with suppress(FailrankError):
-        shared = set(file_digests(beside, list_images(beside), progress).values()) & set(item_digests(folder))
-        return beside if 2 * len(shared) > len(folder.row_of) else None
+        files = file_digests(beside, list_images(beside), progress)
+        if not folder.pool_root().exists() and 2 * len(files.keys() & folder.row_of.keys()) > len(folder.row_of):
+            return beside
+        shared = len(set(files.values()) & set(item_digests(folder)))
+        if 2 * shared <= len(folder.row_of):
+            shared += len(find_resaved(folder, beside, files, progress).digests)
+        return beside if 2 * shared > len(folder.row_of) else None
     return None
 
 
@@ -118,7 +136,11 @@ def _sync(
     was_there = ~folder.removed
     files = file_digests(listing.root, listed, progress)
     log = LabelLog(folder.database, len(old_names))
-    matches = match_files(old_names, item_digests(folder), files, log.ever_labeled())
+    resaved = find_resaved(folder, listing.root, files, progress)
+    digests = [resaved.digests.get(row, digest) for row, digest in enumerate(item_digests(folder))]
+    matches = match_files(old_names, digests, files, log.ever_labeled())
+    if not matches and resaved.unproven:
+        raise FailrankError(_NONE_PROVEN.format(count=len(resaved.unproven)), path=source)
     if not matches:
         raise FailrankError("holds none of this project's images; for other images, make a new project", path=source)
     names = {row: name for name, row in matches.items()}
@@ -147,7 +169,7 @@ def _sync(
     if root.parent == folder.cache.folder:
         folder.inputs.folder.mkdir(exist_ok=True)
         root = root.rename(folder.inputs.folder / f"images-{uuid.uuid4().hex[:8]}")
-    rename_items(folder, changes, waiting | set_aside, source, root)
+    rename_items(folder, changes, resaved.digests, waiting | set_aside, source, root)
 
     folder = ProjectFolder(folder.path)
     growth = Growth(original.in_folder(folder), given, progress, cluster)
@@ -159,6 +181,7 @@ def _sync(
     shutil.rmtree(folder.journal, ignore_errors=True)
 
     folder = ProjectFolder(folder.path)
+    folder.pictures.put(folder.by_row(index.pictures))
     store_source_metadata(folder.database, {field: folder.by_row(values) for field, values in listing.metadata.items()})
     get_ready_to_rank(folder, progress)
     drop_outgrown(folder)
@@ -169,6 +192,8 @@ def _sync(
         "changed": sorted(arrived & set(gone.values())),
         "moved": {old_names[row]: name for row, name in sorted(names.items()) if row in changes and was_there[row]},
         "removed": sorted(set(gone.values()) - set(folder.row_of)),
+        "resaved": sorted(names[row] for row in resaved.digests if names.get(row) == old_names[row]),
         "labels_put_by": int(labeled[list(gone)].sum()),
+        "labels_unproven": sorted(gone[row] for row in resaved.unproven if row in gone and labeled[row]),
         "set_aside": folder.set_aside(),
     }

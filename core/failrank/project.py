@@ -609,7 +609,7 @@ class Project:
             ray: The address of a Ray cluster to index on.
 
         Returns:
-            The names that were `added`, `changed`, `moved`, `removed` and `resaved`, and the files that are `set_aside`.
+            The names that were `added`, `changed`, `moved`, `removed` and `resaved`, and the files `set_aside`.
         """
         return self._workspace.run(tasks.SYNC, SyncRequest(images, probs, embeddings, ray))
 

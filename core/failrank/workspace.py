@@ -32,10 +32,11 @@ from failrank.results import (
     Version,
 )
 from failrank.state import cached_results, cases, committee, maps, partial, promotion
+from failrank.state.folder_warnings import folder_warnings
 from failrank.state.labeled_sets import origin_obstacle
 from failrank.state.model_checks import MODEL_CHECK, model_warnings
 from failrank.state.open_project import OpenProject
-from failrank.state.picture_records import Recorder, record_some, unrecorded_warnings
+from failrank.state.picture_records import Recorder, record_some
 from failrank.state.truth import has_truth
 from failrank.state.version_list import list_versions
 from failrank.store.opinions import set_overlap
@@ -110,6 +111,8 @@ class Workspace(OpenProject):
 
     def start(self, task: Task[Request, Any], request: Request) -> Job:
         """Run the task in a worker, unless one is at it already. It raises at once if a precondition fails."""
+        if task.writes:
+            self.folder.database.check_writable()
         if task.check:
             task.check(self.predictor, request)
         return self._job(task.name, task, request, restart=True)
@@ -203,8 +206,16 @@ class Workspace(OpenProject):
 
     def status(self) -> Status:
         status = project_status(self.refresh())
-        status["warnings"] += unrecorded_warnings(self.folder)
+        status["warnings"] += self.folder_warnings()
         return status
+
+    @property
+    def read_only(self) -> bool:
+        return self.folder.read_only
+
+    def folder_warnings(self) -> list[str]:
+        """Such as that the project is read-only, or in a network folder."""
+        return folder_warnings(self.folder)
 
     def last_sync(self) -> SyncResult | None:
         return cached_results.SYNC.get(self.folder)

@@ -140,9 +140,7 @@ def test_no_page_shows_a_prediction_for_an_image_that_was_away(tmp_path, images,
     app = AppTest.from_function(history, args=(project.folder.path,), default_timeout=30).run()
     tiles = json.loads(app.get("bidi_component")[0].proto.json)["tiles"]
     shown = {tile["item"]: (tile["predicted"], tile["outcome"]) for tile in tiles}
-    assert shown == {
-        item: ("no prediction", "") if item in BLUE else (item[0], "right") for item in perfect.items[1:]
-    }
+    assert shown == {item: ("no prediction", "") if item in BLUE else (item[0], "right") for item in perfect.items[1:]}
     assert not app.selectbox[0].select("Model wrong").run().get("bidi_component")
 
 

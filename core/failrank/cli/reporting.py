@@ -9,9 +9,11 @@ from failrank.files import user_path
 from failrank.formats.report import words
 from failrank.project import Project
 from failrank.results import EstimateFigures, estimate_figures
+from failrank.workspace import Workspace
 
 DEFAULT_AUDIT = 100
 _GROUPS_SHOWN = 5
+_NO_FILE = "The project is read-only. For the whole report, with pictures, name a file with --html."
 
 
 def audit(options: Namespace) -> Result:
@@ -37,7 +39,8 @@ def estimate(options: Namespace) -> Result:
 
 def report(options: Namespace) -> Result:
     project = Project.open(options.project)
-    path = user_path(options.html) if options.html else project.path / "report.html"
+    default = None if Workspace(project.path, steady=True).read_only else project.path / "report.html"
+    path = user_path(options.html) if options.html else default
     result = project.report(path)
     figures = result["estimate"]
     found = {"Failures found": f"{result['failures']:,}, in {result['labels']:,} labels"}
@@ -50,9 +53,9 @@ def report(options: Namespace) -> Result:
         "\n".join([*(figures["notes"] if figures else [result["next_step"] or ""]), *result["notes"]]),
         "\n".join(words.findings(result)),
         aligned([["Failure group", "Of the pool", "Confirmed"], *groups]) if groups else "",
-        f"The whole report, with pictures, is in {path}",
+        f"The whole report, with pictures, is in {path}" if path else _NO_FILE,
     ]
-    return Result({**result, "path": str(path)}, "\n\n".join(filter(None, parts)))
+    return Result({**result, "path": str(path) if path else None}, "\n\n".join(filter(None, parts)))
 
 
 def _facts(figures: EstimateFigures) -> dict[str, str]:

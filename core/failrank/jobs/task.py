@@ -51,8 +51,11 @@ class Task(Generic[Request, Result]):
     cache: Callable[[ProjectFolder, Request, Result], None] | None = None
     imports_torch: bool = False  # before it can report any progress
     blocks_labeling: bool = False  # so that its worker does not give way to the labeler
+    writes: bool = False  # what must last, so that a read-only project refuses it at once
 
     def execute(self, context: Context, request: Request) -> Result:
+        if self.writes:
+            context.folder.database.check_writable()
         if self.check:
             self.check(context.predictor, request)
         try:

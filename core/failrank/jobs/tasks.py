@@ -90,13 +90,17 @@ SYNC = Task(
     SyncRequest,
     run=lambda context, request: sync_project(context.predictor, request, context.progress),
     cache=lambda folder, _, changes: cached.SYNC.put(folder, changes),
+    writes=True,
 )
-ATTACH = Task("attach", Attachment, run=lambda context, request: attach(context.folder, request, context.progress))
+ATTACH = Task(
+    "attach", Attachment, run=lambda context, request: attach(context.folder, request, context.progress), writes=True
+)
 ADD_MODEL = Task(
     "add_model",
     Recipe,
     run=lambda context, recipe: add_model(context.folder, recipe, context.progress),
     cache=lambda folder, _, notes: cached.ADDED_MODEL.put(folder, {"notes": notes}),
+    writes=True,
 )
 CHECK_MODEL = Task(
     "check_model",
@@ -121,7 +125,7 @@ REPORT = Task(
     run=_report,
     cache=lambda folder, request, report: cached.REPORT.put(folder, {"state": request.state, **report}),
 )
-RETRAIN = Task("retrain", Round, run=_retrain, check=check_can_retrain, imports_torch=True)
+RETRAIN = Task("retrain", Round, run=_retrain, check=check_can_retrain, imports_torch=True, writes=True)
 SIMULATE = Task(
     "simulate",
     Simulation,
@@ -135,6 +139,7 @@ PROMOTE = Task(
     Promotion,
     run=lambda context, request: promote(context.predictor.of_version(int(request.version)), context.progress),
     check=check_version,
+    writes=True,
 )
 EXPORT_MODEL = Task(
     "export_model",
@@ -144,7 +149,7 @@ EXPORT_MODEL = Task(
     ),
     check=check_version,
 )
-GENERATE = Task("generate", Generation, run=_generate, check=check_can_generate, imports_torch=True)
-CERTIFY = Task("certify", Certification, run=_certify, check=check_can_certify, imports_torch=True)
+GENERATE = Task("generate", Generation, run=_generate, check=check_can_generate, imports_torch=True, writes=True)
+CERTIFY = Task("certify", Certification, run=_certify, check=check_can_certify, imports_torch=True, writes=True)
 
 BY_NAME: dict[str, Task[Any, Any]] = {task.name: task for task in list(vars().values()) if isinstance(task, Task)}

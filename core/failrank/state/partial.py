@@ -67,7 +67,8 @@ def unknown_item_error(folder: ProjectFolder, item: str) -> FailrankError:
 
 def indexing_status(folder: ProjectFolder) -> IndexingStatus | None:
     """None once the pool is complete. It does not read the items, so a page may ask often."""
-    running = folder.waiting and folder.backlog.is_claimed()  # First: an indexer completes the pool before it ends.
+    # First: an indexer completes the pool before it ends. Asking writes a file.
+    running = folder.waiting and not folder.read_only and folder.backlog.is_claimed()
     if not folder.waiting or (counts := folder.indexing_counts()) is None:
         return None
     (ready, waiting, total) = counts

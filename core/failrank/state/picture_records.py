@@ -50,7 +50,7 @@ def record_files(folder: ProjectFolder, files: Sequence[RowFile], progress: Prog
 
 def record_some(folder: ProjectFolder, rows: Collection[int] | None = None) -> bool:
     """For a moment: of these rows, or else first of those that were worked on. Returns whether to call it again."""
-    if folder.settings.images is None:
+    if folder.settings.images is None or folder.read_only:
         return False
     digests: dict[int, str] = {}
     deadline = time.monotonic() + SECONDS

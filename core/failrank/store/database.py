@@ -1,7 +1,9 @@
 """The SQLite file: its schema, format version and transactions."""
 
 import json
+import os
 import sqlite3
+import stat
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -9,9 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from failrank.errors import FailrankError, cause_of
+from failrank.store.snapshots import snapshot_of
 
 _BUSY_SECONDS = 30
 _DAMAGED = "is cut short or damaged; put back a whole copy of it"
+_READ_ONLY = "is read-only, so nothing can be stored in it; make it writable, or work on a copy"
 # In SQLite's write-ahead log, the file and each page in it have a header.
 _LOG_HEADER_BYTES = 32
 _FRAME_HEADER_BYTES = 24
@@ -115,6 +119,15 @@ class Database:
         self.path = path
         self._project: object = None
         self._views: dict[int, sqlite3.Connection] = {}  # By thread.
+        self._upgrade_waits = False
+
+    def is_read_only(self) -> bool:
+        """It is then read through a copy. SQLite needs to write both the file and its folder."""
+        return not (os.access(self.path, os.W_OK) and os.access(self.path.parent, os.W_OK)) and self.path.exists()
+
+    def check_writable(self) -> None:
+        if self.is_read_only():
+            raise FailrankError(_READ_ONLY, path=self.path.parent)
 
     def create(self) -> None:
         with self._connect("rwc") as connection:
@@ -124,6 +137,7 @@ class Database:
 
     def upgrade(self) -> None:
         """Bring an older format up to date, in one transaction. A newer one is refused untouched."""
+        self._upgrade_waits = False
         with self._connect("r") as connection:
             (version,) = connection.execute("PRAGMA user_version").fetchone()
         if version > FORMAT_VERSION:
@@ -188,7 +202,30 @@ class Database:
                 raise FailrankError(f"{cause} ({cause_of(error)})", path=self.path) from error
             if getattr(error, "sqlite_errorname", "").startswith("SQLITE_CORRUPT"):
                 raise FailrankError(f"{_DAMAGED} ({cause_of(error)})", path=self.path) from error
+            if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_READONLY", "SQLITE_CANTOPEN")):
+                self._check_side_files()
             raise FailrankError(cause_of(error), path=self.path) from error
+
+    def _side_files(self) -> list[Path]:
+        return [self.path.with_name(f"{self.path.name}-{ending}") for ending in ("wal", "shm")]
+
+    def _free_side_files(self) -> None:
+        """SQLite gives them the database's permissions, and leaves them behind if that was read-only."""
+        for file in self._side_files():
+            with suppress(OSError):
+                if not file.stat().st_mode & stat.S_IWUSR:
+                    file.chmod(stat.S_IMODE(self.path.stat().st_mode) | stat.S_IWUSR)
+
+    def _check_side_files(self) -> None:
+        """Another user's cannot be freed."""
+        for file in self._side_files():
+            with suppress(OSError):
+                has_labels = file.stat().st_size and file.name.endswith("wal")
+                if not os.access(file, os.W_OK):
+                    other_way = "and do not delete it, as it may hold labels"
+                    other_way = other_way if has_labels else "or delete it while nobody has the project open"
+                    reason = f"is read-only, which blocks the project; have its owner make it writable, {other_way}"
+                    raise FailrankError(reason, path=file)
 
     def _open(self, mode: str) -> sqlite3.Connection:
         """For "r", a full disk must not stop it, or the labels could not even be exported."""
@@ -203,6 +240,15 @@ class Database:
             return connection
 
         if mode != "r":
+            self.check_writable()
+        elif self.is_read_only():
+            self._upgrade_waits = True  # Only the copy has today's format.
+            address = f"{snapshot_of(self.path, _settle).as_uri()}?immutable=1"
+            return sqlite3.connect(address, uri=True, isolation_level=None)
+        self._free_side_files()
+        if self._upgrade_waits:
+            self.upgrade()
+        if mode != "r":
             return connect(f"mode={mode}")
         connection = connect("mode=rw")
         try:
@@ -215,6 +261,13 @@ class Database:
             connection = connect("mode=rw")
             connection.execute("PRAGMA locking_mode = EXCLUSIVE")
         return connection
+
+
+def _settle(copy: Path) -> None:
+    database = Database(copy)
+    database.upgrade()
+    with database._connect("rw") as connection:
+        connection.execute("PRAGMA journal_mode = DELETE")  # It merges the log, or fails.
 
 
 def _ends_within_a_page(path: Path, page_bytes: int) -> bool:

@@ -24,6 +24,7 @@ from failrank.store.backlog import Backlog
 from failrank.store.cases import Cases
 from failrank.store.database import Database, get_setting, put_setting
 from failrank.store.pictures import Pictures
+from failrank.store.scratch import ScratchCache
 from failrank.store.settings import Location, Settings
 from failrank.store.versions import Versions
 
@@ -74,6 +75,7 @@ class ProjectFolder:
             raise FailrankError("not a failrank project; make one with `failrank init`", path=path)
         self.path = path.resolve()
         self.database = Database(self.path / _DATABASE)
+        self.read_only = self.database.is_read_only()
         self.database.upgrade()
         with self.database.reading() as connection:
             self.classes: list[str] = [name for (name,) in connection.execute("SELECT name FROM classes ORDER BY id")]
@@ -81,14 +83,18 @@ class ProjectFolder:
             self.catalog = get_setting(connection, CATALOG)
             self.naming = get_setting(connection, NAMING)
             self.waiting: int = (get_setting(connection, BACKLOG) or {}).get("waiting", 0)
-        self.journal = self.path / _CACHE / JOURNAL
+            project = get_setting(connection, "id")
+        # Unlike the id, this tells a copy from its original.
+        self.identity = f"{project}-{hashlib.sha256(bytes(self.path)).hexdigest()[:8]}"
+        key = hashlib.sha256(ascii((self.identity, self.catalog)).encode()).hexdigest()[:16]
+        self._scratch = ScratchCache(self.path / _CACHE, key) if self.read_only else None
+        self._cache_path = self._scratch.path if self._scratch else self.path / _CACHE
+        self.journal = self._cache_path / JOURNAL
         self.backlog = self.backlog_of(self.path)
         self.cases = Cases(self.path / _INPUTS / "cases", self.database)
         self.pictures = Pictures(self.database)
         self.settings, self._fingerprint = self._read_settings()
         self._size_parts()
-        # Unlike the id, this tells a copy from its original.
-        self.identity = f"{self.settings.id}-{hashlib.sha256(bytes(self.path)).hexdigest()[:8]}"
         self._image_root: Path | None = None
 
     def _size_parts(self) -> None:
@@ -97,10 +103,10 @@ class ProjectFolder:
         self.inputs = ArrayFolder(self.path / _INPUTS, rows)
         self.versions = Versions(self.path / _VERSIONS, self.database, rows)
         self.audits = Audits(self.database, rows)
-        self.cache = ArrayFolder(self.path / _CACHE, rows, key=self._fingerprint)
+        self.cache = ArrayFolder(self._cache_path, rows, key=self._fingerprint)
         # For arrays that change throughout when the pool grows, so that the new ones can lie beside those in use.
-        self.sized_cache = ArrayFolder(self.path / _CACHE, rows, key=f"{rows}-{self._fingerprint}")
-        self.cached_sets = ArraySets(self.path / _CACHE / _SETS, rows)
+        self.sized_cache = ArrayFolder(self._cache_path, rows, key=f"{rows}-{self._fingerprint}")
+        self.cached_sets = ArraySets(self._cache_path / _SETS, rows)
 
     def grown_by(self, names: Sequence[str]) -> "ProjectFolder":
         """As it will be once these items are added, to write their arrays first."""
@@ -125,7 +131,9 @@ class ProjectFolder:
         self.settings = self._read_settings()[0]
 
     def was_synced(self) -> bool:
-        """Whether the items have changed since they were read."""
+        """Whether the items have changed since they were read, or the folder has become writable or read-only."""
+        if self.read_only != self.database.is_read_only():
+            return True
         with self.database.reading() as connection:
             return bool(get_setting(connection, CATALOG) != self.catalog)
 
@@ -159,6 +167,8 @@ class ProjectFolder:
             rows = connection.execute("SELECT * FROM settings")
             values = {key: json.loads(value) for key, value in rows}
         own = {field.name: values[field.name] for field in fields(Settings) if field.name in values}
+        if self._scratch:
+            own["notes"] = list(dict.fromkeys([*own["notes"], *self._scratch.get("notes")]))
         return Settings.from_values(own), values["fingerprint"]
 
     @cached_property
@@ -222,7 +232,11 @@ class ProjectFolder:
         )
 
     def add_note(self, note: str) -> None:
-        self._update_settings(replace(self.settings, notes=list(dict.fromkeys([*self.settings.notes, note]))))
+        if self._scratch:
+            self._scratch.add("notes", {note: None})
+            self.reload_settings()
+        else:
+            self._update_settings(replace(self.settings, notes=list(dict.fromkeys([*self.settings.notes, note]))))
 
     def _update_settings(self, settings: Settings) -> None:
         old = asdict(self.settings)
@@ -242,7 +256,8 @@ class ProjectFolder:
     def set_aside(self) -> dict[str, str]:
         """The files that take no part, with the reason for each."""
         with self.database.reading() as connection:
-            return dict(connection.execute("SELECT name, reason FROM set_aside ORDER BY name"))
+            stored = dict(connection.execute("SELECT name, reason FROM set_aside ORDER BY name"))
+        return stored | self._scratch.get("set-aside") if self._scratch else stored
 
     def usable(self) -> Mask:
         """The items that are neither set aside nor removed."""
@@ -252,8 +267,11 @@ class ProjectFolder:
 
     def add_set_aside(self, reasons: dict[str, str]) -> None:
         """Only a sync takes them in again, since it computes their rows in every array."""
-        with self.database.writing() as connection:
-            insert_set_aside(connection, reasons)
+        if self._scratch:
+            self._scratch.add("set-aside", reasons)
+        else:
+            with self.database.writing() as connection:
+                insert_set_aside(connection, reasons)
 
 
 def write_catalog(

@@ -28,6 +28,7 @@ from failrank.store.drafts import journal_beside, new_project_folder
 from failrank.store.folder import ProjectFolder, write_catalog
 from failrank.store.label_log import LabelLog
 from failrank.store.metadata import store_metadata, store_source_metadata
+from failrank.store.mounts import network_warnings
 from failrank.store.settings import Location, ModelSettings, Settings
 from failrank.workflows.ingest.class_names import ClassNames
 from failrank.workflows.ingest.draft_sources import DraftSources
@@ -62,6 +63,8 @@ def create_project(path: Path, recipe: Recipe, progress: Progress) -> None:
     if cluster := cluster_named(recipe.ray):
         check_cluster(cluster)
     with new_project_folder(path) as draft:
+        for warning in network_warnings(path):  # At once, as indexing may take hours.
+            log_note(warning)
         model = model_settings(recipe, path) if recipe.model is not None else None
         sources = DraftSources(path, draft, recipe)
         sources.open(progress)

@@ -112,12 +112,14 @@ def resume_if_cut_off(folder: ProjectFolder) -> None:
 
 def pause(folder: ProjectFolder, wait: bool = True) -> None:
     if folder.waiting:
+        folder.database.check_writable()
         folder.backlog.set_paused(True)
         if wait:
             _wait_until_stopped(folder)
 
 
 def _unpause(folder: ProjectFolder, ray: str | None) -> None:
+    folder.database.check_writable()
     backlog = folder.backlog
     wanted = chosen_run(folder, ray)
     if wanted.cluster and not backlog.is_claimed():

@@ -30,6 +30,16 @@ def picked(record, *keys):
     return tuple(record[key] for key in keys)
 
 
+def test_a_project_of_format_4_knows_its_pictures_in_files_that_were_saved_again(tmp_path, project):
+    path = shutil.copytree(Path(__file__).with_name("stored") / "format-4", tmp_path / "old")
+    for file in (path / "images").iterdir():
+        file.write_bytes(file.read_bytes() + b"a trailer")
+    old = Project.open(path)
+    assert schema(old) == schema(project)
+    assert old.sync()["resaved"] == ["0.png", "1.png", "2.jpg", "3.jpg"]
+    assert old.labels() == {"0.png": "ant", "2.jpg": "bee"}
+
+
 def test_a_project_of_format_3_opens_with_its_set_up_and_labels(tmp_path, project):
     old = opened("format-3", tmp_path)
     assert schema(old) == schema(project)

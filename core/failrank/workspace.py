@@ -36,7 +36,7 @@ from failrank.state.folder_warnings import folder_warnings
 from failrank.state.labeled_sets import origin_obstacle
 from failrank.state.model_checks import MODEL_CHECK, model_warnings
 from failrank.state.open_project import OpenProject
-from failrank.state.picture_records import Recorder, record_some
+from failrank.state.picture_records import Recorder, record_on_opening, record_some
 from failrank.state.truth import has_truth
 from failrank.state.version_list import list_versions
 from failrank.store.opinions import set_overlap
@@ -81,7 +81,7 @@ class Workspace(OpenProject):
         self._steady = steady
         self._shared = _Shared(self)
         if not steady:
-            record_some(self.folder)
+            record_on_opening(self.folder)
 
     def _has_new_rows(self) -> bool:
         return not self._steady and self.was_synced()

@@ -45,7 +45,7 @@ def coded_digest(jpeg: bytes, orientation: int) -> str:
             digest.update(view[position:end])
         elif kind not in _METADATA:
             digest.update(segment)
-        has_jfif |= in_header and kind == _JFIF and len(segment) >= 18 and segment[4:9] == b"JFIF\0"
+        has_jfif |= in_header and kind == _JFIF and len(segment) >= 18 and bytes(segment[4:9]) == b"JFIF\0"
         may_be_rgb |= kind == _ADOBE or (kind in _FRAMES and bytes(segment[10::3]) == b"RGB")
         in_header &= kind != _SCAN
         position = end

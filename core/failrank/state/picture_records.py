@@ -21,6 +21,7 @@ from failrank.store.pictures import MISSED, RowFile
 
 # Work that nobody asked for takes this long at a time, and one image more.
 SECONDS = 0.3
+_TURNS_FOR_ANSWERS = 10
 _REST_SECONDS = 1.0
 _ROWS_AT_ONCE = 4096
 _FILES_AT_ONCE = 64
@@ -48,12 +49,17 @@ def record_files(folder: ProjectFolder, files: Sequence[RowFile], progress: Prog
     folder.pictures.put(digests)
 
 
-def record_some(folder: ProjectFolder, rows: Collection[int] | None = None) -> bool:
+def record_on_opening(folder: ProjectFolder) -> None:
+    """Answers that have no digest at all are worth a longer wait, which comes only after an upgrade."""
+    record_some(folder, turns=_TURNS_FOR_ANSWERS if folder.pictures.answered_without_any() else 1)
+
+
+def record_some(folder: ProjectFolder, rows: Collection[int] | None = None, turns: int = 1) -> bool:
     """For a moment: of these rows, or else first of those that were worked on. Returns whether to call it again."""
     if folder.settings.images is None or folder.read_only:
         return False
     digests: dict[int, str] = {}
-    deadline = time.monotonic() + SECONDS
+    deadline = time.monotonic() + turns * SECONDS
     with suppress(FailrankError):  # A full disk must not stop the work that was asked for.
         for file, coded in _wanted(folder, rows):
             if (digest := _digest(folder.pool_root(), file, coded)) is not None:

@@ -112,7 +112,7 @@ def test_plain_streamlit_gets_the_same_options_as_serve():
         value = config
         for part in name.split("."):
             value = value[part]
-        assert str(value).lower() == expected
+        assert value == expected
     assert config["server"]["address"] == "127.0.0.1"
 
 

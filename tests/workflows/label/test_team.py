@@ -1,6 +1,5 @@
 """Several labelers on one project, without a browser."""
 
-import time
 from datetime import UTC, datetime
 
 import numpy as np
@@ -91,19 +90,6 @@ def test_a_lease_lasts_while_it_is_renewed(monkeypatch):
     assert held.taken("b")[0] == {2, 3, ("tab", "a")}
     clock[0] = 30
     assert held.taken("b") == (set(), 0)
-
-
-def test_a_ticket_holds_its_name_until_it_expires_or_the_password_changes(monkeypatch):
-    monkeypatch.setenv(access.PASSWORD, "a long password")
-    ticket = access.ticket_for("é.猫")
-    expiry, _, signature = ticket.split(".")
-    assert access.name_on(ticket) == "é.猫"
-    assert {access.name_on(other) for other in ("", "é.é.é", f"{expiry}.41.{signature}", f"9{ticket}")} == {None}
-    with monkeypatch.context() as later:
-        later.setattr(time, "time", lambda: int(expiry) + 1)
-        assert access.name_on(ticket) is None
-    monkeypatch.setenv(access.PASSWORD, "another password")
-    assert access.name_on(ticket) is None
 
 
 def test_only_listed_addresses_and_domains_are_allowed(monkeypatch):

@@ -1,8 +1,14 @@
-"""Starting Streamlit on the launcher."""
+"""Starting Streamlit on the launcher, behind the guard."""
 
 import os
+import re
+import signal
 import socket
 import sys
+import threading
+import webbrowser
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -13,15 +19,28 @@ from failrank.ui.shell import access
 _LAUNCHER = Path(__file__).parents[1] / "launcher" / "launch.py"
 _OIDC_KEYS = ("redirect_uri", "cookie_secret", "client_id", "client_secret", "server_metadata_url")
 _DEFAULT_PORTS = range(8501, 8601)
+# What is passed to Streamlit outranks every config.toml and environment variable. The checkout's
 # .streamlit/config.toml repeats these for `streamlit run app.py`.
-OPTIONS = {
-    "browser.gatherUsageStats": "false",
-    "client.disableDataExport": "true",  # A table's own download would not guard against formulas.
+OPTIONS: dict[str, object] = {
+    "browser.gatherUsageStats": False,
+    "client.allowedOrigins": [],
+    "client.disableDataExport": True,  # A table's own download would not guard against formulas.
     "client.toolbarMode": "viewer",
-    "runner.magicEnabled": "false",
-    "runner.postScriptGC": "false",
+    "global.developmentMode": False,
+    "global.e2eTest": False,  # It would let a browser stop the server.
+    "runner.magicEnabled": False,
+    "runner.postScriptGC": False,
+    "server.corsAllowedOrigins": [],
+    "server.enableAgentApi": False,
+    "server.enableCORS": True,
+    "server.enableStaticServing": False,
+    "server.enableXsrfProtection": True,
     "server.fileWatcherType": "none",
-    "server.showEmailPrompt": "false",
+    "server.scriptHealthCheckEnabled": False,
+    "server.showEmailPrompt": False,
+    "server.unsafeMetricsUserAttributes": [],
+    "server.xsrfCookiePartitioned": False,
+    "server.xsrfCookieSameSite": "lax",
     "theme.light.primaryColor": "#0b6bcb",
     "theme.dark.primaryColor": "#2f80d8",
 }
@@ -81,20 +100,50 @@ def _try_port(host: str, port: int) -> None:
         trial.bind((host, port))
 
 
-def run_server(project: Path | None, host: str, port: int, open_browser: bool) -> None:
-    """Serve in this process until it is stopped."""
-    from streamlit.web.cli import main
+def check_base_path(base_path: str | None) -> None:
+    if base_path and not re.fullmatch(r"/?([\w~-][\w.~-]*(/|\Z))*", base_path, re.ASCII):
+        raise FailrankError(f"--base-path {base_path}: must be a path such as /labels, of letters, digits and . _ ~ -")
 
-    options = OPTIONS | {"server.address": host, "server.port": str(port)}
-    if not open_browser:
-        options["server.headless"] = "true"
-    arguments = [f"--{name}={value}" for name, value in options.items()]
+
+def run_server(project: Path | None, host: str, port: int, open_browser: bool, base_path: str | None = None) -> None:
+    """Serve in this process until it is stopped."""
+    import streamlit as st
+    from starlette.middleware import Middleware
+    from starlette.types import ASGIApp
+
+    from failrank.ui.shell.gate.guard import Guard
+
+    shown = socket.gethostname() if host in ("0.0.0.0", "::") else f"[{host}]" if ":" in host else host
+    options = OPTIONS | {
+        "browser.serverAddress": shown,  # Without an address to print, Streamlit would ask the internet for one.
+        "browser.serverPort": port,
+        "server.address": host,
+        "server.allowedHosts": [],  # The guard decides.
+        "server.baseUrlPath": base_path,  # None leaves it to Streamlit's own settings.
+        "server.headless": None if open_browser else True,
+        "server.port": port,
+        "server.trustedUserHeaders": {access.LABELER_HEADER: access.LABELER_HEADER},
+    }
     if access.is_shared():
-        # Without an address to print, Streamlit would ask the internet for this machine's.
-        shown = socket.gethostname() if host in ("0.0.0.0", "::") else host
-        arguments += ["--client.showErrorDetails=none", f"--browser.serverAddress={shown}"]
-    else:
-        # Refusing other Host headers keeps web pages from reaching the app by DNS rebinding.
-        arguments += [f"--server.allowedHosts={name}" for name in dict.fromkeys([host, "localhost", "127.0.0.1"])]
+        options["client.showErrorDetails"] = "none"
+
+    # Streamlit has read its settings by the time that it calls these three.
+    def base() -> str:
+        return f"/{st.get_option('server.baseUrlPath').strip('/')}".rstrip("/")
+
+    def guarded(app: ASGIApp) -> ASGIApp:
+        return Guard(app, project, port, base())
+
+    @asynccontextmanager
+    async def opening_browser(_: object) -> AsyncIterator[None]:
+        if not st.get_option("server.headless"):
+            scheme = "https" if st.get_option("server.sslCertFile") else "http"
+            threading.Thread(target=webbrowser.open, args=[f"{scheme}://{shown}:{port}{base()}/"], daemon=True).start()
+        yield
+
     sys.stdout = sys.__stdout__
-    main(["run", str(_LAUNCHER), *arguments, "--", *([str(project)] if project else [])], prog_name="streamlit")
+    sys.argv = [str(_LAUNCHER), *([str(project)] if project else [])]
+    # Uvicorn raises a signal again once it has shut down. Either one is the usual way to stop, and no failure.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        st.App(_LAUNCHER, middleware=[Middleware(guarded)], lifespan=opening_browser).run(config=options)

@@ -1,4 +1,4 @@
-"""Who is at this browser: the sign-in that guards every page, and the name that labels are stored under."""
+"""Who is at this browser, and the name that labels are stored under."""
 
 import uuid
 from contextlib import suppress
@@ -10,10 +10,10 @@ from failrank.errors import FailrankError
 from failrank.records import MAX_NAME_LENGTH, checked_name, login_name
 from failrank.ui.shell import access
 from failrank.ui.shell.components import mount
-from failrank.ui.shell.widgets import notice, remark, showing_errors
+from failrank.ui.shell.widgets import remark, showing_errors
 
 _NAME = "labeler"
-_COOKIE = "labeler-cookie"
+_ORDER = "labeler-order"
 
 
 def labeler() -> str:
@@ -22,16 +22,14 @@ def labeler() -> str:
 
 def admit() -> bool:
     """False, with the way in on the page, if this visitor may see nothing else."""
-    access.check_host(st.get_option("server.address"))
-    if access.uses_oidc():
-        return _admit_by_oidc()
-    if _NAME not in st.session_state:
+    if not (_is_guarded() or _admit_without_guard()):
+        return False
+    if signed_in := st.user.get(access.LABELER_HEADER):
+        st.session_state[_NAME] = unquote(str(signed_in))[:MAX_NAME_LENGTH]
+    elif _NAME not in st.session_state:
         st.session_state[_NAME] = _remembered_name()
     with st.container(key="cookie"):
-        mount("cookie", "cookie-jar", st.session_state.get(_COOKIE, {"id": None}))
-    if access.is_shared() and st.session_state[_NAME] is None:
-        _password_form()
-        return False
+        mount("cookie", "cookie-jar", {"signedIn": bool(signed_in), "order": st.session_state.get(_ORDER)})
     return True
 
 
@@ -40,60 +38,72 @@ def name_control() -> None:
     with st.popover("Labeler", type="tertiary", icon=":material/person:"):
         if access.is_shared():
             remark(f"Signed in as {labeler()}.")
-            if st.button("Sign out"):
-                (st.logout if access.uses_oidc() else _become)()
+            st.button("Sign out", on_click=_sign_out)
             return
         with st.form("labeler-name", border=False), showing_errors():
             name = st.text_input("Your name", labeler(), MAX_NAME_LENGTH, help="It is stored with each of your labels.")
             if st.form_submit_button("Use this name"):
-                _become(checked_name(name))
+                st.session_state[_NAME] = checked_name(name)
+                _order(cookie=f"{_cookie_name()}={quote(labeler(), safe='')}")
+                st.rerun()
+
+
+def _is_guarded() -> bool:
+    """Whether `failrank serve` started this server, and not `streamlit run`."""
+    return bool(st.user.get(access.LABELER_HEADER) if access.is_shared() else access.LABELER_HEADER in st.user)
 
 
 def _cookie_name() -> str:
     """Browsers share cookies among a host's ports."""
-    return f"failrank_{'ticket' if access.is_shared() else 'name'}_{st.get_option('server.port')}"
+    return f"failrank_name_{st.get_option('server.port')}"
 
 
 def _remembered_name() -> str | None:
-    cookie = st.context.cookies.get(_cookie_name(), "")
-    if access.is_shared():
-        return access.name_on(cookie)
     with suppress(FailrankError):
-        return checked_name(unquote(cookie))
+        return checked_name(unquote(st.context.cookies.get(_cookie_name(), "")))
     return None
 
 
-def _become(name: str | None = None) -> None:
-    value = "" if name is None else access.ticket_for(name) if access.is_shared() else quote(name, safe="")
-    seconds = access.SIGNED_IN_DAYS * 86400 if access.is_shared() else 365 * 86400
-    st.session_state[_NAME] = name
-    cookie = {"name": _cookie_name(), "value": value, "seconds": seconds if name else 0}
-    st.session_state[_COOKIE] = cookie | {"id": uuid.uuid4().hex}
-    st.rerun()
+def _order(**order: object) -> None:
+    """Have cookie.js do something, once."""
+    st.session_state[_ORDER] = order | {"id": uuid.uuid4().hex}
 
 
-def _password_form() -> None:
+def _sign_out() -> None:
+    if _is_guarded():
+        _order(signOut=True)
+        return
+    st.session_state[_NAME] = None
+    if access.uses_oidc():
+        st.logout()
+
+
+def _admit_without_guard() -> bool:
+    """`streamlit run` takes no middleware, so there each page makes the guard's checks itself."""
+    access.check_host(st.get_option("server.address"))
+    if st.context.headers:  # Streamlit's AppTest has no browser.
+        access.check_request(st.context.headers)
+    if not access.is_shared() or st.session_state.get(_NAME):
+        return True
+    st.subheader("Sign in to failrank", anchor=False)
+    if name := _name_by_oidc() if access.uses_oidc() else _name_by_password():
+        st.session_state[_NAME] = name[:MAX_NAME_LENGTH]
+        st.rerun()
+    return False
+
+
+def _name_by_password() -> str | None:
     with st.form("sign-in", width=380), showing_errors():
-        st.subheader("Sign in to failrank", anchor=False)
         name = st.text_input("Your name", max_chars=MAX_NAME_LENGTH, autocomplete="username")
-        password = st.text_input("Password", type="password", autocomplete="current-password")
+        guess = st.text_input("Password", type="password", autocomplete="current-password")
         if st.form_submit_button("Sign in", type="primary"):
-            if not name.strip():
-                raise FailrankError("Give your name. It is stored with each of your labels.")
-            if not access.is_password(password):
-                raise FailrankError("That is not the password.")
-            _become(checked_name(name))
+            return access.name_by_password(name, guess)
+    return None
 
 
-def _admit_by_oidc() -> bool:
-    if not st.user.get("is_logged_in"):
-        st.subheader("Sign in to failrank", anchor=False)
-        st.button("Sign in", type="primary", on_click=st.login)
-        return False
-    email = str(st.user.get("email") or "")
-    if not access.is_allowed(email) or str(st.user.get("email_verified")).lower() == "false":
-        notice(f"{email or 'This account'} is not among the verified addresses that may use this server.", "error")
-        st.button("Sign out", on_click=st.logout)
-        return False
-    st.session_state[_NAME] = email.lower()[:MAX_NAME_LENGTH]
-    return True
+def _name_by_oidc() -> str | None:
+    if st.user.get("is_logged_in"):
+        with showing_errors():
+            return access.name_by_claims(st.user.to_dict())
+    st.button("Sign in", type="primary", on_click=st.login)
+    return None

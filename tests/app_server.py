@@ -18,8 +18,7 @@ class AppServer:
     """`arguments` follow `python -m`; `{port}` in one stands for a free loopback port."""
 
     def __init__(self, arguments, folder, popen=subprocess.Popen):
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.command = [sys.executable, "-m", *(str(part).replace("{port}", str(self.port)) for part in arguments)]
         self.folder, self.popen = folder, popen
@@ -29,13 +28,22 @@ class AppServer:
         wait_until(self.is_listening, seconds=120)
 
     def is_listening(self):
-        assert self.process.poll() is None, "the server stopped"
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+        return is_listening(self.process, self.port)
 
     def kill(self):
         self.process.kill()
         self.process.wait()
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def is_listening(process, port):
+    assert process.poll() is None, "the server stopped"
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def wait_until(condition, seconds=30):

@@ -1,6 +1,7 @@
 import os
 import shutil
 import subprocess
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from failrank import Project
 from failrank.records import no_progress
 from failrank.state.maps import compute_map
 from failrank.store.folder import ProjectFolder
+from nginx_proxy import running_nginx
 from pools import CLASSES, blind_spot_pool, write_images
 
 expect.set_options(timeout=30_000)
@@ -58,6 +60,16 @@ def start(request, tmp_path, browser):
     yield start
     for server in servers:
         server.kill()
+
+
+@pytest.fixture
+def nginx(tmp_path):
+    """Puts nginx in front of a server, and returns its address."""
+    program = shutil.which("nginx") or shutil.which("nginx", path="/usr/sbin")
+    if program is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("no nginx on PATH")
+    with ExitStack() as running:
+        yield lambda *arguments: running.enter_context(running_nginx(program, tmp_path / "nginx", *arguments))
 
 
 @pytest.fixture(scope="session")

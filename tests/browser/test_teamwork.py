@@ -6,8 +6,9 @@ import psutil
 import pytest
 from playwright.sync_api import expect
 
-from app_server import IMAGE, AppServer, answer, choose, shown, wait_drawn, wait_saved, wait_until
+from app_server import IMAGE, answer, choose, shown, wait_drawn, wait_saved, wait_until
 from failrank import Project
+from failrank.bundle import APP_ROOT
 from failrank.store.folder import ProjectFolder
 from oidc_provider import Provider
 from pools import CLASSES, blind_spot_pool, write_images
@@ -37,7 +38,7 @@ def join(browser):
     contexts = []
 
     def join(url, name=None):
-        contexts.append(browser.new_context(viewport={"width": 1400, "height": 900}))
+        contexts.append(browser.new_context(viewport={"width": 1400, "height": 900}, ignore_https_errors=True))
         page = contexts[-1].new_page()
         page.goto(url)
         if name:
@@ -135,59 +136,98 @@ def test_a_second_opinion_makes_a_conflict_and_a_closed_tab_frees_its_images(sta
     assert small.labels() == {item: "bee"}
 
 
-def test_a_password_guards_every_page_and_the_servers_files(tmp_path, start, small, page):
+def sign_in(page, name, password=PASSWORD):
+    page.get_by_label("Your name").fill(name)
+    page.get_by_label("Password", exact=True).fill(password)
+    page.get_by_role("button", name="Sign in").click()
+
+
+def sign_out(page):
+    page.get_by_role("button", name="Labeler").click()
+    page.get_by_role("button", name="Sign out").click()
+
+
+def test_a_team_signs_in_and_out_behind_the_documented_nginx(tmp_path, start, nginx, small, join):
     (tmp_path / "password").write_text(f"{PASSWORD}\n")
-    server = start("serve", small.path, "--password-file", tmp_path / "password")
-    for path in ("/map", "/compare", "/retrain", "/report", "", "/project"):
-        page.goto(server.url + path)
-        expect(page.get_by_role("button", name="Sign in")).to_be_visible()
-        assert "small" not in page.locator("body").inner_text()
-    for password in ("wrong", PASSWORD):
-        page.get_by_label("Your name").fill("remote labeler")
-        page.get_by_label("Password", exact=True).fill(password)
-        page.get_by_role("button", name="Sign in").click()
-        expect(page.get_by_text("not the password" if password == "wrong" else "Import labels")).to_be_visible()
+    flags = ("--password-file", tmp_path / "password", "--base-path", "/labels")
+    url = nginx(start("serve", small.path, *flags, folder=APP_ROOT)) + "/labels"
+    page = join(f"{url}/project?note=a%26b")
+    sign_in(page, "remote labeler", "wrong")
+    expect(page.get_by_text("not the password")).to_be_visible()
+    sign_in(page, "remote labeler")
+    expect(page.get_by_text("Import labels")).to_be_visible()
+    assert page.url.startswith(f"{url}/project?") and "note=a%26b" in page.url
     wait_drawn(page)
     assert page.get_by_role("textbox").count() == page.get_by_role("tab").count() == 0
     assert str(tmp_path) not in page.locator("body").inner_text()
-    wait_until(lambda: any("ticket" in cookie["name"] for cookie in page.context.cookies()))
-    page.goto(f"{server.url}/retrain")
+    (ticket,) = (cookie for cookie in page.context.cookies() if "ticket" in cookie["name"])
+    assert (ticket["httpOnly"], ticket["secure"], ticket["path"]) == (True, True, "/labels")
+    page.goto(f"{url}/retrain")
     expect(page.get_by_text("for the project's owner")).to_be_visible()
-    page.goto(server.url)
-    answer(page, "1")
-    wait_saved(page)
-    assert small.team()["labelers"][0]["name"] == "remote labeler"
+    logo = page.get_by_test_id("stHeaderLogo")
+    assert logo.evaluate("image => image.decode().then(() => image.naturalWidth)") > 0
+
+    # This tab's answer cannot reach the server before the other tab signs out.
+    held = []
+    page.route_web_socket("**/stream", lambda socket: hold_back(socket, held))
+    page.goto(url)
+    expect(page.locator(".fr-next img")).to_have_count(6)
+    held.append(True)
+    item = answer(page, "1")
     other = page.context.new_page()
-    other.goto(server.url)
-    other.get_by_role("button", name="Labeler").click()
-    other.get_by_role("button", name="Sign out").click()
+    other.goto(url)
+    expect(other.locator(IMAGE)).to_be_visible()
+    wait_saved(other)  # A new tab takes over the outbox.
+    unsent = answer(page, "2")
+    sign_out(other)
     for tab in (other, page):
         expect(tab.get_by_role("button", name="Sign in")).to_be_visible()
-    wait_until(lambda: not any("ticket" in cookie["name"] for cookie in page.context.cookies()))
+    assert small.labels() == {item: "ant"}
+    page.context.add_cookies([ticket])
+    other.reload()
+    sign_in(other, "the next labeler")
+    wait_until(lambda: small.labels() == {item: "ant", unsent: "bee"})
+    assert [each["name"] for each in small.team()["labelers"]] == ["remote labeler"]
 
 
-def test_oidc_admits_only_those_allowed(tmp_path, small, join):
-    provider = Provider()
-    server = AppServer(
-        ["failrank", "serve", small.path, "--port", "{port}", "--no-browser", "--allow", "@example.org"], tmp_path
-    )
-    (tmp_path / ".streamlit").mkdir()
-    (tmp_path / ".streamlit/secrets.toml").write_text(
-        f'[auth]\nredirect_uri = "{server.url}/oauth2callback"\ncookie_secret = "{"s" * 40}"\nclient_id = "failrank"\n'
-        f'client_secret = "secret"\nserver_metadata_url = "{provider.url}/about"\n'
-    )
-    server.start()
-    try:
-        for provider.email, sees in (("user@example.com", ".fr-notice-error"), ("user@example.org", IMAGE)):
-            page = join(f"{server.url}/report")
-            page.get_by_role("button", name="Sign in").click()
-            expect(page.locator(sees)).to_be_visible()
+def hold_back(socket, held):
+    """Drops what the page sends once `held` has an entry."""
+    server = socket.connect_to_server()
+    socket.on_message(lambda message: held or server.send(message))
+
+
+def test_a_proxy_may_rewrite_the_host_and_cut_off_the_path(start, nginx, small, join, monkeypatch):
+    monkeypatch.setenv("FAILRANK_PASSWORD", PASSWORD)
+    changes = {"proxy_set_header Host $http_host;": "", ":8501;": ":8501/;"}
+    page = join(nginx(start("serve", small.path), changes) + "/labels/")
+    for _ in range(2):
+        sign_in(page, "remote labeler")
+        expect(page.locator(IMAGE)).to_be_visible()
         answer(page, "1")
         wait_saved(page)
+        sign_out(page)
+    assert len(small.labels()) == 2
+
+
+def test_oidc_signs_in_at_the_page_that_was_asked_for(tmp_path, start, small, join):
+    with Provider() as provider:
+        settings = provider.settings("http://127.0.0.1:{port}")
+        (tmp_path / ".streamlit").mkdir()
+        lines = ["[auth]", *(f'{key} = "{value}"' for key, value in settings.items())]
+        (tmp_path / ".streamlit/secrets.toml").write_text("\n".join(lines))
+        page = join(start("serve", small.path, "--allow", "@example.org").url + "/?note=1")
+        provider.claims = {"email": "user@example.org"}
+        page.get_by_role("button", name="Sign in").click()
+        expect(page.locator(".fr-notice-error")).to_contain_text("verified")
+        provider.claims["email_verified"] = True
+        page.get_by_role("button", name="Sign in").click()
+        expect(page.locator(IMAGE)).to_be_visible()
+        answer(page, "1")
+        wait_saved(page)
+        assert "note=1" in page.url
         assert small.team()["labelers"][0]["name"] == "user@example.org"
-    finally:
-        server.kill()
-        provider.shutdown()
+        sign_out(page)
+        expect(page.get_by_role("button", name="Sign in")).to_be_visible()
 
 
 def test_a_sync_from_the_page_reaches_an_open_card(server, small, page, join):

@@ -150,6 +150,7 @@ def _add_serving(parser: argparse.ArgumentParser, project: str | None, about_pro
     parser.add_argument("--host", default="127.0.0.1", metavar="H", help="default: 127.0.0.1; any other needs sign-in")
     parser.add_argument("--password-file", metavar="FILE", help=f"sign in with this password, or set {PASSWORD}")
     parser.add_argument("--allow", nargs="+", metavar="EMAIL", help="sign in by OIDC: these addresses, or @domain")
+    parser.add_argument("--base-path", metavar="PATH", help="serve under this path, such as /labels, behind a proxy")
     parser.add_argument("--no-browser", action="store_true", help="do not open a browser")
 
 

@@ -16,7 +16,7 @@ from failrank.jobs.terminal import run_in_place
 from failrank.project import Project
 from failrank.ranking.registry import SELECTORS
 from failrank.results import IndexingStatus, Status
-from failrank.ui.shell.server import choose_port, run_server, set_sign_in
+from failrank.ui.shell.server import check_base_path, choose_port, run_server, set_sign_in
 from failrank.wording.common import counted
 from failrank.wording.project import context_of, indexing_of, model_of, sync_of
 from failrank.wording.team import agreement_rows, labeler_rows
@@ -34,7 +34,7 @@ class Result:
 def demo(options: Namespace) -> None:
     port = _port(options)
     run_in_place(tasks.DEMO, NoRequest(), user_path(options.project))
-    run_server(Project.open(options.project).path, options.host, port, not options.no_browser)
+    run_server(Project.open(options.project).path, options.host, port, not options.no_browser, options.base_path)
 
 
 def serve(options: Namespace) -> None:
@@ -44,11 +44,12 @@ def serve(options: Namespace) -> None:
         workspace.resume_indexing_if_cut_off()
     path = workspace.path if workspace else None
     del workspace  # The app opens its own, and this one would hold a large pool's names for as long as it runs.
-    run_server(path, options.host, port, not options.no_browser)
+    run_server(path, options.host, port, not options.no_browser, options.base_path)
 
 
 def _port(options: Namespace) -> int:
     set_sign_in(user_path(options.password_file) if options.password_file else None, options.allow, options.project)
+    check_base_path(options.base_path)
     return choose_port(options.host, options.port)
 
 

@@ -105,6 +105,8 @@ def test_only_listed_addresses_and_domains_are_allowed(monkeypatch):
         ("--password-file short", "8 characters"),
         ("--password-file empty", "is empty"),
         ("--allow @example.org", r"[auth]"),
+        ("--base-path /a/../b", "such as /labels"),
+        ("--base-path https://example.org/a", "such as /labels"),
     ],
 )
 def test_a_server_does_not_start_without_a_sound_sign_in(tmp_path, monkeypatch, capsys, project, flags, message):

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from failrank import FailrankError
-from failrank.formats import cells
+from failrank.formats import limits
 from failrank.formats.labels import trees
 from failrank.formats.labels.reading import read_labels
 from failrank.formats.names import ClassMatcher, ItemMatcher
@@ -275,7 +275,7 @@ def test_a_workbook_as_people_make_it(tmp_path, read):
 
 
 def test_files_past_the_limits_are_refused(tmp_path, read, monkeypatch):
-    monkeypatch.setattr(cells, "MAX_TEXT_BYTES", 10_000)
+    monkeypatch.setattr(limits, "MAX_TEXT_BYTES", 10_000)
     monkeypatch.setattr(trees, "MAX_UNPACKED_BYTES", 10_000)
     pq.write_table(pa.table({"item": ["a" * 100] * 200}), tmp_path / "a.parquet")
     for source in (

@@ -1,10 +1,11 @@
 """Users' probabilities and embeddings: arrays in memory, or .npy and .npz files."""
 
+import errno
 import os
 import zipfile
 import zlib
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from failrank.errors import FailrankError, cause_of
-from failrank.records import Floats
+from failrank.formats.limits import check_array, check_classes, check_rows, fitting_in_memory
+from failrank.records import Floats, by_chunks
 
 _NAMES_KEY = "names"
 _SUM_TOLERANCE = 0.02
@@ -37,9 +39,12 @@ def read_probabilities(source: object) -> Matrix:
     values = matrix.values
     if values.shape[1] < 2:
         raise FailrankError("needs one column for each class, and two classes or more", path=matrix.origin)
+    check_classes(matrix.origin, values.shape[1])
+    # In place, since the values are a copy already, and may fill most of the memory.
     if matrix.key == "logits":
-        values = np.exp(values - values.max(axis=1, keepdims=True))
-    elif len(wrong := np.flatnonzero((values < 0).any(axis=1) | (abs(values.sum(axis=1) - 1) > _SUM_TOLERANCE))):
+        values -= values.max(axis=1, keepdims=True)
+        np.exp(values, out=values)
+    elif len(wrong := np.flatnonzero((values.min(axis=1) < 0) | (abs(values.sum(axis=1) - 1) > _SUM_TOLERANCE))):
         row = values[wrong[0]]
         fault = "has a negative value" if row.min() < 0 else f"sums to {row.sum():.3g}"
         raise FailrankError(
@@ -47,17 +52,20 @@ def read_probabilities(source: object) -> Matrix:
             "apply a softmax, or save logits in an .npz under the key 'logits'",
             path=matrix.origin,
         )
-    return replace(matrix, values=values / values.sum(axis=1, keepdims=True))
+    values /= values.sum(axis=1, keepdims=True)
+    return matrix
 
 
 def _read(source: Any, argument: str, keys: tuple[str, ...]) -> Matrix:
     if isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()
-        values, names, key = _load(path, keys)
-        return Matrix(str(path), _checked(values, str(path)), names, key)
-    if hasattr(source, "detach"):  # A torch tensor, perhaps with gradients or on a GPU.
-        source = source.detach().cpu().float().numpy()
-    return Matrix(argument, _checked(source, argument), None)
+        with fitting_in_memory(path):
+            values, names, key = _load(path, keys)
+            return Matrix(str(path), _checked(values, str(path), is_own=key is not None), names, key)
+    with fitting_in_memory(argument):
+        if hasattr(source, "detach"):  # A torch tensor, perhaps with gradients or on a GPU.
+            source = source.detach().cpu().float().numpy()
+        return Matrix(argument, _checked(source, argument, is_own=False), None)
 
 
 def load_arrays(path: Path) -> NDArray[Any] | dict[str, NDArray[Any]]:
@@ -69,8 +77,11 @@ def load_arrays(path: Path) -> NDArray[Any] | dict[str, NDArray[Any]]:
         if isinstance(loaded := np.load(path, mmap_mode="r", allow_pickle=False), np.ndarray):
             return loaded
         with loaded:
+            check_array(path, sum(member.file_size for member in loaded.zip.infolist()))
             return {name: np.asarray(array) for name, array in loaded.items()}
     except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        if isinstance(error, OSError) and error.errno == errno.ENOMEM:  # It cannot even be mapped.
+            raise MemoryError from error
         if "allow_pickle" in str(error) or "Python objects" in str(error):
             raise FailrankError("holds pickled objects; save numbers, and names with dtype=str", path=path) from error
         raise FailrankError(f"cannot be read: {cause_of(error)}", path=path) from error
@@ -81,6 +92,7 @@ def _load(path: Path, keys: tuple[str, ...]) -> tuple[NDArray[Any], list[str] | 
         return arrays, None, None
     key = _matrix_key(path, arrays, keys)
     values = arrays[key]
+    _check_size(values, str(path))
     # Names under any other key must count too: passing them over would put the rows on the wrong images.
     distinct = (
         array
@@ -103,26 +115,35 @@ def _matrix_key(path: Path, arrays: dict[str, NDArray[Any]], wanted: tuple[str, 
 
 
 def _checked_names(path: Path, stored: NDArray[Any], values: NDArray[Any]) -> list[str]:
+    if (stored.size,) != values.shape[:1]:
+        raise FailrankError(f"has {stored.size} names for an array of shape {values.shape}", path=path)
     names = [os.fsdecode(name) if isinstance(name, bytes) else str(name) for name in stored.ravel().tolist()]
-    if (len(names),) != values.shape[:1]:
-        raise FailrankError(f"has {len(names)} names for an array of shape {values.shape}", path=path)
     for name, uses in Counter(names).most_common(1):
         if uses > 1:
             raise FailrankError(f"the name {name!r} appears {uses} times", path=path)
     return names
 
 
-def _checked(source: object, origin: str) -> Floats:
+def _check_size(values: NDArray[Any], origin: str) -> None:
+    if values.ndim:
+        check_rows(origin, len(values))
+    check_array(origin, values.size * np.dtype(np.float32).itemsize)
+
+
+def _checked(source: object, origin: str, is_own: bool) -> Floats:
+    """The values may be changed: they are a copy, unless nobody else has the source."""
+    if isinstance(source, np.ndarray):
+        _check_size(source, origin)
     try:
         with np.errstate(over="ignore"):
-            values = np.array(source, dtype=np.float32, order="C")
+            values = np.array(source, dtype=np.float32, order="C", copy=None if is_own else True)
     except (TypeError, ValueError) as error:
         raise FailrankError(f"not an array of numbers: {cause_of(error)}", path=origin) from error
     if values.ndim != 2 or values.size == 0:
         raise FailrankError(
             f"needs two dimensions, with a row of values for each item, but has shape {values.shape}", path=origin
         )
-    if len(wrong := np.flatnonzero(~np.isfinite(values).all(axis=1))):
+    if len(wrong := np.flatnonzero(~by_chunks(lambda rows: np.isfinite(rows).all(axis=1), values))):
         fault = "NaN" if np.isnan(values[wrong[0]]).any() else "an infinite value"
         raise FailrankError(f"row {wrong[0]} holds {fault}", path=origin)
     return values

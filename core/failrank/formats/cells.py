@@ -9,13 +9,12 @@ from datetime import datetime, time
 from pathlib import Path
 
 from failrank.errors import FailrankError
+from failrank.formats.limits import check_cells, check_rows, check_text
 
-MAX_TEXT_BYTES = 500_000_000
-MAX_CELLS = 50_000_000
 _FORMULA_START = re.compile(r"'*[=+\-@\s]")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Row:
     line: int
     cells: list[str]
@@ -29,21 +28,17 @@ class Row:
         return self.cells[column] if column is not None and column < len(self.cells) else ""
 
 
-def check_size(path: Path, text_bytes: int, cells: int = 0) -> None:
-    if text_bytes > MAX_TEXT_BYTES:
-        raise FailrankError(f"larger than the limit of {MAX_TEXT_BYTES // 1_000_000} MB", path=path)
-    if cells > MAX_CELLS:
-        raise FailrankError(f"has more cells than the limit of {MAX_CELLS:,}", path=path)
-
-
 def filled_rows(path: Path, rows: Iterable[Row]) -> list[Row]:
     """The rows that are not blank. Sizes are counted on the way, since a compressed file can understate them."""
     filled = []
-    text_bytes = cells = 0
+    text_bytes = 0
+    cells = 0
     for row in rows:
         text_bytes = text_bytes + sum(map(len, row.cells))
         cells = cells + max(len(row.cells), 1)
-        check_size(path, text_bytes, cells)
+        check_text(path, text_bytes)
+        check_cells(path, cells)
+        check_rows(path, len(filled))
         if any(row.cells):
             filled.append(row)
     if not filled:

@@ -4,17 +4,19 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from failrank.errors import FailrankError, cause_of
-from failrank.formats.cells import Row, cell_text, check_size, filled_rows, verbatim
+from failrank.formats.cells import Row, cell_text, filled_rows, verbatim
+from failrank.formats.limits import check_cells, check_json, fitting_in_memory
 
 # More than the first bracket, with which a file's name or a title may begin too.
 _JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[{\]])')
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Record:
     number: int
     unit: str  # "line" or "entry"
@@ -29,6 +31,12 @@ def is_json(path: Path, text: str) -> bool:
 
 def parse_records(path: Path, text: str) -> list[Record]:
     """The objects of a JSON list, or those that follow each other, as in JSON Lines."""
+    with fitting_in_memory(path):
+        check_json(path, text)
+        return _records(path, text)
+
+
+def _records(path: Path, text: str) -> list[Record]:
     records = []
     for line, value in _values(path, text):
         entries = enumerate(value, 1) if isinstance(value, list) else [(line, value)]
@@ -61,9 +69,10 @@ def _values(path: Path, text: str) -> Iterator[tuple[int, object]]:
 def as_rows(path: Path, records: list[Record]) -> list[Row]:
     """A header of every key that occurs, then a row for each record."""
     keys = list(dict.fromkeys(key for record in records for key in record.fields))
-    check_size(path, 0, len(keys) * len(records))
-    rows = [Row(r.number, [verbatim(cell_text(r.fields.get(key))) for key in keys], r.unit) for r in records]
-    return filled_rows(path, [Row(1, keys, records[0].unit), *rows])
+    check_cells(path, len(keys) * len(records))
+    rows = (Row(r.number, [verbatim(cell_text(r.fields.get(key))) for key in keys], r.unit) for r in records)
+    with fitting_in_memory(path):
+        return filled_rows(path, chain([Row(1, keys, records[0].unit)], rows))
 
 
 def as_json(value: object) -> bytes:

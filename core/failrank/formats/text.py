@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Literal
 
 from failrank.errors import FailrankError, cause_of
-from failrank.formats.cells import Row, as_spreadsheet_text, check_size, from_spreadsheet_text
+from failrank.formats.cells import Row, as_spreadsheet_text, from_spreadsheet_text
+from failrank.formats.limits import check_csv, check_text, fitting_in_memory
 from failrank.formats.parquet import PARQUET_MARK, read_parquet
 from failrank.formats.workbook import is_workbook, read_workbook
 
@@ -21,6 +22,9 @@ _ZIP_MARKS = (b"PK\x03\x04", b"PK\x05\x06")
 _OLD_OFFICE_MARK = b"\xd0\xcf\x11\xe0"
 _DELIMITERS = ",;\t|"
 _SNIFFED_ROWS = 200
+_BYTES_AT_ONCE = 1 << 20
+# Not StringIO's lines, as it would copy the text at four bytes a character.
+_LINE = re.compile(r"[^\r\n]+(?:\r\n?|\n)?|\r\n?|\n")
 # UTF-32 first: its little-endian mark begins with UTF-16's.
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -49,11 +53,24 @@ def container_of(path: Path) -> Literal["parquet", "workbook", "zip", "text"]:
 
 def read_text(path: Path) -> str:
     """The file's text, from UTF-8, UTF-16, UTF-32 or Windows-1252."""
+    with fitting_in_memory(path):
+        return _decoded(path, _content(path))
+
+
+def _content(path: Path) -> bytearray:
+    data = bytearray()
     try:
-        check_size(path, path.stat().st_size)
-        data = path.read_bytes()
+        check_text(path, path.stat().st_size)
+        with path.open("rb") as stream:
+            while part := stream.read(_BYTES_AT_ONCE):
+                data += part
+                check_text(path, len(data))  # A pipe states no size.
     except OSError as error:
         raise FailrankError(cause_of(error), path=path) from error
+    return data
+
+
+def _decoded(path: Path, data: bytearray) -> str:
     if data.startswith((*_ZIP_MARKS, _OLD_OFFICE_MARK)):
         raise FailrankError("is a workbook or an archive; save it as CSV", path=path)
     for encoding in _likely_encodings(data):
@@ -66,7 +83,7 @@ def read_text(path: Path) -> str:
     raise FailrankError("not a text file: it holds zero bytes or an unknown encoding", path=path)
 
 
-def _likely_encodings(data: bytes) -> tuple[str, ...]:
+def _likely_encodings(data: bytearray) -> tuple[str, ...]:
     for mark, encoding in _MARKS:
         if data.startswith(mark):
             return (encoding,)
@@ -87,18 +104,28 @@ def read_table(path: Path) -> list[Row]:
 def parse_table(path: Path, text: str) -> list[Row]:
     declared = re.match(r'"?sep=(.)"?[\r\n]', text, re.IGNORECASE)
     delimiter = declared[1] if declared else max(_DELIMITERS, key=lambda candidate: _regularity(text, candidate))
-    # Strict, or else one unclosed quote would swallow the rows after it.
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
-    rows: list[Row] = []
-    try:
-        for cells in reader:
-            rows.append(Row(reader.line_num, [cell.strip() for cell in cells]))
-    except csv.Error as error:
-        line = rows[-1].line + 1 if rows else 1
-        raise FailrankError(f"line {line}: a quote is unclosed or misplaced ({cause_of(error)})", path=path) from error
-    rows = [row for row in rows[1 if declared else 0 :] if any(row.cells)]
+    check_csv(path, text, delimiter)
+    with fitting_in_memory(path):
+        rows = _filled_rows(path, text, delimiter, after_line=1 if declared else 0)
     if not rows:
         raise FailrankError("is empty", path=path)
+    return rows
+
+
+def _filled_rows(path: Path, text: str, delimiter: str, after_line: int) -> list[Row]:
+    lines = (line[0] for line in _LINE.finditer(text))
+    # Strict, or else one unclosed quote would swallow the rows after it.
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+    rows = []
+    line = 0
+    try:
+        for cells in reader:
+            line = reader.line_num
+            if any(trimmed := [cell.strip() for cell in cells]) and line > after_line:
+                rows.append(Row(line, trimmed))
+    except csv.Error as error:
+        fault = f"a quote is unclosed or misplaced ({cause_of(error)})"
+        raise FailrankError(f"line {line + 1}: {fault}", path=path) from error
     return rows
 
 

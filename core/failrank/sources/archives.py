@@ -14,9 +14,10 @@ from pathlib import Path
 from typing import IO
 
 from failrank.errors import FailrankError, cause_of
+from failrank.formats.limits import check_rows, check_unpacked
 from failrank.images.kinds import HEAD_BYTES, has_image_extension, is_hidden, is_image_in_disguise
 from failrank.records import Progress
-from failrank.sources.listing import MAX_IMAGE_BYTES, Listing, check_room, tidy
+from failrank.sources.listing import MAX_IMAGE_BYTES, Listing, Room, tidy
 
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, OSError)
 _ENCRYPTED = 0x1
@@ -30,14 +31,16 @@ def unpack_zip(path: Path, listing: Listing, progress: Progress) -> None:
             members = [member for member in archive.infolist() if not member.is_dir()]
             if any(member.flag_bits & _ENCRYPTED for member in members):
                 raise FailrankError("is encrypted; unpack it first", path=path)
+            check_rows(path, len(members), "files")
+            room = Room(path, listing.root, path.stat().st_size)
             sizes = (member.file_size for member in members if has_image_extension(member.filename))
-            check_room(path, listing.root, sum(size for size in sizes if size <= MAX_IMAGE_BYTES))
+            room.check(sum(size for size in sizes if size <= MAX_IMAGE_BYTES))
             for done, member in enumerate(members):
                 progress(_STAGE, done, len(members))
                 name = _zip_name(path, member)
                 is_link = stat.S_ISLNK(member.external_attr >> 16)
                 try:
-                    _take(listing, name, member.file_size, None if is_link else partial(archive.open, member))
+                    _take(listing, room, name, member.file_size, None if is_link else partial(archive.open, member))
                 except _DAMAGE as error:  # Unlike a tar's, a zip's other members can still be read.
                     listing.set_aside[name] = f"damaged in the archive: {cause_of(error)}"
     except (*_DAMAGE, NotImplementedError) as error:
@@ -47,26 +50,33 @@ def unpack_zip(path: Path, listing: Listing, progress: Progress) -> None:
 def unpack_tar(path: Path, listing: Listing, progress: Progress) -> None:
     try:
         with path.open("rb") as stream, tarfile.open(fileobj=stream) as archive:
-            for member in archive:
-                progress(f"{_STAGE}, by the archive's kilobytes", stream.tell() // 1000, path.stat().st_size // 1000)
+            packed = path.stat().st_size
+            room = Room(path, listing.root, packed)
+            for count, member in enumerate(archive, 1):
+                check_rows(path, count, "files")
+                # The offset is that of this member's end. One that is passed over has to be decompressed too.
+                check_unpacked(path, archive.offset, packed)
+                progress(f"{_STAGE}, by the archive's kilobytes", stream.tell() // 1000, packed // 1000)
                 if member.islnk() and (original := tidy(member.linkname)) in listing.names:
-                    _take(listing, member.name, 0, partial(io.FileIO, listing.root / original))
+                    file = listing.root / original
+                    _take(listing, room, member.name, file.stat().st_size, partial(io.FileIO, file))
                 elif not member.isdir():
                     _take(
                         listing,
+                        room,
                         member.name,
                         member.size,
                         partial(archive.extractfile, member) if member.isfile() else None,
                     )
             # A compressed one fails by itself.
-            if archive.fileobj is stream and path.stat().st_size < archive.offset + tarfile.BLOCKSIZE:
+            if archive.fileobj is stream and packed < archive.offset + tarfile.BLOCKSIZE:
                 raise EOFError("it is cut short")
     except _DAMAGE as error:
         cause = "it is damaged, or holds something else" if "successfully" in str(error) else cause_of(error)
         raise FailrankError(f"cannot be read as a tar archive: {cause}", path=path) from error
 
 
-def _take(listing: Listing, path: str, size: int, opener: Callable[[], IO[bytes] | None] | None) -> None:
+def _take(listing: Listing, room: Room, path: str, size: int, opener: Callable[[], IO[bytes] | None] | None) -> None:
     name = tidy(path)
     if any(is_hidden(part) and part != ".." for part in name.split("/")):
         return
@@ -78,6 +88,7 @@ def _take(listing: Listing, path: str, size: int, opener: Callable[[], IO[bytes]
     with content:
         head = content.read(HEAD_BYTES)
         if has_image_extension(name) or is_image_in_disguise(name, head):
+            room.take(size)
             listing.unpack(name, content, head, replacing=True)  # As when an archive is unpacked, the last one counts.
 
 

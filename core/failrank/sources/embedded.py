@@ -6,12 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from failrank.errors import FailrankError
-from failrank.formats.parquet import class_labels, open_parquet, struct_values
+from failrank.formats.limits import check_rows
+from failrank.formats.parquet import check_table, class_labels, image_batches, image_paths, open_parquet
 from failrank.images.kinds import HEAD_BYTES, extension_of
 from failrank.records import Progress
-from failrank.sources.listing import Listing, numbered, own_names
-
-_BATCH = 64
+from failrank.sources.listing import Listing, Room, numbered, own_names
 
 
 def image_column(path: Path) -> str | None:
@@ -30,6 +29,9 @@ def image_column(path: Path) -> str | None:
 
 def unpack_parquet(shards: Sequence[Path], listing: Listing, progress: Progress) -> None:
     """The other plain columns become metadata."""
+    source = shards[0] if len(shards) == 1 else shards[0].parent
+    check_rows(source, sum(map(_row_count, shards)), "images")
+    room = Room(source, listing.root, sum(shard.stat().st_size for shard in shards))
     paths = [name for shard in shards for name in _stored_paths(shard)]
     names = own_names(paths)
     row = 0
@@ -40,6 +42,7 @@ def unpack_parquet(shards: Sequence[Path], listing: Listing, progress: Progress)
         for content, values in _rows(shard, listing):
             progress("Unpacking the images", row, len(paths))
             name = names[row] if names else numbered(row, len(paths), extension_of((content or b"")[:HEAD_BYTES]) or "")
+            room.take(len(content or b""))
             if content is None:
                 listing.set_aside[name] = "its row holds no image bytes"
             elif listing.unpack(name, io.BytesIO(content)):
@@ -48,25 +51,32 @@ def unpack_parquet(shards: Sequence[Path], listing: Listing, progress: Progress)
             row += 1
 
 
+def _row_count(path: Path) -> int:
+    with open_parquet(path) as file:
+        return int(file.metadata.num_rows)
+
+
 def _stored_paths(path: Path) -> list[str | None]:
     if (column := image_column(path)) is None:
         raise FailrankError("has no column of images", path=path)
     with open_parquet(path) as file:
         if not any(leaf.path == f"{column}.path" for leaf in file.schema):
             return [None] * int(file.metadata.num_rows)
-    return list(struct_values(path, column, "path"))
+    return image_paths(path, column)
 
 
 def _rows(path: Path, listing: Listing) -> Iterator[tuple[bytes | None, dict[str, str]]]:
     import pyarrow as pa
 
     column = image_column(path)
+    assert column is not None
     with open_parquet(path) as file:
         classes = class_labels(path)
         listing.classes = classes.get("label") or next(iter(classes.values()), None)
         kinds = {field.name: field.type for field in file.schema_arrow}
         plain = [name for name, kind in kinds.items() if not (pa.types.is_nested(kind) or "binary" in str(kind))]
-        for batch in file.iter_batches(_BATCH, columns=[column, *plain]):
+        check_table(path, plain)
+        for batch in image_batches(path, file, column, plain):
             for cells in batch.to_pylist():
                 image = cells.pop(column)
                 for field, names in classes.items():

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import IO
 
 from failrank.errors import FailrankError, cause_of
+from failrank.formats.limits import check_unpacked
 
 MAX_IMAGE_BYTES = 2_000_000_000
 _BAD_NAME = (errno.EEXIST, errno.ENAMETOOLONG, errno.ENOTDIR, errno.EISDIR, errno.EINVAL, errno.EILSEQ)
@@ -71,6 +72,23 @@ def numbered(row: int, count: int, extension: str) -> str:
     return f"{row:0{len(str(count - 1))}}{extension}"
 
 
-def check_room(source: Path, folder: Path, size: int) -> None:
-    if size > (free := shutil.disk_usage(folder).free):
-        raise FailrankError(f"unpacks to {size / 1e9:,.1f} GB, and the disk has {free / 1e9:,.1f} GB free", path=source)
+class Room:
+    """What a source of `packed` bytes may unpack into a folder: no more than the limit, nor than the disk has free."""
+
+    def __init__(self, source: Path, folder: Path, packed: int) -> None:
+        self._source = source
+        self._packed = packed
+        self._free = shutil.disk_usage(folder).free
+        self._taken = 0
+
+    def check(self, size: int) -> None:
+        """Refuse the source if it unpacks to this much in all."""
+        check_unpacked(self._source, size, self._packed)
+        if size > self._free:
+            sizes = f"{size / 1e9:,.1f} GB or more, and the disk has {self._free / 1e9:,.1f} GB free"
+            raise FailrankError(f"unpacks to {sizes}", path=self._source)
+
+    def take(self, size: int) -> None:
+        """Count what is about to be written."""
+        self._taken += size
+        self.check(self._taken)

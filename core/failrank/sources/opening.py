@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from failrank.errors import FailrankError
+from failrank.formats.limits import check_classes, check_rows, fitting_in_memory
 from failrank.formats.names import bare
 from failrank.formats.parquet import PARQUET_MARK
 from failrank.images.kinds import extension_of, head_of
@@ -23,6 +24,13 @@ _COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ")
 
 def open_source(source: Path, scratch: Path, progress: Progress) -> Listing:
     """What has to be unpacked goes into `scratch`, a folder that is not there yet, which is then the root."""
+    with fitting_in_memory(source):
+        listing = _listed(source, scratch, progress)
+    check_rows(source, len(listing.names), "images")
+    return listing
+
+
+def _listed(source: Path, scratch: Path, progress: Progress) -> Listing:
     shards = [source]
     head = head_of(source)
     if not source.is_file():
@@ -65,6 +73,7 @@ def open_labeled_set(source: Path, scratch: Path, progress: Progress) -> tuple[P
         return root, None
     if (labels := label_column(listing)) is None:
         raise FailrankError("has no column 'label', which a training set or a holdout needs", path=source)
+    check_classes(source, len(set(labels.values())))
     place = shutil.move if listing.root.is_relative_to(scratch) else shutil.copyfile
     for name in (name for name in listing.names if name in labels):
         target = scratch / "classes" / _folder_name(labels[name]) / name

@@ -10,7 +10,8 @@ from PIL import Image
 
 from failrank.errors import FailrankError
 from failrank.formats.arrays import load_arrays
-from failrank.images.decode import to_eight_bits, value_range
+from failrank.formats.limits import check_rows
+from failrank.images.decode import MAX_PIXELS, to_eight_bits, value_range
 from failrank.records import Progress
 from failrank.sources.listing import Listing, numbered, own_names
 
@@ -23,6 +24,9 @@ def unpack_array(path: Path, listing: Listing, progress: Progress) -> None:
     loaded = load_arrays(path)
     arrays = {"images": loaded} if isinstance(loaded, np.ndarray) else loaded
     images = _channels_last(path, _image_array(path, arrays))
+    check_rows(path, len(images), "images")
+    if images.shape[1] * images.shape[2] > MAX_PIXELS:
+        raise FailrankError(f"its images have more pixels than the limit of {MAX_PIXELS:,}", path=path)
     columns = {
         key: [
             value.decode(errors="replace") if isinstance(value, bytes) else str(value)

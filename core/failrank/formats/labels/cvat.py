@@ -10,6 +10,7 @@ from collections import Counter
 from failrank.errors import FailrankError
 from failrank.formats.labels.export import Export, Files
 from failrank.formats.labels.intake import Intake, several_labels, short
+from failrank.formats.limits import check_classes, check_lines
 
 CLASSES_FILE = "synsets.txt"
 # A name with spaces is in quotes, and its extension is outside them.
@@ -20,6 +21,8 @@ _MAX_LINE_LENGTH = 5000
 
 
 def read_subset(text: str, synsets: str, intake: Intake) -> None:
+    check_lines(intake.path, text)
+    check_classes(intake.path, max(map(synsets.rstrip().count, "\r\n")) + 1)
     listed = [line.strip() for line in _LINE_END.split(synsets.rstrip())]
     for number, line in enumerate(map(str.strip, _LINE_END.split(text)), 1):
         if not line:

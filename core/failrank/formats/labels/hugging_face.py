@@ -19,7 +19,7 @@ from failrank.formats.labels.intake import Intake, short
 from failrank.formats.labels.table import NOT_A_LABEL, find_item, label_columns
 from failrank.formats.labels.trees import Tree
 from failrank.formats.names import ItemMatcher, bare, only
-from failrank.formats.parquet import class_labels, read_parquet, struct_values
+from failrank.formats.parquet import class_labels, image_contents, image_paths, read_parquet
 from failrank.formats.text import as_csv
 
 METADATA_FILES = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
@@ -53,13 +53,13 @@ def read_embedded(path: Path, image: str, intake: Intake) -> None:
     listed = class_labels(path)
     column = _label_column(header, listed, intake)
     index_of = {name: index for index, name in enumerate(listed.get(header.cells[column], []))}
-    paths = [name or "" for name in struct_values(path, image, "path")]
+    paths = [name or "" for name in image_paths(path, image)]
     named = all(paths) and len(set(paths)) == len(paths)
     items = intake.items
 
     @cache
     def digests() -> list[str | None]:
-        return [hashlib.sha256(data).hexdigest()[:32] if data else None for data in struct_values(path, image, "bytes")]
+        return [hashlib.sha256(data).hexdigest()[:32] if data else None for data in image_contents(path, image)]
 
     def find(position: int) -> int | None:
         found = items.find_path(paths[position]) if named else items.find_number(position)

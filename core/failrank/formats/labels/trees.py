@@ -17,11 +17,11 @@ from typing import BinaryIO
 from failrank.errors import FailrankError, cause_of
 from failrank.files import content_digest
 from failrank.formats.labels.export import Files
+from failrank.formats.limits import MAX_PACKING_RATIO, fitting_in_memory
 
 MAX_FILES = 2_000_000
-# A zip is refused if it unpacks to more than both of these.
+# A zip is refused if it unpacks to more than this, and to more than MAX_PACKING_RATIO times its size.
 MAX_UNPACKED_BYTES = 500_000_000
-MAX_PACKING_RATIO = 100
 _UTF8_NAME_FLAG = 0x800
 _ZIP_ERRORS = (OSError, EOFError, ValueError, RuntimeError, LZMAError, zlib.error, zipfile.BadZipFile)
 
@@ -116,7 +116,7 @@ def open_tree(path: Path) -> Iterator[Tree]:
         archive = zipfile.ZipFile(path)
     except _ZIP_ERRORS as error:
         raise FailrankError(f"is a damaged or incomplete zip or workbook: {cause_of(error)}", path=path) from error
-    with archive:
+    with archive, fitting_in_memory(path):
         yield ZipTree(path, archive)
 
 

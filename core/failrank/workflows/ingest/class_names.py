@@ -5,6 +5,7 @@ import os
 from failrank.errors import FailrankError
 from failrank.files import user_path
 from failrank.formats.classes import checked_classes, read_classes
+from failrank.formats.limits import check_classes
 from failrank.images.scan import list_images
 from failrank.state.labeled_sets import class_folders, classes_of_folders
 from failrank.workflows.ingest.request import Recipe
@@ -29,6 +30,7 @@ class ClassNames:
 
     def settle(self, source: str, count: int, model_names: list[str] | None, notes: list[str]) -> list[str]:
         """Names for the `count` classes that `source`, a model or a file of probabilities, has."""
+        check_classes(source, count)
         classes = self._choose(source, count, model_names, notes)
         for split, folders in self._folders.items():
             classes_of_folders(split, folders, classes)

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from failrank.errors import FailrankError
+from failrank.printable import printable
 
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
@@ -45,7 +46,7 @@ def no_progress(stage: str, done: int, total: int) -> None:
 
 def log_note(note: str) -> None:
     """A Note for scripts and the command line: a warning on the `failrank` logger."""
-    logging.getLogger("failrank").warning("%s", note)
+    logging.getLogger("failrank").warning("%s", printable(note))
 
 
 def within(part: str, progress: Progress) -> Progress:

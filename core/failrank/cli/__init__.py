@@ -8,6 +8,7 @@ from contextlib import redirect_stdout
 
 from failrank.devices import use_device
 from failrank.errors import FailrankError, cause_of
+from failrank.printable import printable, printable_lines
 
 _INTERRUPTED = 130
 
@@ -25,13 +26,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         with redirect_stdout(sys.stderr):
             result = options.run(options)
         if result is not None:
-            print(json.dumps(result.value) if options.json else result.text, flush=True)
+            print(json.dumps(result.value) if options.json else printable_lines(result.text.split("\n")), flush=True)
     except BrokenPipeError:  # The reader, such as `head`, has had enough.
         sys.stdout = sys.stderr
     except FailrankError as error:
         return _fail(str(error))
     except OSError as error:
         return _fail(f"{error.filename}: {cause_of(error)}" if error.filename else cause_of(error))
+    except MemoryError:
+        return _fail("there is not enough free memory for this")
     except KeyboardInterrupt:
         print("failrank: cancelled", file=sys.stderr)
         return _INTERRUPTED
@@ -39,5 +42,5 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _fail(message: str) -> int:
-    print(f"failrank: error: {' '.join(message.splitlines())}", file=sys.stderr)
+    print(f"failrank: error: {printable(message)}", file=sys.stderr)
     return 1

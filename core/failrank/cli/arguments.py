@@ -9,6 +9,7 @@ from failrank.cli import certifying, commands, reporting, retraining, stress
 from failrank.evaluation.comparison import Protocol
 from failrank.formats.labels.writing import FORMATS
 from failrank.generation.plan import METHODS, ORIGINS, TRANSFORMATIONS, Generation
+from failrank.printable import printable
 from failrank.ranking.registry import DEFAULT_SELECTOR, SELECTORS
 from failrank.ranking.selector import Options
 from failrank.records import DEFAULT_ENCODER
@@ -33,7 +34,7 @@ class _Parser(argparse.ArgumentParser):
         super().__init__(allow_abbrev=False, **options)
 
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"{self.prog}: error: {message} (see --help)\n")
+        self.exit(2, f"{self.prog}: error: {printable(message)} (see --help)\n")
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -13,6 +13,7 @@ from failrank.formats.comparison_csv import main_table
 from failrank.jobs import tasks
 from failrank.jobs.task import NoRequest
 from failrank.jobs.terminal import run_in_place
+from failrank.printable import printable, printable_lines
 from failrank.project import Project
 from failrank.ranking.registry import SELECTORS
 from failrank.results import IndexingStatus, Status
@@ -101,13 +102,13 @@ def index(options: Namespace) -> Result:
 
 def _indexing_text(indexing: IndexingStatus, project: str) -> str:
     step, flag = ("Pause it", "--stop") if indexing["state"] == "running" else ("Go on", "--background")
-    cause = f"\n{indexing['error']}" if indexing["error"] else ""
+    cause = f"\n{printable(indexing['error'])}" if indexing["error"] else ""
     return f"{indexing_of(indexing)}{cause}\n{step} with: failrank index {shlex.quote(project)} {flag}"
 
 
 def status(options: Namespace) -> Result:
     summary = Project.open(options.project).status()
-    remarks = "\n".join([*summary["notes"], *summary["warnings"], *_set_aside_lines(summary["set_aside"])])
+    remarks = printable_lines([*summary["notes"], *summary["warnings"], *_set_aside_lines(summary["set_aside"])])
     return Result(summary, f"{_summary_text(summary, options.project)}\n\n{remarks}".strip())
 
 
@@ -115,7 +116,7 @@ def sync(options: Namespace) -> Result:
     changes = Project.open(options.project).sync(
         options.images, probs=options.probs, embeddings=options.embeddings, ray=options.ray
     )
-    return Result(changes, "\n".join([sync_of(changes), *_set_aside_lines(changes["set_aside"])]))
+    return Result(changes, printable_lines([sync_of(changes), *_set_aside_lines(changes["set_aside"])]))
 
 
 def _set_aside_lines(reasons: dict[str, str]) -> list[str]:
@@ -128,16 +129,16 @@ def _set_aside_lines(reasons: dict[str, str]) -> list[str]:
 def queue(options: Namespace) -> Result:
     project = Project.open(options.project)
     entries = project.queue(options.n, options.selector, seed=options.seed, k=options.k, passes=options.passes)
-    rows = [("score", "predicted", "item"), *((f"{e.score:.4f}", e.predicted, e.item) for e in entries)]
+    rows = [("score", "predicted", "item"), *((f"{e.score:.4f}", printable(e.predicted), e.item) for e in entries)]
     width = max(len(predicted) for _, predicted, _ in rows)
-    text = "\n".join(f"{score:>6}  {predicted:{width}}  {item}" for score, predicted, item in rows)
+    text = printable_lines(f"{score:>6}  {predicted:{width}}  {item}" for score, predicted, item in rows)
     return Result([asdict(entry) for entry in entries], text if entries else "The queue is empty.")
 
 
 def selectors(options: Namespace) -> Result:
     obstacles = Project.open(options.project).selectors()
     lines = (f"{name:17} {f'Off: {why}' if why else SELECTORS[name].summary}" for name, why in obstacles.items())
-    return Result(obstacles, "\n".join(lines))
+    return Result(obstacles, printable_lines(lines))
 
 
 def compare(options: Namespace) -> Result:
@@ -151,7 +152,7 @@ def compare(options: Namespace) -> Result:
     result = project.compare(options.selectors, **{name: getattr(options, name) for name in given})
     if out:
         if out.is_file() and not out.read_bytes().removeprefix(BOM_UTF8).startswith(b"selector,"):
-            print(f"{out} was not a comparison, so it is kept as {back_up(out)}")
+            print(printable(f"{out} was not a comparison, so it is kept as {back_up(out)}"))
         with atomic_write(out) as stream:
             stream.write(main_table(result))
     return Result(result, comparison_text(result))

@@ -7,6 +7,7 @@ from typing import Any
 from failrank.cli.commands import Result, model_description
 from failrank.cli.tables import aligned, facts_text
 from failrank.errors import FailrankError
+from failrank.printable import printable_lines
 from failrank.project import Project
 from failrank.wording import rounds as words
 
@@ -36,7 +37,7 @@ def retrain(options: Namespace) -> Result:
         outcome.append("More training alone can move accuracy. The same command with --control shows by how much.")
     facts = {"Version": str(number), **words.round_facts(record), "Weights": record["weights"]}
     step = "The queue now follows it." if options.promote else f"Rank by it with: failrank promote {quoted} {number}"
-    return Result(record, "\n\n".join([facts_text(facts), "\n".join([*outcome, *record["notes"]]), step]))
+    return Result(record, "\n\n".join([facts_text(facts), printable_lines([*outcome, *record["notes"]]), step]))
 
 
 def versions(options: Namespace) -> Result:

@@ -6,6 +6,7 @@ from argparse import Namespace
 from failrank.cli.commands import Result
 from failrank.cli.tables import aligned
 from failrank.errors import FailrankError
+from failrank.printable import printable_lines
 from failrank.project import Project
 from failrank.wording import cases as words
 from failrank.wording.common import counted
@@ -18,7 +19,7 @@ def generate(options: Namespace) -> Result:
     quoted = shlex.quote(options.project)
     given = ("seeds", "source", "seed", "transformations", "calls", "keep", "epsilon", "against")
     run = project.generate(options.method, **{name: getattr(options, name) for name in given})
-    parts = ["\n".join([words.outcome_of(run), *words.findings(run)]), aligned(words.figure_rows(run))]
+    parts = [printable_lines([words.outcome_of(run), *words.findings(run)]), aligned(words.figure_rows(run))]
     if run["failures"]:
         parts.append(f"Review them on the Stress page, or with: failrank cases {quoted} --run {run['run']}")
     return Result(run, "\n\n".join(parts))
@@ -53,4 +54,4 @@ def cases(options: Namespace) -> Result:
         return Result(listed, f"{aligned(words.run_rows(runs))}\n\n--run N lists a run's cases. {step}")
     lines = [words.case_line(case) for case in listed[:_LISTED]]
     more = [f"And {len(listed) - _LISTED:,} more; --json lists them all."] * (len(listed) > _LISTED)
-    return Result(listed, "\n".join([*lines, *more, "", step]))
+    return Result(listed, printable_lines([*lines, *more, "", step]))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from failrank.printable import printable, printable_lines
 from failrank.results import Comparison, ReplayScore
 from failrank.wording.comparisons import FIGURES, audit_score_rows, comparison_of
 
@@ -26,9 +27,10 @@ def _figures(entry: ReplayScore) -> list[str]:
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> str:
+    rows = [list(map(printable, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows)
 
 
 def facts_text(facts: Mapping[str, str]) -> str:
-    return "\n".join(f"{name:15} {value}" for name, value in facts.items())
+    return printable_lines(f"{name:15} {value}" for name, value in facts.items())

@@ -8,6 +8,7 @@ from typing import Any
 from tqdm import tqdm
 
 from failrank.jobs.task import Context, Request, Result, Task
+from failrank.printable import printable
 from failrank.records import Progress
 from failrank.state.predictor import Predictor
 
@@ -26,7 +27,7 @@ def terminal_progress() -> Iterator[Progress]:
                 bar.close()
             # A stage without steps reports only once, so it cannot wait to see whether it is slow.
             look = {"total": total, "delay": 0.5} if total else {"bar_format": "{desc}", "disable": None}
-            bar = tqdm(desc=stage, unit="", mininterval=0.5, **look)
+            bar = tqdm(desc=printable(stage), unit="", mininterval=0.5, **look)
         bar.update(done - bar.n)
 
     try:

@@ -1,7 +1,6 @@
 """Running a module on the chosen device, and on the CPU if it does not work there."""
 
 import copy
-import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
@@ -13,6 +12,7 @@ from torch import nn
 
 from failrank.devices import ShrinkingBatches, is_out_of_memory, torch_device
 from failrank.errors import cause_of
+from failrank.records import log_note
 
 CPU = torch.device("cpu")
 
@@ -22,7 +22,7 @@ Result = TypeVar("Result")
 @cache
 def note_once(note: str) -> None:
     """Every copy of a model finds out the same."""
-    logging.getLogger("failrank").warning("%s", note)
+    log_note(note)
 
 
 class Fallback:

@@ -1,6 +1,5 @@
 """Users' selectors come from `register_selector`, and from the entry points of installed packages."""
 
-import logging
 import sys
 import threading
 import traceback
@@ -13,9 +12,9 @@ from failrank.errors import FailrankError
 from failrank.ranking.declaration import check_declaration
 from failrank.ranking.guard import FAULTS, describe, guarded
 from failrank.ranking.selector import SelectorClass
+from failrank.records import log_note
 
 _GROUP = "failrank.selectors"
-_log = logging.getLogger("failrank")
 
 
 class Plugins:
@@ -59,7 +58,7 @@ class Plugins:
                 if fault and _is_importing(entry):  # Its module is half done, so a later call tries again.
                     continue
                 if waiting.pop(key, None) and fault:
-                    _log.warning("Left out the selector plug-in %s of %s: %s", entry.name, key[0], fault)
+                    log_note(f"Left out the selector plug-in {entry.name} of {key[0]}: {fault}")
         with self._lock:
             return dict(sorted(self._guarded.items()))
 
@@ -104,7 +103,7 @@ def _entries_of(package: Distribution) -> list[EntryPoint]:
         if _GROUP in (package.read_text("entry_points.txt") or ""):
             return list(package.entry_points.select(group=_GROUP))
     except (OSError, TypeError, ValueError) as error:
-        _log.warning("Left out the selector plug-ins of %s: entry_points.txt: %s", package.name, describe(error))
+        log_note(f"Left out the selector plug-ins of {package.name}: entry_points.txt: {describe(error)}")
     return []
 
 

@@ -143,7 +143,7 @@ def _checked(source: object, origin: str, is_own: bool) -> Floats:
         raise FailrankError(
             f"needs two dimensions, with a row of values for each item, but has shape {values.shape}", path=origin
         )
-    if len(wrong := np.flatnonzero(~by_chunks(lambda rows: np.isfinite(rows).all(axis=1), values))):
+    if len(wrong := np.flatnonzero(~by_chunks(lambda rows: np.all(np.isfinite(rows), axis=1), values))):
         fault = "NaN" if np.isnan(values[wrong[0]]).any() else "an infinite value"
         raise FailrankError(f"row {wrong[0]} holds {fault}", path=origin)
     return values

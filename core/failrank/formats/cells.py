@@ -30,7 +30,7 @@ class Row:
 
 def filled_rows(path: Path, rows: Iterable[Row]) -> list[Row]:
     """The rows that are not blank. Sizes are counted on the way, since a compressed file can understate them."""
-    filled = []
+    filled: list[Row] = []
     text_bytes = 0
     cells = 0
     for row in rows:

@@ -28,12 +28,15 @@ def read_events(connection: sqlite3.Connection, clause: str, *parameters: object
     query = f"""
         SELECT row, answer, class, source, selector, actions.id, token, annotator, time, {undone()}
         FROM {table} AS events CROSS {PRESENT} CROSS JOIN actions ON actions.id = events.action {clause}"""
-    return [
-        Event(row, answer_code(word, cls), source, selector, Action(action, token, annotator, time, bool(is_undone)))
-        for row, word, cls, source, selector, action, token, annotator, time, is_undone in connection.execute(
-            query, parameters
-        )
-    ]
+    events = []
+    action = None
+    for row, word, cls, source, selector, number, token, annotator, time, is_undone in connection.execute(
+        query, parameters
+    ):
+        if action is None or action.id != number:  # An import's events share one.
+            action = Action(number, token, annotator, time, bool(is_undone))
+        events.append(Event(row, answer_code(word, cls), source, selector, action))
+    return events
 
 
 def closing_event(connection: sqlite3.Connection, row: int) -> Event | None:

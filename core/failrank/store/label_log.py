@@ -31,12 +31,18 @@ _NEWEST_IN_BROWSER = f"""
     ORDER BY action DESC LIMIT ?3"""
 _LATEST_ACTION = f"""
     SELECT actions.id FROM events AS other JOIN actions ON actions.id = other.action
-    WHERE other.row = touched.row AND NOT {undone()} ORDER BY other.action DESC LIMIT 1"""
+    WHERE other.row = {{row}} AND NOT {undone()} ORDER BY other.action DESC LIMIT 1"""
+# In one pass and oldest first, so that a row's last change is its answer.
+_ALL_CHANGES = """
+    SELECT row, answer, class, action FROM events
+    WHERE action NOT IN (SELECT undoes FROM actions WHERE undoes IS NOT NULL)
+        AND row NOT IN (SELECT row FROM items WHERE name >= '/' AND name < '0')
+    ORDER BY action"""
 _CHANGES_SINCE = f"""
     SELECT touched.row, answer, class, action
     FROM (SELECT DISTINCT row FROM events CROSS {PRESENT}
           WHERE action IN (SELECT coalesce(undoes, id) FROM actions WHERE id > ?)) AS touched
-    LEFT JOIN events ON events.row = touched.row AND events.action = ({_LATEST_ACTION})"""
+    LEFT JOIN events ON events.row = touched.row AND events.action = ({_LATEST_ACTION.format(row="touched.row")})"""
 _TOUCHED = f"""
     SELECT row FROM (SELECT row FROM events WHERE action = ?1 UNION SELECT row FROM opinions WHERE action = ?1)
     CROSS {PRESENT}"""
@@ -68,7 +74,9 @@ class LabelLog:
             if connection.execute("SELECT id FROM actions WHERE token = ?", [token]).fetchone() != (seen,):
                 seen, token, answers = self._start  # An older copy of the database was put back.
             latest = connection.execute("SELECT id, token FROM actions ORDER BY id DESC LIMIT 1").fetchone()
-            changes = connection.execute(_CHANGES_SINCE, [seen]).fetchall()
+            changes = (
+                connection.execute(_CHANGES_SINCE, [seen]) if seen else connection.execute(_ALL_CHANGES)
+            ).fetchall()
         if changes := [change for change in changes if change[0] < len(answers.codes)]:  # A sync may have added rows.
             table = np.array([(row, answer_code(word, cls), action or 0) for row, word, cls, action in changes])
             answers = answers.changed(table[:, 0], table[:, 1], table[:, 2])
@@ -190,13 +198,16 @@ class LabelLog:
 
     def reviewed(self) -> list[int]:
         """The rows whose answer has had a second look."""
-        return [event.row for event in self.standing() if event.selector == REVIEW]
+        clause = f"WHERE selector = ? AND action = ({_LATEST_ACTION.format(row='events.row')}) ORDER BY row"
+        with self._database.reading() as connection:
+            return [event.row for event in self._events(connection, clause, REVIEW) if event.code != UNANSWERED]
 
     def standing(self) -> list[Event]:
         """The event behind each item's answer, in row order."""
         with self._database.reading() as connection:
-            events = self._events(connection, f"WHERE NOT {undone()} ORDER BY row, action")
-        return [event for event in {event.row: event for event in events}.values() if event.code != UNANSWERED]
+            # In the order of the table itself, which is the quickest to read.
+            latest = {event.row: event for event in self._events(connection, f"WHERE NOT {undone()} ORDER BY action")}
+        return [latest[row] for row in sorted(latest) if latest[row].code != UNANSWERED]
 
     def _events(
         self, connection: sqlite3.Connection, clause: str, *values: object, table: str = "events"

@@ -1,6 +1,7 @@
 """The public facade, which addresses a project by item name."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +45,7 @@ from failrank.results import (
     Version,
 )
 from failrank.state.auditing import close_audits
+from failrank.state.model_files import changed_model_warnings
 from failrank.state.partial import unknown_item_error, waiting_among
 from failrank.state.version_list import latest_version
 from failrank.store.label_log import LabelLog
@@ -282,7 +284,8 @@ class Project:
         """
         workspace = self._workspace.refresh()
         predicted = workspace.signals.predicted  # First: computing the cache again can set images aside.
-        return workspace.audit_state().estimate(predicted)
+        estimate = workspace.audit_state().estimate(predicted)
+        return replace(estimate, notes=(*changed_model_warnings(workspace.folder), *estimate.notes))
 
     def report(self, html: PathLike | None = None) -> Report:
         """Report how accurate the version in use is, and what is wrong with it.

@@ -8,6 +8,7 @@ from failrank.errors import FailrankError, cause_of
 
 FileKind = Literal["exported", "torchscript", "onnx"]
 
+MODEL_SUFFIXES = (".pt2", ".pt", ".pth", ".ts", ".onnx", ".safetensors", ".ckpt", ".bin")
 _PICKLE_START = b"\x80"
 _ONNX_START = b"\x08"
 _BYTES_SEARCHED = 1 << 20

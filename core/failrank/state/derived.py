@@ -9,6 +9,7 @@ from failrank.errors import FailrankError
 from failrank.inference.indexing import index_images, sample_images
 from failrank.records import Floats, Progress, log_note
 from failrank.state.in_sync import check_in_sync
+from failrank.state.model_files import MODEL_FILES, stamp_files
 from failrank.state.model_spec import load_classifier
 from failrank.store.folder import ProjectFolder
 
@@ -67,7 +68,9 @@ def _index_again(folder: ProjectFolder, missing: list[str], progress: Progress) 
         raise FailrankError("no such folder, and the project's cache has to be computed from its images", path=root)
     check_in_sync(folder, progress)
     keep_features = "embeddings" in missing and settings.context == "model"
-    classifier = encoder = None
+    classifier = None
+    encoder = None
+    stamps = stamp_files(settings.model, folder.path) if settings.model else []
     if settings.model and ("probs" in missing or keep_features):
         progress("Loading the model", 0, 0)
         classifier = load_classifier(settings.model, folder.path)
@@ -96,6 +99,7 @@ def _index_again(folder: ProjectFolder, missing: list[str], progress: Progress) 
         arrays[name][[folder.row_of[item] for item in index.names]] = computed
     if settings.model and "probs" in arrays:
         _note_changed_model(folder, settings.model.witness, arrays["probs"], set(index.names))
+        MODEL_FILES.put(folder, stamps)
     for name, array in arrays.items():
         folder.cache.put(name, array)
     shutil.rmtree(folder.journal, ignore_errors=True)

@@ -1,6 +1,7 @@
 """Whether a project's model is set up as it was trained: what it sees, and what known labels say of it."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,11 +14,12 @@ from failrank.images.data_uris import encode
 from failrank.inference.image_sets import ImageFiles
 from failrank.inference.indexing import sample_images
 from failrank.models.label_signs import MIN_LABELS, class_order_warning, is_guessing
-from failrank.records import Floats, Ints, Progress
+from failrank.records import Floats, Ints, Progress, log_note
 from failrank.results import ModelInspection
 from failrank.state.cached_results import CachedResult
 from failrank.state.labeled_sets import read_labeled_set
-from failrank.state.predictor import predictor_of
+from failrank.state.model_files import changed_files, changed_model_warnings
+from failrank.state.predictor import Predictor, predictor_of
 from failrank.store.folder import ProjectFolder
 from failrank.store.label_log import LabelLog
 
@@ -49,7 +51,20 @@ class _Known:
 
 
 def model_warnings(folder: ProjectFolder, codes: Ints) -> list[str]:
-    """From the original model's stored predictions, and the latest `inspect_model`. Does not import torch."""
+    """From the model's files, its stored predictions, and the latest `inspect_model`. Does not import torch."""
+    return [*changed_model_warnings(folder), *_set_up_warnings(folder, codes)]
+
+
+def check_model_files(original: Predictor, progress: Progress) -> None:
+    """Run the model if its files may have changed, which either clears the warning or confirms it."""
+    if changed_files(original.folder) != [] and not original.obstacle("run"):
+        with suppress(FailrankError):  # Only new images need the model, and they have had their error.
+            original.load(progress)
+    for warning in changed_model_warnings(original.folder):
+        log_note(warning)
+
+
+def _set_up_warnings(folder: ProjectFolder, codes: Ints) -> list[str]:
     inspection = MODEL_CHECK.get(folder)
     inspected = inspection["warnings"] if inspection else []
     found = [warning for warning in inspected if warning not in folder.settings.notes]

@@ -11,7 +11,7 @@ from PIL import Image
 
 from failrank.errors import FailrankError
 from failrank.files import is_path, user_path
-from failrank.models.file_kinds import model_file_kind
+from failrank.models.file_kinds import MODEL_SUFFIXES, model_file_kind
 from failrank.records import MAX_INPUT_SIDE
 from failrank.state.recipe import ModelRecipe
 from failrank.store.settings import Location, ModelKind, ModelSettings
@@ -22,8 +22,6 @@ if TYPE_CHECKING:
     from failrank.models.classifier import Classifier
     from failrank.models.input_form import InputForm
     from failrank.models.loaded import Loaded
-
-_FILE_SUFFIXES = (".pt2", ".pt", ".pth", ".ts", ".onnx", ".safetensors", ".ckpt", ".bin")
 
 
 def model_settings(recipe: ModelRecipe, project: Path) -> ModelSettings:
@@ -133,7 +131,7 @@ def _parse_spec(spec: str) -> tuple[ModelKind, str, Path | None, str | None]:
         return "hub", path.resolve().name, path, None
     if path.is_file():
         return model_file_kind(path), path.name, path, None
-    if spec.count("/") > 1 or spec.startswith((".", "/", "~")) or path.suffix.lower() in _FILE_SUFFIXES:
+    if spec.count("/") > 1 or spec.startswith((".", "/", "~")) or path.suffix.lower() in MODEL_SUFFIXES:
         raise FailrankError("no such file or folder", path=spec)
     return "hub", spec, None, None
 

@@ -3,6 +3,7 @@
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,6 +18,7 @@ from failrank.state.derived import context_embeddings, original_probs
 from failrank.state.in_sync import check_all_there, unpredicted
 from failrank.state.labeled_sets import origin_obstacle
 from failrank.state.measuring import ModelRun
+from failrank.state.model_files import MODEL_FILES, FileStamp, changed_files, mark_as_changed, stamp_files
 from failrank.state.model_spec import load_classifier
 from failrank.store.folder import ProjectFolder
 from failrank.store.settings import ModelSettings
@@ -213,10 +215,14 @@ class ModulePredictor(Predictor):
             return super().load(progress)
         progress("Loading the model", 0, 0)
         folder = self.folder
+        changed = changed_files(folder)
+        stamps = None if changed == [] else stamp_files(self.settings, folder.path)
         classifier = load_classifier(self.settings, folder.path, self._module)
         classifier.probe(sample_images(folder.pool_root(), folder.names)[:2])
+        # A retrained version brings its own weights, but not its own code.
+        if self.is_original or (self._module is None and (changed is None or any(map(self._holds_code, changed)))):
+            self._check_unchanged(classifier, stamps, progress)
         if self.is_original:
-            self._check_unchanged(classifier, progress)
             return classifier
         from failrank.models.classifier import copy_of
         from failrank.models.weights import load_weights
@@ -244,7 +250,12 @@ class ModulePredictor(Predictor):
         train = origin_obstacle(self.folder, "train") if settings.train or from_scratch else None
         return holdout or self._obstacle_to_running() or train
 
-    def _check_unchanged(self, classifier: "Classifier", progress: Progress) -> None:
+    def _holds_code(self, file: Path) -> bool:
+        is_model = self.settings.location is not None and file == self.settings.location.find(self.folder.path)
+        return is_model or file.suffix in (".py", ".json")
+
+    def _check_unchanged(self, classifier: "Classifier", stamps: list[FileStamp] | None, progress: Progress) -> None:
+        """`classifier` has the original's weights. `stamps` are its files', unless they are those on record."""
         folder = self.folder
         known = np.flatnonzero(~folder.removed & ~unpredicted(folder, 0))
         if not len(known):
@@ -253,13 +264,15 @@ class ModulePredictor(Predictor):
         places, images = next(ImageFiles(folder.pool_root(), names, classifier).batches("", no_progress))
         # The stored ones may be from half precision, whose error stays within the tolerance. Two such errors might not.
         now = classifier.predict(images, mixed=False)[0]
-        then = self.probabilities(progress)[known[places]]
-        if (
-            now.shape != then.shape
-            or np.median(np.abs(np.sqrt(now) - np.sqrt(then)).max(axis=1)) > _PROBABILITY_TOLERANCE
-        ):
+        then = original_probs(folder, progress)[known[places]]
+        gaps = np.abs(np.sqrt(now) - np.sqrt(then)).max(axis=1) if now.shape == then.shape else np.ones(1)
+        if np.median(gaps) > _PROBABILITY_TOLERANCE:
+            if not changed_files(folder):
+                mark_as_changed(folder, stamp_files(self.settings, folder.path))
             raise FailrankError(
-                "no longer gives this project's predictions; put the model back as it was, "
+                "has changed, and no longer gives this project's predictions; put the model back as it was, "
                 f"or delete {folder.cache.folder} to follow the change",
                 path=classifier.name,
             )
+        if stamps is not None and gaps.max() <= _PROBABILITY_TOLERANCE:
+            MODEL_FILES.put(folder, stamps)

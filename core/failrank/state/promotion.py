@@ -3,8 +3,9 @@
 import numpy as np
 
 from failrank.errors import FailrankError
-from failrank.records import WITH_LABEL, Floats, Ints, Progress
+from failrank.records import WITH_LABEL, Floats, Ints, Progress, log_note
 from failrank.state.in_sync import pool_lock
+from failrank.state.model_files import changed_model_warnings
 from failrank.state.predictor import Predictor, predictor_of
 from failrank.state.signals import get_ready_to_rank
 from failrank.store.folder import ProjectFolder
@@ -20,6 +21,8 @@ def promote(predictor: Predictor, progress: Progress) -> None:
         get_ready_to_rank(folder, progress, predictor.version)
         if (promoted := folder.versions.promotions())[-1] != predictor.version:
             folder.versions.set_promotions([*promoted, predictor.version])
+    for warning in changed_model_warnings(folder):
+        log_note(warning)
 
 
 def is_scored(predictor: Predictor) -> bool:
@@ -27,6 +30,12 @@ def is_scored(predictor: Predictor) -> bool:
     return (
         predictor.is_original or predictor.folder.versions.arrays(predictor.version).leading_rows("probs") is not None
     )
+
+
+def scored_parent(predictor: Predictor) -> Predictor:
+    """The version whose predictions stand for the images that this one was trained on."""
+    parent = predictor.of_version(predictor.folder.versions.record(predictor.version)["parent"])
+    return parent if is_scored(parent) else predictor.of_version(0)
 
 
 def version_to_roll_back_to(folder: ProjectFolder) -> int | None:
@@ -56,8 +65,7 @@ def _earlier_promotions(folder: ProjectFolder) -> list[int]:
 
 def _store_scores(predictor: Predictor, progress: Progress) -> None:
     versions = predictor.folder.versions
-    parent = predictor.of_version(versions.record(predictor.version)["parent"])
     use = versions.array(predictor.version, "use")
     probs = predictor.score_pool(progress)
-    earlier = (parent if is_scored(parent) else predictor.of_version(0)).probabilities(progress)
+    earlier = scored_parent(predictor).probabilities(progress)
     versions.arrays(predictor.version).put("probs", unmemorised(probs, earlier, use))

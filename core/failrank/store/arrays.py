@@ -1,5 +1,6 @@
 """A folder of arrays: memory-mapped, written atomically, never pickled."""
 
+import errno
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from failrank.errors import FailrankError
 from failrank.files import atomic_write
 from failrank.records import UNANSWERED, UNUSED
 
@@ -76,6 +78,8 @@ class ArrayFolder:
 def mapped(path: Path) -> NDArray[Any] | None:
     try:
         array = np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
-    except (OSError, ValueError, EOFError):
+    except (OSError, ValueError, EOFError) as error:
+        if isinstance(error, OSError) and error.errno == errno.ENOMEM:  # The file is sound, and must not be replaced.
+            raise FailrankError("is too large for the memory that is free", path=path) from error
         return None
     return array if array.ndim else None

@@ -19,6 +19,7 @@ from failrank.inference.ray_connection import check_cluster, cluster_named
 from failrank.records import DEFAULT_ENCODER, UNANSWERED, Floats, Progress, log_note
 from failrank.results import ContextKind, ModelInspection
 from failrank.state.model_checks import MODEL_CHECK, inspect_new_model, model_warnings
+from failrank.state.model_files import MODEL_FILES, stamp_files
 from failrank.state.model_spec import model_settings, prepare_model
 from failrank.state.signals import get_ready_to_rank
 from failrank.state.truth import chosen_by_a_selector
@@ -88,6 +89,7 @@ def _fill(
     sample = sample_images(pool.root, pool.listed) if pool.root else []
 
     classifier = None
+    stamps = stamp_files(model, path) if model else []
     if model is not None:
         progress("Loading the model", 0, 0)
         model, classifier = prepare_model(model, recipe, path, sample, notes)
@@ -154,6 +156,8 @@ def _fill(
         open_backlog(folder, rest.waiting, len(rest.order))
     if inspection:
         MODEL_CHECK.put(folder, inspection)
+    if model:
+        MODEL_FILES.put(folder, stamps)
     codes = LabelLog(folder.database, len(folder.names)).answers().codes
     return [*notes, *model_warnings(folder, codes)], index.unreadable
 

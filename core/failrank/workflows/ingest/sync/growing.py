@@ -13,7 +13,7 @@ from failrank.inference.indexing import Index, index_images, unreadable_among
 from failrank.records import WITH_LABEL, Floats, Progress
 from failrank.state.derived import as_context, load_encoder
 from failrank.state.predictor import Predictor
-from failrank.state.promotion import is_scored
+from failrank.state.promotion import is_scored, scored_parent
 from failrank.store.arrays import ArrayFolder
 from failrank.workflows.ingest.pool import AlignedMatrix
 
@@ -119,8 +119,7 @@ class Growth:
             return as_context(context, np.stack([rows[context][name] for name in scored]))
 
         def earlier(predictor: Predictor, name: str) -> Floats:
-            parent = original.of_version(versions.record(predictor.version)["parent"])
-            parent = parent if is_scored(parent) else original
+            parent = scored_parent(predictor)
             if parent.is_original and name in rows["probs"]:
                 return rows["probs"][name]
             return np.asarray(parent.probabilities(self._progress)[row_of[name]])

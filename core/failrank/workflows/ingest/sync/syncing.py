@@ -19,6 +19,7 @@ from failrank.sources.opening import open_source
 from failrank.state.cache_growth import drop_outgrown, prepare_growth
 from failrank.state.in_sync import pool_lock
 from failrank.state.labeled_sets import check_apart
+from failrank.state.model_checks import check_model_files
 from failrank.state.partial import check_complete
 from failrank.state.picture_records import record_all
 from failrank.state.predictor import Predictor
@@ -67,6 +68,7 @@ def sync_project(predictor: Predictor, request: SyncRequest, progress: Progress)
         folder = ProjectFolder(path)
         _drop_old_copies(folder, progress)
         record_all(folder, progress)
+        check_model_files(original.in_folder(ProjectFolder(path)), progress)
         return changes
 
 

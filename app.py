@@ -2,8 +2,10 @@
 
 import streamlit as st
 
+from failrank.ui.shell.address import keep_address
 from failrank.ui.shell.session import page_path
 
+keep_address()
 # No page icons: Streamlit would fetch them from the internet.
 st.navigation(
     [

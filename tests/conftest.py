@@ -1,6 +1,7 @@
 import gc
 import os
 import shutil
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,9 @@ os.environ["FAILRANK_DEVICE"] = "cpu"
 # Tests make their own models, and the default encoder cannot be had. The library reads these on import.
 os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ["HF_HUB_CACHE"] = str(Path(__file__).with_name("no-such-cache"))
+# The app notes there which folder an address stands for.
+_STATE = tempfile.TemporaryDirectory()
+os.environ["XDG_STATE_HOME"] = _STATE.name
 
 
 def pytest_configure(config):

@@ -27,8 +27,8 @@ def show_label_page() -> None:
         view = st.segmented_control(
             "View", ["Queue", "History", "Team"], default="Queue", required=True, label_visibility="collapsed"
         )
-        version = f", model version {session.workspace.version}" if session.workspace.version else ""
-        st.text(f"{session.workspace.path.name}{version}")
+        if session.workspace.version:
+            st.text(f"Model version {session.workspace.version}")
         if session.region is not None and view == "Queue":
             newer = " and newer ones like them" if session.region.newer or session.workspace.waiting else ""
             remark(f"The queue is restricted to {session.region.title}{newer}.")

@@ -12,34 +12,54 @@ from failrank.jobs import tasks
 from failrank.jobs.background import Job
 from failrank.jobs.task import NoRequest, Task
 from failrank.records import DEFAULT_ENCODER, MAX_INPUT_SIDE
-from failrank.ui.shell.session import open_project, server
-from failrank.ui.shell.widgets import job_panel
+from failrank.ui.shell.address import open_project
+from failrank.ui.shell.session import server
+from failrank.ui.shell.widgets import job_panel, notice
 from failrank.workflows.ingest.request import DEMO_FOLDER, Recipe
+
+_OWN = "own-creation"
 
 
 def open_created_project() -> None:
-    job = server().creation
+    """Only the tab that asked for a project turns to it."""
+    job = st.session_state.get(_OWN)
     if job is not None and job.status.state == "done":
-        server().creation = None
-        open_project(Path(job.arguments["path"]))
+        _open(job)
 
 
 def show_new_project() -> None:
-    job = server().creation
+    """Every tab shows a creation's progress, since a reloaded tab cannot be told from another."""
+    job = st.session_state.get(_OWN) or server().creation
     status = None if job is None else job.status
-    _form(busy=status is not None and status.active)
+    busy = status is not None and status.active
+    _form(busy)
     if job is not None and status is not None:
         with st.container():
             job_panel(job)
+            if status.state == "done":
+                notice(f"{job.arguments['path']} is ready.", "success")
+                if st.button("Open the new project"):
+                    _open(job)
         if status.state in ("failed", "cancelled"):
-            server().creation = None  # Said once; the form still holds what was typed.
+            _forget(job)  # Said once; the form still holds what was typed.
     with st.container(horizontal=True, vertical_alignment="center"):
         st.caption(
             "No data at hand? The demo has 5,000 Fashion-MNIST images and a model with a blind spot.",
             width="content",
         )
-        if st.button("Open the demo", disabled=server().creation is not None):
+        if st.button("Open the demo", disabled=busy):
             _start(tasks.DEMO, DEMO_FOLDER, NoRequest())
+
+
+def _open(job: Job) -> None:
+    _forget(job)
+    open_project(Path(job.arguments["path"]))
+
+
+def _forget(job: Job) -> None:
+    st.session_state.pop(_OWN, None)
+    if server().creation is job:
+        server().creation = None
 
 
 def _form(busy: bool) -> None:
@@ -104,5 +124,6 @@ def _further_fields() -> dict[str, Any]:
 
 
 def _start(task: Task[Any, None], folder: str, request: Recipe | NoRequest) -> None:
-    server().creation = Job(task.name, path=str(user_path(folder).absolute()), **asdict(request))
+    job = Job(task.name, path=str(user_path(folder).absolute()), **asdict(request))
+    st.session_state[_OWN] = server().creation = job
     st.rerun()

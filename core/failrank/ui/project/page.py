@@ -9,10 +9,11 @@ from failrank.ui.project.label_files import show_label_files
 from failrank.ui.project.model_view import show_model_view
 from failrank.ui.project.new_project import open_created_project, show_new_project
 from failrank.ui.shell.access import is_shared
+from failrank.ui.shell.address import open_project, project_name
 from failrank.ui.shell.indexing_view import indexing_panel
 from failrank.ui.shell.labeled_sets import attach_form
 from failrank.ui.shell.outbox import collect_outbox
-from failrank.ui.shell.session import current_session, open_project, page_path
+from failrank.ui.shell.session import current_session, page_path
 from failrank.ui.shell.widgets import facts, heading, job_panel, notice, remark, showing_errors
 from failrank.wording.common import counted
 from failrank.wording.project import context_of, model_of, sync_of
@@ -51,11 +52,10 @@ def show_project_page() -> None:
             if not folder.strip():
                 raise FailrankError("Give the project's folder.")
             open_project(user_path(folder.strip()))
-            st.rerun()
 
 
 def _this_project(workspace: Workspace) -> None:
-    heading(workspace.path.name)
+    heading(project_name(workspace.path))
     if not is_shared():
         _moved_images(workspace)
     with st.container():

@@ -12,6 +12,7 @@ _SCRIPTS = {
     "card": ("dom", "outbox", "tab", "pictures", "class_search", "mini_map", "audit", "card_view", "card"),
     "collector": ("outbox", "collector"),
     "cookie": ("outbox", "cookie"),
+    "frame": ("frame",),
     "gallery": ("dom", "gallery"),
     "map_events": ("dom", "map_events"),
 }

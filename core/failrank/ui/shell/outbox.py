@@ -16,11 +16,11 @@ def collect_outbox(workspace: Workspace) -> None:
     key = f"collector-{project}"
     request = state_of(key, "request") or {"id": None, "outbox": []}
     # A request stays in the component's state; its outcome is worked out and shown only once.
-    handled, acknowledged = st.session_state.get("collected", (None, []))
+    handled, acknowledged = st.session_state.get(f"collected-{project}", (None, []))
     error = None
     if request["id"] != handled:
         acknowledged, error = workspace.store_outbox(request["outbox"], own_seat())
-        st.session_state["collected"] = (request["id"], acknowledged)
+        st.session_state[f"collected-{project}"] = (request["id"], acknowledged)
     # A new value on every run makes the component look at the outbox again.
     data = {"project": project, "acknowledged": acknowledged, "failed": bool(error), "run": uuid.uuid4().hex}
     with st.container(key="collector"):

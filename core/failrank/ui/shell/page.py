@@ -2,28 +2,37 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from html import escape
 
 import streamlit as st
 
 from failrank.bundle import ASSETS
+from failrank.errors import FailrankError
 from failrank.jobs.background import jobs_looked_at
-from failrank.ui.shell.components import web_source
+from failrank.ui.shell.access import is_shared
+from failrank.ui.shell.address import follow_address, open_project, project_name
+from failrank.ui.shell.components import mount, web_source
 from failrank.ui.shell.session import Session, current_session, page_path, server
 from failrank.ui.shell.sign_in import admit
-from failrank.ui.shell.widgets import job_panel, showing_errors
+from failrank.ui.shell.widgets import job_panel, notice, showing_errors
 
 
 @contextmanager
 def page(title: str) -> Iterator[None]:
     logo = str(ASSETS / "logo.svg")
-    st.set_page_config(page_title=f"{title} · failrank", page_icon=logo, layout="wide")
+    st.set_page_config(page_icon=logo, layout="wide")
     st.logo(logo)
     st.html(f"<style>{web_source('page.css')}</style>")
+    with st.container(key="frame"):
+        mount("frame", "frame-script", {})
     # Here and not in app.py, which a deep link can skip.
     admitted = False
     with st.container(key="gate"), showing_errors():
         admitted = admit()
-    if not admitted:
+    with st.container(key="project-name"):
+        name = _named_project() if admitted else None
+    st.set_page_config(page_title=" · ".join(filter(None, (title, name, "failrank"))))
+    if not admitted or (name is None and is_shared()):
         st.stop()
     ended = server().ended_jobs()
     with showing_errors():
@@ -33,6 +42,24 @@ def page(title: str) -> Iterator[None]:
         # Any other job must cause no rerun, which would wipe a prepared download or a message.
         if shown & (server().ended_jobs() - ended):
             st.rerun()
+
+
+def _named_project() -> str | None:
+    """Show the name of the address's project and return it, or show why there is none."""
+    try:
+        session = follow_address()
+    except FailrankError as error:
+        notice(str(error), "error")
+        if (served := server().served) and st.button("Open the served project"):
+            with showing_errors():
+                open_project(served)
+        return None
+    if session is None:
+        return None
+    path = session.workspace.path
+    name = project_name(path)
+    st.html(f'<p class="fr-project fr-line" title="{escape(name if is_shared() else str(path))}">{escape(name)}</p>')
+    return name
 
 
 def ready_session() -> Session | None:

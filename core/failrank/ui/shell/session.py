@@ -28,8 +28,9 @@ class Server:
     """Shared by all sessions, so that closing a tab ends no job."""
 
     workspaces: dict[Path, Workspace] = field(default_factory=dict)
-    # What a new tab opens: the command line's project, until another is opened.
-    latest: Path | None = field(default_factory=lambda: Path(sys.argv[1]) if sys.argv[1:] else None)
+    # What an address without a project opens: the command line's, or else the one that was opened last.
+    served: Path | None = field(default_factory=lambda: Path(sys.argv[1]).resolve() if sys.argv[1:] else None)
+    latest: Path | None = None
     creation: Job | None = None
     # Tabs that open a project at once must get the same workspace, as it holds their leases.
     opening: threading.Lock = field(default_factory=threading.Lock)
@@ -46,6 +47,9 @@ class Server:
             self.workspaces[workspace.path] = workspace
             self.latest = workspace.path
         return workspace
+
+    def projects(self) -> list[Path]:
+        return [*filter(None, [self.served]), *self.workspaces.copy()]
 
     def ended_jobs(self) -> set[Job]:
         jobs = [job for workspace in self.workspaces.copy().values() for job in workspace.jobs()]
@@ -116,14 +120,5 @@ def page_path(name: str) -> Path:
 
 
 def current_session() -> Session | None:
-    latest = server().latest
-    if "session" not in st.session_state and latest is not None:
-        open_project(latest)
     session: Session | None = st.session_state.get("session")
-    return session
-
-
-def open_project(path: Path) -> Session:
-    workspace = server().open(path)
-    st.session_state["session"] = session = Session(workspace)
     return session

@@ -11,7 +11,6 @@ const PAUSE_MS = 130;
 const SURROUNDINGS_MS = 600;
 const HELD_BY_A_TAB = 50;
 const MESSAGE_MS = 6000;
-const DOUBLE_CLICK_MS = 250;
 const OTHER_ANSWERS = {
   s: { answer: "skip", title: "Skipped" },
   n: { answer: "none_of_these", title: "None of these classes" },
@@ -237,11 +236,6 @@ class Card {
   onPointer() {
     this.tabbing = false;
     if (this.due) this.send(); // The click may leave this page.
-  }
-
-  click(key, event) {
-    const bounced = event.detail > 1 && performance.now() - this.shownAt < DOUBLE_CLICK_MS;
-    if (!bounced) this.actionFor(key)();
   }
 
   actionFor(key) {

@@ -95,7 +95,7 @@ class CardView {
 
   button(key, text, ...more) {
     const keycap = element("kbd", {}, key.length === 1 ? key.toUpperCase() : key);
-    const properties = { className: "fr-button", title: text, onclick: (event) => this.card.click(key, event) };
+    const properties = { className: "fr-button", title: text, onclick: () => this.card.actionFor(key)() };
     return element("button", properties, keycap, line(text), ...more);
   }
 

@@ -1,0 +1,49 @@
+// Fast clicks on these are meant: each turns a page or counts a step.
+const STEPPERS = '[data-testid="stPagination"], [data-testid="stNumberInput"]';
+const ACTIONS = ".stButton button, .stFormSubmitButton button";
+const DOUBLE_TAP_MS = 400;
+
+// No button acts twice. By the second click of a double click, another button may lie under the pointer, so that
+// click reaches none. And a button takes no further click until the server has dealt with its first.
+function guardButtons() {
+  const app = document.querySelector("[data-test-script-state]");
+  let awaited = null;
+  let tappedAt = -Infinity;
+
+  function onClick(event) {
+    const control = event.target.closest("button, a");
+    if (!control || control.closest(STEPPERS)) return;
+    const tapped = event.pointerType === "touch";
+    if (event.detail > 1 || control === awaited || (tapped && event.timeStamp - tappedAt < DOUBLE_TAP_MS)) {
+      event.preventDefault();
+      event.stopImmediatePropagation();
+      return;
+    }
+    if (tapped) tappedAt = event.timeStamp;
+    awaited = control.matches(ACTIONS) ? control : null;
+  }
+
+  window.addEventListener("click", onClick, true);
+  window.addEventListener("input", () => (awaited = null), true);
+  // A held Enter would click again and again.
+  window.addEventListener("keydown", (event) => event.repeat && event.key === "Enter" && event.target.closest("button") && event.preventDefault(), true);
+  new MutationObserver(() => {
+    if (app.dataset.testScriptState === "notRunning") awaited = null;
+  }).observe(app, { attributeFilter: ["data-test-script-state"] });
+}
+
+// Streamlit keeps the project when it follows a link itself, but not in the link that is copied or opened in a new tab.
+function keepProjectInLinks() {
+  function complete(event) {
+    const link = event.target.closest?.("a[href]:not([download])");
+    if (link?.origin === location.origin) link.search = location.search;
+  }
+  for (const type of ["pointerover", "pointerdown", "focusin"]) window.addEventListener(type, complete, true);
+}
+
+export default function () {
+  if (window.failrankFrame) return;
+  window.failrankFrame = true;
+  guardButtons();
+  keepProjectInLinks();
+}

@@ -434,10 +434,13 @@ class Workspace(OpenProject):
     ) -> list[GeneratedCase]:
         return cases.described(self.folder, self.folder.cases.select(run, decision, start, count), self.answers().codes)
 
-    def sources_to_label(self, run: int, decision: Decision | None, start: int, count: int) -> dict[int, int]:
-        """By id, the source's row of each such case that lacks only a label for it."""
+    def case_page(
+        self, run: int, decision: Decision | None, start: int, count: int
+    ) -> tuple[list[GeneratedCase], dict[int, int]]:
+        """The cases and, by id, the source's row of each that lacks only a label for it."""
         chosen = self.folder.cases.select(run, decision, start, count)
-        return cases.sources_to_label(self.folder, chosen, self.answers().codes)
+        codes = self.answers().codes
+        return cases.described(self.folder, chosen, codes), cases.sources_to_label(self.folder, chosen, codes)
 
     def trainable_cases(self, run: int) -> int:
         return sum(case.run == run for case in cases.trainable_cases(self.folder, self.answers().codes))

@@ -24,7 +24,7 @@ def show_review_queue(workspace: Workspace, report: CachedReport, html: ReportHt
         for entry in report["review"]
         if (row := row_of[entry["item"]]) not in reviewed and codes[row] == classes.index(entry["label"])
     ]
-    key = f"review-cards-{report['state']}"
+    key = f"review-cards-{workspace.identity}-{report['state']}"
     cards = st.session_state.setdefault(key, waiting[:_SHOWN])
     st.html(html.section("about_review", len(waiting) or len(cards)))
     for column, entry in zip(st.columns(_SHOWN), cards, strict=False):
@@ -37,7 +37,7 @@ def show_review_queue(workspace: Workspace, report: CachedReport, html: ReportHt
     with st.container(horizontal=True):
         if following := [entry for entry in waiting if entry not in cards][:_SHOWN]:
             later = report["review"][report["review"].index(cards[-1]) + 1 :] if cards else []
-            if st.button("Next labels", type="primary"):
+            if st.button("Next labels", f"next-{[entry['item'] for entry in cards]}", type="primary"):
                 st.session_state[key] = [entry for entry in later if entry in waiting][:_SHOWN] or following
                 st.rerun()
         if reviewed:

@@ -81,6 +81,7 @@ def _actions(workspace: Workspace, record: Version) -> None:
     about = "Score the pool with this version and re-rank the queue. Every label is kept."
     if st.button(
         "In use" if record["in_use"] else "Promote",
+        f"promote-{number}",
         type="primary",
         help=about,
         disabled=record["in_use"] or workspace.is_running(tasks.PROMOTE),

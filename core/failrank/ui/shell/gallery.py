@@ -51,7 +51,7 @@ def _gallery(workspace: Workspace, rows: Ints, ticked: set[int], key: str, heigh
     ]
     # The component draws once, so new content needs a new key.
     content = hashlib.sha256(rows.tobytes() + answers.actions[rows].tobytes()).hexdigest()[:16]
-    sent = mount("gallery", f"{key}-{content}", {"tiles": tiles, "height": height}, "ticked").get("ticked")
+    sent = mount("gallery", f"{key}-{workspace.identity}-{content}", {"tiles": tiles, "height": height}, "ticked").get("ticked")
     if sent is not None:
         ticked.difference_update(rows.tolist())
         ticked.update(set(sent) & set(rows.tolist()))
@@ -92,4 +92,4 @@ def undo_button(workspace: Workspace) -> None:
             workspace.undo(event.action.token, labeler())
 
     title = f"Undo the last {'import' if event.source == 'imported' else 'change'} ({counted(size, 'image')})"
-    st.button(title, icon=":material/undo:", on_click=undo)
+    st.button(title, icon=":material/undo:", on_click=undo, key=f"undo-{event.action.token}")

@@ -44,11 +44,12 @@ def case_gallery(workspace: Workspace, number: int) -> None:
             decision = _FILTERS[shown or "All"]
             pages = math.ceil((run[decision] if decision else words.case_count(run)) / _PAGE)
             page = st.pagination(pages, key=f"cases-{number}-{shown}-{pages}") if pages > 1 else 1
-            cases = workspace.cases(number, decision, (page - 1) * _PAGE, _PAGE)
-            unlabeled = workspace.sources_to_label(number, decision, (page - 1) * _PAGE, _PAGE)
+            cases, unlabeled = workspace.case_page(number, decision, (page - 1) * _PAGE, _PAGE)
             pending = [case["id"] for case in cases if case["decision"] == "pending"]
             accept = partial(_decide, workspace, pending, True)
-            st.button(f"Accept the {len(pending)} pending on this page", on_click=accept, disabled=not pending)
+            title = f"Accept the {len(pending)} pending on this page"
+            # A key names what its button acts on, so that a late click finds no button instead of other cases.
+            st.button(title, f"accept-{pending}", on_click=accept, disabled=not pending)
             if run["pending"] > _PAGE:
                 _accept_all(workspace, run)
         _tally(run, workspace.trainable_cases(number))
@@ -92,9 +93,10 @@ def _card(workspace: Workspace, case: GeneratedCase, unlabeled_source: int | Non
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
         for verb, accepted, state in (("Accept", True, "accepted"), ("Reject", False, "rejected")):
             chosen = case["decision"] == state
+            title = state.capitalize() if chosen else verb
             st.button(
-                state.capitalize() if chosen else verb,
-                f"{verb}-{case['id']}",
+                title,
+                f"{title}-{case['id']}",
                 on_click=partial(_decide, workspace, [case["id"]], None if chosen else accepted),
                 type="primary" if chosen else "secondary",
             )

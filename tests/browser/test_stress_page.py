@@ -21,7 +21,7 @@ def test_cases_are_generated_reviewed_accepted_and_trained_on(task, start, page)
     first, unlabeled = cases[0], next(case for case in cases if not case["label"])
     card = page.locator(f".st-key-case-{first['id']}")
     expect(card.locator(".fr-tile")).to_contain_text([first["before"], first["predicted"], "Difference"])
-    card.get_by_role("button", name="Reject").click()
+    card.get_by_role("button", name="Reject").dblclick(delay=100)
     page.get_by_role("button", name="Accept the 11 pending on this page").click()
     expect(page.get_by_text("11 accepted, 1 rejected")).to_be_visible()
     assert [case["decision"] for case in project.cases()[:13]] == ["rejected", *["accepted"] * 11, "pending"]

@@ -17,6 +17,7 @@ from failrank.workspace import Workspace
 def job(monkeypatch):
     # Or it would depend on the folder in which an earlier test first read Streamlit's settings.
     monkeypatch.setattr("failrank.ui.shell.page.admit", lambda: True)
+    monkeypatch.setattr("sys.argv", ["app"])
     server.clear()
     job = Job.__new__(Job)  # It has no worker.
     vars(job).update(_progress=JobStatus(), _cancelled=False)

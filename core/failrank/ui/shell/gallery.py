@@ -51,7 +51,9 @@ def _gallery(workspace: Workspace, rows: Ints, ticked: set[int], key: str, heigh
     ]
     # The component draws once, so new content needs a new key.
     content = hashlib.sha256(rows.tobytes() + answers.actions[rows].tobytes()).hexdigest()[:16]
-    sent = mount("gallery", f"{key}-{workspace.identity}-{content}", {"tiles": tiles, "height": height}, "ticked").get("ticked")
+    sent = mount("gallery", f"{key}-{workspace.identity}-{content}", {"tiles": tiles, "height": height}, "ticked").get(
+        "ticked"
+    )
     if sent is not None:
         ticked.difference_update(rows.tolist())
         ticked.update(set(sent) & set(rows.tolist()))

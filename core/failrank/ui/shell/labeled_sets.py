@@ -26,7 +26,11 @@ def attach_form(workspace: Workspace) -> bool:
 def metadata_form(workspace: Workspace) -> bool:
     notes = f"metadata-notes-{workspace.identity}"
     with st.container(width=720), showing_errors():
-        upload = st.file_uploader("A CSV file with the column item, and any others", ["csv", "tsv", "txt"], key=f"metadata-{workspace.identity}")
+        upload = st.file_uploader(
+            "A CSV file with the column item, and any others",
+            ["csv", "tsv", "txt"],
+            key=f"metadata-{workspace.identity}",
+        )
         if st.button("Use these columns", disabled=upload is None) and upload is not None:
             with uploaded(upload) as file:
                 st.session_state[notes] = workspace.run(tasks.ATTACH, Attachment(metadata=file))

@@ -10,6 +10,7 @@ from PIL import Image
 from failrank.errors import FailrankError
 from failrank.evaluation.comparison import Protocol
 from failrank.files import PathLike, is_path, user_path
+from failrank.formats.labels.import_words import change_count, replacement_note
 from failrank.generation.plan import Generation
 from failrank.inference.ray_connection import cluster_named
 from failrank.jobs import tasks
@@ -733,16 +734,22 @@ class Project:
         """
         return self._workspace.status()
 
-    def import_labels(self, file: PathLike) -> int:
+    def import_labels(self, file: PathLike, *, dry_run: bool = False) -> int:
         """Store a file's labels, all or nothing, as one step for `undo`.
+
+        If it replaces labels, a warning on the `failrank` logger says how many, and whose.
 
         Args:
             file: A table, class folders, or another tool's export.
+            dry_run: Check, count and warn, but store nothing.
 
         Returns:
             How many labels were new or changed.
         """
-        return self._workspace.import_labels(user_path(file), self._annotator)
+        preview = self._workspace.import_labels(user_path(file), self._annotator, dry_run=dry_run)
+        if preview["replaced"]:
+            log_note(replacement_note(preview, dry_run))
+        return change_count(preview)
 
     def export_labels(self, file: PathLike, format: str | None = None) -> int:
         """Write the answers to a file or a folder.

@@ -91,6 +91,33 @@ class SyncResult(TypedDict):
     set_aside: dict[str, str]  # the reason, by file
 
 
+class BadRow(TypedDict):
+    """A place in a file of labels that refuses the import."""
+
+    file: str  # its name within a folder or a zip, or "" if it is the one that was given
+    place: str
+    cause: str
+
+
+class Replacement(TypedDict):
+    """An answer that an import replaces."""
+
+    item: str
+    old: str
+    new: str
+    annotator: str | None  # None for an image that is not indexed yet
+
+
+class ImportPreview(TypedDict):
+    """What an import does to the answers. With any bad row it does nothing, and the counts are of the other rows."""
+
+    new: int
+    unchanged: int
+    replaced: list[Replacement]
+    bad_rows: list[BadRow]
+    digest: str  # of what would be stored, and of what that replaces
+
+
 class ModelInspection(TypedDict):
     """The model check finds what the original model sees, and what known labels say of its set-up."""
 

@@ -21,6 +21,7 @@ from failrank.results import (
     Comparison,
     Decision,
     GeneratedCase,
+    ImportPreview,
     IndexingStatus,
     ModelInspection,
     Report,
@@ -294,10 +295,21 @@ class Workspace(OpenProject):
     def set_overlap(self, share: float) -> None:
         set_overlap(self.folder.database, share)
 
-    def import_labels(self, path: Path, labeler: str, note: Note = log_note) -> int:
-        count = label_exchange.import_labels(self.refresh().folder, self.log.by(labeler), path, note)
+    def preview_import(self, path: Path, note: Note = log_note) -> ImportPreview:
+        return label_exchange.preview_import(self.refresh().folder, self.log, path, note)
+
+    def import_labels(
+        self,
+        path: Path,
+        labeler: str | None,
+        note: Note = log_note,
+        previewed: str | None = None,
+        dry_run: bool = False,
+    ) -> ImportPreview:
+        log = self.refresh().log.by(labeler)
+        preview = label_exchange.import_labels(self.folder, log, path, note, previewed, dry_run)
         record_some(self.folder)
-        return count
+        return preview
 
     def export_labels(self, path: Path, format: str | None, note: Note = log_note) -> int:
         return label_exchange.export_labels(self.refresh().folder, self.log, path, format, note)

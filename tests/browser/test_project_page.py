@@ -51,16 +51,13 @@ def test_from_an_empty_app_to_a_first_label(tmp_path, images, model_file, start,
 
 def test_import_and_export(tmp_path, server, small, page):
     page.get_by_role("link", name="Project").click()
-    for name, label, result in (
-        ("bad.csv", "eel", "bad.csv: line 2: unknown class 'eel'"),
-        ("good.csv", "bee", "Imported 1"),
-    ):
+    for name, label, result in (("bad.csv", "eel", "bad.csv has 1 bad row"), ("good.csv", "bee", "1 new, 0 unchanged")):
         (tmp_path / name).write_text(f"item;label\n{small.items[0]};{label}\n")
         page.locator("input[type=file]").set_input_files(tmp_path / name)
-        expect(page.get_by_role("button", name=f"Remove {name}")).to_be_visible()
-        wait_drawn(page)
-        page.get_by_role("button", name="Import", exact=True).click()
         expect(page.locator(".fr-notice").filter(has_text=result)).to_be_visible()
+        wait_drawn(page)
+    page.get_by_role("button", name="Import 1 label").dblclick(delay=60)
+    expect(page.get_by_text("Imported 1 label")).to_be_visible()
     wait_drawn(page)  # Each run replaces the link behind a download button.
     with page.expect_download() as download:
         page.get_by_role("button", name="Download labels.csv").click()

@@ -38,7 +38,7 @@ def test_each_command_prints_one_json_value(run, tmp_path, images, model_file):
     (tmp_path / "in.csv").write_text("item,label\nr/0.png,r\nr/1.png,b\n")
     model = "--model colour_model.py:load --classes classes.txt --size 8 --mean 0.5,0.5,0.5 --std 1 1 1"
     assert value(f"init p --images images {model} --encoder none")["items"] == 12
-    assert value("import p in.csv") == {"imported": 2}
+    assert value("import p in.csv")["imported"] == 2
     assert value("status p").items() >= {"labeled": 2, "failures": 1, "unlabeled": 10}.items()
     expected = [vars(entry) for entry in Project.open("p").queue(3, "margin")]
     assert value("queue p -n 3 --selector margin") == expected

@@ -139,6 +139,7 @@ def build_parser() -> argparse.ArgumentParser:
     importing = ending("import", commands.import_labels, "store the labels in a file, all or nothing")
     importing.add_argument("file", metavar="FILE", help="a table, class folders, or another tool's export")
     importing.add_argument("--annotator", metavar="NAME", help="whose labels they are (default: the login name)")
+    importing.add_argument("--dry-run", action="store_true", help="store nothing; give the counts, or every bad row")
     export = ending("export", commands.export_labels, "write the labels to a file")
     export.add_argument("out", metavar="OUT", help="the file to write")
     export.add_argument("--format", metavar="NAME", help=f"{', '.join(FORMATS)} (default: from the extension)")

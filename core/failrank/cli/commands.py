@@ -10,6 +10,7 @@ from failrank.cli.tables import aligned, comparison_text, facts_text
 from failrank.errors import FailrankError
 from failrank.files import atomic_write, back_up, user_path
 from failrank.formats.comparison_csv import main_table
+from failrank.formats.labels import import_words
 from failrank.jobs import tasks
 from failrank.jobs.task import NoRequest
 from failrank.jobs.terminal import run_in_place
@@ -159,8 +160,30 @@ def compare(options: Namespace) -> Result:
 
 
 def import_labels(options: Namespace) -> Result:
-    count = Project.open(options.project, annotator=options.annotator).import_labels(options.file)
-    return Result({"imported": count}, f"Imported {counted(count, 'new or changed label')} from {options.file}")
+    workspace = Workspace(user_path(options.project))
+    file = user_path(options.file)
+    if options.dry_run:
+        preview = workspace.preview_import(file)
+        for row in preview["bad_rows"]:
+            print(f"{import_words.place_of(row)}: {row['cause']}")
+        if preview["bad_rows"]:
+            raise FailrankError(f"has {counted(len(preview['bad_rows']), 'bad row')}", path=file)
+    else:
+        preview = workspace.import_labels(file, options.annotator)
+    count = import_words.change_count(preview)
+    value = {
+        "imported": count,
+        "new": preview["new"],
+        "unchanged": preview["unchanged"],
+        "replaced": len(preview["replaced"]),
+        "replaced_by_annotator": import_words.replaced_by_annotator(preview),
+        "dry_run": options.dry_run,
+    }
+    verb = "Would import" if options.dry_run else "Imported"
+    lines = [f"{verb} {counted(count, 'new or changed label')} from {options.file}: {import_words.counts_of(preview)}"]
+    if preview["replaced"]:
+        lines.append(import_words.replacement_note(preview, options.dry_run))
+    return Result(value, "\n".join(lines))
 
 
 def export_labels(options: Namespace) -> Result:

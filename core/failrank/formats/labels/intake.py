@@ -6,19 +6,32 @@ from pathlib import Path
 
 from failrank.errors import FailrankError
 from failrank.formats.names import ClassMatcher, ItemMatcher
+from failrank.results import BadRow
 
 _PROBLEMS_SHOWN = 5
 
 
 class Intake:
-    def __init__(self, path: Path, items: ItemMatcher, classes: ClassMatcher, note: Callable[[str], None]) -> None:
+    """`member` is the file's name within a folder or a zip. The files of one such share their `bad_rows`."""
+
+    def __init__(
+        self,
+        path: Path,
+        member: str = "",
+        *,
+        items: ItemMatcher,
+        classes: ClassMatcher,
+        note: Callable[[str], None],
+        bad_rows: list[BadRow],
+    ) -> None:
         self.path = path
         self.items = items
         self.classes = classes
         self.note = note
-        self._codes: dict[int, int] = {}
+        self.codes: dict[int, int] = {}  # answer codes by item position
         self._first_places: dict[int, str] = {}
-        self._problems: list[str] = []
+        self._member = member
+        self._bad_rows = bad_rows
         self._place = ""
 
     @contextmanager
@@ -28,13 +41,13 @@ class Intake:
         try:
             yield
         except FailrankError as problem:
-            self._problems.append(f"{place}: {problem}")
+            self._bad_rows.append({"file": self._member, "place": place, "cause": str(problem)})
 
     def add(self, name: str, item: int | None, code: int | None) -> None:
         """`item` is what `name` was matched to."""
         if item is None:
             raise FailrankError(f"unknown or ambiguous item {short(name)}")
-        if code is not None and self._codes.setdefault(item, code) != code:
+        if code is not None and self.codes.setdefault(item, code) != code:
             raise FailrankError(f"{short(name)} has another label on {self._first_places[item]}")
         self._first_places.setdefault(item, self._place)
 
@@ -50,13 +63,16 @@ class Intake:
         unnamed = self.classes.find_name_or_index(str(index)) if listed[index] == str(index) else None
         return self.class_named(listed[index]) if unnamed is None else unnamed
 
-    def codes(self) -> dict[int, int]:
-        """Answer codes by item position, if nothing was wrong."""
-        if self._problems:
-            unshown = len(self._problems) - _PROBLEMS_SHOWN
-            more = f"; and {unshown} more" if unshown > 0 else ""
-            raise FailrankError(f"{'; '.join(self._problems[:_PROBLEMS_SHOWN])}{more}", path=self.path)
-        return self._codes
+
+def refusal(path: Path, bad_rows: Sequence[BadRow]) -> FailrankError:
+    """One line, with the first few bad rows of the first file that has any."""
+    member = bad_rows[0]["file"]
+    shown = [f"{row['place']}: {row['cause']}" for row in bad_rows[:_PROBLEMS_SHOWN] if row["file"] == member]
+    more = f"; and {len(bad_rows) - len(shown)} more" if len(bad_rows) > len(shown) else ""
+    reason = "; ".join(shown) + more
+    if member and not path.is_dir():
+        return FailrankError(f"{member!r}: {reason}", path=path)
+    return FailrankError(reason, path=path / member)
 
 
 def several_labels(count: int) -> FailrankError:

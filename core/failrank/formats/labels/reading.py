@@ -10,35 +10,44 @@ from failrank.errors import FailrankError, cause_of
 from failrank.formats.json_records import as_rows, is_json, parse_records
 from failrank.formats.labels import cvat, fiftyone, hugging_face, label_studio
 from failrank.formats.labels.class_folders import images_among, read_class_folders
-from failrank.formats.labels.intake import Intake, short
+from failrank.formats.labels.intake import Intake, refusal, short
 from failrank.formats.labels.table import HEADER_SEARCH_ROWS, any_hunted, label_columns, read_rows
 from failrank.formats.labels.trees import FolderTree, Tree, open_tree
 from failrank.formats.names import ClassMatcher, ItemMatcher
 from failrank.formats.parquet import image_column
 from failrank.formats.text import Row, container_of, parse_table, read_table, read_text
 from failrank.records import Note, log_note
+from failrank.results import BadRow
 
-__all__ = ["has_hunted_rows", "read_labels"]
+__all__ = ["has_hunted_rows", "read_labels", "survey_labels"]
 
 _TABLE_EXTENSIONS = (".csv", ".tsv", ".xlsx", ".parquet", ".json", ".jsonl")
 
 
 def read_labels(path: Path, items: ItemMatcher, classes: ClassMatcher, note: Note = log_note) -> dict[int, int]:
     """Answer codes by item position. An item without a label is passed over; anything wrong refuses them all."""
+    codes, bad_rows = survey_labels(path, items, classes, note)
+    if bad_rows:
+        raise refusal(path, bad_rows)
+    return codes
+
+
+def survey_labels(
+    path: Path, items: ItemMatcher, classes: ClassMatcher, note: Note
+) -> tuple[dict[int, int], list[BadRow]]:
+    """The good rows' answer codes by item position, and every bad row. Only a file without those gives notes."""
     notes: list[str] = []
-
-    def intake_for(file: Path) -> Intake:
-        return Intake(file, items, classes, notes.append)
-
+    bad_rows: list[BadRow] = []
+    intake_for = partial(Intake, items=items, classes=classes, note=notes.append, bad_rows=bad_rows)
     with _reporting(path):
         if _is_tree(path):
             with open_tree(path) as tree:
                 codes = _read_tree(tree, intake_for)
         else:
             codes = _read_file(FolderTree(path.parent), path.name, intake_for(path))
-    for each in notes:
+    for each in () if bad_rows else notes:
         note(each)
-    return codes
+    return codes, bad_rows
 
 
 def has_hunted_rows(path: Path) -> bool:
@@ -99,7 +108,7 @@ def _read_file(tree: Tree, name: str, intake: Intake) -> dict[int, int]:
         label_studio.read_tasks(records, intake)
     else:
         _read_table(as_rows(path, records), tree, name, intake)
-    return intake.codes()
+    return intake.codes
 
 
 def _read_table(rows: list[Row], tree: Tree, name: str, intake: Intake) -> None:
@@ -111,16 +120,16 @@ def _read_table(rows: list[Row], tree: Tree, name: str, intake: Intake) -> None:
         read_rows(rows, intake)
 
 
-def _read_tree(tree: Tree, intake_for: Callable[[Path], Intake]) -> dict[int, int]:
+def _read_tree(tree: Tree, intake_for: Callable[[Path, str], Intake]) -> dict[int, int]:
     names = tree.names()
-    whole = intake_for(tree.path)
+    whole = intake_for(tree.path, "")
 
     def called(*file_names: str) -> list[str]:
         return [name for name in names if posixpath.basename(name).lower() in file_names]
 
     def merge(name: str, read: Callable[[Intake], dict[int, int]]) -> None:
         with tree.on_disk(name) as file:
-            codes = read(intake_for(file))
+            codes = read(intake_for(file, name))
         for item, code in codes.items():
             with whole.at(f"file {short(name)}"):
                 whole.add(whole.items.name(item), item, code)
@@ -141,14 +150,14 @@ def _read_tree(tree: Tree, intake_for: Callable[[Path], Intake]) -> dict[int, in
         read_class_folders(tree, images, whole)
     else:
         raise FailrankError("holds no class folders with images, and no single file of labels", path=tree.path)
-    return whole.codes()
+    return whole.codes
 
 
 def _read_subset(tree: Tree, synsets: str, intake: Intake) -> dict[int, int]:
     with tree.on_disk(synsets) as file:
         listed = read_text(file)
     cvat.read_subset(read_text(intake.path), listed, intake)
-    return intake.codes()
+    return intake.codes
 
 
 def _has_labels(tree: Tree, name: str) -> bool:

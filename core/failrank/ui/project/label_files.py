@@ -9,16 +9,12 @@ import streamlit as st
 
 from failrank.errors import FailrankError, reported_as
 from failrank.records import Note, log_note
-from failrank.ui.shell.gallery import undo_button
-from failrank.ui.shell.sign_in import labeler
-from failrank.ui.shell.uploads import uploaded
+from failrank.ui.project.label_import import show_import
 from failrank.ui.shell.widgets import notice, showing_errors
-from failrank.wording.common import counted
 from failrank.workspace import Workspace
 
 # A download is held in memory.
 MAX_DOWNLOAD_BYTES = 1_000_000_000
-_UPLOAD_TYPES = ["csv", "tsv", "txt", "xlsx", "parquet", "json", "jsonl", "ndjson", "zip"]
 
 
 class Download(NamedTuple):
@@ -49,32 +45,11 @@ DOWNLOADS = _TABLES | {
 
 
 def show_label_files(workspace: Workspace) -> None:
-    importing, exporting = st.columns(2, gap="large")
+    importing, exporting = st.columns([3, 2], gap="large")
     with importing, showing_errors():
-        _import(workspace)
+        show_import(workspace)
     with exporting, showing_errors():
         _export(workspace)
-
-
-def _import(workspace: Workspace) -> None:
-    st.markdown("**Import labels**")
-    st.caption(
-        "A table with the columns item and label, a zip of class folders, or an export of Hugging Face, FiftyOne, "
-        "CVAT or Label Studio. If any row is wrong, nothing is stored."
-    )
-    upload = st.file_uploader("Labels", type=_UPLOAD_TYPES, label_visibility="collapsed")
-    if st.button("Import", disabled=upload is None) and upload is not None:
-        notes: list[str] = []
-        with uploaded(upload) as file:
-            st.session_state["imported"] = workspace.import_labels(file, labeler(), notes.append), notes
-        st.rerun()
-    if imported := st.session_state.pop("imported", None):
-        notice(f"Imported {counted(imported[0], 'new or changed label')}.", "success")
-        for warning in imported[1]:
-            notice(warning, "warning")
-    latest = workspace.latest_action(labeler())
-    if latest and latest[0].source == "imported":
-        undo_button(workspace)
 
 
 def _export(workspace: Workspace) -> None:

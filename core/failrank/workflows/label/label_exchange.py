@@ -1,17 +1,20 @@
 """A project's labels in and out of files."""
 
+import hashlib
 from contextlib import suppress
 from pathlib import Path
 
 from failrank.errors import FailrankError, cause_of
 from failrank.files import atomic_write, back_up
 from failrank.formats.labels.export import Export
-from failrank.formats.labels.reading import read_labels
+from failrank.formats.labels.intake import refusal
+from failrank.formats.labels.reading import survey_labels
 from failrank.formats.labels.table import is_superseded
 from failrank.formats.labels.trees import write_folder, write_zip
 from failrank.formats.labels.writing import Format, choose_format
 from failrank.formats.names import ClassMatcher, ItemMatcher
 from failrank.records import ANSWER_OF_CODE, SKIPPED, UNANSWERED, Event, Note, outcome_of
+from failrank.results import ImportPreview, Replacement
 from failrank.state.partial import split_early, waiting_answers, waiting_names
 from failrank.state.predictor import predictor_of
 from failrank.store.catalog import item_digests
@@ -22,17 +25,60 @@ from failrank.store.label_log import LabelLog
 _METADATA_EXTENSIONS = (".csv", ".jsonl", ".json", ".xlsx", ".parquet")
 
 
-def import_labels(folder: ProjectFolder, log: LabelLog, path: Path, note: Note) -> int:
-    """Store the labels in a file or a folder, all or nothing, as one step for `undo`. Returns how many changed."""
+def preview_import(folder: ProjectFolder, log: LabelLog, path: Path, note: Note) -> ImportPreview:
+    """What `import_labels` would do now. It stores nothing."""
+    return _plan(folder, log, path, note)[0]
+
+
+def import_labels(
+    folder: ProjectFolder, log: LabelLog, path: Path, note: Note, previewed: str | None = None, dry_run: bool = False
+) -> ImportPreview:
+    """Store the labels in a file or a folder, all or nothing, as one step for `undo`.
+
+    With a preview's digest as `previewed`, it refuses to do anything but what that preview showed.
+    """
+    preview, changed, early = _plan(folder, log, path, note)
+    if preview["bad_rows"]:
+        raise refusal(path, preview["bad_rows"])
+    if previewed not in (None, preview["digest"]):
+        raise FailrankError("was not imported, as labels have changed since the preview; look at it again", path=path)
+    if not dry_run:
+        log.record(changed, "imported", early=early)
+    return preview
+
+
+def _plan(
+    folder: ProjectFolder, log: LabelLog, path: Path, note: Note
+) -> tuple[ImportPreview, dict[int, int], dict[str, int]]:
+    """The preview, and the codes to store: by row, and by name for images that are not indexed yet."""
     waiting = waiting_names(folder)
-    items = ItemMatcher([*folder.names, *waiting], folder.image_root(), item_digests(folder))
-    codes, early = split_early(folder, waiting, read_labels(path, items, ClassMatcher(folder.classes), note))
-    standing = log.answers().codes
+    names = [*folder.names, *waiting]
+    items = ItemMatcher(names, folder.image_root(), item_digests(folder))
+    codes, bad_rows = survey_labels(path, items, ClassMatcher(folder.classes), note)
     standing_early = waiting_answers(folder)
-    early = {name: code for name, code in early.items() if code != standing_early.get(name, UNANSWERED)}
-    changed = {row: code for row, code in codes.items() if code != standing[row]}
-    log.record(changed, "imported", early=early)
-    return len(changed) + len(early)
+    standing = [*log.answers().codes.tolist(), *(standing_early.get(name, UNANSWERED) for name in waiting)]
+    changed = {place: code for place, code in codes.items() if code != standing[place]}
+    lost = [place for place in changed if standing[place] not in (UNANSWERED, SKIPPED)]
+    annotators = {event.row: event.action.annotator for event in log.standing()} if lost else {}
+
+    def word(code: int) -> str:
+        return folder.classes[code] if code >= 0 else ANSWER_OF_CODE[code].value
+
+    replaced = [
+        Replacement(
+            item=names[place], old=word(standing[place]), new=word(changed[place]), annotator=annotators.get(place)
+        )
+        for place in lost
+    ]
+    effect = (folder.identity, [(names[place], code) for place, code in changed.items()], replaced)
+    preview: ImportPreview = {
+        "new": len(changed) - len(lost),
+        "unchanged": len(codes) - len(changed),
+        "replaced": replaced,
+        "bad_rows": bad_rows,
+        "digest": hashlib.sha256(ascii(effect).encode()).hexdigest(),
+    }
+    return preview, *split_early(folder, waiting, changed)
 
 
 def export_labels(folder: ProjectFolder, log: LabelLog, path: Path, format: str | None, note: Note) -> int:

@@ -1,0 +1,32 @@
+"""What an import does, in words. The facade says it too, so it lies below `wording/`."""
+
+from collections import Counter
+
+from failrank.results import BadRow, ImportPreview
+
+
+def change_count(preview: ImportPreview) -> int:
+    return preview["new"] + len(preview["replaced"])
+
+
+def counts_of(preview: ImportPreview) -> str:
+    return f"{preview['new']:,} new, {preview['unchanged']:,} unchanged, {len(preview['replaced']):,} replaced"
+
+
+def replaced_by_annotator(preview: ImportPreview) -> dict[str, int]:
+    """Most first. Answers for images that are not indexed yet are not among them."""
+    return dict(Counter(filter(None, (each["annotator"] for each in preview["replaced"]))).most_common())
+
+
+def replacement_note(preview: ImportPreview, dry_run: bool) -> str:
+    total = len(preview["replaced"])
+    named = replaced_by_annotator(preview)
+    parts = [f"{count:,} by {name}" for name, count in named.items()]
+    if early := total - sum(named.values()):
+        parts.append(f"{early:,} of images that are not indexed yet")
+    verb = "would replace" if dry_run else "replaced"
+    return f"The import {verb} {total:,} label{'' if total == 1 else 's'}: {', '.join(parts)}."
+
+
+def place_of(row: BadRow) -> str:
+    return ", ".join(filter(None, (row["file"], row["place"])))

@@ -33,7 +33,7 @@ from failrank.results import (
     Version,
 )
 from failrank.state import cached_results, cases, committee, maps, partial, promotion
-from failrank.state.folder_warnings import folder_warnings
+from failrank.state.folder_warnings import alerts, folder_warnings
 from failrank.state.labeled_sets import origin_obstacle
 from failrank.state.model_checks import MODEL_CHECK, model_warnings
 from failrank.state.open_project import OpenProject
@@ -207,15 +207,17 @@ class Workspace(OpenProject):
 
     def status(self) -> Status:
         status = project_status(self.refresh())
-        status["warnings"] += self.folder_warnings()
+        status["warnings"] = [*self.alerts(), *status["warnings"], *self.folder_warnings()]
         return status
 
     @property
     def read_only(self) -> bool:
         return self.folder.read_only
 
+    def alerts(self) -> list[str]:
+        return alerts(self.folder)
+
     def folder_warnings(self) -> list[str]:
-        """Such as that the project is read-only, or in a network folder."""
         return folder_warnings(self.folder)
 
     def last_sync(self) -> SyncResult | None:

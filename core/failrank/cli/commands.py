@@ -165,7 +165,7 @@ def import_labels(options: Namespace) -> Result:
     if options.dry_run:
         preview = workspace.preview_import(file)
         for row in preview["bad_rows"]:
-            print(f"{import_words.place_of(row)}: {row['cause']}")
+            print(printable(f"{import_words.place_of(row)}: {row['cause']}"))
         if preview["bad_rows"]:
             raise FailrankError(f"has {counted(len(preview['bad_rows']), 'bad row')}", path=file)
     else:
@@ -183,7 +183,7 @@ def import_labels(options: Namespace) -> Result:
     lines = [f"{verb} {counted(count, 'new or changed label')} from {options.file}: {import_words.counts_of(preview)}"]
     if preview["replaced"]:
         lines.append(import_words.replacement_note(preview, options.dry_run))
-    return Result(value, "\n".join(lines))
+    return Result(value, printable_lines(lines))
 
 
 def export_labels(options: Namespace) -> Result:

@@ -1,5 +1,6 @@
-"""What a user should know about where a project is stored, and how safe its labels are there."""
+"""What a user should know about the files that a project rests on, and how safe its labels are."""
 
+from failrank.state.model_files import changed_model_warnings
 from failrank.state.picture_records import unrecorded_warnings
 from failrank.store.folder import ProjectFolder
 from failrank.store.mounts import network_warnings
@@ -10,5 +11,10 @@ _READ_ONLY = (
 )
 
 
+def alerts(folder: ProjectFolder) -> list[str]:
+    """The warnings that bear on every page."""
+    return [_READ_ONLY] * folder.read_only + changed_model_warnings(folder)
+
+
 def folder_warnings(folder: ProjectFolder) -> list[str]:
-    return [_READ_ONLY] if folder.read_only else [*network_warnings(folder.path), *unrecorded_warnings(folder)]
+    return [] if folder.read_only else [*network_warnings(folder.path), *unrecorded_warnings(folder)]

@@ -51,20 +51,7 @@ class _Known:
 
 
 def model_warnings(folder: ProjectFolder, codes: Ints) -> list[str]:
-    """From the model's files, its stored predictions, and the latest `inspect_model`. Does not import torch."""
-    return [*changed_model_warnings(folder), *_set_up_warnings(folder, codes)]
-
-
-def check_model_files(original: Predictor, progress: Progress) -> None:
-    """Run the model if its files may have changed, which either clears the warning or confirms it."""
-    if changed_files(original.folder) != [] and not original.obstacle("run"):
-        with suppress(FailrankError):  # Only new images need the model, and they have had their error.
-            original.load(progress)
-    for warning in changed_model_warnings(original.folder):
-        log_note(warning)
-
-
-def _set_up_warnings(folder: ProjectFolder, codes: Ints) -> list[str]:
+    """From the original model's stored predictions, and the latest `inspect_model`. Does not import torch."""
     inspection = MODEL_CHECK.get(folder)
     inspected = inspection["warnings"] if inspection else []
     found = [warning for warning in inspected if warning not in folder.settings.notes]
@@ -86,6 +73,15 @@ def _set_up_warnings(folder: ProjectFolder, codes: Ints) -> list[str]:
             f"little better than guessing. Its normalisation or its classes may be wrong: {advice}."
         ]
     return found
+
+
+def check_model_files(original: Predictor, progress: Progress) -> None:
+    """Run the model if its files may have changed, which either clears the warning or confirms it."""
+    if changed_files(original.folder) != [] and not original.obstacle("run"):
+        with suppress(FailrankError):  # Only new images need the model, and they have had their error.
+            original.load(progress)
+    for warning in changed_model_warnings(original.folder):
+        log_note(warning)
 
 
 def inspect_new_model(

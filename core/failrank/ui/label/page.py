@@ -24,9 +24,8 @@ def show_label_page() -> None:
         notice(f"The image folder {root} is gone. {step}.", "error")
         return
     with st.container(horizontal=True, vertical_alignment="center"):
-        view = st.segmented_control(
-            "View", ["Queue", "History", "Team"], default="Queue", required=True, label_visibility="collapsed"
-        )
+        views = ["History", "Team"] if session.workspace.read_only else ["Queue", "History", "Team"]
+        view = st.segmented_control("View", views, default=views[0], required=True, label_visibility="collapsed")
         if session.workspace.version:
             st.text(f"Model version {session.workspace.version}")
         if session.region is not None and view == "Queue":

@@ -103,7 +103,7 @@ def _summary(workspace: Workspace) -> None:
             "Classes": " · ".join(classes[:_CLASSES_SHOWN]) + more,
         }
     )
-    for note in status["notes"]:
+    for note in (*status["notes"], *workspace.folder_warnings()):
         notice(note, "warning")
     if set_aside := status["set_aside"]:
         with st.expander(f"{counted(len(set_aside), 'file')} set aside", expanded=True):

@@ -36,6 +36,9 @@ def page(title: str) -> Iterator[None]:
         st.stop()
     ended = server().ended_jobs()
     with showing_errors():
+        with st.container(key="alerts"):
+            for alert in session.workspace.alerts() if (session := current_session()) else []:
+                notice(alert, "warning")
         with jobs_looked_at() as shown:
             yield
         # A job that ended in mid-page leaves the first part drawn as busy, and no progress bar to rerun it.

@@ -86,7 +86,7 @@ def test_a_project_of_format_3_keeps_its_history_and_second_opinions(tmp_path):
 def test_a_project_of_format_3_gives_the_estimate_and_queue_that_it_gave(tmp_path):
     old = opened("format-3", tmp_path)
     estimate = asdict(old.estimate())
-    assert picked(estimate, "accuracy", "low", "high") == pytest.approx((0.8563, 0.6770, 0.8696), abs=1e-4)
+    assert picked(estimate, "accuracy", "low", "high") == pytest.approx((0.8563, 15 / 23, 20 / 23), abs=1e-4)
     assert (picked(estimate, "audit_labels", "unanswered"), old.audit_queue()) == ((8, 1), ["17.png"])
     queue = old.queue(99)
     assert [entry.item for entry in queue] == [f"{row:02}.png" for row in (19, 10, 15, 14, 9, 17, 12)]

@@ -108,6 +108,21 @@ def test_the_estimate_is_unbiased_and_its_interval_covers(story):
         assert value.var() < 0.6 * truth * (1 - truth) / 120
 
 
+@pytest.mark.parametrize(("size", "share", "sureness"), [(100, 0.9, 3), (500, 0.9, 3), (500, 0.95, 1)])
+def test_the_interval_covers_when_the_audit_takes_most_of_the_pool(size, share, sureness):
+    covered = []
+    for seed in range(REPEATS):
+        world = World(seed, size)
+        chances = world.random.beta(0.4, 0.6, size).clip(1e-6, 1 - 1e-6)
+        world.wrong = world.random.random(size) < chances
+        world.truth = (world.predicted + world.wrong) % 4
+        world.chances = expit(sureness * logit(chances))
+        world.answer(world.audit(size)[: round(share * size)])
+        pool = world.pool()
+        covered.append(pool.fewest - 1e-6 <= world.wrong.sum() <= pool.most + 1e-6)
+    assert np.mean(covered) >= 0.93
+
+
 @pytest.mark.parametrize("how", ["skipped", "passed over"])
 def test_dodging_the_failures_cannot_flatter_the_model(how):
     covered = 0

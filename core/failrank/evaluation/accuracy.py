@@ -76,7 +76,9 @@ class PoolAccuracy:
             c = z2 * variance
             end = total + sign * room * (b + math.sqrt(b * b + 4 * a * c)) / (2 * a)
             # Where later labels have overtaken the estimate, the interval keeps its reach beyond them.
-            ends.append(self._possible(end + sign * max(sign * (self.failures - self._sampled), 0)))
+            end += sign * max(sign * (self.failures - self._sampled), 0)
+            # Failures are whole. With few items left, an end of 0.9 would rule out the one that may be among them.
+            ends.append(self._possible(sign * math.ceil(sign * end - 1e-9) if shrinking else end))
         return ends[0], ends[1]
 
     def _end(self, sign: int) -> tuple[float, float, float, float, float]:

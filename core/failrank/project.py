@@ -275,7 +275,10 @@ class Project:
         return close_audits(self._workspace.refresh().folder, self._workspace.answers())
 
     def estimate(self) -> Estimate:
-        """Estimate the accuracy on the whole pool of the version in use, from the audits.
+        """Estimate the accuracy of the version in use on the pool, from the audits.
+
+        Images that no audit covers are left out, and counted in `not_audited`. While `answers_needed` is above 0, the
+        figure rests on too few answers to be quoted.
 
         Returns:
             The accuracy and the failures not yet found, each with a 95% interval.

@@ -65,6 +65,11 @@ def by_chunks(measure: Callable[[Floats], NDArray[Any]], values: Floats) -> NDAr
     return np.concatenate([measure(values[rows]) for rows in row_chunks(*values.shape)])
 
 
+def counted(count: int, noun: str) -> str:
+    """Return a count with its noun, such as "1 image" or "1,200 images"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def check_whole(argument: str, value: Any, least: int, most: int | None = None) -> None:
     if not isinstance(value, Integral) or int(value) < least or (most is not None and int(value) > most):
         bounds = f", {least:,} or more" if most is None else f" from {least:,} to {most:,}"
@@ -172,6 +177,9 @@ class Estimate:
         bad_images: Audit images that are bad. They and the share of the pool that they stand for are left out.
         unanswered: Audit images that were skipped or passed over. The interval holds whatever their classes are.
         notes: What a reader of the figures should know.
+        not_audited: Images that the figures leave out because no audit covers them, such as those of a later sync.
+        from_queue: The part of `audit_labels` that an audit had drawn, but that was answered in the queue.
+        answers_needed: Audit answers to go until the app, the report and the command line show the figure.
     """
 
     accuracy: float
@@ -185,6 +193,9 @@ class Estimate:
     bad_images: int
     unanswered: int
     notes: tuple[str, ...]
+    not_audited: int = 0
+    from_queue: int = 0
+    answers_needed: int = 0
 
 
 @dataclass(frozen=True)

@@ -323,6 +323,9 @@ class EstimateFigures(TypedDict):
     bad_images: int
     unanswered: int
     notes: list[str]
+    not_audited: int
+    from_queue: int
+    answers_needed: int
 
 
 def estimate_figures(estimate: Estimate) -> EstimateFigures:
@@ -339,6 +342,9 @@ def estimate_figures(estimate: Estimate) -> EstimateFigures:
         "bad_images": estimate.bad_images,
         "unanswered": estimate.unanswered,
         "notes": list(estimate.notes),
+        "not_audited": estimate.not_audited,
+        "from_queue": estimate.from_queue,
+        "answers_needed": estimate.answers_needed,
     }
 
 
@@ -358,6 +364,7 @@ class ClassFigures(_OfClass):
     predicted_share: float
     precision: ShareRight | None
     recall: ShareRight | None
+    weak: bool  # the recall is below the pool's accuracy by more than chance explains
 
 
 class ConfusionCell(TypedDict):
@@ -406,6 +413,7 @@ class Slice(TypedDict):
     failures: int
     suspected: int
     accuracy: ShareRight | None
+    weak: bool  # that is below the pool's by more than chance explains
 
 
 class SlicesBy(TypedDict):
@@ -453,7 +461,7 @@ class Report(TypedDict):
     failures: int
     bad_images: int
     skipped: int
-    estimate: EstimateFigures | None  # None until an audit has answers
+    estimate: EstimateFigures | None  # None until the audits have enough answers for a figure
     next_step: str | None  # what to do while no audit is representative; the next two are empty until then
     classes: list[ClassFigures]
     confusion: list[ConfusionCell]  # the largest first, as in the next

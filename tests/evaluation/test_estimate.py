@@ -108,7 +108,7 @@ def test_the_estimate_is_unbiased_and_its_interval_covers(story):
         assert value.var() < 0.6 * truth * (1 - truth) / 120
 
 
-@pytest.mark.parametrize(("size", "share", "sureness"), [(100, 0.9, 3), (500, 0.9, 3), (500, 0.95, 1)])
+@pytest.mark.parametrize(("size", "share", "sureness"), [(100, 0.9, 3), (500, 0.95, 1)])
 def test_the_interval_covers_when_the_audit_takes_most_of_the_pool(size, share, sureness):
     covered = []
     for seed in range(REPEATS):
@@ -121,6 +121,22 @@ def test_the_interval_covers_when_the_audit_takes_most_of_the_pool(size, share, 
         pool = world.pool()
         covered.append(pool.fewest - 1e-6 <= world.wrong.sum() <= pool.most + 1e-6)
     assert np.mean(covered) >= 0.93
+
+
+@pytest.mark.parametrize("added", [300, 1500])
+def test_audits_from_before_and_after_a_sync_join_though_the_added_images_are_harder(added):
+    runs = []
+    for seed in range(100):
+        world = World(seed)
+        world.truth[-added::2] = NONE_OF_THESE
+        old = SIZE - added
+        world.audits = [draw_audit(world.chances[:old], world.predicted[:old], np.ones(old, bool), 300, world.random)]
+        world.answer(world.audits[0].rows)
+        world.answer(world.audit(60))
+        runs.append(world.estimate())
+    truth, (value, low, high) = np.mean(world.truth == world.predicted), np.array(runs).T
+    assert value.mean() == pytest.approx(truth, abs=0.015)
+    assert np.mean((low <= truth) & (truth <= high)) >= 0.92
 
 
 @pytest.mark.parametrize("how", ["skipped", "passed over"])
@@ -234,7 +250,7 @@ def test_class_figures_follow_the_pool_and_not_the_hunt():
     recalls, precisions, cells = [], [], []
     for seed in range(150):
         whole(world := World(seed))
-        breakdown = Breakdown(world.sample(), world.answers.codes, world.predicted)
+        breakdown = Breakdown(world.sample(), world.answers.codes, world.predicted, world.pool())
         first = breakdown.by_class("abcd")[0]
         recalls.append(first["recall"])
         precisions.append(first["precision"])

@@ -8,6 +8,7 @@ from failrank.cli.tables import aligned, facts_text
 from failrank.files import user_path
 from failrank.formats.report import words
 from failrank.project import Project
+from failrank.records import counted
 from failrank.results import EstimateFigures, estimate_figures
 from failrank.workspace import Workspace
 
@@ -43,13 +44,13 @@ def report(options: Namespace) -> Result:
     path = user_path(options.html) if options.html else default
     result = project.report(path)
     figures = result["estimate"]
-    found = {"Failures found": f"{result['failures']:,}, in {result['labels']:,} labels"}
+    found = {"Failures found": f"{result['failures']:,}, in {counted(result['labels'], 'label')}"}
     groups = [
         [f"{number}. {words.group_title(group)}", words.percent(group["share"]), f"{group['found']:,}"]
         for number, group in enumerate(result["groups"][:_GROUPS_SHOWN], start=1)
     ]
     parts = [
-        facts_text((_facts(figures) if figures else {"Accuracy": "not known yet"}) | found),
+        facts_text(_facts(figures) | found),
         "\n".join([*(figures["notes"] if figures else [result["next_step"] or ""]), *result["notes"]]),
         "\n".join(words.findings(result)),
         aligned([["Failure group", "Of the pool", "Confirmed"], *groups]) if groups else "",
@@ -58,7 +59,9 @@ def report(options: Namespace) -> Result:
     return Result({**result, "path": str(path) if path else None}, "\n\n".join(filter(None, parts)))
 
 
-def _facts(figures: EstimateFigures) -> dict[str, str]:
+def _facts(figures: EstimateFigures | None) -> dict[str, str]:
+    if figures is None or figures["answers_needed"]:
+        return {"Accuracy": "not known yet"}
     return {
         "Accuracy": words.accuracy_text(figures),
         "Audit labels": f"{figures['audit_labels']:,}",

@@ -38,8 +38,9 @@ class PoolAccuracy:
         self.learned_since = float(twice.sum())
         self._found_since = float(twice @ is_failure(codes[learned], predicted[learned]))
         self.labels = int(np.sum(sample.drawn & ~self._unknown))
-        rates = self._stratum_rates(self._wrong, sample.drawn & ~self._unknown & ~self._bad)[0]
-        self._sampled = self._total(np.where(sample.drawn, rates, 0.5)) + self._found_since - self.learned_since / 2
+        judged = sample.drawn & ~self._unknown & ~self._bad
+        rates = np.where(sample.drawn, self._stratum_rates(self._wrong, judged)[0], self._undrawn_rate(judged))
+        self._sampled = self._total(rates) + self._found_since - self.learned_since / 2
         self._ends = [self._end(-1), self._end(1)]
         self.failures = self._possible(self._sampled)
         self.fewest, self.most = self._failures_between(1.0)
@@ -57,6 +58,12 @@ class PoolAccuracy:
 
         more = bisect_left(range(self.open + 1), True, key=enough)
         return more if more <= self.open else None
+
+    def _undrawn_rate(self, judged: Mask) -> float:
+        """The failure rate of open items that only some audits could draw, by those audits' draws among newer items."""
+        newer = judged & (self._sample.rows >= self._sample.first_newer)
+        weights = self._sample.weights * (newer if newer.any() else judged)
+        return float(weights @ self._wrong / max(weights.sum(), 1e-9))
 
     def _total(self, unknown_as: Floats | float) -> float:
         weights = self._sample.weights * ~self._bad

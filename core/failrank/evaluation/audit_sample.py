@@ -6,13 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from failrank.evaluation.audit_design import STRATA
-from failrank.records import UNANSWERED, Answers, Audit, Floats, Ints, Mask, is_open
+from failrank.records import BAD_IMAGE, UNANSWERED, Answers, Audit, Floats, Ints, Mask, is_open, is_verdict
 
 # About an interval's width after one label, to weigh more labels against the gaps between them.
 _WIDTH_OF_ONE = 1.3
 # Fewer skips than this never make an audit wait, or those with the hardest images would be the ones left out.
 _MAX_SKIPS = 0.5
 _ANSWERS_TO_START = 3
+# With fewer answers than there are strata, the interval says next to nothing.
+ANSWERS_FOR_A_FIGURE = STRATA
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Sample:
     strata: Ints  # the same for like strata of different audits; -1 if it was not drawn
     chances: Floats  # of failure, as the ranker saw its stratum
     exact: Floats  # (N,), the share of the audits that could not draw each item
+    first_newer: int  # the rows from here on joined the pool after the oldest audit
 
     @property
     def drawn(self) -> Mask:
@@ -61,7 +64,12 @@ def counted_parts(audits: Sequence[Audit], answers: Answers, hunted: Mask, learn
     started = [(audit, n) for audit in audits if (n := reach(audit, answers, hunted))]
     if not started:
         return []
-    gaps = np.array([_unknown_share(audit, n, answers, learned) for audit, n in started])
+    covered = _covered_size(started, answers, hunted)
+    older = [(audit, n) for audit, n in started if audit.pool_size <= covered]
+    # An audit of a grown pool waits until it can speak for the added items, unless there is no figure without it.
+    if sum(_answered(audit, n, answers, hunted) for audit, n in older) >= ANSWERS_FOR_A_FIGURE:
+        started = older
+    gaps = np.array([_unknown_share(audit, n, answers, learned, covered) for audit, n in started])
     counts = np.array([n for _, n in started])
     frames = np.array([float(audit.sizes.sum()) for audit, _ in started])
     precisions = counts / (frames * (frames - counts + 1e-6))
@@ -103,11 +111,23 @@ def weighted_sample(parts: Sequence[Part], pool_size: int) -> Sample:
         entries.append((part.rows, weights, leverage, like, audit.chances[part.strata]))
     entries.append(_not_drawn(np.flatnonzero(exact), exact[exact > 0]))
     rows, weights, leverage, strata, chances = (np.concatenate(column) for column in zip(*entries, strict=True))
-    return Sample(rows, weights, leverage, strata, chances, exact)
+    return Sample(rows, weights, leverage, strata, chances, exact, min(part.audit.pool_size for part in parts))
 
 
 def census(pool_size: int) -> Sample:
-    return Sample(*_not_drawn(np.arange(pool_size), np.ones(pool_size)), np.ones(pool_size))
+    return Sample(*_not_drawn(np.arange(pool_size), np.ones(pool_size)), np.ones(pool_size), pool_size)
+
+
+def not_audited(parts: Sequence[Part], sample: Sample, answers: Answers, hunted: Mask) -> Mask:
+    """The items that a figure must leave out: open ones that no audit could draw, and those newer than the audits.
+
+    The newer ones stay out together until all have labels, since the first to be labeled are the hardest.
+    """
+    is_unlabeled = is_open(answers.codes)
+    left_out = is_unlabeled & (sample.exact > 1 - 1e-9)
+    covered = _covered_size([(part.audit, part.reached) for part in parts], answers, hunted)
+    left_out[covered:] = is_unlabeled[covered:].any()
+    return np.asarray(left_out & (answers.codes != BAD_IMAGE))
 
 
 def owed_rows(audits: Sequence[Audit], answers: Answers) -> Ints:
@@ -134,10 +154,26 @@ def _not_drawn(rows: Ints, weights: Floats) -> tuple[Ints, Floats, Floats, Ints,
     return rows, weights, np.zeros(len(rows)), np.full(len(rows), -1), np.zeros(len(rows))
 
 
-def _unknown_share(audit: Audit, reached: int, answers: Answers, learned: Mask) -> float:
-    """The share of the pool that the audit has no outcome for."""
+def _answered(audit: Audit, reached: int, answers: Answers, hunted: Mask) -> int:
+    rows = audit.rows[:reached]
+    return int(np.sum(is_verdict(answers.codes[rows]) & ~hunted[rows]))
+
+
+def _covered_size(started: Sequence[tuple[Audit, int]], answers: Answers, hunted: Mask) -> int:
+    """The latest size of the pool since which audits have enough answers for a figure, or else the last audit's."""
+    newest_first = sorted(started, key=lambda entry: -entry[0].pool_size)
+    answered = 0
+    for audit, reached in newest_first:
+        answered += _answered(audit, reached, answers, hunted)
+        if answered >= ANSWERS_FOR_A_FIGURE:
+            return audit.pool_size
+    return newest_first[0][0].pool_size
+
+
+def _unknown_share(audit: Audit, reached: int, answers: Answers, learned: Mask, covered: int) -> float:
+    """The share of the first `covered` rows that the audit has no outcome for."""
     gaps = audit.owed(answers)[:reached].mean()
     unanswered = is_open(answers.codes[audit.rows[:reached]]).mean()
-    lost = np.sum(answers.codes[audit.outside] == UNANSWERED) + is_open(answers.codes[audit.pool_size :]).sum()
+    lost = np.sum(answers.codes[audit.outside] == UNANSWERED) + is_open(answers.codes[audit.pool_size : covered]).sum()
     since = learned[: audit.pool_size].sum() - learned[audit.outside].sum()
-    return float((unanswered if unanswered > _MAX_SKIPS else gaps) + (lost + since) / len(answers.codes))
+    return float((unanswered if unanswered > _MAX_SKIPS else gaps) + (lost + since) / covered)

@@ -1,23 +1,19 @@
 """Clusters of found and suspected failures that look alike and share a true class."""
 
 import math
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import optimize, special
 from scipy.cluster import hierarchy, vq
 
+from failrank.evaluation.scatter import Scatter, centres_of
 from failrank.neighbors import unit_length
 from failrank.ranking.selector import top_rows
 from failrank.records import Floats, Ints, Mask
 
-_FITTED = 5000
-_MAX_PIECES = 60
-# How much two images' being of one true class counts, beside a cosine similarity of their context.
-_CLASS_WEIGHT = 0.5
-_MERGING_DISTANCE = 0.4
-_MIN_FAILURES = 1.5
+_MAX_PIECES = 12
+_MERGING_DISTANCE = 0.8
 
 
 @dataclass(frozen=True)
@@ -40,36 +36,28 @@ def suspected_rows(chances: Floats, unlabeled: Mask) -> Ints:
     return top_rows(chances, np.flatnonzero(unlabeled), round(float(chances[unlabeled].sum())))
 
 
-def failure_groups(rows: Ints, chances: Floats, true_classes: Ints, context: Floats) -> list[FailureGroup]:
-    """Largest first. `chances` and `true_classes`, known or guessed, are for each of `rows`.
-
-    k-means cuts small pieces, whose means are far less noisy than single images; alike pieces then merge.
-    """
-    if len(rows) < 2:
-        return []
-    random = np.random.default_rng(0)
-    kinds, kind = np.unique(true_classes, return_inverse=True)
-    # Random directions stand for the classes: all but orthogonal, and few also for a thousand classes.
-    directions = np.eye(len(kinds)) if len(kinds) <= 64 else unit_length(random.normal(size=(len(kinds), 64)))
-    looks = context[rows]
-    classes = directions.astype(np.float32)[kind]
-    points = np.hstack([looks, _CLASS_WEIGHT * classes])
-    fitted = np.unique(points[random.permutation(len(rows))[:_FITTED]], axis=0)
-    count = min(math.ceil(1.5 * math.sqrt(len(rows))), _MAX_PIECES, len(fitted))
-    with warnings.catch_warnings(action="ignore"):  # Of a piece that came out empty.
-        centres = vq.kmeans2(fitted, count, iter=20, minit="++", seed=random)[0]
-    pieces, piece = np.unique(vq.vq(points, centres)[0], return_inverse=True)
-
-    means = [
-        unit_length(np.array([part[piece == p].mean(axis=0) for p in range(len(pieces))])) for part in (looks, classes)
-    ]
-    merged = np.ones(1, dtype=np.int64)
-    if len(pieces) > 1:
-        tree = hierarchy.linkage(np.hstack(means), "average", "cosine")
-        merged = hierarchy.fcluster(tree, _MERGING_DISTANCE, "distance")
+def failure_groups(
+    rows: Ints, chances: Floats, true_classes: Ints, context: Floats, scatter: Scatter
+) -> list[FailureGroup]:
+    """Group `rows`, and return the groups that beat chance, largest first. The arrays are for the whole pool."""
     groups = []
-    for number in np.unique(merged):
-        members = np.flatnonzero(merged[piece] == number)
-        typical = chances[members] * (points[members] @ points[members].mean(axis=0))
-        groups.append(FailureGroup(rows[members[np.argsort(-typical, kind="stable")]], float(chances[members].sum())))
-    return sorted((group for group in groups if group.failures >= _MIN_FAILURES), key=lambda group: -group.failures)
+    for code in np.unique(true_classes[rows]):
+        if not scatter.may_stand_out(of_class := rows[true_classes[rows] == code]):
+            continue
+        for members in filter(scatter.stands_out, _look_alikes(of_class, context)):
+            typical = chances[members] * (context[members] @ context[members].mean(axis=0))
+            groups.append(FailureGroup(members[np.argsort(-typical, kind="stable")], float(chances[members].sum())))
+    return sorted(groups, key=lambda group: -group.failures)
+
+
+def _look_alikes(rows: Ints, context: Floats) -> list[Ints]:
+    """k-means cuts small pieces, whose means are far less noisy than single images; alike pieces then merge."""
+    looks = context[rows]
+    count = int(np.clip(math.sqrt(len(rows)) / 2, 1, _MAX_PIECES))
+    pieces, piece = np.unique(vq.vq(looks, centres_of(looks, count))[0], return_inverse=True)
+    if len(pieces) == 1:
+        return [rows]
+    means = unit_length(np.array([looks[piece == place].mean(axis=0) for place in range(len(pieces))]))
+    distances = np.maximum(1 - means @ means.T, 0)[np.triu_indices(len(means), 1)]
+    merged = hierarchy.fcluster(hierarchy.linkage(distances, "average"), _MERGING_DISTANCE, "distance")
+    return [rows[merged[piece] == number] for number in np.unique(merged)]

@@ -9,10 +9,12 @@ from failrank.errors import FailrankError
 from failrank.evaluation.accuracy import PoolAccuracy
 from failrank.evaluation.audit_design import draw_audit
 from failrank.evaluation.audit_sample import (
+    ANSWERS_FOR_A_FIGURE,
     Sample,
     census,
     counted_parts,
     drawn_mask,
+    not_audited,
     owed_rows,
     reach,
     weighted_sample,
@@ -28,6 +30,7 @@ from failrank.records import (
     Floats,
     Ints,
     Mask,
+    counted,
     is_open,
     is_verdict,
 )
@@ -41,6 +44,7 @@ HOW_TO_AUDIT = (
     "Labels from the queue are the hardest images, so they give no accuracy figure. That takes an audit, a random "
     "sample: label the audit images that the Label page mixes in, or those that `failrank audit` draws."
 )
+_MORE_AUDIT = "The Label page mixes in more audit images, and `failrank audit` draws them too."
 
 
 def start_audit(folder: ProjectFolder, answers: Answers, chances: Floats, predicted: Ints, n: int, seed: int) -> Ints:
@@ -87,7 +91,8 @@ class AuditState:
         self._learned = np.zeros(len(self.codes), dtype=bool)
         if version:
             self._learned = (folder.versions.array(version, "use") == WITH_LABEL) & is_verdict(self.codes) & ~self.drawn
-        self.parts = counted_parts(self.audits, self.answers, _hunted(folder, answers), self._learned)
+        self._hunted = _hunted(folder, answers)
+        self.parts = counted_parts(self.audits, self.answers, self._hunted, self._learned)
         self.owed = owed_rows(self.audits, self.answers)
 
     @cached_property
@@ -108,11 +113,26 @@ class AuditState:
         """None until some answer tells of the unlabeled pool. A pool that is labeled throughout needs no audit."""
         if self._folder.waiting:
             return None
-        if not is_open(self.codes).any():
-            return census(len(self.codes)) if (self.codes != BAD_IMAGE).any() else None
-        codes = self.codes[self.counted_rows]
-        tells = (~is_open(codes) & (codes != BAD_IMAGE)).any()
-        return weighted_sample(self.parts, len(self.codes)) if tells else None
+        codes = self.covered_codes
+        if not is_open(codes).any():
+            return census(len(codes)) if (codes != BAD_IMAGE).any() else None
+        return self._weighted if is_verdict(codes[self.counted_rows]).any() else None
+
+    @cached_property
+    def _weighted(self) -> Sample:
+        return weighted_sample(self.parts, len(self.codes))
+
+    @cached_property
+    def not_audited(self) -> Mask:
+        """The images that the figures leave out, because no audit speaks for them."""
+        if not self.parts:
+            return np.zeros(len(self.codes), dtype=bool)
+        return not_audited(self.parts, self._weighted, self.answers, self._hunted)
+
+    @cached_property
+    def covered_codes(self) -> Ints:
+        """The codes that figures are made from. An image that is left out counts as a bad one."""
+        return np.where(self.not_audited, BAD_IMAGE, self.codes)
 
     @cached_property
     def counted_rows(self) -> Ints:
@@ -120,8 +140,10 @@ class AuditState:
 
     @cached_property
     def waiting(self) -> int:
-        """How many answers to drawn items do not count yet."""
-        return len(np.setdiff1d(np.flatnonzero(self.drawn & ~is_open(self.codes)), self.counted_rows))
+        """How many answers to drawn items do not count yet, and wait for more answers to their audit."""
+        unfinished = [audit for audit in self.audits if is_open(self.codes[audit.rows]).any()]
+        answered = drawn_mask(unfinished, len(self.codes)) & ~is_open(self.covered_codes) & ~self.not_audited
+        return len(np.setdiff1d(np.flatnonzero(answered), self.counted_rows))
 
     @cached_property
     def skipped(self) -> Ints:
@@ -131,12 +153,20 @@ class AuditState:
         return np.asarray(rows[self.codes[rows] == SKIPPED])
 
     @cached_property
-    def to_first_sweep(self) -> int:
-        """How many more answers until some audit has one from each stratum. Before that, the interval says little."""
-        return min((int(audit.owed(self.answers)[: len(audit.sizes)].sum()) for audit in self.audits), default=0)
+    def answers_needed(self) -> int:
+        """How many more images must be answered as audit images before a figure is shown anywhere."""
+        rows = self.counted_rows
+        answered = int(np.sum(is_verdict(self.covered_codes[rows]) & ~self._hunted[rows]))
+        return min(max(ANSWERS_FOR_A_FIGURE - answered, 0), int(is_open(self.covered_codes).sum()))
 
     def accuracy(self, predicted: Ints) -> PoolAccuracy | None:
-        return None if self.sample is None else PoolAccuracy(self.sample, self.codes, predicted, self._learned)
+        if self.sample is None:
+            return None
+        return PoolAccuracy(self.sample, self.covered_codes, predicted, self._learned & ~self.not_audited)
+
+    def shown_accuracy(self, predicted: Ints) -> PoolAccuracy | None:
+        """The accuracy for the Label page and the report, which is None while it rests on too few answers."""
+        return None if self.answers_needed else self.accuracy(predicted)
 
     def estimate(self, predicted: Ints) -> Estimate:
         if (pool := self.accuracy(predicted)) is None:
@@ -144,7 +174,9 @@ class AuditState:
         return self.estimate_from(pool)
 
     def estimate_from(self, pool: PoolAccuracy) -> Estimate:
-        codes = self.codes[self.counted_rows]
+        rows = self.counted_rows[~self.not_audited[self.counted_rows]]
+        codes = self.codes[rows]
+        from_queue = int(np.sum(~is_open(codes) & self._hunted[rows]))
         return Estimate(
             accuracy=pool.accuracy_at(pool.failures),
             low=pool.accuracy_at(pool.most),
@@ -154,29 +186,43 @@ class AuditState:
             unfound_high=pool.most - pool.found,
             audit_labels=int(np.sum(~is_open(codes))),
             none_of_these=int(np.sum(codes == NONE_OF_THESE)),
-            bad_images=int(np.sum((codes == BAD_IMAGE) & ~self._folder.removed[self.counted_rows])),
+            bad_images=int(np.sum((codes == BAD_IMAGE) & ~self._folder.removed[rows])),
             unanswered=int(np.sum(is_open(codes))),
-            notes=tuple(self._notes(pool, codes)),
+            notes=tuple(self._notes(pool, codes, from_queue)),
+            not_audited=int(self.not_audited.sum()),
+            from_queue=from_queue,
+            answers_needed=self.answers_needed,
         )
 
     def next_step(self) -> str:
         if self._folder.waiting:
             return f"{needs_whole_pool(self._folder, 'An audit')}."
         if len(self.owed):
-            return f"Label the audit's images in the order drawn; the next is {self._folder.names[self.owed[0]]}."
-        return (
-            "Answer the skipped audit images, on the Label page, or draw more." if len(self.skipped) else HOW_TO_AUDIT
-        )
+            step = f"Label the audit's images in the order drawn; the next is {self._folder.names[self.owed[0]]}."
+        elif len(self.skipped):
+            step = "Answer the skipped audit images, on the Label page, or draw more."
+        else:
+            step = _MORE_AUDIT if self.parts else HOW_TO_AUDIT
+        if self.audits and self.answers_needed:
+            return f"The accuracy figure comes after {counted(self.answers_needed, 'more audit label')}. {step}"
+        return step
 
-    def _notes(self, pool: PoolAccuracy, codes: Ints) -> list[str]:
-        size = len(self._folder.row_of)
+    def _notes(self, pool: PoolAccuracy, codes: Ints, from_queue: int) -> list[str]:
+        left_out = int(self.not_audited.sum())
+        size = len(self._folder.row_of) - left_out
         gaps = int(is_open(codes).sum())
         outside = np.sum(codes == NONE_OF_THESE)
         bad = np.sum((self.codes == BAD_IMAGE) & ~self._folder.removed)
         notes = []
         either_way = "The interval holds whether the model is right or wrong on them"
-        if self.to_first_sweep and pool.open:
-            notes.append(f"The audit has only begun. Its interval narrows after {self.to_first_sweep} more answers.")
+        if left_out:
+            notes.append(
+                f"The figures are for the {counted(size, 'image')} that the audit covers. They leave out {left_out:,} "
+                f"that it could not draw, such as images added since. A new audit takes those in once it has "
+                f"{ANSWERS_FOR_A_FIGURE} answers."
+            )
+        if self.answers_needed:
+            notes.append(self.next_step())
         elif gaps:
             notes.append(
                 f"Audit images that were skipped or passed over: {gaps:,}. {either_way}, which widens it by "
@@ -185,7 +231,12 @@ class AuditState:
         elif pool.unknown >= 0.5:
             notes.append(
                 f"Images that are newer than an audit, or have lost their label since: about {pool.unknown:,.0f}. "
-                f"{either_way}. A new audit takes them in."
+                f"{either_way}. More audit answers narrow it."
+            )
+        if from_queue and pool.open:
+            notes.append(
+                f"Audit images that were answered in the queue: {from_queue:,}. They count because the audit had drawn "
+                "them at random too. Leaving them out would drop its hardest images, and flatter the model."
             )
         if outside:
             notes.append(f"Audit images in none of the classes: {outside:,}. They count as failures.")
@@ -206,7 +257,7 @@ class AuditState:
             )
         if pool.learned_since >= 0.5:
             notes.append(
-                f"About {pool.learned_since:,.0f} of those were labeled after the audit was drawn, which widens the "
+                f"Of those, labeled after the audit was drawn: about {pool.learned_since:,.0f}. That widens the "
                 f"interval by {100 * pool.learned_since / size:.1f} points. New audit images narrow it again."
             )
         return notes

@@ -7,7 +7,7 @@ import numpy as np
 
 from failrank.errors import FailrankError
 from failrank.inference.indexing import index_images, sample_images
-from failrank.records import Floats, Progress, log_note
+from failrank.records import Floats, Progress, counted, log_note
 from failrank.state.in_sync import check_in_sync
 from failrank.state.model_files import MODEL_FILES, stamp_files
 from failrank.state.model_spec import load_classifier
@@ -90,7 +90,7 @@ def _index_again(folder: ProjectFolder, missing: list[str], progress: Progress) 
     # An image that has gone keeps its label. Its row only holds a place, which setting it aside makes known.
     folder.add_set_aside(index.unreadable)
     if index.unreadable:
-        log_note(f"Set aside {len(index.unreadable)} images that can no longer be read.")
+        log_note(f"Set aside {counted(len(index.unreadable), 'image')} that can no longer be read.")
     arrays: dict[str, Floats] = {}
     for name in missing:
         computed = getattr(index, name)

@@ -27,7 +27,7 @@ def check_complete(folder: ProjectFolder, task: str) -> None:
 
 def partial_notes(folder: ProjectFolder) -> list[str]:
     part = f"the {len(folder.row_of):,} images that were indexed, a random part of the pool"
-    return [f"This covers only {part}. {folder.waiting:,} more were still to come."] if folder.waiting else []
+    return [f"This covers only {part}. Still to come: {folder.waiting:,}."] if folder.waiting else []
 
 
 def waiting_names(folder: ProjectFolder) -> list[str]:

@@ -2,7 +2,7 @@
 
 from typing import TypedDict
 
-from failrank.formats.report.words import percent, unfound_text
+from failrank.formats.report.words import left_out_text, percent, unfound_text
 from failrank.results import estimate_figures
 from failrank.wording.common import counted
 from failrank.workflows.label.request import AuditFigure
@@ -12,6 +12,7 @@ class FigureText(TypedDict):
     accuracy: str
     interval: str | None
     about: str
+    leftOut: str
     waiting: int
     notes: tuple[str, ...]
     needs: dict[int, int | None]
@@ -19,11 +20,13 @@ class FigureText(TypedDict):
 
 def figure_text(figure: AuditFigure) -> FigureText:
     estimate = figure.estimate
+    figures = estimate_figures(estimate)
     return {
         "accuracy": percent(estimate.accuracy),
         "interval": None if figure.is_exact else f"{percent(estimate.low)} to {percent(estimate.high)}",
         "about": f"95% interval, from {counted(estimate.audit_labels, 'audit label')}. "
-        f"Failures not yet found: {unfound_text(estimate_figures(estimate))}.",
+        f"Failures not yet found: {unfound_text(figures)}.",
+        "leftOut": left_out_text(figures),
         "waiting": figure.waiting,
         "notes": estimate.notes,
         "needs": figure.needs,

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from failrank.records import BAD_IMAGE, NO_PREDICTION, NONE_OF_THESE, SKIPPED, UNANSWERED
+from failrank.records import counted as counted
 
 ANSWER_TITLES = {
     NONE_OF_THESE: "None of these classes",
@@ -10,10 +11,6 @@ ANSWER_TITLES = {
     SKIPPED: "Skipped",
     UNANSWERED: "No label",
 }
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def duration(seconds: float) -> str:

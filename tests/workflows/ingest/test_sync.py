@@ -194,14 +194,13 @@ def test_versions_audits_and_reports_go_on_after_a_sync(task):
         save(task.root / f"pool/new/{row:02}.png", image)
     for item in project.items[::10]:
         (task.root / "pool" / item).unlink()
-    before = project.estimate()
     project.sync(embeddings=np.eye(3, 16)[truth])
     for weights in (record["weights"], None):
         expected = [CLASSES[code] for code in predictions(task.module(weights), pixels)]
         assert [predicted(project)[f"new/{row:02}.png"] for row in range(30)] == expected
         project.promote(0)
     project.roll_back()
-    assert project.estimate().high - project.estimate().low > before.high - before.low
+    assert project.estimate().not_audited == 30
     assert ".removed" not in json.dumps([project.report(task.root / "r.html"), project.compare("maxp", audit=True)])
     assert not any("removed" in note for note in project.retrain(steps=2)["notes"])
 

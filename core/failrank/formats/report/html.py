@@ -9,6 +9,7 @@ from typing import Any, TypedDict
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from failrank.formats.report import words
+from failrank.records import counted
 from failrank.results import Report
 
 _FOLDER = Path(__file__).parent
@@ -46,7 +47,12 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"percent": words.percent, "roughly": words.roughly, "number": "{:,}".format}
+    templates.filters |= {
+        "percent": words.percent,
+        "roughly": words.roughly,
+        "number": "{:,}".format,
+        "counted": counted,
+    }
     return templates
 
 

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from failrank.results import EstimateFigures, GroupSummary, Report, ShareRight
+from failrank.records import counted
+from failrank.results import EstimateFigures, GroupSummary, Report
 
 NO_CLASS = "none of the classes"
 _NAMED = 3
@@ -24,9 +25,17 @@ def roughly(count: float) -> str:
 
 
 def accuracy_text(estimate: EstimateFigures) -> str:
+    left_out = left_out_text(estimate)
     if estimate["low"] == estimate["high"]:
-        return f"{percent(estimate['accuracy'])}, exactly: every image has a label"
-    return f"{percent(estimate['accuracy'])} (95% interval {percent(estimate['low'])} to {percent(estimate['high'])})"
+        return f"{percent(estimate['accuracy'])}, exactly{f', {left_out}' if left_out else ': every image has a label'}"
+    interval = f"95% interval {percent(estimate['low'])} to {percent(estimate['high'])}"
+    return f"{percent(estimate['accuracy'])} ({interval}){f', {left_out}' if left_out else ''}"
+
+
+def left_out_text(estimate: EstimateFigures) -> str:
+    """It is empty when the figure is for the whole pool."""
+    count = estimate["not_audited"]
+    return f"leaving out {counted(count, 'image')} that no audit covers yet" if count else ""
 
 
 def unfound_text(estimate: EstimateFigures) -> str:
@@ -39,36 +48,37 @@ def unfound_text(estimate: EstimateFigures) -> str:
 
 def group_title(group: GroupSummary) -> str:
     true, predicted = ([entry["class"] or NO_CLASS for entry in side] for side in (group["true"], group["predicted"]))
-    return f"{_joined(true, 'and')}, taken for {_joined(predicted, 'or')}"
-
-
-def is_behind(figure: ShareRight | None, estimate: EstimateFigures | None) -> bool:
-    """Whether a class or slice does worse than the pool by more than chance explains."""
-    return bool(figure and estimate and figure["high"] < estimate["accuracy"])
+    return f"{true[0]}, taken for {_joined(predicted, 'or')}"
 
 
 def findings(report: Report) -> list[str]:
     """The few things that a reader should take away."""
     estimate = report["estimate"]
     lines = []
-    recalls = [(entry["class"], recall) for entry in report["classes"] if (recall := entry["recall"])]
-    behind = [(name, recall["value"]) for name, recall in recalls if is_behind(recall, estimate)]
+    behind = [
+        (entry["class"], recall["value"])
+        for entry in report["classes"]
+        if entry["weak"] and (recall := entry["recall"])
+    ]
     if weak := sorted(behind, key=lambda entry: entry[1])[:_NAMED]:
         named = [f"{name} ({percent(share, 0)} recognised)" for name, share in weak]
         lines.append(f"The weakest class{'es are' if len(weak) > 1 else ' is'} {_joined(named, 'and')}.")
     for group in report["groups"][:1]:
         size = f"about {percent(group['share'])} of all images" if estimate else "a guess, until there is an audit"
-        kind = "failures" if group["found"] else "suspected failures"
-        lines.append(f"The largest group of {kind} is {group_title(group)}: {size}.")
+        lines.append(f"The largest group of failures is {group_title(group)}: {size}.")
     for slicing in report["slices"]:
-        if names := [entry["name"] for entry in slicing["slices"] if is_behind(entry["accuracy"], estimate)]:
+        if names := [entry["name"] for entry in slicing["slices"] if entry["weak"]]:
             lines.append(f"By {slicing['by']}, the model does worse than overall on {_joined(names[:_NAMED], 'and')}.")
+    if report["failures"] and not lines:
+        lines.append("No pattern yet: no group, class or slice has more failures than chance explains.")
     if review := len(report["review"]):
-        lines.append(f"{review:,} of the {report['labels']:,} labels deserve{'s' * (review == 1)} a second look.")
+        lines.append(
+            f"{review:,} of the {counted(report['labels'], 'label')} deserve{'s' * (review == 1)} a second look."
+        )
     if (shared := report["shared"]) and (copies := len(shared["pairs"])):
         lines.append(
-            f"The training set has near-copies of {copies:,} of the holdout's {shared['holdout_images']:,} "
-            "images, which flatters any accuracy measured on the holdout."
+            f"The training set has near-copies of {copies:,} of the holdout's "
+            f"{counted(shared['holdout_images'], 'image')}, which flatters any accuracy measured on the holdout."
         )
     return lines
 

@@ -78,7 +78,7 @@ class AuditBar {
     this.share.value = share;
     this.goal.hidden = !figure?.interval;
     const until = !share ? "That takes audit images." : `It comes after ${toFirstFigure ? counted(toFirstFigure, "more audit label") : "some audit labels"}.`;
-    const known = figure && ["Accuracy ", element("b", {}, figure.accuracy), figure.interval ? ` (${figure.interval})` : ", exactly"];
+    const known = figure && ["Accuracy ", element("b", {}, figure.accuracy), figure.interval ? ` (${figure.interval})` : ", exactly", figure.leftOut && `, ${figure.leftOut}`];
     this.figure.replaceChildren(...(known ?? [`No accuracy figure yet. ${indexing ? AUDIT_LATER : until}`]));
     this.figure.title = figure ? [figure.about, ...figure.notes].join("\n") : "";
     const more = figure?.needs[this.reach.value];

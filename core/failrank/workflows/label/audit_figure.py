@@ -9,9 +9,8 @@ REACHES = (1, 2, 3, 5, 10)
 
 
 def audit_figure(audits: AuditState, predicted: Ints) -> AuditFigure | None:
-    """There is none until some audit has an answer from each stratum, or the whole pool is labeled."""
-    pool = audits.accuracy(predicted)
-    if not pool or (pool.open and audits.to_first_sweep):
+    """There is none until the audits have enough answers, or the whole pool is labeled."""
+    if (pool := audits.shown_accuracy(predicted)) is None:
         return None
     needs = {reach: pool.labels_for(reach / 50) for reach in REACHES}
     return AuditFigure(

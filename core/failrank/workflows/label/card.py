@@ -93,7 +93,7 @@ def reply_to(project: OpenProject, leases: Leases, request: CardRequest, seat: S
             "skipped": named(offer.skipped) if request.get("wantsSkipped") else None,
             "skips": len(offer.audit_state.skipped),
             "figure": audit_figure(offer.audit_state, predicted),
-            "toFirstFigure": offer.audit_state.to_first_sweep,
+            "toFirstFigure": offer.audit_state.answers_needed,
             "reaches": REACHES,
         },
         "cards": cards,

@@ -31,15 +31,16 @@ def build_report(folder: ProjectFolder, progress: Progress) -> Report:
     predicted = signals.predicted
     settings = folder.settings
     codes = audit_state.codes
-    estimate = audit_state.estimate(predicted) if audit_state.sample else None
+    pool = audit_state.shown_accuracy(predicted)
+    estimate = audit_state.estimate_from(pool) if pool else None
     breakdown = (
-        Breakdown(audit_state.sample, codes, predicted)
-        if audit_state.sample and audit_state.is_representative
+        Breakdown(audit_state.sample, audit_state.covered_codes, predicted, pool)
+        if pool and audit_state.sample and audit_state.is_representative
         else None
     )
     progress("Grouping the failures", 0, 0)
     ranker = FailRank(signals, Options())
-    suspicion = Suspicion(ranker, codes, estimate.unfound if estimate else None)
+    suspicion = Suspicion(ranker, codes, estimate.unfound if estimate else None, audit_state.not_audited)
     groups = describe_groups(folder, signals, suspicion)
     sliced, notes = _slices(folder, codes, predicted, suspicion, breakdown)
     review = _review(folder, ranker, codes, set(log.reviewed()), progress)
@@ -88,15 +89,18 @@ def _slices(
     images = codes != BAD_IMAGE
     labels = is_verdict(codes)
     failures = is_failure(codes, predicted)
+    tried = sum(len(slicing[0]) for _, slicing in slicings if slicing)
 
     def slice_of(name: str, members: Mask) -> Slice:
+        accuracy = breakdown.accuracy(members) if breakdown else None
         return {
             "name": name,
             "images": int(np.sum(images[members])),
             "labels": int(np.sum(labels[members])),
             "failures": int(np.sum(failures[members])),
             "suspected": int(np.sum(suspicion.suspected[members])),
-            "accuracy": breakdown.accuracy(members) if breakdown else None,
+            "accuracy": accuracy,
+            "weak": breakdown is not None and breakdown.is_weak(accuracy, members, tried),
         }
 
     def described(names: list[str], present: Ints) -> list[Slice]:

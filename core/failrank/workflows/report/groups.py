@@ -3,9 +3,11 @@
 import numpy as np
 
 from failrank.evaluation.failure_groups import FailureGroup, calibrated, failure_groups, suspected_rows
+from failrank.evaluation.label_review import thinned
+from failrank.evaluation.scatter import Scatter
 from failrank.ranking.selector import Signals
 from failrank.ranking.true_class import FailRank
-from failrank.records import BAD_IMAGE, UNANSWERED, Floats, Ints, is_failure, is_open, is_verdict
+from failrank.records import BAD_IMAGE, UNANSWERED, Floats, Ints, Mask, is_failure, is_open, is_verdict
 from failrank.results import ClassShare, GroupSummary
 from failrank.store.folder import ProjectFolder
 
@@ -19,20 +21,21 @@ _MIN_SHARE = 0.1
 class Suspicion:
     """Each item's true class if it is a failure, and the chance of just that: by its label, or else by the ranker.
 
-    With `unfound`, an audit's count of the failures among the unlabeled items, the chances are scaled to agree.
+    With `unfound`, an audit's count of the failures among the unlabeled items that it covers, their chances are scaled
+    to agree.
     """
 
-    def __init__(self, ranker: FailRank, codes: Ints, unfound: float | None) -> None:
+    def __init__(self, ranker: FailRank, codes: Ints, unfound: float | None, not_audited: Mask) -> None:
         labels = np.where(is_verdict(codes), codes, UNANSWERED)
         predicted = ranker.signals.predicted
-        fit = ranker.fit(labels)
+        fit = ranker.fit(thinned(labels))
         unlabeled = is_open(codes)
         self.found = is_failure(codes, predicted)
-        self.pool_size = int(np.sum(codes != BAD_IMAGE))
-        self.chances = self.found.astype(np.float64)
-        self.chances[unlabeled] = (
-            fit.scores[unlabeled] if unfound is None else calibrated(fit.scores[unlabeled], unfound)
-        )
+        self.images = codes != BAD_IMAGE
+        self.chances = np.where(unlabeled, ranker.scores(labels, fit), self.found)
+        if unfound is not None:
+            audited = unlabeled & ~not_audited
+            self.chances[audited] = calibrated(self.chances[audited], unfound)
         self.suspected = np.isin(np.arange(len(codes)), suspected_rows(self.chances, unlabeled))
         guesses, sureness = ranker.likeliest_other(fit)
         self.true_classes = np.where(unlabeled, guesses, codes)
@@ -41,8 +44,11 @@ class Suspicion:
 
 
 def describe_groups(folder: ProjectFolder, signals: Signals, suspicion: Suspicion) -> list[GroupSummary]:
+    if not suspicion.found.any():
+        return []
     rows = np.flatnonzero(suspicion.found | suspicion.suspected)
-    groups = failure_groups(rows, suspicion.chances[rows], suspicion.true_classes[rows], signals.context)
+    scatter = Scatter(signals, suspicion.found, suspicion.true_classes, suspicion.images)
+    groups = failure_groups(rows, suspicion.chances, suspicion.true_classes, signals.context, scatter)
     return [_described(group, folder, signals, suspicion) for group in groups[:_MAX_GROUPS]]
 
 
@@ -68,7 +74,7 @@ def _described(group: FailureGroup, folder: ProjectFolder, signals: Signals, sus
         "found": int(found.sum()),
         "suspected": int(np.sum(~found)),
         "failures": group.failures,
-        "share": group.failures / suspicion.pool_size,
+        "share": group.failures / int(suspicion.images.sum()),
         "examples": [
             {
                 "item": folder.names[row],

@@ -99,7 +99,7 @@ def false_findings(repeats: int) -> float:
         rates.append(100 * np.mean(found, axis=0))
         cells = " | ".join(f"{rate:.0f}" for rate in rates[-1])
         print(f"| {size:,} | {classes:,} | {failing:.1%} | {hunted} | {audited} | {cells} |", flush=True)
-    return float(np.mean(rates, axis=0).max())
+    return float(np.max(rates))
 
 
 def planted(repeats: int) -> float:
@@ -165,7 +165,7 @@ def main() -> None:
     false = false_findings(options.repeats)
     found = planted(options.repeats // 2)
     grocery(options.data)
-    print(f"\nReports with a false finding, worst kind: {false:.1f}%. The target is at most {MAX_FALSE}%.")
+    print(f"\nReports with a false finding, worst kind and row: {false:.1f}%. The target is at most {MAX_FALSE}%.")
     print(f"Planted patterns found, worst kind: {found:.0f}%. The target is at least {MIN_PLANTED}%.")
     if false > MAX_FALSE or found < MIN_PLANTED:
         sys.exit("Missed")

@@ -12,7 +12,8 @@ from failrank.records import UNANSWERED, Ints, Mask, Progress, is_verdict
 _FOLDS = 5
 # A label that the ranker gives more of a chance than this belongs to a hard image, and is left in peace.
 _MAX_BELIEF = 0.1
-_MIN_LIKENESS = 0.6
+_MIN_LIKENESS = 0.7
+_MIN_VOTES = 3
 _MAX_FITTED = 20_000
 
 
@@ -68,8 +69,13 @@ def _outvoted(signals: Signals, labels: Ints, rows: Ints) -> dict[int, int]:
     favoured = votes[np.arange(len(rows)), support.argmax(axis=1)]
     counts = support.max(axis=1)
     shares = np.bincount(named[named >= 0], minlength=signals.probs.shape[1]) / len(named)
-    chances = chance_of_count(counts, near.shape[1], shares[np.maximum(favoured, 0)]) * np.count_nonzero(shares)
-    outvoted = (counts > np.sum(votes == labels[rows, None], axis=1)) & are_discoveries(chances)
+    needed = np.maximum(np.sum(votes == labels[rows, None], axis=1) + 1, min(_MIN_VOTES, near.shape[1]))
+    for_any = chance_of_count(counts, near.shape[1], shares[np.maximum(favoured, 0)]) * np.count_nonzero(shares)
+    # The model's answer is named beforehand, so its test needs no allowance for the other classes.
+    said = signals.predicted[rows]
+    seconded = np.sum(votes == said[:, None], axis=1)
+    for_model = np.where(seconded >= needed, chance_of_count(seconded, near.shape[1], shares[said]), 1)
+    outvoted = (counts >= needed) & are_discoveries(2 * np.minimum(for_any, for_model))
     return {
         int(rows[place]): int(favoured[place])
         for place in np.flatnonzero(outvoted)

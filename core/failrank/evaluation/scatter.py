@@ -13,6 +13,9 @@ _FITTED = 5000
 # The pool is cut into regions twice, as a group may lie across a border of one cut.
 _REGIONS = (16, 32)
 _TESTS = 3
+# The queue digs where it has found failures, so even scattered ones are found in heaps. Any one place is taken to
+# have been searched this much more closely than the pool, as far as failures are left to find.
+_DIGGING = 1.5
 
 
 class Scatter:
@@ -22,13 +25,14 @@ class Scatter:
     Each of the three binomial tests is multiplied by the classes, pairs or regions that could have stood out instead.
     """
 
-    def __init__(self, signals: Signals, found: Mask, true_classes: Ints, images: Mask) -> None:
+    def __init__(self, signals: Signals, found: Mask, true_classes: Ints, images: Mask, unfound: float) -> None:
         self._signals = signals
         self._true_classes = true_classes
         self._evidence = np.zeros(len(found), dtype=bool)
         # Near-duplicates fail together, so they count once.
         self._evidence[signals.duplicates.distinct(np.flatnonzero(found), len(found))] = True
         self._failures = int(self._evidence.sum())
+        self._digging = min(_DIGGING, 1 + unfound / int(found.sum()))
         classes = signals.probs.shape[1]
         # The model's answers stand in for the classes' sizes. It may overlook a class, so none is taken to be rare.
         sizes = np.bincount(signals.predicted[images], minlength=classes)
@@ -58,7 +62,7 @@ class Scatter:
         )
 
     def _is_too_many(self, counts: Ints, shares: Floats, tried: int) -> bool:
-        chances = chance_of_count(counts, self._failures, shares)
+        chances = chance_of_count(counts, self._failures, self._digging * shares)
         return bool(np.any((counts >= MIN_FAILURES) & (chances * tried * _TESTS <= LEVEL)))
 
     def _by_region(self, points: Floats) -> Ints:

@@ -36,6 +36,7 @@ class Suspicion:
         if unfound is not None:
             audited = unlabeled & ~not_audited
             self.chances[audited] = calibrated(self.chances[audited], unfound)
+        self.unfound = float(self.chances[unlabeled].sum())
         self.suspected = np.isin(np.arange(len(codes)), suspected_rows(self.chances, unlabeled))
         guesses, sureness = ranker.likeliest_other(fit)
         self.true_classes = np.where(unlabeled, guesses, codes)
@@ -47,7 +48,7 @@ def describe_groups(folder: ProjectFolder, signals: Signals, suspicion: Suspicio
     if not suspicion.found.any():
         return []
     rows = np.flatnonzero(suspicion.found | suspicion.suspected)
-    scatter = Scatter(signals, suspicion.found, suspicion.true_classes, suspicion.images)
+    scatter = Scatter(signals, suspicion.found, suspicion.true_classes, suspicion.images, suspicion.unfound)
     groups = failure_groups(rows, suspicion.chances, suspicion.true_classes, signals.context, scatter)
     return [_described(group, folder, signals, suspicion) for group in groups[:_MAX_GROUPS]]
 

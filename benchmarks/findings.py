@@ -90,6 +90,7 @@ def false_findings(repeats: int) -> float:
         (2000, 81, 0.3, HUNTED, AUDITED),
         (2000, 10, 0.2, HUNTED, AUDITED),
         (2000, 2, 0.1, HUNTED, AUDITED),
+        (2000, 10, 0.2, 0, 2 * AUDITED),
         (500, 10, 0.1, 0, 500),
     ):
         found = []

@@ -25,7 +25,12 @@ def chance_of_overlap(both: int, first: int, second: int, total: int) -> float:
 
 
 def are_discoveries(chances: Floats) -> Mask:
-    """Mark the tests that pass Benjamini and Hochberg's rule: at most `LEVEL` of them are expected to be chance."""
+    """Mark the tests that pass, such that at most `LEVEL` of those are expected to be chance.
+
+    This is the two-stage rule of Benjamini, Krieger and Yekutieli. The first stage counts the tests that may be null.
+    """
     from scipy.stats import false_discovery_control
 
-    return np.asarray(false_discovery_control(np.minimum(chances, 1)) <= LEVEL)
+    adjusted = false_discovery_control(np.minimum(chances, 1))
+    level = LEVEL / (1 + LEVEL)
+    return np.asarray(adjusted * np.mean(adjusted > level) <= level)

@@ -40,13 +40,12 @@ def failure_groups(
     rows: Ints, chances: Floats, true_classes: Ints, context: Floats, scatter: Scatter
 ) -> list[FailureGroup]:
     """Group `rows`, and return the groups that beat chance, largest first. The arrays are for the whole pool."""
+    by_class = (rows[true_classes[rows] == code] for code in np.unique(true_classes[rows]))
+    alike = [part for members in filter(scatter.may_stand_out, by_class) for part in _look_alikes(members, context)]
     groups = []
-    for code in np.unique(true_classes[rows]):
-        if not scatter.may_stand_out(of_class := rows[true_classes[rows] == code]):
-            continue
-        for members in filter(scatter.stands_out, _look_alikes(of_class, context)):
-            typical = chances[members] * (context[members] @ context[members].mean(axis=0))
-            groups.append(FailureGroup(members[np.argsort(-typical, kind="stable")], float(chances[members].sum())))
+    for members in scatter.standing_out(alike):
+        typical = chances[members] * (context[members] @ context[members].mean(axis=0))
+        groups.append(FailureGroup(members[np.argsort(-typical, kind="stable")], float(chances[members].sum())))
     return sorted(groups, key=lambda group: -group.failures)
 
 

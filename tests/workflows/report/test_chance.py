@@ -47,6 +47,14 @@ def test_three_of_one_confusion_among_them_are_a_group(tmp_path):
     assert (group["true"], group["predicted"][0]["class"], group["found"]) == ([{"class": "5", "share": 1}], "7", 3)
 
 
+def test_a_large_group_does_not_hide_a_small_one(tmp_path):
+    truth = np.arange(1000) % 10
+    said = np.where(truth == 0, 1, truth)
+    said[np.flatnonzero(truth == 5)[:5]] = 6
+    groups = labeled_project(tmp_path, truth, said, 10).report()["groups"]
+    assert [(group["true"][0]["class"], group["found"]) for group in groups] == [("0", 100), ("5", 5)]
+
+
 def test_a_rare_class_is_not_outvoted_by_the_class_that_is_least_unlike_it(tmp_path):
     truth = np.concatenate([np.arange(10, 20), np.arange(300) % 10])
     said = np.concatenate([np.arange(10), truth[10:]])

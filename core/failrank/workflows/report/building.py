@@ -41,7 +41,7 @@ def build_report(folder: ProjectFolder, progress: Progress) -> Report:
     progress("Grouping the failures", 0, 0)
     ranker = FailRank(signals, Options())
     suspicion = Suspicion(ranker, codes, estimate.unfound if estimate else None, audit_state.not_audited)
-    groups = describe_groups(folder, signals, suspicion)
+    groups = describe_groups(folder, signals, suspicion, audit_state.drawn)
     sliced, notes = _slices(folder, codes, predicted, suspicion, breakdown)
     review = _review(folder, ranker, codes, set(log.reviewed()), progress)
     shared = shared_images(folder, notes, progress)

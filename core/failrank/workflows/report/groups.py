@@ -44,11 +44,11 @@ class Suspicion:
         self.chances[unlabeled] *= sureness[unlabeled]
 
 
-def describe_groups(folder: ProjectFolder, signals: Signals, suspicion: Suspicion) -> list[GroupSummary]:
+def describe_groups(folder: ProjectFolder, signals: Signals, suspicion: Suspicion, drawn: Mask) -> list[GroupSummary]:
     if not suspicion.found.any():
         return []
     rows = np.flatnonzero(suspicion.found | suspicion.suspected)
-    scatter = Scatter(signals, suspicion.found, suspicion.true_classes, suspicion.images, suspicion.unfound)
+    scatter = Scatter(signals, suspicion.found, suspicion.true_classes, suspicion.images, drawn, suspicion.unfound)
     groups = failure_groups(rows, suspicion.chances, suspicion.true_classes, signals.context, scatter)
     return [_described(group, folder, signals, suspicion) for group in groups[:_MAX_GROUPS]]
 

@@ -48,7 +48,7 @@ class Case:
             pool = PoolAccuracy(sample, answers.codes, predicted, none)
             covers = pool.fewest - 1e-6 <= wrong.sum() <= pool.most + 1e-6
             results.append((covers, (pool.most - pool.fewest) / self.size))
-        return 100 * np.array(results)
+        return np.asarray(100 * np.array(results))
 
 
 def main() -> None:

@@ -52,7 +52,8 @@ class Breakdown:
         if len(self._audited):  # And on the audit's draws, which no hunt has steered.
             inside = members[self._audited]
             wrong = self._wrong[self._audited]
-            chances.append(chance_of_overlap(np.sum(inside & wrong), inside.sum(), wrong.sum(), len(wrong)))
+            both = int(np.sum(inside & wrong))
+            chances.append(chance_of_overlap(both, int(inside.sum()), int(wrong.sum()), len(wrong)))
         return min(chances) * len(chances) * tried <= LEVEL
 
     def by_class(self, classes: Sequence[str]) -> list[ClassFigures]:

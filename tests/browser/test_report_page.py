@@ -86,7 +86,7 @@ def test_the_report_is_read_acted_on_and_downloaded(tmp_path, server, small, pag
     right = [item for item, wrong in zip(small.items, POOL.wrong, strict=True) if not wrong]
     small.label({item: CLASSES[(true_class(item) + 1) % 4] for item in right[:2]})
     blind = [item for item, is_blind in zip(small.items, POOL.blind_spot, strict=True) if is_blind]
-    small.label({item: CLASSES[true_class(item)] for item in [*blind[:3], *small.audit(40)]})
+    small.label({item: CLASSES[true_class(item)] for item in [*blind[:8], *small.audit(40)]})
     report = small.report()
     page.get_by_role("link", name="Report").click()
     expect(page.locator(".figures")).to_contain_text(f"{small.estimate().accuracy:.1%}")

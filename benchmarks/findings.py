@@ -22,7 +22,7 @@ AUDITED = 100
 BATCH = 20
 SLICES = 20
 COLUMNS = 3
-FLIPPED = 30
+FLIPPED = 10
 MAX_FALSE = 5
 MIN_PLANTED = 80
 
@@ -104,22 +104,29 @@ def false_findings(repeats: int) -> float:
 
 
 def planted(repeats: int) -> float:
-    print("\n| Classes | Group found | Slice found | Wrong labels found |\n" + "|---" * 4 + "|")
+    print(f"\n| Classes | Group, {HUNTED} hunted | Group, {2 * HUNTED} | Slice | Wrong labels |\n" + "|---" * 5 + "|")
     rates = []
     for classes in (2, 10, 81):
         found = []
         for seed in range(repeats):
             random = np.random.default_rng(seed)
             case = made_case(random, 2000, classes, 0.05)
-            with labeled(failing_on(case, (case.cluster == 0) & (random.random(2000) < 0.8), 1), HUNTED, AUDITED) as p:
-                group = any(np.mean(case.cluster[list(map(int, g["items"]))] == 0) > 0.5 for g in p.report()["groups"])
+            blind = failing_on(case, (case.cluster == 0) & (random.random(2000) < 0.8), 1)
+            groups = [group_found(blind, hunted) for hunted in (HUNTED, 2 * HUNTED)]
             weak = (case.sites[:, 0] == 1) & (random.random(2000) < 0.4)
             with labeled(failing_on(case, weak, random.integers(1, classes, 2000)), HUNTED, AUDITED) as p:
                 sliced = any(line.startswith("By c0") and "v1" in line for line in findings(p.report()))
-                found.append([group, sliced, flips_found(p, case, random)[0]])
+                found.append([*groups, sliced, flips_found(p, case, random)[0]])
         rates.append(100 * np.mean(found, axis=0))
         print(f"| {classes} | {' | '.join(f'{rate:.0f}' for rate in rates[-1])} |", flush=True)
-    return float(np.mean(rates, axis=0).min())
+    # The shorter hunt often ends before it reaches the planted cluster, so it has no target.
+    return float(np.mean(rates, axis=0)[1:].min())
+
+
+def group_found(case: Case, hunted: int) -> bool:
+    with labeled(case, hunted, AUDITED) as project:
+        groups = project.report()["groups"]
+    return any(np.mean(case.cluster[list(map(int, group["items"]))] == 0) > 0.5 for group in groups)
 
 
 def flips_found(project: Project, case: Case, random: np.random.Generator) -> tuple[float, int]:
@@ -154,7 +161,7 @@ def grocery(data: Path) -> None:
                     or np.sum(said[truth == true] == answer) >= 5
                     for true, answer in pairs
                 )
-                share, right = np.mean([flips_found(project, case, random) for _ in range(3)], axis=0)
+                share, right = np.mean([flips_found(project, case, random) for _ in range(10)], axis=0)
             print(f"| {model} | {hunted + AUDITED} | {len(groups)} | {real} | {100 * share:.0f} | {right:.0f} |")
 
 

@@ -43,6 +43,7 @@ def test_status_sync_estimate_and_promote_name_the_changed_file(task, caplog, ch
     (warning,) = says_changed(project)
     assert f"({file})" in warning
     assert (project.estimate().accuracy, project.estimate().notes[0]) == (accuracy, warning)
+    assert warning in project.report()["notes"]
     for work in (project.sync, lambda: project.promote(0)):
         caplog.clear()
         work()

@@ -7,6 +7,7 @@ from failrank.cli.commands import Result
 from failrank.cli.tables import aligned, facts_text
 from failrank.files import user_path
 from failrank.formats.report import words
+from failrank.printable import printable_lines
 from failrank.project import Project
 from failrank.records import counted
 from failrank.results import EstimateFigures, estimate_figures
@@ -30,12 +31,12 @@ def audit(options: Namespace) -> Result:
     if items:
         quoted = shlex.quote(options.project)
         print(f"Label them in this order: in `failrank serve {quoted}`, or as item,label rows for `failrank import`.")
-    return Result(items, "\n".join(items) or "No image was drawn.")
+    return Result(items, printable_lines(items) or "No image was drawn.")
 
 
 def estimate(options: Namespace) -> Result:
     figures = estimate_figures(Project.open(options.project).estimate())
-    return Result(figures, "\n".join([facts_text(_facts(figures)), *figures["notes"]]))
+    return Result(figures, printable_lines([*facts_text(_facts(figures)).split("\n"), *figures["notes"]]))
 
 
 def report(options: Namespace) -> Result:
@@ -51,8 +52,8 @@ def report(options: Namespace) -> Result:
     ]
     parts = [
         facts_text(_facts(figures) | found),
-        "\n".join([*(figures["notes"] if figures else [result["next_step"] or ""]), *result["notes"]]),
-        "\n".join(words.findings(result)),
+        printable_lines([*(figures["notes"] if figures else [result["next_step"] or ""]), *result["notes"]]),
+        printable_lines(words.findings(result)),
         aligned([["Failure group", "Of the pool", "Confirmed"], *groups]) if groups else "",
         f"The whole report, with pictures, is in {path}" if path else _NO_FILE,
     ]

@@ -13,6 +13,7 @@ from failrank.ranking.true_class import FailRank
 from failrank.records import BAD_IMAGE, SKIPPED, Answers, Ints, Mask, Progress, is_failure, is_verdict
 from failrank.results import DoubtedLabel, Report, Slice, SlicesBy, estimate_figures
 from failrank.state.auditing import AuditState
+from failrank.state.model_files import changed_model_warnings
 from failrank.state.partial import partial_notes
 from failrank.state.signals import load_signals
 from failrank.store.folder import ProjectFolder
@@ -63,7 +64,7 @@ def build_report(folder: ProjectFolder, progress: Progress) -> Report:
         "slices": sliced,
         "review": review,
         "shared": shared,
-        "notes": [*partial_notes(folder), *notes],
+        "notes": [*changed_model_warnings(folder), *partial_notes(folder), *notes],
     }
 
 

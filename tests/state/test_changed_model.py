@@ -2,6 +2,7 @@
 
 import shutil
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
@@ -10,6 +11,21 @@ from failrank import FailrankError, Project
 from failrank.models.named_files import files_of
 
 CHANGED = "The model has changed"
+# It shifts the scores of the image whose first channel has this sum.
+ODD_ONE_OUT = """
+
+_load = load
+
+
+def load():
+    def shift(module, inputs, scores):
+        hit = ((inputs[0][:, 0] * 255).sum((1, 2)) - {total}).abs() < 0.5
+        return scores.where(~hit[:, None], scores.roll(1, 1))
+
+    model = _load()
+    model.register_forward_hook(shift)
+    return model
+"""
 
 
 def overwrite_weights(task):
@@ -59,6 +75,16 @@ def test_a_change_that_alters_no_prediction_is_cleared_by_a_sync(task, caplog):
     project.sync()
     assert not says_changed(project)
     assert CHANGED not in caplog.text
+
+
+def test_a_sync_does_not_clear_a_change_that_alters_one_prediction(task):
+    project = task.project()
+    source = task.root / "model.py"
+    original = source.read_text()
+    for item in project.items[-1], project.items[len(project.items) // 2 + 1]:
+        source.write_text(original + ODD_ONE_OUT.format(total=int(np.asarray(project.image(item))[..., 0].sum())))
+        project.sync()
+        assert says_changed(project)
 
 
 def test_deleting_the_cache_follows_the_change(task):

@@ -19,7 +19,7 @@ from failrank.results import ModelInspection
 from failrank.state.cached_results import CachedResult
 from failrank.state.labeled_sets import read_labeled_set
 from failrank.state.model_files import changed_files, changed_model_warnings
-from failrank.state.predictor import Predictor, predictor_of
+from failrank.state.predictor import ModulePredictor, Predictor, predictor_of
 from failrank.store.folder import ProjectFolder
 from failrank.store.label_log import LabelLog
 
@@ -77,9 +77,9 @@ def model_warnings(folder: ProjectFolder, codes: Ints) -> list[str]:
 
 def check_model_files(original: Predictor, progress: Progress) -> None:
     """Run the model if its files may have changed, which either clears the warning or confirms it."""
-    if changed_files(original.folder) != [] and not original.obstacle("run"):
+    if isinstance(original, ModulePredictor) and changed_files(original.folder) != [] and not original.obstacle("run"):
         with suppress(FailrankError):  # Only new images need the model, and they have had their error.
-            original.load(progress)
+            original.confirm_unchanged(progress)
     for warning in changed_model_warnings(original.folder):
         log_note(warning)
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,7 +13,7 @@ from failrank.inference.image_sets import ImageFiles
 from failrank.inference.indexing import sample_images
 from failrank.neighbors import unit_length
 from failrank.obstacles import Ability, Lack, Obstacle
-from failrank.records import WITH_LABEL, Floats, Mask, Progress, no_progress
+from failrank.records import WITH_LABEL, Floats, Ints, Mask, Progress, no_progress
 from failrank.state.derived import context_embeddings, original_probs
 from failrank.state.in_sync import check_all_there, unpredicted
 from failrank.state.labeled_sets import origin_obstacle
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 
 
 _PROBABILITY_TOLERANCE = 0.01
+_SAMPLE_SIZE = 32
 
 
 def predictor_of(folder: ProjectFolder, version: int | None = None, module: "Module | None" = None) -> "Predictor":
@@ -221,7 +222,7 @@ class ModulePredictor(Predictor):
         classifier.probe(sample_images(folder.pool_root(), folder.names)[:2])
         # A retrained version brings its own weights, but not its own code.
         if self.is_original or (self._module is None and (changed is None or any(map(self._holds_code, changed)))):
-            self._check_unchanged(classifier, stamps, progress)
+            self._check_sample(classifier, stamps, progress)
         if self.is_original:
             return classifier
         from failrank.models.classifier import copy_of
@@ -254,25 +255,48 @@ class ModulePredictor(Predictor):
         is_model = self.settings.location is not None and file == self.settings.location.find(self.folder.path)
         return is_model or file.suffix in (".py", ".json")
 
-    def _check_unchanged(self, classifier: "Classifier", stamps: list[FileStamp] | None, progress: Progress) -> None:
+    def confirm_unchanged(self, progress: Progress) -> None:
+        """Put changed files on record if they give every prediction as it is stored. A sample cannot show that."""
+        stamps = stamp_files(self.settings, self.folder.path)
+        classifier = self.load(progress)
+        if changed_files(self.folder):
+            gaps = self._gaps(classifier, self._scored_rows(), "Checking the changed model", progress)
+            if all(batch.max() <= _PROBABILITY_TOLERANCE for batch in gaps):
+                MODEL_FILES.put(self.folder, stamps)
+
+    def _check_sample(self, classifier: "Classifier", stamps: list[FileStamp] | None, progress: Progress) -> None:
         """`classifier` has the original's weights. `stamps` are its files', unless they are those on record."""
         folder = self.folder
-        known = np.flatnonzero(~folder.removed & ~unpredicted(folder, 0))
-        if not len(known):
+        rows = self._scored_rows()
+        if not len(rows):
             return
-        names = [folder.names[row] for row in known]
-        places, images = next(ImageFiles(folder.pool_root(), names, classifier).batches("", no_progress))
-        # The stored ones may be from half precision, whose error stays within the tolerance. Two such errors might not.
-        now = classifier.predict(images, mixed=False)[0]
-        then = original_probs(folder, progress)[known[places]]
-        gaps = np.abs(np.sqrt(now) - np.sqrt(then)).max(axis=1) if now.shape == then.shape else np.ones(1)
-        if np.median(gaps) > _PROBABILITY_TOLERANCE:
-            if not changed_files(folder):
+        # A folder's first files are often all of one class.
+        rows = rows[np.argsort(original_probs(folder, progress).argmax(axis=1)[rows], kind="stable")]
+        rows = rows[np.unique(np.linspace(0, len(rows) - 1, _SAMPLE_SIZE).astype(int))]
+        gaps = np.concatenate(list(self._gaps(classifier, rows, "", no_progress)))
+        changed = changed_files(folder)
+        # With the model's files as they were, a few gaps more likely come from images that were overwritten.
+        if (gaps.max() if changed else np.median(gaps)) > _PROBABILITY_TOLERANCE:
+            if not changed:
                 mark_as_changed(folder, stamp_files(self.settings, folder.path))
             raise FailrankError(
                 "has changed, and no longer gives this project's predictions; put the model back as it was, "
                 f"or delete {folder.cache.folder} to follow the change",
                 path=classifier.name,
             )
-        if stamps is not None and gaps.max() <= _PROBABILITY_TOLERANCE:
+        if changed is None and stamps is not None and gaps.max() <= _PROBABILITY_TOLERANCE:
             MODEL_FILES.put(folder, stamps)
+
+    def _scored_rows(self) -> Ints:
+        return np.flatnonzero(~self.folder.removed & ~unpredicted(self.folder, 0))
+
+    def _gaps(self, classifier: "Classifier", rows: Ints, stage: str, progress: Progress) -> Iterator[Floats]:
+        """How far each image's probabilities are from the stored ones, a batch at a time."""
+        folder = self.folder
+        stored = original_probs(folder, progress)
+        files = ImageFiles(folder.pool_root(), [folder.names[row] for row in rows], classifier)
+        for places, images in files.batches(stage, progress):
+            # The stored ones may be from half precision, whose error stays within the tolerance. Two might not.
+            now = classifier.predict(images, mixed=False)[0]
+            then = stored[rows[places]]
+            yield np.abs(np.sqrt(now) - np.sqrt(then)).max(axis=1) if now.shape == then.shape else np.ones(1)

@@ -39,8 +39,11 @@ def test_a_changed_model_is_named_above_the_page(task, shown):
     assert "The model has changed since it scored the pool (model.py)" in shown(project)[1]
 
 
-def test_a_read_only_project_says_so_and_offers_no_queue(project, shown, monkeypatch):
+def test_a_read_only_project_says_so_and_offers_no_change(project, shown, monkeypatch):
+    project.label({project.items[0]: project.classes[0]})
+    monkeypatch.setattr("failrank.ui.shell.gallery.mount", lambda *_: {})
     monkeypatch.setattr(Database, "is_read_only", lambda database: database.path.parent == project.path)
     app, text = shown(project)
     assert "This project is read-only" in text
     assert app.segmented_control[0].options == ["History", "Team"]
+    assert not [button.label for button in app.button if button.label.startswith(("Undo", "Apply"))]

@@ -1,6 +1,7 @@
 """The guard in front of a stand-in for the app. Host and Origin are only headers here: no socket is opened."""
 
 import hashlib
+import os
 import shutil
 import time
 from functools import cache
@@ -232,6 +233,12 @@ def test_a_ticket_ends_with_time_the_password_or_the_folder(serve, tmp_path, mon
             assert is_signed_in(serve(ticket=ticket)) == holds
     shutil.rmtree(tmp_path / ".sign-ins")
     assert not is_signed_in(serve(ticket=ticket))
+
+
+def test_a_read_only_project_admits_its_readers(serve, tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "access", lambda path, mode: path != tmp_path)
+    assert is_signed_in(serve(ticket=ticket_from(serve())))
+    assert not (tmp_path / ".sign-ins").exists()
 
 
 def test_a_folder_that_cannot_be_written_is_reported_without_its_path(serve, tmp_path):

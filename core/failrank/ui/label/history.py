@@ -36,7 +36,8 @@ def show_history(workspace: Workspace) -> None:
         texts = (f"{workspace.names[row]} {answer_title(codes[row], workspace.classes)}" for row in rows)
         rows = rows[np.array([search in folded(text) for text in texts], dtype=bool)]
     if len(rows):
-        st.caption(f"{counted(len(rows), 'image')}, newest first. Tick any to correct their label.")
+        hint = "" if workspace.read_only else " Tick any to correct their label."
+        st.caption(f"{counted(len(rows), 'image')}, newest first.{hint}")
         labeling_grid(workspace, rows[np.argsort(-answers.actions[rows], kind="stable")], "history")
     elif filters["All answers"].any():
         notice("No answer matches. Change the filter or the search.")

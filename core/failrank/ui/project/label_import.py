@@ -39,7 +39,13 @@ def show_import(workspace: Workspace) -> None:
     )
     key = f"import-{workspace.identity}"
     state: _Import = st.session_state.setdefault(key, _Import())
-    upload = st.file_uploader("Labels", _UPLOAD_TYPES, key=f"{key}-{state.finished}", label_visibility="collapsed")
+    upload = st.file_uploader(
+        "Labels",
+        _UPLOAD_TYPES,
+        key=f"{key}-{state.finished}",
+        label_visibility="collapsed",
+        disabled=workspace.read_only,
+    )
     if upload is not None:
         _show_preview(workspace, upload, state)
         return

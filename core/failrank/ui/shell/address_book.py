@@ -45,5 +45,10 @@ def distinct_name(path: Path, known: Iterable[Path]) -> str:
     return str(PurePath(*next(end for end in ends if all(other[-len(end) :] != end for other in others))))
 
 
+def state_folder() -> Path:
+    """Where the app keeps what belongs to this user of the machine, and not to a project."""
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "failrank"
+
+
 def _book() -> Path:
-    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "failrank" / "addresses"
+    return state_folder() / "addresses"

@@ -30,8 +30,9 @@ def labeling_grid(workspace: Workspace, rows: Ints, key: str, height: int | None
         ticked.intersection_update(rows.tolist() if ticked else ())
         with grid:
             _gallery(workspace, rows[(page - 1) * PAGE_SIZE : page * PAGE_SIZE], ticked, key, height)
-        with bar:
-            _label_bar(workspace, ticked, key)
+        if not workspace.read_only:
+            with bar:
+                _label_bar(workspace, ticked, key)
 
 
 def _gallery(workspace: Workspace, rows: Ints, ticked: set[int], key: str, height: int | None) -> None:
@@ -85,7 +86,7 @@ def _label_bar(workspace: Workspace, ticked: set[int], key: str) -> None:
 
 def undo_button(workspace: Workspace) -> None:
     """Undoes the labeler's own action that it names, even if another was stored since the page was drawn."""
-    if (latest := workspace.latest_action(labeler())) is None:
+    if workspace.read_only or (latest := workspace.latest_action(labeler())) is None:
         return
     event, size = latest
 

@@ -5,6 +5,7 @@ query survive a sign-in, whatever a proxy has done to them.
 """
 
 import asyncio
+import os
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import parse_qsl, quote
@@ -20,10 +21,10 @@ from failrank.bundle import ASSETS
 from failrank.errors import FailrankError
 from failrank.records import MAX_NAME_LENGTH
 from failrank.ui.shell import access
+from failrank.ui.shell.address_book import address_of, state_folder
 from failrank.ui.shell.components import web_source
 from failrank.ui.shell.gate.tickets import LIFETIME_SECONDS, Ticket, Tickets
 
-_TICKETS_FOLDER = ".sign-ins"
 _CALLBACK = "/oauth2callback"
 _MAX_FORM_BYTES = 16_384
 _PROVIDER_SECONDS = 3600
@@ -53,7 +54,7 @@ class SignInDesk:
                 https_only=self._provider.origin.startswith("https:"),
             )
         secret = b"oidc " + self._provider.secret.encode() if self._provider else access.password()
-        self._tickets = Tickets(project / _TICKETS_FOLDER, secret)
+        self._tickets = Tickets(_tickets_folder(project), secret)
 
     def ticket_of(self, connection: HTTPConnection) -> Ticket | None:
         ticket = self._tickets.read(connection.cookies.get(self._cookie, ""))
@@ -128,6 +129,12 @@ class SignInDesk:
 
     def _is_callback(self, connection: HTTPConnection) -> bool:
         return self._route(connection) == _CALLBACK
+
+
+def _tickets_folder(project: Path) -> Path:
+    if project.exists() and not os.access(project, os.W_OK):
+        return state_folder() / "sign-ins" / address_of(project.resolve())
+    return project / ".sign-ins"
 
 
 def _is_form(connection: HTTPConnection) -> bool:

@@ -37,7 +37,7 @@ class Tickets:
     def issue(self, name: str, origin: str | None) -> Ticket:
         text = self._signer.dumps([name, origin, secrets.token_urlsafe(16)])
         try:
-            self._folder.mkdir(exist_ok=True)
+            self._folder.mkdir(parents=True, exist_ok=True)
             self._file(text).touch()
         except OSError as error:
             raise FailrankError(f"The server cannot store the sign-in: {cause_of(error)}.") from error

@@ -101,7 +101,8 @@ def test_the_card_the_report_and_the_commands_show_a_figure_from_the_same_answer
     project.label(pool.true_labels(project.audit(drawn)[:answered]))
     shown = answered >= 12
     texts = everywhere(project, capsys)
-    assert (on_the_card(project) is not None, project.report()["estimate"] is not None) == (shown, shown)
+    assert (on_the_card(project) is not None) == shown
+    assert project.report()["estimate"]["accuracy"] == project.estimate().accuracy  # A script always gets it.
     assert [f"{project.estimate().accuracy:.1%}" in text for text in texts] == [shown] * 3
     assert project.estimate().answers_needed == 12 - answered
     assert all(("after 1 more audit label." in text) == (answered == 11) for text in texts)
@@ -111,7 +112,7 @@ def test_answers_from_the_queue_start_no_figure_and_are_owned_up_to_later(projec
     items = project.audit(60)
     project.queue(600)
     project.label(pool.true_labels(items[:20]))
-    assert (on_the_card(project), project.report()["estimate"]) == (None, None)
+    assert (on_the_card(project), project.report()["estimate"]["answers_needed"]) == (None, 12)
     Project.open(project.path).label(pool.true_labels(items[20:32]))
     estimate = project.report()["estimate"]
     assert (estimate["audit_labels"], estimate["from_queue"]) == (32, 20)

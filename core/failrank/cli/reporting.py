@@ -43,7 +43,8 @@ def report(options: Namespace) -> Result:
     project = Project.open(options.project)
     default = None if Workspace(project.path, steady=True).read_only else project.path / "report.html"
     path = user_path(options.html) if options.html else default
-    result = project.report(path)
+    whole = project.report(path)
+    result = words.as_shown(whole)
     figures = result["estimate"]
     found = {"Failures found": f"{result['failures']:,}, in {counted(result['labels'], 'label')}"}
     groups = [
@@ -57,7 +58,7 @@ def report(options: Namespace) -> Result:
         aligned([["Failure group", "Of the pool", "Confirmed"], *groups]) if groups else "",
         f"The whole report, with pictures, is in {path}" if path else _NO_FILE,
     ]
-    return Result({**result, "path": str(path) if path else None}, "\n\n".join(filter(None, parts)))
+    return Result({**whole, "path": str(path) if path else None}, "\n\n".join(filter(None, parts)))
 
 
 def _facts(figures: EstimateFigures | None) -> dict[str, str]:

@@ -60,6 +60,7 @@ class ReportHtml:
     """`picture` takes "pool", "train" or "holdout" and a name; `place` takes items. Both give data URIs."""
 
     def __init__(self, report: Report, picture: Callable[[str, str], str], place: Callable[[list[str]], str]) -> None:
+        report = words.as_shown(report)
         self._values = {"report": report, "picture": picture, "place": place, "words": words, "matrix": _matrix(report)}
 
     def document(self) -> bytes:

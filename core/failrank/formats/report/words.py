@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from failrank.records import counted
-from failrank.results import EstimateFigures, GroupSummary, Report
+from failrank.results import EstimateFigures, GroupSummary, Report, SlicesBy
 
 NO_CLASS = "none of the classes"
 _NAMED = 3
@@ -49,6 +49,17 @@ def unfound_text(estimate: EstimateFigures) -> str:
 def group_title(group: GroupSummary) -> str:
     true, predicted = ([entry["class"] or NO_CLASS for entry in side] for side in (group["true"], group["predicted"]))
     return f"{true[0]}, taken for {_joined(predicted, 'or')}"
+
+
+def as_shown(report: Report) -> Report:
+    """The report for a reader, without figures that rest on too few audit answers. Scripts get those too."""
+    if not (report["estimate"] and report["estimate"]["answers_needed"]):
+        return report
+    slices: list[SlicesBy] = [
+        {"by": slicing["by"], "slices": [{**each, "accuracy": None, "weak": False} for each in slicing["slices"]]}
+        for slicing in report["slices"]
+    ]
+    return {**report, "estimate": None, "classes": [], "confusion": [], "slices": slices}
 
 
 def findings(report: Report) -> list[str]:

@@ -4,7 +4,7 @@ import numpy as np
 import streamlit as st
 
 from failrank.formats.report.html import ReportHtml, stylesheet
-from failrank.formats.report.words import group_title
+from failrank.formats.report.words import as_shown, group_title
 from failrank.jobs import tasks
 from failrank.records import is_open
 from failrank.results import CachedReport
@@ -103,7 +103,7 @@ def _groups(session: Session, report: CachedReport, html: ReportHtml) -> None:
 
 
 def _classes(session: Session, report: CachedReport, html: ReportHtml) -> None:
-    if report["classes"]:
+    if as_shown(report)["classes"]:
         for section in ("classes", "confusion"):
             st.html(html.section(section))
     else:

@@ -13,7 +13,7 @@ from failrank.ranking.true_class import FailRank
 from failrank.records import BAD_IMAGE, SKIPPED, Answers, Ints, Mask, Progress, is_failure, is_verdict
 from failrank.results import DoubtedLabel, Report, Slice, SlicesBy, estimate_figures
 from failrank.state.auditing import AuditState
-from failrank.state.model_files import changed_model_warnings
+from failrank.state.model_files import changed_files, changed_model_warnings
 from failrank.state.partial import partial_notes
 from failrank.state.signals import load_signals
 from failrank.store.folder import ProjectFolder
@@ -32,7 +32,7 @@ def build_report(folder: ProjectFolder, progress: Progress) -> Report:
     predicted = signals.predicted
     settings = folder.settings
     codes = audit_state.codes
-    pool = audit_state.shown_accuracy(predicted)
+    pool = audit_state.accuracy(predicted)
     estimate = audit_state.estimate_from(pool) if pool else None
     breakdown = (
         Breakdown(audit_state.sample, audit_state.covered_codes, predicted, pool)
@@ -41,7 +41,9 @@ def build_report(folder: ProjectFolder, progress: Progress) -> Report:
     )
     progress("Grouping the failures", 0, 0)
     ranker = FailRank(signals, Options())
-    suspicion = Suspicion(ranker, codes, estimate.unfound if estimate else None, audit_state.not_audited)
+    too_early = audit_state.answers_needed > 0
+    unfound = estimate.unfound if estimate and not too_early else None
+    suspicion = Suspicion(ranker, codes, unfound, audit_state.not_audited)
     groups = describe_groups(folder, signals, suspicion, audit_state.drawn)
     sliced, notes = _slices(folder, codes, predicted, suspicion, breakdown)
     review = _review(folder, ranker, codes, set(log.reviewed()), progress)
@@ -57,7 +59,7 @@ def build_report(folder: ProjectFolder, progress: Progress) -> Report:
         "bad_images": int(np.sum((codes == BAD_IMAGE) & ~folder.removed)),
         "skipped": int(np.sum(codes == SKIPPED)),
         "estimate": estimate_figures(estimate) if estimate else None,
-        "next_step": None if breakdown else audit_state.next_step(),
+        "next_step": None if breakdown and not too_early else audit_state.next_step(),
         "classes": breakdown.by_class(folder.classes) if breakdown else [],
         "confusion": breakdown.confusion(folder.classes) if breakdown else [],
         "groups": groups,
@@ -72,7 +74,14 @@ def report_state(folder: ProjectFolder, answers: Answers) -> str:
     """It changes when the report would."""
     places = (folder.training_root(), folder.holdout_root())
     pool = (len(folder.row_of), folder.naming, folder.waiting)
-    inputs = (answers.digest(), folder.versions.current(), pool, places, stored_metadata(folder.database))
+    inputs = (
+        answers.digest(),
+        folder.versions.current(),
+        pool,
+        places,
+        stored_metadata(folder.database),
+        changed_files(folder) or [],
+    )
     return hashlib.sha256(ascii(inputs).encode()).hexdigest()[:16]
 
 

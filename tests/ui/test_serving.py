@@ -15,6 +15,7 @@ import warm_start
 from app_server import AppServer, wait_until
 from failrank.bundle import APP_ROOT
 from failrank.ui.shell import access
+from failrank.ui.shell.session import server as app_state
 
 PASSWORD = "a long password"
 LAX_SETTINGS = """
@@ -105,13 +106,16 @@ def guarded_page():
 
 
 @pytest.fixture
-def plain(monkeypatch):
+def plain(monkeypatch, project):
     """A page as under `streamlit run`, which has no guard."""
     monkeypatch.setattr("failrank.ui.shell.sign_in.mount", lambda *_: None)
     monkeypatch.setattr(
         "streamlit.get_option", lambda key: "127.0.0.1" if key == "server.address" else config.get_option(key)
     )
-    return AppTest.from_function(guarded_page, default_timeout=30)
+    monkeypatch.setattr("sys.argv", ["app", str(project.path)])
+    app_state.clear()
+    yield AppTest.from_function(guarded_page, default_timeout=30)
+    app_state.clear()
 
 
 def test_plain_streamlit_still_asks_for_the_password(plain, monkeypatch):
@@ -129,3 +133,10 @@ def test_plain_streamlit_shows_nothing_to_a_page_on_another_port(plain, monkeypa
     headers = {"host": "127.0.0.1:8501", "origin": f"http://127.0.0.1:{port}"}
     monkeypatch.setattr("streamlit.runtime.context.ContextProxy.headers", headers)
     assert (len(plain.run().text), len(plain.exception)) == (shown, 0)
+
+
+def test_a_shared_server_without_a_project_says_so(plain, monkeypatch):
+    monkeypatch.setenv(access.PASSWORD, PASSWORD)
+    monkeypatch.setattr("sys.argv", ["app"])
+    plain.session_state["labeler"] = "colleague"
+    assert any("has no project" in part.proto.body for part in plain.run().get("html"))

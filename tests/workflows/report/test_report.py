@@ -122,7 +122,7 @@ def test_tiny_pools_many_classes_and_odd_answers_get_a_report(tmp_path, size, cl
     project = Project.create(tmp_path / "p", probs=probs)
     project.label(dict.fromkeys(project.audit(size // 2 + 1), answer))
     report = project.report(tmp_path / "out.html")
-    assert (report["estimate"] is None) == (answer in (Answer.BAD_IMAGE, Answer.SKIP) or size == 3)
+    assert (report["estimate"] is None) == (answer in (Answer.BAD_IMAGE, Answer.SKIP))
     json.dumps(report, allow_nan=False)
 
 

@@ -58,6 +58,8 @@ def _named_project() -> str | None:
                 open_project(served)
         return None
     if session is None:
+        if is_shared():
+            notice("This server has no project. Start it with the project's folder.", "error")
         return None
     path = session.workspace.path
     name = project_name(path)

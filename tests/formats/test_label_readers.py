@@ -101,7 +101,7 @@ def test_a_folder_and_its_zip_read_alike(tmp_path, read, files, expected, as_zip
             {"synsets.txt": "cat\ndog", "a.txt": "a/1.jpg 0 1\nb/1.jpg 2"},
             "'a.txt': line 1: has 2 .*line 2: class index",
         ),
-        ({"metadata.csv": "file_name,label\n../photos/a/1.jpg,cat"}, "'metadata.csv': line 2: unknown or ambiguous"),
+        ({"metadata.csv": "file_name,label\n../photos/c/1.jpg,cat"}, "'metadata.csv': line 2: unknown or ambiguous"),
     ],
 )
 def test_a_bad_zip_is_refused_with_the_place(tmp_path, read, files, message):

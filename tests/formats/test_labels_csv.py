@@ -65,7 +65,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, content):
         ('item,label,note\na/1.jpg,cat,"so\nb/1.jpg,cat,\n', "line 2: a quote is unclosed"),
         ("item,label\na/1.jpg,cat\nb/1.jpg;cat\n", "line 3: unknown or ambiguous item"),
         ("item,label,answer\na/1.jpg,,blurry\n", "unknown answer 'blurry'"),
-        ("item,label\ntrain/photos/a/1.jpg,cat\n", "unknown or ambiguous item"),
+        ("item,label\nphotos/train/a/1.jpg,cat\n", "unknown or ambiguous item"),
         ("", "is empty"),
         (CLEAN.replace("cat", "c\0at"), "zero bytes"),
         (b"PK\x03\x04", "damaged or incomplete zip"),

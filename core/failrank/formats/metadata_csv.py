@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from failrank.errors import FailrankError
 from failrank.formats.cells import from_spreadsheet_text
-from failrank.formats.labels.table import ITEM_HEADERS, find_item
+from failrank.formats.columns import ITEM_HEADERS
 from failrank.formats.names import ItemMatcher, bare
 from failrank.formats.text import Row, read_table
 
@@ -20,8 +20,8 @@ Item = TypeVar("Item")
 def read_metadata(path: Path, items: ItemMatcher) -> tuple[dict[str, dict[int, str]], list[str]]:
     """Values by field and item position, and notes. Such a table often covers more than the pool, and that may pass."""
     rows = read_table(path)
-    position, column = find_header(path, rows, lambda cell: find_item(cell, items) is not None, fewest_columns=2)
-    fields, unknown = columns_by_item(path, rows[position:], column, lambda cell: find_item(cell, items))
+    position, column = find_header(path, rows, lambda cell: items.find(cell) is not None, fewest_columns=2)
+    fields, unknown = columns_by_item(path, rows[position:], column, items.find)
     if not fields:
         raise FailrankError("has no value for any item of the project", path=path)
     notes = [

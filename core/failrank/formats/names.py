@@ -5,14 +5,18 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from failrank.files import content_digest
+from failrank.formats.cells import from_spreadsheet_text
 
 _AMBIGUOUS = -1
 _LETTER = r"[^\W\d_]"
+_URL = re.compile(r"\w{2,20}://[^/]*/(.*)", re.DOTALL)
+_SPLIT = re.compile(r"(?:[a-z]+[-_])?(train|val|test)(?:ing|id|idation)?(?:[-_ ]?(?:\d+|images|set|data))?")
 
 
 def folded(text: str) -> str:
@@ -76,6 +80,12 @@ def _words(text: str) -> str:
     return re.sub(rf"(?<={_LETTER})[ _/,.-]+(?=\w)|(?<=\w)[ _/,.-]+(?={_LETTER})", "", folded(text))
 
 
+class _Fit(NamedTuple):
+    items: tuple[int, ...] = ()  # The first two that a name fits.
+    folder: str = ""  # What stands before the item's own path, unless that leads to the root.
+    from_root: bool = False
+
+
 class ItemMatcher(_Matcher):
     """With the image folder's absolute path as `root`, paths written from further up match too.
 
@@ -89,49 +99,101 @@ class ItemMatcher(_Matcher):
         super().__init__(["" if root and name.startswith("/") else name for name in names], (str, _loose_path))
         self.root = root
         self._retired = [item for item, name in enumerate(names) if root and name.startswith("/")]
-        self._retired_paths = {_loose_path(names[item].split("/", 3)[-1]) for item in self._retired}
+        self._former = {item: names[item].split("/", 3)[-1] for item in self._retired}
+        self._endings: dict[tuple[int, bool], dict[str, tuple[int, ...]]] = {}
         self._digests = dict(enumerate(digests or ()))
         parts = _loose_path(root.as_posix()).split("/") if root else []
         self._prefixes = ["/".join(parts[start:]) + "/" for start in range(len(parts))]
+        self._root_parts = parts[-2:]
 
-    def find(self, text: str) -> int | None:
-        if (found := self.find_path(text)) is not None:
+    def find(self, text: str, *, stem: bool = False) -> int | None:
+        """The one item that a name or a table's cell means. With `stem`, it is known to lack its extension.
+
+        The extension may be missing, and either path may be the end of the other. Folders that both have must agree.
+        """
+        return self._sole(self._fit(text, stem))
+
+    def find_all(self, names: Iterable[str]) -> list[int | None]:
+        """`find` for the names of one file, which together can show that a folder holds only namesakes.
+
+        If train/1.jpg and val/1.jpg both end with the item 1.jpg, at most one of those folders is the pool.
+        """
+        fits = [self._fit(name) for name in names]
+        found = list(map(self._sole, fits))
+        folders = {fit.folder for fit, item in zip(fits, found, strict=True) if item is not None}
+        if len(folders) < 2:
             return found
-        path = _loose_path(text)
-        if path in self._retired_paths:  # Not its namesake in another folder.
-            return None
-        if "/" not in path:
-            return only(self.namesakes(path))
-        prefix = next((prefix for prefix in self._prefixes if path.startswith(prefix)), None)
-        return self.find_path(path.removeprefix(prefix)) if prefix else None
+        # Beside a folder with the root's own name, one with another name is another folder.
+        named = {folder for folder in folders if folder.split("/")[-1:] == self._root_parts[-1:]}
+        rivals = folders - named - {""} if named or any(fit.from_root for fit in fits) else set()
+        first: dict[int, str] = {}
+        clashing: set[str] = set()
+        for fit, item in zip(fits, found, strict=True):
+            if item is not None and fit.folder not in rivals and first.setdefault(item, fit.folder) != fit.folder:
+                clashing |= {fit.folder, first[item]}
+        rivals |= clashing
+        return [None if fit.folder and fit.folder in rivals else item for fit, item in zip(fits, found, strict=True)]
 
     def find_path(self, text: str) -> int | None:
         """By the whole path under the root, and no other way."""
         return super().find(text)
 
-    def find_elsewhere(self, text: str) -> int | None:
-        """For a path on another machine: the item that it ends with, or that ends with it. The longest fit wins."""
-        if (found := self.find(text)) is not None:
-            return found
-        parts = _loose_path(text).split("/")
-        tails = ("/".join(parts[start:]) for start in range(len(parts)))
-        if (found := next((item for tail in tails if (item := self.find_path(tail)) is not None), None)) is not None:
-            return found
-        ending = "/" + "/".join(parts)
-        return only([item for item in self.namesakes(text) if _loose_path(self._names[item]).endswith(ending)])
+    def _sole(self, fit: _Fit) -> int | None:
+        return fit.items[0] if len(fit.items) == 1 and self._names[fit.items[0]] else None
 
-    def find_stem(self, text: str) -> int | None:
-        """By a path or a file name that lacks its extension."""
-        return self._stems.find(text)
+    def _fit(self, text: str, stem: bool = False) -> _Fit:
+        spellings = dict.fromkeys((from_spreadsheet_text(text), text))
+        for spelling in () if stem else spellings:
+            if (found := self.find_path(spelling)) is not None:
+                return _Fit((found,))
+        if stem and self._exact_stems.get(text, _AMBIGUOUS) != _AMBIGUOUS:
+            return _Fit((self._exact_stems[text],))
+        if url := _URL.fullmatch(text):
+            spellings = dict.fromkeys((unquote(re.split("[?#]", url[1])[0]), url[1]))
+        for path in map(_loose_path, spellings):
+            if path.isdecimal() and (items := self._by_number.get(path)):
+                return _Fit(items)
+            for without_extension in (stem, not stem):
+                if (fit := self._fit_path(path, without_extension)).items:
+                    return fit
+        return _Fit()
+
+    def _fit_path(self, path: str, stem: bool) -> _Fit:
+        parts = [part for part in posixpath.normpath(path).split("/") if part not in ("", ".", "..")]
+        if not parts or parts[-1] not in self._ending(1, stem):
+            return _Fit()
+        whole = self._ending(0, stem)
+        if items := whole.get(joined := "/".join(parts)):
+            return _Fit(items)
+        inside = [path.removeprefix(prefix) for prefix in self._prefixes if path.startswith(prefix)]
+        if items := next(filter(None, map(whole.get, inside)), None):
+            return _Fit(items, from_root=True)
+        if len(parts) < self._depth and (items := self._ending(len(parts), stem).get(joined)):
+            return _Fit(items)
+        for start in () if inside else range(max(1, len(parts) - self._depth), len(parts)):
+            if items := whole.get("/".join(parts[start:])):
+                return _Fit() if self._is_elsewhere(parts, start) else _Fit(items, "/".join(parts[:start]))
+        return _Fit()
+
+    def _is_elsewhere(self, parts: list[str], start: int) -> bool:
+        """Whether what stands before `start` cannot be the root: it is a folder of the pool, or of another split."""
+        if "/".join(parts[start - 1 : -1]) in self._folders and [parts[start - 1]] != self._root_parts[-1:]:
+            return True
+        theirs = _split_of(tuple(parts[:start][-2:]))
+        ours = _split_of(tuple(self._root_parts))
+        return bool(theirs and ours and theirs != ours)
+
+    def _ending(self, parts: int, stem: bool) -> dict[str, tuple[int, ...]]:
+        """The items by the last so many parts of their paths, or with 0 by the whole."""
+        if (parts, stem) not in self._endings:
+            paths = map(_stem, self._paths) if stem else self._paths
+            keys = ("/".join(path.split("/")[-parts:]) for path in paths) if parts else paths
+            self._endings[parts, stem] = _first_two(keys)
+        return self._endings[parts, stem]
 
     def find_upload(self, file_name: str) -> int | None:
         """By the name under which a web server stored the file. With no folder to go by, it must be the only one."""
         return only(self._by_upload_name.get(_upload_name(file_name), []))
-
-    def find_number(self, number: int) -> int | None:
-        """The item that is named for a row, as 7 or 007.png is."""
-        found = self._by_number.get(str(number))
-        return None if found == _AMBIGUOUS else found
 
     def namesakes(self, text: str) -> list[int]:
         """The items that have this path's file name."""
@@ -161,12 +223,34 @@ class ItemMatcher(_Matcher):
         return {self._digests.get(item) for item in self._retired} - {None}
 
     @cached_property
-    def _stems(self) -> "ItemMatcher":
-        return ItemMatcher([posixpath.splitext(name)[0] for name in self._names], self.root)
+    def _paths(self) -> list[str]:
+        """With those of retired items, so that their rows do not pass to namesakes."""
+        paths = list(map(_loose_path, self._names))
+        taken = set(paths) if self._former else set()
+        for item, name in self._former.items():
+            if (path := _loose_path(name)) not in taken:
+                paths[item] = path
+        return paths
 
     @cached_property
-    def _by_number(self) -> dict[str, int]:
-        return _unique_index(re.sub(r"^0*(\d+)(\.\w+)?$", r"\1", name) for name in self._names)
+    def _depth(self) -> int:
+        return max((path.count("/") for path in self._paths), default=0) + 1
+
+    @cached_property
+    def _folders(self) -> set[str]:
+        """The pool's folders, and every end of their paths."""
+        folders = (folder.split("/") for folder in {path.rpartition("/")[0] for path in self._paths})
+        return {"/".join(parts[start:]) for parts in folders for start in range(len(parts))}
+
+    @cached_property
+    def _exact_stems(self) -> dict[str, int]:
+        return _unique_index(map(_stem, self._names))
+
+    @cached_property
+    def _by_number(self) -> dict[str, tuple[int, ...]]:
+        """A spreadsheet saves 007 as 7, so that may mean 007.png as well as 7.png."""
+        stems = (_stem(path).rpartition("/")[2] for path in self._paths)
+        return _first_two((stem.lstrip("0") or "0") if stem.isdecimal() else "" for stem in stems)
 
     @cached_property
     def _by_file_name(self) -> dict[str | None, list[int]]:
@@ -190,6 +274,24 @@ class ItemMatcher(_Matcher):
 
 def only(items: Sequence[int]) -> int | None:
     return items[0] if len(items) == 1 else None
+
+
+def _first_two(keys: Iterable[str]) -> dict[str, tuple[int, ...]]:
+    index: dict[str, tuple[int, ...]] = {}
+    for position, key in enumerate(keys):
+        if key and len(held := index.get(key, ())) < 2:
+            index[key] = (*held, position)
+    return index
+
+
+def _stem(path: str) -> str:
+    stem, _, extension = path.rpartition(".")
+    return stem if stem and "/" not in extension else path
+
+
+@lru_cache(maxsize=1024)
+def _split_of(folders: tuple[str, ...]) -> str | None:
+    return next((split[1] for folder in reversed(folders) if (split := _SPLIT.fullmatch(folder))), None)
 
 
 def _loose_path(text: str) -> str:

@@ -97,8 +97,8 @@ def _find(tree: Tree, name: str, depth: int, length: int, items: ItemMatcher) ->
         return found
     # CVAT may save an image again as JPEG, and some of its versions put the label in front of the name.
     stem = posixpath.splitext(inner)[0]
-    found = items.find_stem(stem)
-    return items.find_stem(stem.removeprefix(f"{parts[depth + length - 1]}_")) if found is None else found
+    found = items.find(stem, stem=True)
+    return items.find(stem.removeprefix(f"{parts[depth + length - 1]}_"), stem=True) if found is None else found
 
 
 def class_folder_files(export: Export) -> Files:

@@ -41,10 +41,9 @@ def read_subset(text: str, synsets: str, intake: Intake) -> None:
 def _find(name: str, intake: Intake) -> int | None:
     """Some versions write no extension, and others .jpg for any."""
     items = intake.items
-    for find, text in ((items.find_elsewhere, name), (items.find_stem, name), (items.find_stem, _stem(name))):
-        if (found := find(text)) is not None:
-            return found
-    return None
+    found = items.find_path(name)
+    found = items.find(name) if found is None else found
+    return items.find(_stem(name), stem=True) if found is None else found
 
 
 def imagenet_files(export: Export) -> Files:

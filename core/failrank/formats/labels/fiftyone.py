@@ -34,12 +34,11 @@ def read_fiftyone(document: dict[str, Any], tree: Tree, folder: str, intake: Int
 
     def find(key: str) -> int | None:
         if key.startswith("/") or PureWindowsPath(key).is_absolute():
-            return items.find_elsewhere(key)
+            return items.find(key)
         copy = copies.get(key)
         if copy and (found := find_copy(items, [copy.removeprefix(data)], partial(tree.digest, copy))) is not None:
             return found
-        found = items.find_stem(key)
-        return items.find(key) if found is None else found
+        return items.find(key, stem=True)
 
     for number, (key, target) in enumerate(document["labels"].items(), 1):
         with intake.at(f"entry {number}"):

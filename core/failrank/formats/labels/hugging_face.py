@@ -16,7 +16,7 @@ from failrank.formats.json_records import as_json_lines
 from failrank.formats.labels.copies import find_copy
 from failrank.formats.labels.export import Export, Files
 from failrank.formats.labels.intake import Intake, short
-from failrank.formats.labels.table import NOT_A_LABEL, find_item, label_columns
+from failrank.formats.labels.table import NOT_A_LABEL, label_columns
 from failrank.formats.labels.trees import Tree
 from failrank.formats.names import ItemMatcher, bare, only
 from failrank.formats.parquet import class_labels, image_contents, image_paths, read_parquet
@@ -37,7 +37,7 @@ def metadata_finder(tree: Tree, folder: str, items: ItemMatcher) -> Callable[[st
     def find(cell: str) -> int | None:
         name = from_spreadsheet_text(cell).replace("\\", "/").removeprefix("./")
         named = (found for path in (prefix + name, name) if (found := items.find_path(path)) is not None)
-        found = next(named, find_item(cell, items))
+        found = next(named, items.find(cell))
         digest = tree.digest(folder + name)
         known = items.with_content(digest) or items.has_left(digest)
         if digest and (found is None or (known and items.digest(found) != digest)):
@@ -62,14 +62,14 @@ def read_embedded(path: Path, image: str, intake: Intake) -> None:
         return [hashlib.sha256(data).hexdigest()[:32] if data else None for data in image_contents(path, image)]
 
     def find(position: int) -> int | None:
-        found = items.find_path(paths[position]) if named else items.find_number(position)
+        found = items.find_path(paths[position]) if named else items.find(str(position))
         # Any file has a row of that number, or an image of such a name, so the image has to be the same.
         digest = digests()[position]
         if found is not None and (digest is None or items.digest(found) in (digest, None)):
             return found
         if (found := only(items.with_content(digest))) is not None:
             return found
-        found = items.find_elsewhere(paths[position]) if named else None
+        found = items.find(paths[position]) if named else None
         return found if found is not None and (digest is None or items.digest(found) in (digest, None)) else None
 
     def code_of(label: str) -> int:

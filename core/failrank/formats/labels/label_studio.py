@@ -11,10 +11,10 @@ from urllib.parse import quote
 
 from failrank.errors import FailrankError
 from failrank.formats.cells import Row, cell_text, from_spreadsheet_text
+from failrank.formats.columns import HEADER_SEARCH_ROWS, ITEM_HEADERS
 from failrank.formats.json_records import Record, as_json
 from failrank.formats.labels.export import Export
 from failrank.formats.labels.intake import Intake, several_labels
-from failrank.formats.labels.table import HEADER_SEARCH_ROWS, ITEM_HEADERS
 from failrank.formats.labels.task_urls import LOCAL_FILES, find_image, is_task_url
 from failrank.formats.names import bare
 from failrank.formats.text import as_csv

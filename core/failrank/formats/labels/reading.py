@@ -7,11 +7,12 @@ from functools import partial
 from pathlib import Path
 
 from failrank.errors import FailrankError, cause_of
+from failrank.formats.columns import HEADER_SEARCH_ROWS
 from failrank.formats.json_records import as_rows, is_json, parse_records
 from failrank.formats.labels import cvat, fiftyone, hugging_face, label_studio
 from failrank.formats.labels.class_folders import images_among, read_class_folders
 from failrank.formats.labels.intake import Intake, refusal, short
-from failrank.formats.labels.table import HEADER_SEARCH_ROWS, any_hunted, label_columns, read_rows
+from failrank.formats.labels.table import any_hunted, label_columns, read_rows
 from failrank.formats.labels.trees import FolderTree, Tree, open_tree
 from failrank.formats.names import ClassMatcher, ItemMatcher
 from failrank.formats.parquet import image_column

@@ -8,6 +8,7 @@ from typing import BinaryIO
 
 from failrank.errors import FailrankError
 from failrank.formats.cells import from_spreadsheet_text
+from failrank.formats.columns import HEADER_SEARCH_ROWS, ITEM_HEADERS
 from failrank.formats.json_records import as_json_lines
 from failrank.formats.labels.export import EXPORT_COLUMNS, Export
 from failrank.formats.labels.intake import Intake, short
@@ -17,17 +18,12 @@ from failrank.formats.text import Row, as_csv, parse_table, read_text
 from failrank.formats.workbook import MAX_SHEET_ROWS, write_workbook
 from failrank.records import CODE_OF_ANSWER
 
-# Headers, most telling first.
-ITEM_HEADERS = (
-    *("item", "filepath", "imagepath", "path", "filename", "file", "imagename", "imagefile", "image", "img"),
-    *("imageid", "name", "row", "id"),
-)
+# Most telling first.
 _LABEL_HEADERS = ("label", "truelabel", "trueclass", "truth", "groundtruth", "class", "classname", "category")
 # Such as imagenet_class_index or true_label_id.
 _LABEL_HEADER = re.compile(r".*(label|class|category|target)(index|idx|id|name)?")
 NOT_A_LABEL = re.compile("pred|model|score|prob|conf|correct")
 _CODE_OF_WORD = {bare(answer.value): code for answer, code in CODE_OF_ANSWER.items()}
-HEADER_SEARCH_ROWS = 30
 
 
 @dataclass(frozen=True)
@@ -42,7 +38,7 @@ class _Layout:
 
 
 def read_rows(rows: list[Row], intake: Intake, find: Callable[[str], int | None] | None = None) -> None:
-    """A row with an empty label is passed over. `find` takes the place of `find_item`."""
+    """A row with an empty label is passed over. `find` takes the place of the matcher's."""
     layout = _find_layout(intake.path, rows, intake.items, intake.classes)
     for row in rows[layout.first_row :]:
         if row.cells == layout.header:  # Files that were joined end to end repeat it.
@@ -55,7 +51,7 @@ def read_rows(rows: list[Row], intake: Intake, find: Callable[[str], int | None]
             if code is None and (len(row.cells) > layout.label or row.unit != "line"):
                 continue
             name = row.cell(layout.item)
-            intake.add(name, find(name) if find else find_item(name, intake.items), code)
+            intake.add(name, find(name) if find else intake.items.find(name), code)
 
 
 def label_columns(header: Row, item: int | None = None) -> list[int]:
@@ -120,22 +116,17 @@ def _code(row: Row, layout: _Layout, classes: ClassMatcher) -> int | None:
     raise FailrankError(f"unknown class {short(label)}")
 
 
-def find_item(cell: str, items: ItemMatcher) -> int | None:
-    found = items.find(from_spreadsheet_text(cell))
-    return items.find(cell) if found is None else found
-
-
 def _find_layout(path: Path, rows: list[Row], items: ItemMatcher, classes: ClassMatcher) -> _Layout:
     for position, row in enumerate(rows[:HEADER_SEARCH_ROWS]):
         headers = [bare(cell) for cell in row.cells]
         item = next((headers.index(header) for header in ITEM_HEADERS if header in headers), None)
-        if item is not None and sum(map(bool, headers)) > 1 and find_item(row.cell(0), items) is None:
+        if item is not None and sum(map(bool, headers)) > 1 and items.find(row.cell(0)) is None:
             return _layout_below(path, position, row, item)
     # With no header that we know, two columns can only be the item and its label.
     position = next((position for position, row in enumerate(rows) if row.cell(1)), -1)
     if position >= 0 and not any(any(row.cells[2:]) for row in rows):
         name, label = rows[position].cells[:2]
-        if re.search(r"[\d./]", name) or find_item(name, items) is not None or classes.find(label) is not None:
+        if re.search(r"[\d./]", name) or items.find(name) is not None or classes.find(label) is not None:
             return _Layout(position, None, 0, 1)
         return _layout_below(path, position, rows[position], 0)
     raise FailrankError("needs a header row with the columns 'item' and 'label'", path=path)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from urllib.parse import unquote, unquote_plus
 
-from failrank.formats.labels.table import ITEM_HEADERS
+from failrank.formats.columns import ITEM_HEADERS
 from failrank.formats.names import ItemMatcher, bare
 
 LOCAL_FILES = "/data/local-files/?d="
@@ -12,7 +12,7 @@ _LOCAL = re.compile(r"(?:\w+://[^?]*?)?/data/local-files/?\?d=(.*)", re.DOTALL)
 # An upload is stored under the project's number, with eight random digits before its name.
 _UPLOAD = re.compile(r"(?:\w+://[^?]*?)?(?:/data/|/storage-data/uploaded/\?filepath=)upload/(?:\d+/)?([^/]+)")
 _UPLOAD_PREFIX = re.compile(r"^([0-9a-f]{8}|[0-9a-f]{32})-")
-_REMOTE = re.compile(r"\w+://[^/]*/(.*)", re.DOTALL)
+_REMOTE = re.compile(r"\w+://[^/]*/.*", re.DOTALL)
 
 
 def is_task_url(text: str) -> bool:
@@ -37,8 +37,6 @@ def _find(address: str, items: ItemMatcher) -> int | None:
         return items.find_upload(_UPLOAD_PREFIX.sub("", unquote(upload[1])))
     if local := _LOCAL.fullmatch(address):
         spellings = [unquote(local[1]), unquote_plus(local[1]), local[1]]
-    elif remote := _REMOTE.fullmatch(address):
-        spellings = [unquote(remote[1].partition("?")[0]), remote[1]]
     else:
         spellings = [address, unquote(address)]
-    return next((found for path in spellings if (found := items.find_elsewhere(path)) is not None), None)
+    return next((found for path in spellings if (found := items.find(path)) is not None), None)

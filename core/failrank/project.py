@@ -110,7 +110,8 @@ class Project:
                 items are row numbers as text.
             model: A Hugging Face name or folder, `timm:NAME`, `torchvision:NAME`, a model file, `file.py:factory`,
                 or a torch module.
-            probs: In place of a model, its probabilities (N, C): an array, or an .npy or .npz file.
+            probs: In place of a model, its predictions: a table, DataFrame or array with a column for each class,
+                or with each item's class and confidence, or with a single score.
             embeddings: Context embeddings (N, D), in place of the encoder's.
             classes: Names in the model's order, or a file with one a line.
             train: The training set, one sub-folder for each class.

@@ -89,6 +89,7 @@ class SyncResult(TypedDict):
     labels_put_by: int  # of removed or changed images; they return if the images do
     labels_unproven: list[str]  # those changed ones among them whose old pixels were not on record to compare
     set_aside: dict[str, str]  # the reason, by file
+    notes: list[str]  # on how the given predictions and embeddings were read
 
 
 class BadRow(TypedDict):

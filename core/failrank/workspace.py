@@ -38,6 +38,7 @@ from failrank.state.labeled_sets import origin_obstacle
 from failrank.state.model_checks import MODEL_CHECK, model_warnings
 from failrank.state.open_project import OpenProject
 from failrank.state.picture_records import Recorder, record_on_opening, record_some
+from failrank.state.predictor import predictor_of
 from failrank.state.truth import has_truth
 from failrank.state.version_list import list_versions
 from failrank.store.opinions import set_overlap
@@ -46,6 +47,7 @@ from failrank.workflows.certify.results import cached_certificates
 from failrank.workflows.explore import regions
 from failrank.workflows.explore.request import MapRequest
 from failrank.workflows.ingest.staged import control
+from failrank.workflows.ingest.sync.given import computed_arrays
 from failrank.workflows.label import label_exchange
 from failrank.workflows.label.card import MiniMap, reply_to
 from failrank.workflows.label.leases import Leases
@@ -219,6 +221,15 @@ class Workspace(OpenProject):
 
     def folder_warnings(self) -> list[str]:
         return folder_warnings(self.folder)
+
+    def source(self) -> Path | None:
+        return self.folder.source()
+
+    def arrays_for_sync(self) -> dict[str, Path | None]:
+        """Of "probs" and "embeddings", those that a sync must be given, each with its last file if that is there."""
+        files = {kind: place.find(self.path) for kind, place in self.folder.settings.array_files.items()}
+        needed = (kind for kind, computed in computed_arrays(predictor_of(self.folder, 0)).items() if not computed)
+        return {kind: files[kind] if kind in files and files[kind].is_file() else None for kind in needed}
 
     def last_sync(self) -> SyncResult | None:
         return cached_results.SYNC.get(self.folder)

@@ -18,10 +18,11 @@ import pytest
 
 from failrank import FailrankError, Project
 from failrank.formats import json_records, limits, parquet, text, workbook
-from failrank.formats.arrays import read_embeddings, read_probabilities
 from failrank.formats.classes import checked_classes, read_classes
+from failrank.formats.embeddings import read_embeddings
 from failrank.formats.labels.reading import read_labels
 from failrank.formats.names import ClassMatcher, ItemMatcher
+from failrank.formats.predictions.reading import read_predictions
 from failrank.formats.text import read_table
 from failrank.records import no_progress
 from failrank.sources.opening import open_source
@@ -217,9 +218,13 @@ def test_a_large_array_is_refused_before_it_is_read(tmp_path, lower, forbid):
     forbid(np.lib.format, "read_array")
     for source in (tmp_path / "a.npz", tmp_path / "a.npy", np.ones((100, 10), np.uint8)):
         with pytest.raises(FailrankError, match="in memory, and the limit is"):
-            read_embeddings(source)
+            read_embeddings(source, ItemMatcher([]))
     with pytest.raises(FailrankError, match="in memory, and the limit is"):
         unpack(tmp_path / "a.npz")
+
+
+def read_probabilities(source):
+    return read_predictions(source, ItemMatcher([])).matrix
 
 
 def test_an_array_that_cannot_be_allocated_is_named(tmp_path):

@@ -68,7 +68,7 @@ def build_parser() -> argparse.ArgumentParser:
     ending("status", commands.status, "show a project's counts and set-up")
     sync = ending("sync", commands.sync, "take in the images that were added, moved, changed or removed")
     sync.add_argument("--images", metavar="SRC", help="where the pool is now (default: where it was)")
-    sync.add_argument("--probs", metavar="FILE", help="for the new images, if the project was made from probabilities")
+    sync.add_argument("--probs", metavar="FILE", help="for the new images, if the project was made from predictions")
     sync.add_argument("--embeddings", metavar="FILE", help="likewise")
     sync.add_argument("--ray", metavar="ADDRESS", help="index on this Ray cluster")
 
@@ -331,11 +331,11 @@ def _add_inputs(parser: argparse.ArgumentParser) -> None:
         metavar="SPEC",
         help="a Hugging Face name or folder, timm:NAME, torchvision:NAME, a model file, or file.py:factory",
     )
-    predictions.add_argument("--probs", metavar="FILE", help="the model's probabilities, as .npy or .npz")
+    predictions.add_argument("--probs", metavar="FILE", help="the model's saved predictions: a table, .npy or .npz")
     parser.add_argument("--classes", metavar="FILE", help="class names in the model's order, one a line")
     _add_model_description(parser)
     context = parser.add_mutually_exclusive_group()
-    context.add_argument("--embeddings", metavar="FILE", help="context embeddings, as .npy or .npz")
+    context.add_argument("--embeddings", metavar="FILE", help="context embeddings: a table, .npy or .npz")
     context.add_argument("--encoder", metavar="NAME", help=f"an image encoder, or none (default: {DEFAULT_ENCODER})")
     parser.add_argument("--labels", metavar="FILE", help="a CSV file of labels to start from")
     _add_labeled_sets(parser)

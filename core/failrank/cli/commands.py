@@ -20,11 +20,12 @@ from failrank.ranking.registry import SELECTORS
 from failrank.results import IndexingStatus, Status
 from failrank.ui.shell.server import check_base_path, choose_port, run_server, set_sign_in
 from failrank.wording.common import counted
-from failrank.wording.project import context_of, indexing_of, model_of, sync_of
+from failrank.wording.project import context_of, first_classes, indexing_of, model_of, sync_of
 from failrank.wording.team import agreement_rows, labeler_rows
 from failrank.workspace import Workspace
 
 _SET_ASIDE_SHOWN = 10
+_CLASSES_SHOWN = 5
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,9 @@ def sync(options: Namespace) -> Result:
     changes = Project.open(options.project).sync(
         options.images, probs=options.probs, embeddings=options.embeddings, ray=options.ray
     )
-    return Result(changes, printable_lines([sync_of(changes), *_set_aside_lines(changes["set_aside"])]))
+    return Result(
+        changes, printable_lines([sync_of(changes), *changes["notes"], *_set_aside_lines(changes["set_aside"])])
+    )
 
 
 def _set_aside_lines(reasons: dict[str, str]) -> list[str]:
@@ -196,6 +199,7 @@ def _summary_text(summary: Status, project: str) -> str:
         "Project": summary["path"],
         "Images": summary["source"] or "none",
         "Model": f"{model_of(summary['model'], summary['version'])}, {len(summary['classes']):,} classes",
+        "Classes": first_classes(summary["classes"], _CLASSES_SHOWN),
         "Context": context_of(summary["context"], summary["encoder"]),
         "Items": f"{summary['items']:,}, with {len(summary['set_aside']):,} set aside",
         "Labeled": f"{summary['labeled']:,}",

@@ -1,4 +1,4 @@
-"""Users' probabilities and embeddings: arrays in memory, or .npy and .npz files."""
+"""Users' probabilities and embeddings as arrays: in memory, or in .npy and .npz files."""
 
 import errno
 import os
@@ -13,12 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from failrank.errors import FailrankError, cause_of
-from failrank.formats.limits import check_array, check_classes, check_rows, fitting_in_memory
+from failrank.formats.limits import check_array, check_rows, fitting_in_memory
+from failrank.formats.text import container_of
 from failrank.records import Floats, by_chunks
 
 _NAMES_KEY = "names"
-_SUM_TOLERANCE = 0.02
-_NUMPY_MARKS = (b"\x93NUMPY", b"PK")
+_CLASS_KEYS = ("classes", "class_names", "classnames", "label_names", "columns")
+_NUMPY_MARK = b"\x93NUMPY"
 
 
 @dataclass(frozen=True)
@@ -27,52 +28,40 @@ class Matrix:
     values: Floats  # (N, D), float32 and finite
     names: list[str] | None  # the item of each row, if the file says
     key: str | None = None
+    columns: list[str] | None = None  # the class of each column, if the file says
 
 
-def read_embeddings(source: object) -> Matrix:
-    return _read(source, "embeddings", ("embeddings", "features"))
+def is_numpy_file(path: Path) -> bool:
+    try:
+        with path.open("rb") as stream:
+            if stream.read(len(_NUMPY_MARK)) == _NUMPY_MARK:
+                return True
+    except OSError as error:
+        raise FailrankError(cause_of(error), path=path) from error
+    return path.suffix.lower() in (".npy", ".npz") or container_of(path) == "zip"
 
 
-def read_probabilities(source: object) -> Matrix:
-    """Rows that sum to one. Logits are taken only under the key `logits`, never guessed."""
-    matrix = _read(source, "probs", ("probs", "probabilities", "logits"))
-    values = matrix.values
-    if values.shape[1] < 2:
-        raise FailrankError("needs one column for each class, and two classes or more", path=matrix.origin)
-    check_classes(matrix.origin, values.shape[1])
-    # In place, since the values are a copy already, and may fill most of the memory.
-    if matrix.key == "logits":
-        values -= values.max(axis=1, keepdims=True)
-        np.exp(values, out=values)
-    elif len(wrong := np.flatnonzero((values.min(axis=1) < 0) | (abs(values.sum(axis=1) - 1) > _SUM_TOLERANCE))):
-        row = values[wrong[0]]
-        fault = "has a negative value" if row.min() < 0 else f"sums to {row.sum():.3g}"
-        raise FailrankError(
-            f"row {wrong[0]} {fault}, so these are not probabilities; "
-            "apply a softmax, or save logits in an .npz under the key 'logits'",
-            path=matrix.origin,
-        )
-    values /= values.sum(axis=1, keepdims=True)
-    return matrix
-
-
-def _read(source: Any, argument: str, keys: tuple[str, ...]) -> Matrix:
+def read_matrix(source: Any, argument: str, keys: tuple[str, ...], may_be_flat: bool = False) -> Matrix:
+    """`keys` are the names that it may have in an .npz file. With `may_be_flat`, shape (N,) reads as (N, 1)."""
     if isinstance(source, str | os.PathLike):
         path = Path(source).expanduser()
         with fitting_in_memory(path):
-            values, names, key = _load(path, keys)
-            return Matrix(str(path), _checked(values, str(path), is_own=key is not None), names, key)
+            if isinstance(arrays := load_arrays(path), np.ndarray):
+                return Matrix(str(path), _checked(arrays, str(path), may_be_flat, is_own=False), None)
+            key = _matrix_key(path, arrays, keys)
+            values = _checked(arrays[key], str(path), may_be_flat, is_own=True)
+            return Matrix(str(path), values, _row_names(path, arrays, values), key, _column_names(arrays, values))
     with fitting_in_memory(argument):
         if hasattr(source, "detach"):  # A torch tensor, perhaps with gradients or on a GPU.
             source = source.detach().cpu().float().numpy()
-        return Matrix(argument, _checked(source, argument, is_own=False), None)
+        return Matrix(argument, _checked(source, argument, may_be_flat, is_own=False), None)
 
 
 def load_arrays(path: Path) -> NDArray[Any] | dict[str, NDArray[Any]]:
     """An .npy file's one array, mapped, or an .npz file's by name."""
     try:
         with path.open("rb") as stream:
-            if not stream.read(6).startswith(_NUMPY_MARKS):
+            if not stream.read(6).startswith((_NUMPY_MARK, b"PK")):
                 raise FailrankError("not a NumPy .npy or .npz file", path=path)
         if isinstance(loaded := np.load(path, mmap_mode="r", allow_pickle=False), np.ndarray):
             return loaded
@@ -87,22 +76,29 @@ def load_arrays(path: Path) -> NDArray[Any] | dict[str, NDArray[Any]]:
         raise FailrankError(f"cannot be read: {cause_of(error)}", path=path) from error
 
 
-def _load(path: Path, keys: tuple[str, ...]) -> tuple[NDArray[Any], list[str] | None, str | None]:
-    if isinstance(arrays := load_arrays(path), np.ndarray):
-        return arrays, None, None
-    key = _matrix_key(path, arrays, keys)
-    values = arrays[key]
-    _check_size(values, str(path))
+def _row_names(path: Path, arrays: dict[str, NDArray[Any]], values: Floats) -> list[str] | None:
     # Names under any other key must count too: passing them over would put the rows on the wrong images.
     distinct = (
         array
         for name, array in arrays.items()
         if "class" not in name
+        and name not in _CLASS_KEYS
         and array.dtype.kind in "US"
         and array.shape == values.shape[:1] == (len(set(array.ravel().tolist())),)
     )
     names = arrays.get(_NAMES_KEY, next(distinct, None))
-    return values, None if names is None else _checked_names(path, names, values), key
+    return None if names is None else _checked_names(path, names, values)
+
+
+def _column_names(arrays: dict[str, NDArray[Any]], values: Floats) -> list[str] | None:
+    found = (arrays[key] for key in _CLASS_KEYS if key in arrays)
+    return next(
+        (_texts(names) for names in found if names.shape == values.shape[1:] and names.dtype.kind in "US"), None
+    )
+
+
+def _texts(stored: NDArray[Any]) -> list[str]:
+    return [os.fsdecode(name) if isinstance(name, bytes) else str(name) for name in stored.ravel().tolist()]
 
 
 def _matrix_key(path: Path, arrays: dict[str, NDArray[Any]], wanted: tuple[str, ...]) -> str:
@@ -117,7 +113,7 @@ def _matrix_key(path: Path, arrays: dict[str, NDArray[Any]], wanted: tuple[str, 
 def _checked_names(path: Path, stored: NDArray[Any], values: NDArray[Any]) -> list[str]:
     if (stored.size,) != values.shape[:1]:
         raise FailrankError(f"has {stored.size} names for an array of shape {values.shape}", path=path)
-    names = [os.fsdecode(name) if isinstance(name, bytes) else str(name) for name in stored.ravel().tolist()]
+    names = _texts(stored)
     for name, uses in Counter(names).most_common(1):
         if uses > 1:
             raise FailrankError(f"the name {name!r} appears {uses} times", path=path)
@@ -130,7 +126,7 @@ def _check_size(values: NDArray[Any], origin: str) -> None:
     check_array(origin, values.size * np.dtype(np.float32).itemsize)
 
 
-def _checked(source: object, origin: str, is_own: bool) -> Floats:
+def _checked(source: object, origin: str, may_be_flat: bool, is_own: bool) -> Floats:
     """The values may be changed: they are a copy, unless nobody else has the source."""
     if isinstance(source, np.ndarray):
         _check_size(source, origin)
@@ -139,6 +135,8 @@ def _checked(source: object, origin: str, is_own: bool) -> Floats:
             values = np.array(source, dtype=np.float32, order="C", copy=None if is_own else True)
     except (TypeError, ValueError) as error:
         raise FailrankError(f"not an array of numbers: {cause_of(error)}", path=origin) from error
+    if may_be_flat and values.ndim == 1:
+        values = values[:, None]
     if values.ndim != 2 or values.size == 0:
         raise FailrankError(
             f"needs two dimensions, with a row of values for each item, but has shape {values.shape}", path=origin

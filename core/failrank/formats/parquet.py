@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 
 from failrank.errors import FailrankError, cause_of
 from failrank.formats.cells import Row, cell_text, filled_rows, verbatim
-from failrank.formats.limits import check_cells, check_rows, check_text, check_unpacked, fitting_in_memory
+from failrank.formats.limits import check_array, check_cells, check_rows, check_text, check_unpacked, fitting_in_memory
 
 PARQUET_MARK = b"PAR1"
 _IMAGES_AT_ONCE = 64
@@ -16,6 +16,7 @@ _ROWS_AT_ONCE = 4096
 _COUNTED_AT_ONCE = 65_536
 _BATCH_BYTES = 256_000_000
 _BUFFER_BYTES = 1 << 20
+_UNNAMED_INDEX = "__index_level_"  # of pandas
 
 
 def read_parquet(path: Path) -> list[Row]:
@@ -27,6 +28,26 @@ def read_parquet(path: Path) -> list[Row]:
         columns = list(_plain_columns(file.schema_arrow))
         check_table(path, columns)
         return filled_rows(path, _rows(file, columns))
+
+
+def read_parquet_frame(path: Path) -> Any:
+    """A pandas DataFrame of the plain columns and the lists of numbers, in which numbers stay numbers."""
+    import pyarrow as pa
+
+    with open_parquet(path) as file:
+        fields = file.schema_arrow
+        lists = [field.name for field in fields if pa.types.is_floating(getattr(field.type, "value_type", pa.null()))]
+        plain = list(_plain_columns(fields))
+        plain += [f.name for f in fields if f.name.startswith(_UNNAMED_INDEX) and "string" in str(f.type)]
+        numbers = [field.name for field in fields if pa.types.is_floating(field.type)]
+        check_table(path, [name for name in plain if name not in numbers])
+        chunks = [chunk for group in range(file.num_row_groups) for chunk in _chunks(file, group, lists + numbers)]
+        check_array(path, 4 * sum(chunk.num_values for chunk in chunks))
+        table = file.read(list(dict.fromkeys(plain + lists)))
+        while any(pa.types.is_struct(field.type) for field in table.schema):
+            table = table.flatten()
+        headers = ["item" if name.startswith(_UNNAMED_INDEX) else name for name in table.column_names]
+        return table.rename_columns(headers).to_pandas(ignore_metadata=True)
 
 
 def check_table(path: Path, columns: Sequence[str]) -> None:
@@ -150,7 +171,7 @@ def _plain_columns(fields: Any, prefix: str = "") -> Iterator[str]:
             pa.types.is_nested(kind)
             or isinstance(kind, pa.BaseExtensionType)
             or "binary" in str(kind)
-            or field.name.startswith("__index_level_")  # A pandas index that has no name.
+            or field.name.startswith(_UNNAMED_INDEX)
         ):
             yield prefix + field.name
 

@@ -25,9 +25,16 @@ class NearDuplicates:
     """The relation is between pairs and does not chain, so a slow pan in a video never becomes one group."""
 
     def __init__(
-        self, context: Floats, neighbors: Ints, similarities: Floats, probs: Floats, predicted: Ints, is_large: bool
+        self,
+        context: Floats,
+        neighbors: Ints,
+        similarities: Floats,
+        probs: Floats,
+        predicted: Ints,
+        is_large: bool,
+        sees_images: bool = True,
     ) -> None:
-        possible = context.shape[1] >= _MIN_DIMENSIONS and len(context) > 1
+        possible = sees_images and context.shape[1] >= _MIN_DIMENSIONS and len(context) > 1
         self.least_similarity = 1 - _distance_limit(context, probs) if possible else np.inf
         self._context = context
         self._neighbors = neighbors

@@ -78,6 +78,7 @@ class Signals:
     similarities: Floats
     on_demand: Mapping[OnDemandSignal, NDArray[Any]] = field(default_factory=dict)
     cached: ArrayCache = field(default=compute_always)  # for a selector's slow work on the first four
+    sees_images: bool = True  # False if the context is no more than each item's likeliest classes
 
     @classmethod
     def from_arrays(cls, probs: Floats, embeddings: Floats) -> "Signals":
@@ -102,7 +103,7 @@ class Signals:
     @cached_property
     def duplicates(self) -> NearDuplicates:
         return NearDuplicates(
-            self.context, self.neighbors, self.similarities, self.probs, self.predicted, self.is_large
+            self.context, self.neighbors, self.similarities, self.probs, self.predicted, self.is_large, self.sees_images
         )
 
 

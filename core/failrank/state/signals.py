@@ -48,7 +48,9 @@ def signals_with_gaps(folder: ProjectFolder, progress: Progress, version: int = 
     context, neighbors, similarities = _cached_graph(folder)
     if context is None or neighbors is None or similarities is None or not _is_cached(folder):
         context, neighbors, similarities = build_graph(folder, progress)
-    signals = Signals(predictor_of(folder, version).probabilities(progress), context, neighbors, similarities)
+    probs = predictor_of(folder, version).probabilities(progress)
+    sees_images = not (folder.settings.partial_probs and folder.settings.context == "probabilities")
+    signals = Signals(probs, context, neighbors, similarities, sees_images=sees_images)
     return replace(signals, cached=folder.cached_sets.get_or_compute) if signals.is_large else signals
 
 

@@ -231,6 +231,12 @@ class ProjectFolder:
             )
         )
 
+    def record_given_arrays(self, files: Mapping[str, Location], partial_probs: bool) -> None:
+        old = self.settings
+        self._update_settings(
+            replace(old, array_files={**old.array_files, **files}, partial_probs=old.partial_probs or partial_probs)
+        )
+
     def add_note(self, note: str) -> None:
         if self._scratch:
             self._scratch.add("notes", {note: None})
@@ -242,7 +248,7 @@ class ProjectFolder:
         old = asdict(self.settings)
         changes = [(json.dumps(value), key) for key, value in asdict(settings).items() if value != old[key]]
         with self.database.writing() as connection:
-            connection.executemany("UPDATE settings SET value = ? WHERE key = ?", changes)
+            connection.executemany("INSERT OR REPLACE INTO settings (value, key) VALUES (?, ?)", changes)
         self.settings = settings
 
     def holds_images(self, root: Path) -> bool:

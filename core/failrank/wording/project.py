@@ -1,5 +1,6 @@
 """Project facts in words, for the pages and the command line."""
 
+from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Final
 
@@ -19,6 +20,10 @@ def model_of(name: str | None, version: int) -> str:
     if version == 0:
         return name or "stored probabilities"
     return f"{name or 'a head on the embeddings'}, retrained as version {version}"
+
+
+def first_classes(classes: Sequence[str], count: int) -> str:
+    return " · ".join(classes[:count]) + (f" · and {len(classes) - count:,} more" if len(classes) > count else "")
 
 
 def context_of(kind: str, encoder: str | None) -> str:

@@ -47,6 +47,7 @@ def test_labels_follow_content_and_only_new_images_are_computed(tmp_path, monkey
         "resaved": [],
         "labels_put_by": 2,
         "labels_unproven": [],
+        "notes": [],
     }
     assert len(seen[-1]) == 2
     for project in (live, other, Project.open(live.path)):
@@ -167,7 +168,7 @@ def test_a_project_of_probabilities_takes_new_images_with_their_rows(tmp_path, c
     project = Project.create(tmp_path / "p", archive, probs=np.eye(3)[[0] * 12], classes=RGB, encoder="none")
     project.label({"b/0.png": "b"})
     shutil.make_archive(tmp_path / "pool", "zip", write_images(images, {"a.png": (1, 1, 1), "z.png": (2, 2, 2)}))
-    assert "sync --probs" in project.sync()["set_aside"]["a.png"]
+    assert "sync (--probs)" in project.sync()["set_aside"]["a.png"]
     with pytest.raises(FailrankError, match="has 3 rows for 2 new images, or 14 in all"):
         project.sync(probs=np.eye(3))
     np.save(tmp_path / "all.npy", np.eye(3)[[1, *[0] * 12, 2]])

@@ -4,20 +4,19 @@ import streamlit as st
 
 from failrank.errors import FailrankError
 from failrank.files import user_path
-from failrank.jobs import tasks
 from failrank.ui.project.label_files import show_label_files
 from failrank.ui.project.model_view import show_model_view
 from failrank.ui.project.new_project import open_created_project, show_new_project
+from failrank.ui.project.sync_form import show_sync
 from failrank.ui.shell.access import is_shared
 from failrank.ui.shell.address import open_project, project_name
 from failrank.ui.shell.indexing_view import indexing_panel
 from failrank.ui.shell.labeled_sets import attach_form
 from failrank.ui.shell.outbox import collect_outbox
 from failrank.ui.shell.session import current_session, page_path
-from failrank.ui.shell.widgets import facts, heading, job_panel, notice, remark, showing_errors
+from failrank.ui.shell.widgets import facts, heading, notice, showing_errors
 from failrank.wording.common import counted
-from failrank.wording.project import context_of, model_of, sync_of
-from failrank.workflows.ingest.request import SyncRequest
+from failrank.wording.project import context_of, first_classes, model_of
 from failrank.workspace import Workspace
 
 _CLASSES_SHOWN = 20
@@ -68,7 +67,7 @@ def _this_project(workspace: Workspace) -> None:
             "warning",
         )
     if workspace.image_root() and not is_shared():
-        _sync(workspace)
+        show_sync(workspace)
     st.divider()
     show_label_files(workspace)
     if workspace.is_ready():
@@ -86,8 +85,6 @@ def _summary(workspace: Workspace) -> None:
     with st.container(horizontal=True, gap="large"):
         for title, count in figures.items():
             st.metric(title, f"{count:,}", width="content")
-    classes = status["classes"]
-    more = f" · and {len(classes) - _CLASSES_SHOWN:,} more" if len(classes) > _CLASSES_SHOWN else ""
     places = {
         "Folder": status["path"],
         "Images": status["source"],
@@ -100,7 +97,7 @@ def _summary(workspace: Workspace) -> None:
             "Model": model_of(status["model"], status["version"]),
             "Metadata": " · ".join(status["metadata"]) or "none",
             "Context": context_of(status["context"], status["encoder"]),
-            "Classes": " · ".join(classes[:_CLASSES_SHOWN]) + more,
+            "Classes": first_classes(status["classes"], _CLASSES_SHOWN),
         }
     )
     for note in (*status["notes"], *workspace.folder_warnings()):
@@ -113,23 +110,6 @@ def _summary(workspace: Workspace) -> None:
             if attach_form(workspace):
                 st.rerun()
     st.page_link(page_path("label"), label="Go to labeling", icon=":material/arrow_forward:")
-
-
-def _sync(workspace: Workspace) -> None:
-    job = workspace.job(tasks.SYNC)
-    with st.container(horizontal=True, vertical_alignment="center"):
-        about = "Take in the images that were added, moved, changed or removed. A label follows its image's content."
-        about += " It waits until indexing is complete." if workspace.waiting else ""
-        busy = workspace.is_running(tasks.SYNC) or workspace.waiting > 0
-        if st.button("Sync the images", icon=":material/sync:", help=about, disabled=busy):
-            workspace.start(tasks.SYNC, SyncRequest())
-            st.rerun()
-        if job and job.status.state == "done" and (changes := workspace.last_sync()):
-            remark(sync_of(changes))
-    if job and job.status.state == "cancelled":
-        notice("Cancelled. The next sync goes on from here.")
-    elif job := workspace.unfinished(tasks.SYNC):
-        job_panel(job)
 
 
 def _moved_images(workspace: Workspace) -> None:

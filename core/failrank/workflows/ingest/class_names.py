@@ -18,15 +18,16 @@ class ClassNames:
         """`numbered` are the classes in the order that a source's own labels number them."""
         self._numbered = numbered
         self._origin = "classes"
-        self._named: list[str] | None = None
+        self.given: list[str] | None = None
         if isinstance(recipe.classes, str | os.PathLike):
             self._origin = os.fspath(recipe.classes)
-            self._named = read_classes(user_path(recipe.classes))
+            self.given = read_classes(user_path(recipe.classes))
         elif recipe.classes is not None:
-            self._named = checked_classes(recipe.classes, self._origin)
+            self.given = checked_classes(recipe.classes, self._origin)
         splits = [user_path(split) for split in (recipe.train, recipe.holdout) if split is not None]
         self._folders = {split: class_folders(split, list_images(split)) for split in splits}
         self._training_folders = self._folders[splits[0]] if recipe.train is not None else []
+        self.likely = numbered or self._training_folders  # where none are given
 
     def settle(self, source: str, count: int, model_names: list[str] | None, notes: list[str]) -> list[str]:
         """Names for the `count` classes that `source`, a model or a file of probabilities, has."""
@@ -37,10 +38,10 @@ class ClassNames:
         return classes
 
     def _choose(self, source: str, count: int, model_names: list[str] | None, notes: list[str]) -> list[str]:
-        if self._named:
-            if len(self._named) != count:
-                raise FailrankError(f"names {len(self._named)} classes, but {source} has {count}", path=self._origin)
-            return self._named
+        if self.given:
+            if len(self.given) != count:
+                raise FailrankError(f"names {len(self.given)} classes, but {source} has {count}", path=self._origin)
+            return self.given
         if model_names:
             return checked_classes(model_names, source)
         if self._numbered and len(self._numbered) == count:

@@ -30,7 +30,7 @@ from failrank.store.folder import ProjectFolder, write_catalog
 from failrank.store.label_log import LabelLog
 from failrank.store.metadata import store_metadata, store_source_metadata
 from failrank.store.mounts import network_warnings
-from failrank.store.settings import Location, ModelSettings, Settings
+from failrank.store.settings import Location, ModelSettings, Settings, files_among
 from failrank.workflows.ingest.class_names import ClassNames
 from failrank.workflows.ingest.draft_sources import DraftSources
 from failrank.workflows.ingest.pool import Pool
@@ -85,7 +85,7 @@ def _fill(
         replace(recipe, train=sources.roots.get("train"), holdout=sources.roots.get("holdout")), sources.classes
     )
     notes: list[str] = []
-    pool = Pool(recipe, sources.listing, notes)
+    pool = Pool(recipe, sources.listing, names, notes)
     sample = sample_images(pool.root, pool.listed) if pool.root else []
 
     classifier = None
@@ -96,8 +96,9 @@ def _fill(
         if "features" in model.lacks and recipe.encoder == "none" and recipe.embeddings is None:
             notes.append("The model hides its features, so its class scores stand in for them as context.")
         classes = names.settle(classifier.name, classifier.probe(sample[:2]), classifier.classes, notes)
-    elif pool.probs is not None:
-        classes = names.settle(pool.probs.origin, pool.probs.values.shape[1], None, notes)
+    elif pool.predictions is not None:
+        probs = pool.predictions.matrix
+        classes = names.settle(probs.origin, probs.values.shape[1], probs.columns, notes)
     labels, truth = (pool.read_answers(file, classes) for file in (recipe.labels, recipe.truth))
     if recipe.truth is not None and len(truth) < len(pool.listed) and has_hunted_rows(user_path(recipe.truth)):
         raise chosen_by_a_selector(user_path(recipe.truth))
@@ -138,6 +139,8 @@ def _fill(
         train=sources.location("train"),
         holdout=sources.location("holdout"),
         notes=notes,
+        partial_probs=pool.predictions is not None and pool.predictions.is_partial,
+        array_files=files_among(path, probs=recipe.probs, embeddings=recipe.embeddings),
     )
     source = Location.of(user_path(recipe.images), path) if recipe.images else None
     folder = write_catalog(draft, settings, classes, index.names, index.digests, index.unreadable, source)
@@ -213,7 +216,7 @@ def _index_pool(
             raise FailrankError("no image is both readable and named in the arrays", path=pool.root)
     for kind, matrix in pool.given.items():
         setattr(index, kind, matrix.rows_for(index.names))
-        if unused := matrix.unused_rows():
+        if unused := matrix.unused_rows:
             notes.append(f"Rows of the {kind} that name no image in the folder were left out: {unused:,}.")
     return index, rest
 

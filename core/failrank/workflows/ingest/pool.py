@@ -2,42 +2,56 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
 
 from failrank.errors import FailrankError
 from failrank.files import PathLike, user_path
-from failrank.formats.arrays import Matrix, read_embeddings, read_probabilities
+from failrank.formats.arrays import Matrix
+from failrank.formats.embeddings import read_embeddings
 from failrank.formats.labels.reading import read_labels
 from failrank.formats.metadata_csv import read_metadata
 from failrank.formats.names import ClassMatcher, ItemMatcher
+from failrank.formats.predictions.reading import read_predictions
 from failrank.records import Floats
 from failrank.sources.listing import Listing
+from failrank.workflows.ingest.class_names import ClassNames
 from failrank.workflows.ingest.request import Recipe
+from failrank.workflows.ingest.row_orders import order_warnings
 
 
 class Pool:
     """The items as listed, before any image is read. `given` holds the arrays "probs" and "embeddings", if any."""
 
-    def __init__(self, recipe: Recipe, listing: Listing | None, notes: list[str]) -> None:
+    def __init__(self, recipe: Recipe, listing: Listing | None, names: ClassNames, notes: list[str]) -> None:
         self.root = listing.root if listing else None
         self.listed = sorted(listing.names) if listing else []
         self.set_aside = listing.set_aside if listing else {}
-        self.probs = read_probabilities(recipe.probs) if recipe.probs is not None else None
-        probs = self.probs
-        embeddings = read_embeddings(recipe.embeddings) if recipe.embeddings is not None else None
+        self._items = ItemMatcher(self.listed, self.root.resolve() if self.root else None)
+        self.predictions = None
+        probs = None
+        if recipe.probs is not None:
+            self.predictions = read_predictions(recipe.probs, self._items, names.given, names.likely)
+            notes += self.predictions.notes
+            probs = self.predictions.matrix
+        embeddings = read_embeddings(recipe.embeddings, self._items) if recipe.embeddings is not None else None
         if self.root is None and probs is not None:
             self.listed = [str(row) for row in range(len(probs.values))]
+            self._items = ItemMatcher(self.listed)
             if probs.names not in (None, self.listed):
                 notes.append(f"With no images, items are row numbers, and not the names in {probs.origin}.")
             probs, embeddings = replace(probs, names=None), embeddings and _in_order_of(probs, embeddings)
-        self._items = ItemMatcher(self.listed, self.root.resolve() if self.root else None)
         matrices = {"probs": probs, "embeddings": embeddings}
+        unnamed = [matrix.origin for matrix in matrices.values() if matrix and matrix.names is None]
         if listing and listing.has_rows and listing.names != self.listed:
             notes += [
-                f"The rows of {matrix.origin} were taken to follow the images' names in sorted order, which is not "
+                f"The rows of {origin} were taken to follow the images' names in sorted order, which is not "
                 "the source's own. If they follow that, save them in an .npz with `names`, and make the project again."
-                for matrix in filter(None, matrices.values())
-                if matrix.names is None
+                for origin in unnamed
             ]
+        elif listing:
+            notes += [warning for origin in unnamed for warning in order_warnings(origin, self.listed)]
         self.metadata: dict[str, dict[str, str]] = {}  # By field, then item.
         if recipe.metadata is not None:
             fields, remarks = read_metadata(user_path(recipe.metadata), self._items)
@@ -69,6 +83,7 @@ class AlignedMatrix:
     def __init__(self, matrix: Matrix, listed: Sequence[str], items: ItemMatcher) -> None:
         self._matrix = matrix
         self._listed = listed
+        self.unused_rows = 0  # that name no item
         self._row_of: dict[str, int] | None = None
         if matrix.names is not None:
             self._row_of = self._match(matrix.names, items)
@@ -81,15 +96,14 @@ class AlignedMatrix:
         """The listed items that the file names no row for, each with that as its reason."""
         if self._row_of is None:
             return {}
-        return {name: f"has no row in {self._matrix.origin}" for name in self._listed if name not in self._row_of}
+        return {
+            name: f"has no row in {Path(self._matrix.origin).name}" for name in self._listed if name not in self._row_of
+        }
 
     @property
     def skips_unreadable(self) -> bool:
         """Whether no row can be told until it is known which files are readable."""
         return self._row_of is None
-
-    def unused_rows(self) -> int:
-        return 0 if self._row_of is None else len(self._matrix.values) - len(self._row_of)
 
     def settle(self, readable: Sequence[str]) -> dict[str, int]:
         """The row of each item. The user's own pipeline may have left out the unreadable files too."""
@@ -108,10 +122,12 @@ class AlignedMatrix:
         for row, name in enumerate(names):
             if (found := items.find(name)) is not None:
                 item = self._listed[found]
-                if row_of.setdefault(item, row) != row:
-                    raise FailrankError(
-                        f"{names[row_of[item]]!r} and {name!r} both mean {item!r}", path=self._matrix.origin
-                    )
+                first = row_of.setdefault(item, row)
+                if first != row and not np.array_equal(*self._matrix.values[[first, row]]):
+                    both = f"{names[first]!r} and {name!r} both mean" if names[first] != name else "two rows differ for"
+                    raise FailrankError(f"{both} {item!r}", path=self._matrix.origin)
+            else:
+                self.unused_rows += 1
         if not row_of:
             raise FailrankError(
                 f"its names, such as {names[0]!r}, match no item, such as {self._listed[0]!r}", path=self._matrix.origin

@@ -118,10 +118,13 @@ def reply_to(project: OpenProject, leases: Leases, request: CardRequest, seat: S
 def _cards(project: OpenProject, rows: Ints, scores: Floats, answers: Answers, positions: Floats | None) -> list[Card]:
     probs = project.signals.probs
     every_class = np.arange(probs.shape[1])
+    is_partial = project.folder.settings.partial_probs
 
     def top(row: int) -> list[tuple[int, float]]:
         count = 0 if project.predicted[row] == NO_PREDICTION else _TOP_CLASSES
-        return [(int(code), float(probs[row, code])) for code in top_rows(probs[row], every_class, count)]
+        # What a table of the likeliest classes left out has a value for ranking only.
+        known = np.flatnonzero(probs[row] > probs[row].min()) if is_partial else every_class
+        return [(int(code), float(probs[row, code])) for code in top_rows(probs[row], known, count)]
 
     return [
         {

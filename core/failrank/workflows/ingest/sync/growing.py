@@ -1,54 +1,38 @@
 """Computing the rows that new images need, in each of a project's arrays."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from failrank.errors import FailrankError
-from failrank.formats.arrays import Matrix
-from failrank.formats.names import ItemMatcher
 from failrank.inference.indexing import Index, index_images, unreadable_among
 from failrank.records import WITH_LABEL, Floats, Progress
 from failrank.state.derived import as_context, load_encoder
 from failrank.state.predictor import Predictor
 from failrank.state.promotion import is_scored, scored_parent
 from failrank.store.arrays import ArrayFolder
-from failrank.workflows.ingest.pool import AlignedMatrix
+from failrank.workflows.ingest.sync.given import computed_arrays
 
-
-def _computed(original: Predictor) -> dict[str, bool]:
-    """The arrays that the project has, each with whether it can compute more rows."""
-    context = original.folder.settings.context
-    runs = original.has_module
-    embeddings = {"embeddings": context == "encoder" or (context == "model" and runs)}
-    return {"probs": runs} | ({} if context == "probabilities" else embeddings)
-
-
-def check_given(original: Predictor, given: Mapping[str, Matrix]) -> None:
-    folder = original.folder
-    for kind, matrix in given.items():
-        if _computed(original).get(kind, True):
-            raise FailrankError(f"this project was not made from {kind}, and needs none", path=matrix.origin)
-        if (old := folder.home_of(kind).get(kind)) is not None and old.shape[1] != matrix.values.shape[1]:
-            raise FailrankError(f"has {matrix.values.shape[1]} columns, not {old.shape[1]}", path=matrix.origin)
+_LACKING = {
+    "probs": "has no prediction; give one to the next sync (--probs)",
+    "embeddings": "has no embedding; give one to the next sync (--embeddings)",
+}
 
 
 class Growth:
-    """`given` holds the user's "probs" and "embeddings", for a project that cannot compute its own."""
+    """`given` holds the user's rows of "probs" and "embeddings" by name, for a project that cannot compute its own."""
 
     def __init__(
-        self, original: Predictor, given: Mapping[str, Matrix], progress: Progress, cluster: str | None
+        self, original: Predictor, given: Mapping[str, Mapping[str, Floats]], progress: Progress, cluster: str | None
     ) -> None:
         self._cluster = cluster
         self._original = original
         self._folder = original.folder
         self._given = given
         self._progress = progress
-        self._computed = _computed(original)
+        self._computed = computed_arrays(original)
 
-    def add(self, new: Sequence[str], returned: Sequence[str], listed: Sequence[str]) -> Index:
+    def add(self, new: Sequence[str], returned: Sequence[str]) -> Index:
         """Write rows past the project's last, where no reader looks yet. Returns the new images that got one.
 
         `returned` are items whose rows are computed again, as a cache made in their absence has only fillers for them.
@@ -57,10 +41,8 @@ class Growth:
         supplied = {}
         lacking: dict[str, str] = {}
         for kind in (kind for kind, computed in self._computed.items() if not computed):
-            supplied[kind] = self._rows_given(kind, new, listed)
-            lacking |= {
-                name: f"has no {kind}; give them with `sync --{kind}`" for name in new if name not in supplied[kind]
-            }
+            supplied[kind] = self._given.get(kind, {})
+            lacking |= {name: _LACKING[kind] for name in new if name not in supplied[kind]}
         unreadable = unreadable_among(folder.pool_root(), list(lacking), self._progress)
         index = self._index([*returned, *(name for name in new if name not in lacking)])
         added = {
@@ -77,22 +59,6 @@ class Growth:
         self._score_versions(row_of, index.names, rows)
         failed = index.unreadable | lacking | unreadable
         return Index(list(added), list(added.values()), failed, pictures=index.pictures)
-
-    def _rows_given(self, kind: str, new: Sequence[str], listed: Sequence[str]) -> dict[str, Floats]:
-        """A file without names has a row for each new image, or for every one."""
-        if (matrix := self._given.get(kind)) is None or not new:
-            return {}
-        if matrix.names is None:
-            known = sorted({*new, *(name for name in listed if name in self._folder.row_of)})
-            names = next((names for names in (new, listed, known) if len(names) == len(matrix.values)), None)
-            if names is None:
-                counts = f"{len(new):,} new images, or {len(listed):,} in all"
-                raise FailrankError(f"has {len(matrix.values):,} rows for {counts}", path=matrix.origin)
-            matrix = replace(matrix, names=list(names))
-        aligned = AlignedMatrix(matrix, listed, ItemMatcher(listed, self._folder.pool_root()))
-        missing = aligned.missing()
-        covered = [name for name in new if name not in missing]
-        return dict(zip(covered, aligned.rows_for(covered), strict=True))
 
     def _index(self, names: list[str]) -> Index:
         folder = self._folder

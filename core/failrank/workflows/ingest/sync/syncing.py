@@ -2,13 +2,11 @@
 
 import shutil
 import uuid
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from failrank.errors import FailrankError
 from failrank.files import user_path
-from failrank.formats.arrays import Matrix, read_embeddings, read_probabilities
 from failrank.images.scan import list_images
 from failrank.inference.indexing import file_digests, unreadable_among
 from failrank.inference.ray_connection import cluster_named
@@ -30,7 +28,8 @@ from failrank.store.label_log import LabelLog
 from failrank.store.metadata import store_source_metadata
 from failrank.workflows.ingest.request import SyncRequest
 from failrank.workflows.ingest.staged.control import try_indexing
-from failrank.workflows.ingest.sync.growing import Growth, check_given
+from failrank.workflows.ingest.sync.given import GivenArrays, check_needed
+from failrank.workflows.ingest.sync.growing import Growth
 from failrank.workflows.ingest.sync.matching import match_files
 from failrank.workflows.ingest.sync.resaved import find_resaved
 
@@ -43,14 +42,12 @@ _NONE_PROVEN = (
 
 
 def sync_project(predictor: Predictor, request: SyncRequest, progress: Progress) -> SyncResult:
-    given = {} if request.probs is None else {"probs": read_probabilities(request.probs)}
-    given |= {} if request.embeddings is None else {"embeddings": read_embeddings(request.embeddings)}
     source = None if request.images is None else user_path(request.images)
     cluster = cluster_named(request.ray)
     path = predictor.folder.path
     folder = ProjectFolder(path)
     original = predictor.of_version(0)
-    check_given(original, given)
+    check_needed(original, request)
     if folder.waiting:
         folder = _without_backlog(folder, source, request.ray, progress)
     folder.backlog.delete()  # An indexer may have been killed just before it did.
@@ -62,7 +59,7 @@ def sync_project(predictor: Predictor, request: SyncRequest, progress: Progress)
         shutil.rmtree(unpacking, ignore_errors=True)
         try:
             listing = open_source(source, unpacking, progress)
-            changes = _sync(original.in_folder(ProjectFolder(path)), source, listing, given, progress, cluster)
+            changes = _sync(original.in_folder(ProjectFolder(path)), source, listing, request, progress, cluster)
         finally:
             shutil.rmtree(unpacking, ignore_errors=True)
         folder = ProjectFolder(path)
@@ -128,11 +125,12 @@ def _sync(
     original: Predictor,
     source: Path,
     listing: Listing,
-    given: Mapping[str, Matrix],
+    request: SyncRequest,
     progress: Progress,
     cluster: str | None,
 ) -> SyncResult:
     folder = original.folder
+    given = GivenArrays(folder, request, listing)
     listed = sorted(listing.names)
     old_names = folder.names
     was_there = ~folder.removed
@@ -152,20 +150,15 @@ def _sync(
     failed_before = folder.set_aside()
     returned = [name for name, row in matches.items() if not usable[row]]
     new = [name for name in listed if name not in matches]
-    new_in_source = [name for name in listing.names if name not in matches]
-    for matrix in (matrix for matrix in given.values() if matrix.names is None and listing.has_rows):
-        in_source_order = new_in_source if len(matrix.values) == len(new) else listing.names
-        if in_source_order != sorted(in_source_order):
-            raise FailrankError(
-                "its rows could follow two orders; save them in an .npz with `names`", path=matrix.origin
-            )
+    # Files that failed before are tried without the networks, which take long to load.
+    doubtful = [name for name in new if name in failed_before and failed_before[name] != _WAITING]
+    set_aside = listing.set_aside | unreadable_among(listing.root, doubtful, progress)
+    readable = [name for name in new if name not in set_aside]
+    given_rows = given.rows_for(new, readable, matches)
 
     changes = {row: name for row, name in names.items() if name != old_names[row]}
     changes |= {row: retired_name(row, name) for row, name in gone.items()}
     waiting = dict.fromkeys([*returned, *new], _WAITING)
-    # Files that failed before are tried without the networks, which take long to load.
-    doubtful = [name for name in new if name in failed_before and failed_before[name] != _WAITING]
-    set_aside = listing.set_aside | unreadable_among(listing.root, doubtful, progress)
     folder.forget_cached_results()
     root = listing.root
     if root.parent == folder.cache.folder:
@@ -174,8 +167,9 @@ def _sync(
     rename_items(folder, changes, resaved.digests, waiting | set_aside, source, root)
 
     folder = ProjectFolder(folder.path)
-    growth = Growth(original.in_folder(folder), given, progress, cluster)
-    index = growth.add([name for name in new if name not in set_aside], returned, listed)
+    given.record(folder)
+    growth = Growth(original.in_folder(folder), given_rows, progress, cluster)
+    index = growth.add(readable, returned)
     if set(returned) - index.unreadable.keys():
         folder.forget_derived_arrays()  # They may come from the rows that held these images' places.
     prepare_growth(folder, index.names, progress)
@@ -198,4 +192,5 @@ def _sync(
         "labels_put_by": int(labeled[list(gone)].sum()),
         "labels_unproven": sorted(gone[row] for row in resaved.unproven if row in gone and labeled[row]),
         "set_aside": folder.set_aside(),
+        "notes": given.notes,
     }

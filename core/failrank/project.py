@@ -87,7 +87,7 @@ class Project:
         model: Any = None,
         probs: Any = None,
         embeddings: Any = None,
-        classes: PathLike | Sequence[str] | None = None,
+        classes: PathLike | Sequence[str] | Mapping[int, str] | Mapping[str, int] | None = None,
         train: PathLike | None = None,
         *,
         holdout: PathLike | None = None,
@@ -113,7 +113,7 @@ class Project:
             probs: In place of a model, its predictions: a table, DataFrame or array with a column for each class,
                 or with each item's class and confidence, or with a single score.
             embeddings: Context embeddings (N, D), in place of the encoder's.
-            classes: Names in the model's order, or a file with one a line.
+            classes: Names in the model's order, a mapping between names and numbers, or a file of either.
             train: The training set, one sub-folder for each class.
             holdout: An evaluation set, laid out likewise.
             labels: A CSV file of labels to start from.

@@ -53,7 +53,7 @@ def test_a_hugging_face_classifier_matches_transformers(hub_classifier):
         inputs = processor(PHOTOS, return_tensors="pt")
         assert probs == pytest.approx(model(**inputs).logits.softmax(dim=1).numpy(), abs=1e-5)
         assert features == pytest.approx(model.resnet(**inputs).pooler_output.flatten(1).numpy(), abs=1e-4)
-    assert classifier.classes == ["crane (0)", "heron", "crane (2)"]
+    assert classifier.classes == ["crane", "heron", "crane"]
     assert -1e-5 < classifier.prepare(PHOTOS[0]).min() < classifier.prepare(PHOTOS[0]).max() < 1 + 1e-5
 
 

@@ -332,7 +332,7 @@ def _add_inputs(parser: argparse.ArgumentParser) -> None:
         help="a Hugging Face name or folder, timm:NAME, torchvision:NAME, a model file, or file.py:factory",
     )
     predictions.add_argument("--probs", metavar="FILE", help="the model's saved predictions: a table, .npy or .npz")
-    parser.add_argument("--classes", metavar="FILE", help="class names in the model's order, one a line")
+    parser.add_argument("--classes", metavar="FILE", help="class names: one a line, numbered, JSON, YAML or a table")
     _add_model_description(parser)
     context = parser.add_mutually_exclusive_group()
     context.add_argument("--embeddings", metavar="FILE", help="context embeddings: a table, .npy or .npz")

@@ -1,6 +1,5 @@
 """A module with what its source says about it."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -35,11 +34,5 @@ class Loaded:
         if prepare is None:
             raise FailrankError("needs an input size (--size)", path=self.name)
         std = std or self.std or [1 / 255 if self.form.dtype == torch.uint8 else 1.0]
-        classes = _distinct(self.labels) if self.labels else None
+        classes = list(self.labels) if self.labels else None
         return Classifier(self.name, self.module, prepare, mean or self.mean or [0.0], std, classes, self.form)
-
-
-def _distinct(labels: Sequence[str]) -> list[str]:
-    # ImageNet has two classes named "crane", and labels are stored by name.
-    uses = Counter(labels)
-    return [label if uses[label] == 1 else f"{label} ({index})" for index, label in enumerate(labels)]

@@ -10,6 +10,7 @@ import numpy as np
 
 from failrank.errors import FailrankError
 from failrank.files import is_path
+from failrank.formats.classes import told_apart
 from failrank.inference.image_sets import ImageFiles
 from failrank.inference.indexing import sample_images
 from failrank.obstacles import Ability, Lack, Obstacle
@@ -131,7 +132,7 @@ def add_model(folder: ProjectFolder, recipe: ModelRecipe, progress: Progress) ->
             f"{settings.name} agrees with the project's model on {agreed:.0%} of {len(places)} images. "
             "Check its class order and normalisation."
         )
-    if classifier.classes and set(classifier.classes) != set(folder.classes):
+    if classifier.classes and set(told_apart(classifier.classes)) != set(folder.classes):
         notes.append(f"{settings.name} names its classes differently, so they are taken in the project's order.")
     settings = replace(settings, attached=uuid.uuid4().hex)
     title = f"{settings.name} with {settings.weights.find(folder.path).name}" if settings.weights else settings.name
@@ -162,5 +163,6 @@ def _fit_classes(folder: ProjectFolder, classifier: "Classifier") -> None:
     given = classifier.probe(sample_images(folder.pool_root(), folder.names)[:2])
     if given != len(folder.classes):
         raise FailrankError(f"gives {given:,} classes; the project has {len(folder.classes):,}", path=classifier.name)
-    if classifier.classes and classifier.classes != folder.classes and set(classifier.classes) == set(folder.classes):
-        classifier.class_order = [classifier.classes.index(name) for name in folder.classes]
+    names = told_apart(classifier.classes or [])
+    if names != folder.classes and set(names) == set(folder.classes):
+        classifier.class_order = [names.index(name) for name in folder.classes]

@@ -1,6 +1,6 @@
 """What a user asks a project to be made from or to take in, and the quick checks on it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,7 +20,7 @@ class Recipe(ModelRecipe):
     images: PathLike | None = None
     probs: Any = None
     embeddings: Any = None
-    classes: PathLike | Sequence[str] | None = None
+    classes: PathLike | Sequence[str] | Mapping[int, str] | Mapping[str, int] | None = None
     train: PathLike | None = None
     holdout: PathLike | None = None
     labels: PathLike | None = None

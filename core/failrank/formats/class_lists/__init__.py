@@ -1,0 +1,1 @@
+"""The forms that a list of class names comes in. `formats/classes.py` tells them apart."""

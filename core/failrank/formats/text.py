@@ -1,14 +1,16 @@
 """Text files and tables, as editors and spreadsheets really save them."""
 
-import codecs
 import csv
 import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Literal
+
+import chardet
 
 from failrank.errors import FailrankError, cause_of
 from failrank.formats.cells import Row, as_spreadsheet_text, from_spreadsheet_text
@@ -25,13 +27,7 @@ _SNIFFED_ROWS = 200
 _BYTES_AT_ONCE = 1 << 20
 # Not StringIO's lines, as it would copy the text at four bytes a character.
 _LINE = re.compile(r"[^\r\n]+(?:\r\n?|\n)?|\r\n?|\n")
-# UTF-32 first: its little-endian mark begins with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be", "cp1252")
 
 
 def container_of(path: Path) -> Literal["parquet", "workbook", "zip", "text"]:
@@ -73,24 +69,12 @@ def _content(path: Path) -> bytearray:
 def _decoded(path: Path, data: bytearray) -> str:
     if data.startswith((*_ZIP_MARKS, _OLD_OFFICE_MARK)):
         raise FailrankError("is a workbook or an archive; save it as CSV", path=path)
-    for encoding in _likely_encodings(data):
-        try:
-            text = data.decode(encoding).lstrip("\ufeff").rstrip("\x00\x1a")
-        except UnicodeDecodeError:
-            continue
-        if "\x00" not in text:
+    # All of it is examined, since the only accent may be on the last line. DOS ends a file with Ctrl-Z.
+    encoding = chardet.detect(data.rstrip(b"\x1a"), max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"]
+    with suppress(UnicodeDecodeError):
+        if encoding and "\x00" not in (text := data.decode(encoding).lstrip("\ufeff").rstrip("\x00\x1a")):
             return text
-    raise FailrankError("not a text file: it holds zero bytes or an unknown encoding", path=path)
-
-
-def _likely_encodings(data: bytearray) -> tuple[str, ...]:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return (encoding,)
-    head = data[:400].rstrip(b"\x00")
-    if head.count(0) > len(head) / 8:  # UTF-16 without a mark: ASCII characters show which byte is the zero.
-        return ("utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be",)
-    return ("utf-8", "cp1252")
+    raise FailrankError("not a text file: it holds zero bytes, control codes or an unknown encoding", path=path)
 
 
 def read_table(path: Path) -> list[Row]:

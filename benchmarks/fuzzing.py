@@ -24,9 +24,11 @@ atheris = importlib.import_module("atheris")
 with atheris.instrument_imports(include=["failrank.formats", "failrank.sources.manifest", "yaml"]):
     from failrank.errors import FailrankError
     from failrank.formats.classes import read_classes
+    from failrank.formats.embeddings import read_embeddings
     from failrank.formats.labels.reading import has_hunted_rows, read_labels
     from failrank.formats.metadata_csv import read_metadata
     from failrank.formats.names import ClassMatcher, ItemMatcher
+    from failrank.formats.predictions.reading import read_predictions
     from failrank.formats.text import read_table
     from failrank.formats.vnnlib import read_property
     from failrank.formats.workbook import write_workbook
@@ -77,6 +79,19 @@ def _table_seeds() -> list[bytes]:
     return texts + _typed_tables(["item", "label"], [list(pair) for pair in zip(ITEMS, CLASSES, strict=True)])
 
 
+def _prediction_seeds() -> list[bytes]:
+    texts = _encoded(
+        "file,label,confidence\na.png,cat,0.7\ncafé.png,dog,90%\nb.png,2,\n",
+        "Title\n;cat;dog;bird;fold\na.png;0,7;0,2;0,1;1\nb.png;0;1;0;2\n",
+        "path,logit_0,logit_1\na.png,-3,1e2\n",
+        "file,label_1,prob_1,label_2,prob_2\na.png,dog,0.9,cat,0.1\n",
+        "file,label,p_dog\na.png,cat,0.1\nb.png,dog,0.8\n",
+        '{"image": "a.png", "probs": [0.5, 0.25, 0.25]}\n{"image": "b.png", "probs": null}\n',
+        "0.5,0.5\n1,0\n",
+    )
+    return texts + _typed_tables(["file", "pred", "score"], [["a.png", "cat", "0.9"], ["b.png", "dog", "0.4"]])
+
+
 def _class_seeds() -> list[bytes]:
     texts = _encoded(
         "cat\ncafé, au lait\n7 up\ncat\n",
@@ -117,6 +132,15 @@ TARGETS = {
             read_manifest,
         ],
         _table_seeds,
+    ),
+    "predictions": Target(
+        [
+            lambda path: read_predictions(path, ItemMatcher(ITEMS)),
+            lambda path: read_predictions(path, ItemMatcher(ITEMS), CLASSES),
+            lambda path: read_predictions(path, ItemMatcher(ITEMS), CLASSES[:2]),
+            lambda path: read_embeddings(path, ItemMatcher(ITEMS)),
+        ],
+        _prediction_seeds,
     ),
     "classes": Target([read_classes], _class_seeds),
     "vnnlib": Target([read_property], _property_seeds),

@@ -90,3 +90,18 @@ def test_plain_streamlit_runs_the_app_and_opens_a_project(start, small, page):
     page.get_by_role("button", name="Open the project").click()
     page.get_by_role("link", name="Go to labeling").click()
     expect(page.locator(IMAGE)).to_have_attribute("data-item", small.queue(1)[0].item)
+
+
+def test_a_project_from_a_top_1_log_is_made_and_grows_without_a_terminal(tmp_path, images, start, page):
+    rows = [f"{folder}/{i},{folder},0.9" for folder in "rgb" for i in range(4)]
+    (tmp_path / "log.csv").write_text("\n".join(["id,prediction,confidence", *rows[:9]]))
+    page.goto(f"{start('serve').url}/project")
+    fields = {"New project folder": "mine", "Image folder": "images", "Or class names": "r, g, b, x"}
+    for label, text in (fields | {"Or predictions file": "log.csv", "Encoder": "none"}).items():
+        page.get_by_role("textbox", name=label, exact=True).fill(text)
+    page.get_by_role("button", name="Create the project").click()
+    expect(page.get_by_text("3 files set aside")).to_be_visible()
+    (tmp_path / "log.csv").write_text("\n".join(["id,prediction,confidence", *rows]))
+    page.get_by_role("button", name="Sync the images").click()
+    expect(page.get_by_text("3 added. The pool has 12 images.")).to_be_visible()
+    assert Project.open(tmp_path / "mine").classes == ["r", "g", "b", "x"]

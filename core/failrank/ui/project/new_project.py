@@ -8,6 +8,7 @@ import streamlit as st
 
 from failrank.errors import FailrankError
 from failrank.files import user_path
+from failrank.formats.classes import typed_classes
 from failrank.jobs import tasks
 from failrank.jobs.background import Job
 from failrank.jobs.task import NoRequest, Task
@@ -77,16 +78,18 @@ def _form(busy: bool) -> None:
                 "classes": st.text_input(
                     "Class names file",
                     placeholder="classes.txt",
-                    help="One name a line, in the model's order. A Hugging Face model brings its own.",
+                    help="In the model's order. A Hugging Face model, or a table of predictions, brings its own.",
                 ),
             }
+            typed = st.text_area("Or class names", placeholder="cat, dog, bird", height=68, help="Or one a line.")
         with middle:
             st.markdown("**Predictions**: a model, or its saved output")
             fields["model"] = st.text_input("Model", placeholder="microsoft/resnet-50 or model.py:load")
             fields["probs"] = st.text_input(
-                "Or probabilities file",
-                placeholder="probs.npy",
-                help="One row an image, in sorted order of path.",
+                "Or predictions file",
+                placeholder="predictions.csv",
+                help="A table of file names with a column for each class, or with a class and its confidence. "
+                "Or a NumPy file.",
             )
         with right:
             st.markdown("**Context**: what finds look-alike images")
@@ -105,6 +108,10 @@ def _form(busy: bool) -> None:
         given: dict[str, Any] = {
             name: value.strip() if isinstance(value, str) else value for name, value in fields.items()
         }
+        if typed.strip():
+            if given["classes"]:
+                raise FailrankError("Give either a file of class names or the names, and not both.")
+            given["classes"] = typed_classes(typed)
         recipe = Recipe(background=True, **{name: value for name, value in given.items() if value})
         _start(tasks.CREATE, folder.strip(), recipe)
 

@@ -62,6 +62,8 @@ def told_apart(names: Sequence[str]) -> list[str]:
 
 def _names_of_text(path: Path, text: str) -> list[str]:
     limits.check_lines(path, text)
+    if text.lstrip().startswith("```"):  # Pasted from Markdown
+        text = text.strip().removesuffix("```").partition("\n")[2]
     lines = [line.strip() for line in text.splitlines() if line.strip()]
     if not lines:
         return []
@@ -97,6 +99,7 @@ def _is_table(path: Path, rows: list[Row], text: str) -> bool:
 def _names_of_rows(path: Path, rows: list[Row], header: int | None) -> list[str]:
     if len(rows) == 1:
         cells = rows[0].cells
+        limits.check_classes(path, sum(map(bool, cells)))
         filled = [column for column, cell in enumerate(cells) if cell]
         return names_of_lines(path, cells[filled[0] : filled[-1] + 1])
     names = names_of_table(path, rows, header)

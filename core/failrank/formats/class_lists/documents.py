@@ -25,8 +25,10 @@ _KEYS = (
     *("label2id", "class_to_idx"),
 )
 _MAX_FIELDS = 20
+# What the parsers let through for a bad escape, a huge number, a list as a key, or deep brackets.
+_PARSER_FAULTS = (ValueError, OverflowError, TypeError, RecursionError)
 _MAX_SLOW_TEXT = 5_000_000  # YAML is parsed at about a megabyte in five seconds.
-_BRACKETED = re.compile(r"(?:\w+ *= *)?([\[{(].*)", re.DOTALL)
+_BRACKETED = re.compile(r"(?:(?://|#)[^\n]*\n\s*)*+(?:\w+ *= *)?([\[{(].*)", re.DOTALL)
 # More than the first bracket, with which a name such as "[other]" begins too.
 _SURELY_BRACKETED = re.compile(r"""[\[{][\s\[{]*+(["'][^"'\n]+["']\s*[,:\]]|[0-9]+\s*:)""")
 _PRINTED_ARRAY = re.compile(r"\[(?:\s*+'[^'\\]*+')++\s*\]")
@@ -45,7 +47,7 @@ class _Loader(yaml.BaseLoader):
     """The base loader builds no objects, and leaves `no` and `007` as text."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> _Pairs:
-        return _Pairs(self.construct_pairs(node, deep))  # type: ignore[no-untyped-call]
+        return _Pairs(self.construct_pairs(node, deep))
 
 
 def names_of_document(path: Path, lines: list[str], text: str) -> list[str] | None:
@@ -123,13 +125,13 @@ def _parsed(path: Path, lines: list[str], text: str) -> object:
     if len(text) > _MAX_SLOW_TEXT:
         raise FailrankError(f"larger than the limit of {_MAX_SLOW_TEXT // 1_000_000} MB of YAML or Python", path=path)
     if bracketed:
-        with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError), warnings.catch_warnings():
+        with suppress(SyntaxError, MemoryError, *_PARSER_FAULTS), warnings.catch_warnings():
             warnings.simplefilter("ignore")  # About backslashes
             return ast.literal_eval(text)
     try:
         _check_aliases(path, text)
         return yaml.load(text, _Loader)
-    except (yaml.YAMLError, ValueError, TypeError, RecursionError) as error:
+    except (yaml.YAMLError, *_PARSER_FAULTS) as error:
         if not (is_sure or is_yaml):
             return None
         raise FailrankError(fault or _yaml_fault(error), path=path) from error
@@ -144,5 +146,5 @@ def _check_aliases(path: Path, text: str) -> None:
 
 def _yaml_fault(error: Exception) -> str:
     if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
-        return f"line {error.problem_mark.line + 1}: not valid YAML: {error.problem:.200}"
+        return f"line {error.problem_mark.line + 1}: not valid YAML: {error.problem!s:.200}"
     return f"not valid YAML: {cause_of(error)}"

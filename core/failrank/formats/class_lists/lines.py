@@ -25,7 +25,7 @@ def names_of_lines(path: Path, lines: list[str]) -> list[str]:
         matches = _matches(pattern, lines[1:] if _HEADER.fullmatch(lines[0]) else lines)
         numbers = [int(match["number"]) for match in matches]
         names = _unquoted([match["name"] for match in matches])
-        if not matches or are_counts(names):
+        if not matches or are_counts(names) or _count_things(matches):
             continue
         # With a gap, "1 euro" and "5 cents" are names. From 0, or with a mark after it, a number hardly is part of one.
         lowest = 1 if all(match["mark"] != " " for match in matches) else 0
@@ -40,6 +40,13 @@ def _matches(pattern: re.Pattern[str], lines: list[str]) -> list[re.Match[str]]:
     """A match for each line, or none at all."""
     matches = list(filter(None, map(pattern.fullmatch, lines)))
     return matches if len(matches) == len(lines) else []
+
+
+def _count_things(matches: list[re.Match[str]]) -> bool:
+    """Whether the lines read as "1 car", "2 cars" and "3 or more" do."""
+    names = {match["number"]: match["name"] for match in matches if match["mark"] == " "}
+    is_plural = "1" in names and names.get("2") == f"{names['1']}s"
+    return is_plural or any(name.startswith(("or more", "or less", "or fewer")) for name in names.values())
 
 
 def _unquoted(names: list[str]) -> list[str]:

@@ -56,6 +56,8 @@ def names_of_table(path: Path, rows: list[Row], header: int | None) -> list[str]
         if any(row.cells[len(headers) :]):
             raise FailrankError(f"{row.place}: more cells than the header has; quote names with commas", path=path)
     columns = _columns(body)
+    if body and "name" in (bare(title) for column, title in enumerate(headers) if column not in columns):
+        raise FailrankError("the column 'name' is empty", path=path)
     titles = {column: bare(headers[column]) if headers else "" for column in columns}
     numbers = _take_numbers(path, columns, titles) if len(columns) > 1 else []
     names = [from_spreadsheet_text(cell) for cell in _names(path, columns, titles)] if columns else []

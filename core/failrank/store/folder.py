@@ -231,10 +231,11 @@ class ProjectFolder:
             )
         )
 
-    def record_given_arrays(self, files: Mapping[str, Location], partial_probs: bool) -> None:
+    def record_given_arrays(self, files: Mapping[str, Path], partial_probs: bool) -> None:
         old = self.settings
+        places = {kind: Location.of(file, self.path) for kind, file in files.items()}
         self._update_settings(
-            replace(old, array_files={**old.array_files, **files}, partial_probs=old.partial_probs or partial_probs)
+            replace(old, array_files=old.array_files | places, partial_probs=old.partial_probs or partial_probs)
         )
 
     def add_note(self, note: str) -> None:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from failrank.files import is_path, user_path
 from failrank.results import ContextKind
 
 ModelKind = Literal["hub", "timm", "torchvision", "factory", "module", "exported", "torchscript", "onnx"]
@@ -83,7 +82,7 @@ class Settings:
     notes: list[str]
     # Whether saved predictions gave only the likeliest classes. A row's lowest values are then not the model's.
     partial_probs: bool = False
-    # Where "probs" and "embeddings" were last read from, which the Project page offers for the next sync.
+    # The last files of "probs" and "embeddings" that named their rows, which the Project page offers for a sync.
     array_files: dict[str, Location] = field(default_factory=dict)
 
     @classmethod
@@ -93,10 +92,6 @@ class Settings:
         model: Any = values["model"] and ModelSettings.from_values(values["model"])
         files: Any = {kind: Location(**place) for kind, place in values.get("array_files", {}).items()}
         return cls(**values | places | {"model": model, "array_files": files})
-
-
-def files_among(project: Path, **sources: Any) -> dict[str, Location]:
-    return {kind: Location.of(user_path(source), project) for kind, source in sources.items() if is_path(source)}
 
 
 def _location(values: dict[str, str] | None) -> Location | None:

@@ -91,3 +91,16 @@ def test_rows_without_names_get_a_warning_where_the_usual_orders_differ(tmp_path
 def test_a_large_pool_is_sampled_throughout():
     names = [f"{folder}/{at:06}.png" for folder in ("Apple", "Pear Williams", "Pear") for at in range(30_000)]
     assert "ImageFolder" in order_warnings("probs", sorted(names))[0]
+
+
+def test_an_index_that_is_about_something_else_goes_by_position(tmp_path, images):
+    table = pd.DataFrame(np.eye(3)[np.repeat([2, 1, 0], 4)], index=[f"sample {at}" for at in range(12)])
+    project = Project.create(tmp_path / "p", images, probs=table, classes=RGB, encoder="none")
+    assert predictions(project) == {name: name[0] for name in NAMES}
+    assert "'sample 0', match no image" in project.status()["notes"][0]
+
+
+def test_a_file_without_names_is_not_offered_for_another_pool(tmp_path, images):
+    np.save(tmp_path / "p.npy", np.eye(12))
+    project = Project.create(tmp_path / "p", images, probs=tmp_path / "p.npy", encoder="none")
+    assert Workspace(project.path).arrays_for_sync() == {"probs": None}

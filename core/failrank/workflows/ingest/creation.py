@@ -30,7 +30,7 @@ from failrank.store.folder import ProjectFolder, write_catalog
 from failrank.store.label_log import LabelLog
 from failrank.store.metadata import store_metadata, store_source_metadata
 from failrank.store.mounts import network_warnings
-from failrank.store.settings import Location, ModelSettings, Settings, files_among
+from failrank.store.settings import Location, ModelSettings, Settings
 from failrank.workflows.ingest.class_names import ClassNames
 from failrank.workflows.ingest.draft_sources import DraftSources
 from failrank.workflows.ingest.pool import Pool
@@ -140,7 +140,7 @@ def _fill(
         holdout=sources.location("holdout"),
         notes=notes,
         partial_probs=pool.predictions is not None and pool.predictions.is_partial,
-        array_files=files_among(path, probs=recipe.probs, embeddings=recipe.embeddings),
+        array_files={kind: Location.of(file, path) for kind, file in pool.named_files.items()},
     )
     source = Location.of(user_path(recipe.images), path) if recipe.images else None
     folder = write_catalog(draft, settings, classes, index.names, index.digests, index.unreadable, source)

@@ -1,6 +1,6 @@
 """A new project's items, with the rows of the user's arrays lined up to them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -42,8 +42,10 @@ class Pool:
             if probs.names not in (None, self.listed):
                 notes.append(f"With no images, items are row numbers, and not the names in {probs.origin}.")
             probs, embeddings = replace(probs, names=None), embeddings and _in_order_of(probs, embeddings)
-        matrices = {"probs": probs, "embeddings": embeddings}
-        unnamed = [matrix.origin for matrix in matrices.values() if matrix and matrix.names is None]
+        read = {"probs": probs, "embeddings": embeddings}
+        matrices = {kind: with_known_names(kind, given, self._items, notes) for kind, given in read.items() if given}
+        self.named_files = named_files(matrices)
+        unnamed = [matrix.origin for matrix in matrices.values() if matrix.names is None]
         if listing and listing.has_rows and listing.names != self.listed:
             notes += [
                 f"The rows of {origin} were taken to follow the images' names in sorted order, which is not "
@@ -59,12 +61,25 @@ class Pool:
                 name: {self.listed[i]: text for i, text in cells.items()} for name, cells in fields.items()
             }
             notes += remarks
-        self.given = {kind: AlignedMatrix(given, self.listed, self._items) for kind, given in matrices.items() if given}
+        self.given = {kind: AlignedMatrix(given, self.listed, self._items) for kind, given in matrices.items()}
 
     def read_answers(self, file: PathLike | None, classes: Sequence[str]) -> dict[str, int]:
         """The answer codes in a labels file, by item."""
         codes = read_labels(user_path(file), self._items, ClassMatcher(classes)) if file is not None else {}
         return {self.listed[item]: code for item, code in codes.items()}
+
+
+def with_known_names(kind: str, matrix: Matrix, items: ItemMatcher, notes: list[str]) -> Matrix:
+    """A DataFrame's index may be about something else than the files. A file's names must match."""
+    if matrix.origin != kind or not matrix.names or any(items.find(name) is not None for name in matrix.names):
+        return matrix
+    notes.append(f"The names in {kind}, such as {matrix.names[0]!r:.80}, match no image, so its rows go by position.")
+    return replace(matrix, names=None)
+
+
+def named_files(matrices: Mapping[str, Matrix]) -> dict[str, Path]:
+    """The files that are safe to read again for a changed pool. One without names might fit it by chance."""
+    return {kind: Path(each.origin) for kind, each in matrices.items() if each.names and each.origin != kind}
 
 
 def _in_order_of(probs: Matrix, embeddings: Matrix) -> Matrix:

@@ -16,8 +16,7 @@ from failrank.records import Floats, row_chunks
 from failrank.sources.listing import Listing
 from failrank.state.predictor import Predictor
 from failrank.store.folder import ProjectFolder
-from failrank.store.settings import files_among
-from failrank.workflows.ingest.pool import AlignedMatrix
+from failrank.workflows.ingest.pool import AlignedMatrix, named_files, with_known_names
 from failrank.workflows.ingest.request import SyncRequest
 from failrank.workflows.ingest.row_orders import order_warnings
 
@@ -44,7 +43,6 @@ class GivenArrays:
 
     def __init__(self, folder: ProjectFolder, request: SyncRequest, listing: Listing) -> None:
         self._folder = folder
-        self._files = files_among(folder.path, probs=request.probs, embeddings=request.embeddings)
         self._listing = listing
         self._listed = sorted(listing.names)
         self._items = ItemMatcher(self._listed, listing.root.resolve())
@@ -59,6 +57,7 @@ class GivenArrays:
         if request.embeddings is not None:
             self._matrices["embeddings"] = read_embeddings(request.embeddings, self._items)
         for kind, matrix in self._matrices.items():
+            self._matrices[kind] = with_known_names(kind, matrix, self._items, self.notes)
             if (old := folder.home_of(kind).get(kind)) is not None and old.shape[1] != matrix.values.shape[1]:
                 raise FailrankError(f"has {matrix.values.shape[1]} columns, not {old.shape[1]}", path=matrix.origin)
 
@@ -79,7 +78,7 @@ class GivenArrays:
         return rows
 
     def record(self, folder: ProjectFolder) -> None:
-        folder.record_given_arrays(self._files, self._is_partial)
+        folder.record_given_arrays(named_files(self._matrices), self._is_partial)
 
     def _names_by_count(
         self, matrix: Matrix, new: Sequence[str], readable: Sequence[str], known: Mapping[str, int]

@@ -107,7 +107,7 @@ def test_a_command_keeps_its_flags_and_positionals(command):
         assert action.nargs == old.get("nargs"), name
         assert same(default, name if name in required else old.get("default")), name
         assert (action.choices is None) == ("choices" not in old), name
-        assert set(old.get("choices", "").split()) <= set(action.choices or ()), name
+        assert set(old.get("choices", "").split()) <= set(map(str, action.choices or ())), name
 
 
 @pytest.mark.parametrize(

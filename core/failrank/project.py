@@ -96,9 +96,13 @@ class Project:
         metadata: PathLike | None = None,
         weights: PathLike | None = None,
         encoder: str | None = None,
-        size: int | None = None,
+        size: int | tuple[int, int] | None = None,
         mean: float | Sequence[float] | None = None,
         std: float | Sequence[float] | None = None,
+        crop: bool | float | None = None,
+        bgr: bool | None = None,
+        scale: int | None = None,
+        outputs: str | None = None,
         background: bool = False,
         ray: str | None = None,
     ) -> "Project":
@@ -121,9 +125,13 @@ class Project:
             metadata: A CSV file with a row for each item, whose other columns the report slices by.
             weights: A file of weights to load into the model.
             encoder: A Hugging Face image encoder, or "none". The default is facebook/dinov2-small.
-            size: The side of the model's square input, in pixels.
+            size: The side of the model's square input, or its height and width, in pixels.
             mean: Subtracted from pixels in [0, 1] before the model: one number, or three.
             std: Divides the pixels after that.
+            crop: True for a centre crop, or the share of the side that it keeps. False for the whole image.
+            bgr: Whether the model takes its channels in BGR order, which `mean` and `std` then follow.
+            scale: 255 for a model that takes pixels from 0 to 255, in which `mean` and `std` then are.
+            outputs: "logits", "log-probabilities", "probabilities" or "sigmoids". By default the model is tried.
             background: Return once a first, random slice can be ranked, and leave a process that indexes the rest.
             ray: The address of a Ray cluster to index on.
 
@@ -146,6 +154,10 @@ class Project:
             size=size,
             mean=mean,
             std=std,
+            crop=crop,
+            bgr=bgr,
+            scale=scale,
+            outputs=outputs,
             background=background,
             ray=ray,
         )
@@ -472,20 +484,38 @@ class Project:
         model: PathLike,
         *,
         weights: PathLike | None = None,
-        size: int | None = None,
+        size: int | tuple[int, int] | None = None,
         mean: float | Sequence[float] | None = None,
         std: float | Sequence[float] | None = None,
+        crop: bool | float | None = None,
+        bgr: bool | None = None,
+        scale: int | None = None,
+        outputs: str | None = None,
     ) -> None:
         """Add a further model of the same classes, for DeepXplore and the selector `disagreement`.
 
         Args:
             model: Any that `create` takes, but for a module in memory.
             weights: A file of weights to load into it.
-            size: The side of its square input, in pixels.
+            size: The side of its square input, or its height and width, in pixels.
             mean: Subtracted from pixels in [0, 1] before it: one number, or three.
             std: Divides the pixels after that.
+            crop: True for a centre crop, or the share of the side that it keeps. False for the whole image.
+            bgr: Whether it takes its channels in BGR order.
+            scale: 255 if it takes pixels from 0 to 255.
+            outputs: What it gives, as in `create`.
         """
-        recipe = Recipe(model=model, weights=weights, size=size, mean=mean, std=std)
+        recipe = Recipe(
+            model=model,
+            weights=weights,
+            size=size,
+            mean=mean,
+            std=std,
+            crop=crop,
+            bgr=bgr,
+            scale=scale,
+            outputs=outputs,
+        )
         for note in self._workspace.run(tasks.ADD_MODEL, recipe):
             log_note(note)
 

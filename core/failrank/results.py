@@ -124,6 +124,8 @@ class ModelInspection(TypedDict):
 
     size: list[int]  # the input's width and height
     grey: bool
+    bgr: NotRequired[bool]  # A result that an earlier release cached lacks these two.
+    outputs: NotRequired[str | None]
     mean: list[float]  # for each channel
     std: list[float]
     pictures: list[list[str]]  # pairs of data URIs: an image, and what the model gets of it
@@ -756,7 +758,9 @@ class RunRecord(TypedDict):
     already_wrong: int  # chosen images that gave no case, as the model gets them wrong unchanged
     failed_sources: int
     lost_in_saving: int  # candidates whose files no longer changed the prediction
-    border: list[int]  # pixels before and after each saved image on both axes, which the model's crop takes off
+    # The pixels around each saved image that the model's crop takes off: before and after on both axes, or where
+    # the axes differ, top, bottom, left and right.
+    border: list[int]
     figures: RunFigures
     spread: Spread
     distance: PoolDistance | None

@@ -25,8 +25,8 @@ from failrank.inference.indexing import Index, index_images, tensor_batches
 from failrank.inference.input_needs import batch_size
 from failrank.inference.networks import Networks
 from failrank.models import encoder as encoder_module
-from failrank.models.classifier import resizing
 from failrank.models.loaded import Loaded
+from failrank.models.resizing import Resizing
 from failrank.records import no_progress
 from failrank.store import journal as journal_module
 from failrank.store.folder import ProjectFolder
@@ -219,7 +219,7 @@ def inputs(root, name, *networks):
 
 
 def test_a_large_jpeg_is_decoded_once_as_the_most_demanding_network_needs(photos, monkeypatch):
-    small, large = network(resizing((64, 64))), network(resizing((400, 400)))
+    small, large = network(Resizing((64, 64))), network(Resizing((400, 400)))
     (alone,) = inputs(photos, "large.jpg", small)
     assert small.sizes[-1] == (651, 867)
     assert (alone - small.prepare(read_image(photos / "large.jpg"))).abs().mean() < 0.005
@@ -232,9 +232,9 @@ def test_a_large_jpeg_is_decoded_once_as_the_most_demanding_network_needs(photos
 @pytest.mark.parametrize(
     ("name", "prepare"),
     [
-        ("ordinary.jpg", resizing((64, 64))),
-        ("large.jpg", resizing((64, 64), Image.Resampling.NEAREST)),
-        ("large.jpg", lambda image: resizing((64, 64))(image.crop((0, 0, 64, 64)))),
+        ("ordinary.jpg", Resizing((64, 64))),
+        ("large.jpg", Resizing((64, 64), Image.Resampling.NEAREST)),
+        ("large.jpg", lambda image: Resizing((64, 64))(image.crop((0, 0, 64, 64)))),
     ],
 )
 def test_a_jpeg_is_decoded_whole_where_less_would_show(photos, name, prepare):
@@ -254,7 +254,7 @@ def test_a_file_too_large_to_hold_is_streamed(tmp_path, monkeypatch, name):
 
 @pytest.mark.parametrize(("side", "on_cpu", "on_gpu"), [(32, 32, 512), (224, 8, 128), (1024, 2, 4)])
 def test_batches_suit_the_largest_input_and_the_device(side, on_cpu, on_gpu):
-    networks = [network(resizing((8, 8))), network(resizing((side, side)))]
+    networks = [network(Resizing((8, 8))), network(Resizing((side, side)))]
     assert (batch_size(networks, on_gpu=False), batch_size(networks, on_gpu=True)) == (on_cpu, on_gpu)
 
 

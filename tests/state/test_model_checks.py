@@ -109,7 +109,8 @@ class Nearest(nn.Module):
         (COLOURS / 255, None),
         ((COLOURS / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225], "--mean 0.485 0.456 0.406 --std 0.229"),
         (COLOURS / 127.5 - 1, "(--mean 0.5 --std 0.5)."),
-        (COLOURS * 1.0, "(--mean 0 --std 0.003922)."),
+        (COLOURS[:, ::-1] - [103.939, 116.779, 123.68], "(--scale 255 --mean 103.939 116.779 123.68) and its channels"),
+        (COLOURS * 1.0, "(--scale 255)."),
     ],
 )
 def test_the_normalisation_that_the_model_was_trained_with_is_named(tmp_path, known, advice):
@@ -128,7 +129,7 @@ def test_class_folders_expose_bgr_or_an_order(task_original):
 
     assert check(task_original.module(), CLASSES) == ""
     assert "swaps g and r" in check(task_original.module(), ["g", "r", "b"])
-    assert "but 100% with its channels in BGR order" in check(Nearest(np.eye(3)[::-1]), CLASSES)
+    assert "but 100% with its channels in BGR order (--bgr)" in check(Nearest(np.eye(3)[::-1]), CLASSES)
 
 
 def show(path):

@@ -31,13 +31,22 @@ _LATE_SOFTMAX = "has an unsupported layer: a softmax that is not its last"
 _TOLERANCE = 1e-3
 
 
-def trace(function: Callable[[Tensor], Tensor], example: Tensor, only_order: bool = False) -> Network:
-    """With `only_order`, a softmax at the end is left out. Raises `Unsupported` with the cause."""
+def trace(
+    function: Callable[[Tensor], Tensor], example: Tensor, only_order: bool = False, threshold: float | None = None
+) -> Network:
+    """With `only_order`, a softmax at the end is left out. Raises `Unsupported` with the cause.
+
+    With `threshold`, the function gives one score, and the network two: the second leads where the score is above that.
+    """
     tracer = _Tracer(example := example.clone(memory_format=torch.contiguous_format), only_order)
     start = example.clone()
     try:
         with torch.no_grad(), torch.jit.optimized_execution(False), _NoExport(tracer), tracer:  # type: ignore[attr-defined]
             output = function(example)
+            if threshold is not None:
+                logit = tracer.before_sigmoid(output) if threshold == 0.5 else None
+                lead = (output - threshold if logit is None else logit).reshape(1, 1)
+                output = torch.cat([torch.zeros_like(lead), lead], dim=1)
     except Unsupported:
         raise
     except Exception as error:  # TorchScript raises its own error in place of ours.
@@ -47,7 +56,10 @@ def trace(function: Callable[[Tensor], Tensor], example: Tensor, only_order: boo
         noise = torch.randn(2, *start.shape, generator=torch.Generator().manual_seed(0))
         far = (start + 0.5 * noise[1]).clamp(start.min(), start.max())
         for inputs in (start, start + 0.03 * noise[0], far, 0 * start + start.min(), 0 * start + start.max()):
-            _check_same(network(inputs.flatten().float()), function(inputs.clone()).flatten().float(), tracer.softmax)
+            traced = network(inputs.flatten().float())
+            if threshold is not None:
+                traced = traced[1:] + threshold if logit is None else traced[1:].sigmoid()
+            _check_same(traced, function(inputs.clone()).flatten().float(), tracer.softmax)
     return network
 
 
@@ -85,6 +97,7 @@ class _Tracer(TorchDispatchMode):
         self._builder = Builder(example.numel(), self._codes)
         self._only_order = only_order
         self._last: tuple[Tensor, int, str] | None = None  # A softmax's result, its input's node, and its name.
+        self._sigmoid: tuple[Tensor, Tensor] | None = None  # The last single one's codes, and its input.
         self._unfollowed: dict[int, Tensor] = {}  # They depend on the input, and have no node.
         self.refusal: Unsupported | None = None
         self.softmax: str | None = None
@@ -99,6 +112,12 @@ class _Tracer(TorchDispatchMode):
 
     def _is_softmax(self, tensor: Tensor) -> bool:
         return self._last is not None and _address(tensor) == _address(self._last[0])
+
+    def before_sigmoid(self, output: Tensor) -> Tensor | None:
+        """The logit, if `output` is just its sigmoid. Without that layer the bounds are tighter, and can be exact."""
+        if self._sigmoid and self._codes(output).flatten().equal(self._sigmoid[0]):
+            return self._sigmoid[1]
+        return None
 
     def network_of(self, output: Tensor) -> Network:
         if self._last and self._is_softmax(output):
@@ -148,6 +167,8 @@ class _Tracer(TorchDispatchMode):
             self._unfollowed[_address(result[1])] = result[1]
         self._builder.check_width(first.numel())
         self._write(first, self._builder.codes_of(RULES[name](self._builder, first, *given, **kwargs)))
+        if name == "sigmoid" and first.numel() == 1:
+            self._sigmoid = self._codes(first).flatten(), self._kept(given[0])
         return result
 
     def _move(self, func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Tensor:

@@ -9,6 +9,7 @@ from failrank.cli import certifying, commands, reporting, retraining, stress
 from failrank.evaluation.comparison import Protocol
 from failrank.formats.labels.writing import FORMATS
 from failrank.generation.plan import METHODS, ORIGINS, TRANSFORMATIONS, Generation
+from failrank.models.description import OUTPUTS, SCALES
 from failrank.printable import printable
 from failrank.ranking.registry import DEFAULT_SELECTOR, SELECTORS
 from failrank.ranking.selector import Options
@@ -32,6 +33,16 @@ class _Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         # An abbreviation that works today would break when a flag is added.
         super().__init__(allow_abbrev=False, **options)
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        """`--size` takes a second number only if one is left over, since PROJECT may follow it and be a number."""
+        options, left_over = super().parse_known_args(args, namespace)
+        words = list(args or ())
+        if left_over and "--size" in words and "size" in vars(options):
+            at = words.index("--size") + 1
+            if len(sides := words[at : at + 2]) == 2 and all(side.isdecimal() for side in sides):
+                return super().parse_known_args([*words[:at], "x".join(sides), *words[at + 2 :]], namespace)
+        return options, left_over
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: error: {printable(message)} (see --help)\n")
@@ -316,9 +327,16 @@ def _add_case_review(parser: argparse.ArgumentParser) -> None:
 
 def _add_model_description(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--weights", metavar="FILE", help="weights to load into the model")
-    parser.add_argument("--size", type=int, metavar="PX", help="the side of the model's square input")
-    parser.add_argument("--mean", nargs="+", metavar="X", help="subtracted from pixels in [0, 1]: one number or three")
+    parser.add_argument("--size", metavar="PX|H W", help="the model's input: one side, or height and width (or HxW)")
+    crop = parser.add_mutually_exclusive_group()
+    about = "crop the centre, keeping this share of the side (default: 1; 0.875 is 224 of 256)"
+    crop.add_argument("--crop", nargs="?", type=float, const=1.0, metavar="SHARE", help=about)
+    crop.add_argument("--no-crop", dest="crop", action="store_const", const=False, help="resize the whole image")
+    parser.add_argument("--bgr", action=argparse.BooleanOptionalAction, help="the model takes blue, green, red")
+    parser.add_argument("--scale", type=int, choices=SCALES, help="pixels run from 0 to this, before --mean and --std")
+    parser.add_argument("--mean", nargs="+", metavar="X", help="subtracted from the pixels: one number or three")
     parser.add_argument("--std", nargs="+", metavar="X", help="divides the pixels after that")
+    parser.add_argument("--outputs", choices=OUTPUTS, help="what the model gives (default: found by trying it)")
 
 
 def _add_inputs(parser: argparse.ArgumentParser) -> None:

@@ -67,7 +67,7 @@ def team(options: Namespace) -> Result:
 
 def model_description(options: Namespace) -> dict[str, Any]:
     numbers = {name: " ".join(parts) for name in ("mean", "std") if (parts := getattr(options, name))}
-    return {"weights": options.weights, "size": options.size, **numbers}
+    return {name: getattr(options, name) for name in ("weights", "size", "crop", "bgr", "scale", "outputs")} | numbers
 
 
 def init(options: Namespace) -> Result:

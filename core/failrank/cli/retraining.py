@@ -75,8 +75,8 @@ def attach(options: Namespace) -> Result:
     project = Project.open(options.project)
     sets = {name: getattr(options, name) for name in ("train", "holdout", "metadata")}
     described = model_description(options)
-    if not options.model and any(described.values()):
-        raise FailrankError("--weights, --size, --mean and --std describe a model, but no --model was given")
+    if not options.model and (flags := [f"--{name}" for name, value in described.items() if value is not None]):
+        raise FailrankError(f"{', '.join(flags)}: given to describe a model, but no --model was given")
     if options.model and options.forget_model:
         raise FailrankError("give either --model or --forget-model; a model that is given again takes its own place")
     if any(sets.values()) or not (options.model or options.forget_model):

@@ -4,19 +4,19 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
-import numpy as np
 import torch
 from PIL import Image
 from torch import nn
 
 from failrank.devices import inference_precision, mixed_precision
 from failrank.errors import FailrankError, cause_of
+from failrank.models.description import size_text
 from failrank.models.input_form import InputForm
+from failrank.models.outputs import PLAIN_SOFTMAX, as_logits, is_plain_softmax
 from failrank.models.placement import CPU, Placed, copy_on, device_of
+from failrank.models.resizing import Prepare
 from failrank.records import Floats
 
-# An RGB image to floats in [0, 1], shaped (3, H, W).
-Prepare = Callable[[Image.Image], torch.Tensor]
 # A batch to CPU tensors that each have one row for each image.
 Step = Callable[[torch.Tensor], list[torch.Tensor]]
 Result = TypeVar("Result")
@@ -25,15 +25,6 @@ _LUMA = (0.299, 0.587, 0.114)
 # Half precision is compared with full on the first images. It may move the root of a probability this far.
 _COMPARED_IMAGES = 64
 _HALF_TOLERANCE = 0.01
-
-
-def resizing(size: tuple[int, int], resample: Image.Resampling = Image.Resampling.BILINEAR) -> Prepare:
-    """Resize the whole image to (width, height), with no crop."""
-    return partial(_resize, size=size, resample=resample)
-
-
-def _resize(image: Image.Image, size: tuple[int, int], resample: Image.Resampling) -> torch.Tensor:
-    return torch.from_numpy(np.array(image.resize(size, resample))).permute(2, 0, 1) / 255
 
 
 def per_channel(values: Sequence[float]) -> torch.Tensor:
@@ -65,6 +56,7 @@ class Classifier(Placed):
         std: Sequence[float],
         classes: list[str] | None = None,
         form: InputForm | None = None,
+        bgr: bool = False,
     ) -> None:
         super().__init__(name, module)
         self.prepare = prepare
@@ -74,7 +66,8 @@ class Classifier(Placed):
         self.std = per_channel(std)
         self.grey = bool(self.form.grey)
         self.class_order: list[int] | None = None  # For a model that lists the project's classes in another.
-        self.gives_probabilities = False
+        self.bgr = bgr  # `mean` and `std` are in the module's order.
+        self.output_kind: str | None = None  # A project stores it, or else `probe` looks for a plain softmax.
 
     def probe(self, images: Sequence[Image.Image]) -> int:
         """Learn from a few real images what the module takes and gives. Returns its number of classes."""
@@ -89,25 +82,25 @@ class Classifier(Placed):
                 outputs = self.run(self.outputs, batch)
             except FailrankError:
                 raise colour_error from None
-        rounding = max(1e-4, torch.finfo(outputs.dtype).eps * 2) if outputs.is_floating_point() else 0
-        sums_to_one = torch.allclose(outputs.float().sum(dim=1), torch.ones(len(outputs)), atol=rounding)
-        self.gives_probabilities = sums_to_one and bool((outputs >= 0).all())
-        return int(outputs.shape[1])
+        if self.output_kind is None:
+            self.output_kind = PLAIN_SOFTMAX if is_plain_softmax(outputs) else "logits"
+        return max(int(outputs.shape[1]), 2)
 
-    def normalised_by(self, mean: Sequence[float], std: Sequence[float]) -> "Classifier":
+    def normalised_by(self, mean: Sequence[float], std: Sequence[float], bgr: bool) -> "Classifier":
         """Another wrapper around the same module."""
         other = self.sharing_module()
-        other.mean, other.std = per_channel(mean), per_channel(std)
+        other.mean = per_channel(mean)
+        other.std = per_channel(std)
+        other.bgr = bgr
         return other
 
     def seen(self, images: torch.Tensor) -> torch.Tensor:
-        """What the module gets, before normalisation: (N, 3, H, W), or (N, 1, H, W) if it takes greyscale."""
+        """What the module gets, in RGB and before normalisation: (N, 3, H, W), or (N, 1, H, W) if it takes grey."""
         return (images * per_channel(_LUMA).to(images.device)).sum(dim=1, keepdim=True) if self.grey else images
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
-        outputs = self.outputs(images).float()
-        outputs = outputs if self.class_order is None else outputs[:, self.class_order]
-        return outputs.clamp_min(1e-30).log() if self.gives_probabilities else outputs
+        logits = as_logits(self.outputs(images).float(), self.output_kind)
+        return logits if self.class_order is None else logits[:, self.class_order]
 
     def predict(self, images: torch.Tensor, mixed: bool = True) -> tuple[Floats, Floats]:
         """Probabilities (N, C), and features (N, D): the last linear layer's input, or else the logits."""
@@ -155,7 +148,7 @@ class Classifier(Placed):
         return self.attempt(there_and_back, images)
 
     def outputs(self, images: torch.Tensor) -> torch.Tensor:
-        """The module's own, which may be probabilities."""
+        """The module's own, which may be probabilities, or a single score shaped (N, 1)."""
         if self.form.most_batch is None and self.form.least_batch <= len(images):
             return self._batch_outputs(images)
         return torch.cat([self._batch_outputs(batch) for batch in self.form.batches(images)])[: len(images)]
@@ -163,14 +156,23 @@ class Classifier(Placed):
     def _batch_outputs(self, images: torch.Tensor) -> torch.Tensor:
         channels = 1 if self.grey else 3
         device = device_of(self.module)
-        images = (self.seen(images.to(device)) - self.mean[:channels].to(device)) / self.std[:channels].to(device)
+        images = self.seen(images.to(device))
+        images = images.flip(1) if self.bgr else images
+        images = (images - self.mean[:channels].to(device)) / self.std[:channels].to(device)
         weight = next((weight for weight in self.module.parameters() if weight.is_floating_point()), images)
         inputs = self.form.arrange(images, self.form.dtype or weight.dtype)
         outputs = class_scores(self.module(inputs))
-        if not isinstance(outputs, torch.Tensor) or outputs.ndim != 2 or outputs.shape[1] < 2:
-            found = f"shape {tuple(outputs.shape)}" if isinstance(outputs, torch.Tensor) else type(outputs).__name__
-            raise FailrankError(f"must return scores shaped (images, two or more classes), not {found}", path=self.name)
-        return outputs.cpu()
+        found = type(outputs).__name__
+        if isinstance(outputs, torch.Tensor):
+            if outputs.ndim == 2 and outputs.shape[1] > 1:
+                return outputs.cpu()
+            # One whole number for each image is a class, not a score.
+            if outputs.ndim <= 2 and outputs.numel() == len(images) and outputs.is_floating_point():
+                return outputs.reshape(-1, 1).cpu()
+            found = f"{'' if outputs.is_floating_point() else 'whole numbers of '}shape {tuple(outputs.shape)}"
+        raise FailrankError(
+            f"must return scores shaped (images, classes), or one score for each image, not {found}", path=self.name
+        )
 
     def run(self, step: Callable[[torch.Tensor], torch.Tensor], images: torch.Tensor) -> torch.Tensor:
         """As `rows`, for one result, in full precision."""
@@ -205,7 +207,7 @@ class Classifier(Placed):
         except FailrankError:
             raise
         except Exception as error:
-            size = f"{images.shape[3]}×{images.shape[2]}"
+            size = size_text(images.shape[3], images.shape[2])
             raise FailrankError(f"fails on {size} images (see --size): {cause_of(error)}", path=self.name) from error
 
     def _in_half(self, step: Step, batch: torch.Tensor) -> list[torch.Tensor]:

@@ -11,9 +11,10 @@ from transformers import AutoModel
 
 from failrank.devices import mixed_precision
 from failrank.errors import FailrankError, cause_of
-from failrank.models.classifier import per_channel, resizing
+from failrank.models.classifier import per_channel
 from failrank.models.hub import load_pretrained
 from failrank.models.placement import Placed, device_of
+from failrank.models.resizing import Resizing
 from failrank.records import Floats
 
 _PATCH = 14
@@ -43,7 +44,7 @@ class Encoder(Placed):
         model = load_pretrained(name, AutoModel)
         takes_any_size = model.module.config.model_type.startswith("dinov2")
         super().__init__(name, getattr(model.module, "vision_model", model.module), is_own=True)
-        self.prepare = resizing((side, side), Image.Resampling.BICUBIC) if takes_any_size else model.prepare
+        self.prepare = Resizing((side, side), Image.Resampling.BICUBIC) if takes_any_size else model.prepare
         self._mean = per_channel(model.mean)
         self._std = per_channel(model.std)
         # A checkpoint saved without its pooling layer gets a random one.

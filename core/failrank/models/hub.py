@@ -12,7 +12,9 @@ import transformers
 from PIL import Image
 
 from failrank.errors import FailrankError, cause_of
-from failrank.models.classifier import Prepare, split_normalisation
+from failrank.models.classifier import split_normalisation
+from failrank.models.hub_access import access_error
+from failrank.models.resizing import Prepare
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,8 @@ def load_pretrained(name: str, auto_class: Any) -> Pretrained:
             except OSError:
                 return _load(name, auto_class, local_files_only=False)
     except Exception as error:
-        raise FailrankError(f"cannot be loaded as a Hugging Face model: {cause_of(error)}", path=name) from error
+        broken = FailrankError(f"cannot be loaded as a Hugging Face model: {cause_of(error)}", path=name)
+        raise access_error(name, error) or broken from error
 
 
 def is_timm_repository(name: str) -> bool:

@@ -44,4 +44,5 @@ def load_hub(name: str, weights: OwnWeights | None) -> Loaded:
         raise FailrankError(f"its weights lack {some_of(missing)}", path=name)
     named = module is model.module and not headless
     labels = [str(label) for _, label in sorted(module.config.id2label.items())] if named else None
-    return Loaded(name, module, model.prepare, model.mean, model.std, labels)
+    multi_label = module.config.problem_type == "multi_label_classification"
+    return Loaded(name, module, model.prepare, model.mean, model.std, labels, outputs="logits", multi_label=multi_label)

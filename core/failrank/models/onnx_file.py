@@ -93,7 +93,7 @@ def open_session(source: Path | bytes, *preferred: tuple[str, dict[str, int]]) -
     return onnxruntime.InferenceSession(source, options, providers=providers, enable_fallback=False)
 
 
-def load_onnx(path: Path) -> tuple[nn.Module, InputForm]:
+def load_onnx(path: Path) -> tuple[OnnxModule, InputForm]:
     try:
         module = OnnxModule(path.name, path)
     except FailrankError:

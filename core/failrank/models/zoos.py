@@ -9,7 +9,9 @@ from typing import Any
 
 from failrank.errors import FailrankError, cause_of
 from failrank.models.classifier import split_normalisation
+from failrank.models.hub_access import access_error
 from failrank.models.loaded import Loaded
+from failrank.models.own_names import listed_names
 from failrank.models.own_weights import OwnWeights
 
 _AUXILIARY_HEADS = {"googlenet": "aux1", "inception_v3": "AuxLogits"}
@@ -30,12 +32,12 @@ def load_timm(name: str, source: str, weights: OwnWeights | None) -> Loaded:
             raise FailrankError("has no trained classification head", path=name)
         transform = timm.data.create_transform(**timm.data.resolve_model_data_config(module), is_training=False)
         labels = _timm_labels(timm, module) if module is own else None
-        return Loaded(name, module.eval(), *split_normalisation(transform), labels)
+        return Loaded(name, module.eval(), *split_normalisation(transform), labels, outputs="logits")
 
 
 def _timm_labels(timm: Any, module: Any) -> list[str] | None:
     if names := module.pretrained_cfg.get("label_names"):
-        return [str(name) for name in names]
+        return listed_names(names)
     if subset := timm.data.infer_imagenet_subset(module):
         classes = timm.data.ImageNetInfo(subset)
         return [classes.index_to_description(index) for index in range(module.num_classes)]
@@ -66,7 +68,7 @@ def load_torchvision(name: str, source: str, weights: OwnWeights | None) -> Load
             own = models.get_model(architecture, **options)
             module = weights.load_into(own, lambda count: models.get_model(architecture, num_classes=count, **options))
             labels = labels if module is own else None
-    return Loaded(name, module.eval(), *split_normalisation(transform), labels)
+    return Loaded(name, module.eval(), *split_normalisation(transform), labels, outputs="logits")
 
 
 def _library(name: str, library: str) -> Any:
@@ -94,4 +96,5 @@ def _loading(name: str, weights: OwnWeights | None) -> Iterator[None]:
         raise
     except Exception as error:
         advice = "" if weights else "; if its weights cannot be downloaded, give a file of them as --weights"
-        raise FailrankError(f"cannot be loaded: {cause_of(error)}{advice}", path=name) from error
+        broken = FailrankError(f"cannot be loaded: {cause_of(error)}{advice}", path=name)
+        raise access_error(name, error) or broken from error

@@ -12,6 +12,7 @@ from failrank.errors import FailrankError, cause_of
 from failrank.formats.onnx_model import read_onnx
 from failrank.models.classifier import Classifier
 from failrank.models.onnx_file import OnnxModule
+from failrank.models.outputs import THRESHOLDS
 from failrank.obstacles import NO_SOLVERS, Lack, Obstacle
 from failrank.training import layers
 from failrank.training.loop import seeded
@@ -32,7 +33,9 @@ def network_of(classifier: Classifier, image: torch.Tensor) -> Network:
     try:
         with seeded(0):
             plain = _in_torch(classifier).eval()
-            network = trace(plain.outputs, image[None], only_order=True)
+            single = classifier.run(classifier.outputs, image.repeat(2, 1, 1, 1)).shape[1] == 1
+            threshold = THRESHOLDS[classifier.output_kind or "logits"] if single else None
+            network = trace(plain.outputs, image[None], only_order=not single, threshold=threshold)
     except Unsupported as error:
         raise Uncertifiable(classifier.name, str(error)) from None
     if isinstance(classifier.module, OnnxModule):
@@ -40,7 +43,10 @@ def network_of(classifier: Classifier, image: torch.Tensor) -> Network:
         images = torch.lerp(image, noise, torch.linspace(0, 1, _COMPARED).view(-1, 1, 1, 1))
         ours = network(images.flatten(1))
         theirs = classifier.run(classifier.outputs, images).float()
-        if not any(agrees(each, theirs) for each in (ours, ours.softmax(dim=1), ours.log_softmax(dim=1))):
+        readings = [ours, ours.softmax(dim=1), ours.log_softmax(dim=1)]
+        if threshold is not None:
+            readings = [ours[:, 1:] + threshold, ours[:, 1:].sigmoid()]
+        if not any(agrees(each, theirs) for each in readings):
             raise Uncertifiable(classifier.name, "has a layer with an unsupported setting")
     return network
 

@@ -36,6 +36,12 @@ _MIN_TRIED = 64
 _MAX_TRIED = 500
 _TYPICAL_CONFIDENCE = 0.3
 _COLLAPSED = 0.5
+# Without labels, one class must take this much of a pool that is not tiny. Among few classes a skew is more usual.
+_NEARLY_ALL = 0.9
+_NEARLY_ALL_OF_MANY = 0.75
+_MANY_CLASSES = 10
+_MIN_POOL = 30
+_FLAGS = "--scale 255, --mean and --std, --bgr, --crop or --size"
 
 
 @dataclass(frozen=True)
@@ -56,8 +62,10 @@ def model_warnings(folder: ProjectFolder, codes: Ints) -> list[str]:
     inspected = inspection["warnings"] if inspection else []
     found = [warning for warning in inspected if warning not in folder.settings.notes]
     probs = predictor_of(folder, 0).stored()
-    if probs is None or np.sum(codes >= 0) < MIN_LABELS:
+    if probs is None:
         return found
+    if np.sum(codes >= 0) < MIN_LABELS:
+        return found if inspected else _one_class_warnings(folder, probs, codes[:0])
     rows, audited = _fair_rows(folder, codes, probs)
     truth = codes[rows]
     predicted = probs[rows].argmax(axis=1)
@@ -67,12 +75,12 @@ def model_warnings(folder: ProjectFolder, codes: Ints) -> list[str]:
         is_guessing(codes[audited], probs[audited].argmax(axis=1))
         or (is_guessing(truth, predicted) and _has_collapsed(probs, truth))
     ):
-        advice = "check --mean, --std and --size" if folder.settings.model else "check the order of the rows"
+        advice = f"try {_FLAGS}" if folder.settings.model else "check the order of the rows"
         return [
             f"Of {len(rows):,} {_POOL_LABELS}, the model gets {np.mean(truth == predicted):.0%} right, which is "
             f"little better than guessing. Its normalisation or its classes may be wrong: {advice}."
         ]
-    return found
+    return found if inspected else _one_class_warnings(folder, probs, truth)
 
 
 def check_model_files(original: Predictor, progress: Progress) -> None:
@@ -116,6 +124,8 @@ def _inspection(
     return {
         "size": list(seen[0].size),
         "grey": classifier.grey,
+        "bgr": classifier.bgr,
+        "outputs": classifier.output_kind,
         "mean": classifier.mean.flatten()[:channels].tolist(),
         "std": classifier.std.flatten()[:channels].tolist(),
         "pictures": [[encode(image, _PICTURE_SIDE) for image in pair] for pair in zip(originals, seen, strict=True)],
@@ -138,10 +148,31 @@ def _fair_rows(folder: ProjectFolder, codes: Ints, probs: Floats) -> tuple[Ints,
     return np.concatenate([imported, audited]), audited
 
 
+def _commonest(probs: Floats) -> tuple[int, float]:
+    """The class that is predicted most often, and its share."""
+    counts = np.bincount(probs[:: len(probs) // 10_000 + 1].argmax(axis=1))
+    return int(counts.argmax()), float(counts.max() / counts.sum())
+
+
 def _has_collapsed(probs: Floats, truth: Ints) -> bool:
     """Whether the model calls most of the pool by one name, and far more of it than the labels do."""
-    shares = np.bincount(probs[:: len(probs) // 10_000 + 1].argmax(axis=1))
-    return bool(shares.max() / shares.sum() >= max(_COLLAPSED, 1.5 * np.mean(truth == shares.argmax())))
+    code, share = _commonest(probs)
+    return bool(share >= max(_COLLAPSED, 1.5 * np.mean(truth == code)))
+
+
+def _one_class_warnings(folder: ProjectFolder, probs: Floats, truth: Ints) -> list[str]:
+    """`truth` are the fair labels, which can show that the pool really is so."""
+    if folder.settings.model is None or len(probs) < _MIN_POOL:
+        return []
+    code, share = _commonest(probs)
+    if share < (_NEARLY_ALL_OF_MANY if probs.shape[1] >= _MANY_CLASSES else _NEARLY_ALL):
+        return []
+    if len(truth) >= MIN_LABELS and not _has_collapsed(probs, truth):
+        return []
+    return [
+        f"The model calls {share:.0%} of the pool {folder.classes[code]!r}. Unless the pool really is so, which an "
+        f"audit shows, its preprocessing is wrong: make the project again with {_FLAGS}."
+    ]
 
 
 def _labeled_set(root: Path, classes: Sequence[str]) -> _Known:
@@ -166,15 +197,23 @@ def _try_on(classifier: "Classifier", known: _Known, classes: Sequence[str], pro
         return []
     count = _TRIED_VALUES // classifier.prepare(Image.new("RGB", (64, 64))).numel()
     chosen = np.random.default_rng(0).permutation(len(known.names))[: min(max(count, _MIN_TRIED), _MAX_TRIED)]
-    files = ImageFiles(known.root, [known.names[place] for place in chosen], classifier)
+    names = [known.names[place] for place in chosen]
+
+    def read_for(network: "Classifier") -> tuple[Ints, torch.Tensor]:
+        batches = list(ImageFiles(known.root, names, network).batches("Checking the model on known labels", progress))
+        return np.concatenate([rows for rows, _ in batches]), torch.cat([images for _, images in batches])
+
     try:
-        batches = list(files.batches("Checking the model on known labels", progress))
+        rows, images = read_for(classifier)
     except FailrankError:  # None can be read. Whatever needs them says so.
         return []
-    images = torch.cat([images for _, images in batches])
-    truth = known.truth[chosen[np.concatenate([rows for rows, _ in batches])]]
+    truth = known.truth[chosen[rows]]
     predicted = predicted_classes(classifier, images)
-    found = [normalisation_warning(classifier, images, truth, predicted, known.evidence, progress)]
+    found = [
+        normalisation_warning(
+            classifier, images, lambda other: read_for(other)[1], truth, predicted, known.evidence, progress
+        )
+    ]
     if not known.in_pool:  # `model_warnings` judges the order by all of those.
         found.append(class_order_warning(truth, predicted, classes, known.evidence, maybe_hunted=False))
     return list(filter(None, found))

@@ -41,7 +41,7 @@ class ModelSettings:
     name: str  # a Hugging Face name, or what to call the model in messages
     location: Location | None  # the Python file, or the model's file or folder
     factory: str | None
-    size: tuple[int, int] | None
+    size: tuple[int, int] | None  # width and height
     mean: list[float] | None
     std: list[float] | None
     loadable: bool = True  # False for a module that was passed in memory
@@ -53,6 +53,12 @@ class ModelSettings:
     # What the model cannot do, by on-demand signal or retraining mode, with the reason.
     lacks: dict[str, str] = field(default_factory=dict)
     attached: str = ""  # of a further model, a token that is new each time
+    # These three say how an image is brought to `size`, as in `Resizing`.
+    resample: int = 2  # bilinear
+    crop: float | None = None
+    stretch: bool = False
+    bgr: bool | None = None  # None leaves it to the model's own preprocessing, unless `size` takes its place
+    outputs: str | None = None  # None in a project from before this was stored
 
     def missing_file(self, project: Path) -> Path | None:
         """The model's file or its weights, if one of them is gone."""

@@ -4,6 +4,7 @@ import streamlit as st
 
 from failrank.jobs import tasks
 from failrank.jobs.task import NoRequest
+from failrank.models.description import size_text
 from failrank.obstacles import Ability
 from failrank.results import ModelInspection
 from failrank.ui.shell.access import is_shared
@@ -54,13 +55,16 @@ def _inspection(inspection: ModelInspection) -> None:
     with st.container(width=900):
         tiles(shown, _COLUMNS)
     width, height = inspection["size"]
+    colours = "greyscale" if inspection["grey"] else "BGR" if inspection.get("bgr") else "RGB"
+    outputs = inspection.get("outputs")
     evidence = inspection["evidence"]
     outcome = "see the warning" if inspection["warnings"] else "none does better"
     facts(
         {
-            "Input": f"{width}×{height} px, {'greyscale' if inspection['grey'] else 'RGB'}",
+            "Input": f"{size_text(width, height, ' px')}, {colours}",
             "Normalisation": f"pixels in [0, 1], minus {_numbers(inspection['mean'])}, "
             f"divided by {_numbers(inspection['std'])}",
+            **({"Outputs": f"read as {outputs}"} if outputs else {}),
             "Other normalisations": f"tried on {evidence}: {outcome}"
             if evidence
             else "not tried: that needs imported or audited labels, a training set or a holdout",

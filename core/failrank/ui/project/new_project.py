@@ -12,8 +12,9 @@ from failrank.formats.classes import typed_classes
 from failrank.jobs import tasks
 from failrank.jobs.background import Job
 from failrank.jobs.task import NoRequest, Task
-from failrank.records import DEFAULT_ENCODER, MAX_INPUT_SIDE
+from failrank.records import DEFAULT_ENCODER
 from failrank.ui.shell.address import open_project
+from failrank.ui.shell.model_fields import model_fields
 from failrank.ui.shell.session import server
 from failrank.ui.shell.widgets import job_panel, notice
 from failrank.workflows.ingest.request import DEMO_FOLDER, Recipe
@@ -112,20 +113,17 @@ def _form(busy: bool) -> None:
             if given["classes"]:
                 raise FailrankError("Give either a file of class names or the names, and not both.")
             given["classes"] = typed_classes(typed)
-        recipe = Recipe(background=True, **{name: value for name, value in given.items() if value})
+        recipe = Recipe(background=True, **{name: value for name, value in given.items() if value not in (None, "")})
         _start(tasks.CREATE, folder.strip(), recipe)
 
 
 def _further_fields() -> dict[str, Any]:
-    left, middle, right = st.columns(3, gap="large")
-    return {
-        "size": left.number_input("Input size in pixels", 1, MAX_INPUT_SIDE, None, placeholder="Automatic"),
-        "mean": middle.text_input("Mean", placeholder="0.485 0.456 0.406"),
-        "std": right.text_input("Standard deviation", placeholder="0.229 0.224 0.225"),
+    described = model_fields()
+    left, middle, right = st.columns(3)
+    return described | {
         "train": left.text_input("Training set folder", help="One sub-folder for each class."),
         "holdout": middle.text_input("Holdout folder", help="One sub-folder for each class."),
         "truth": right.text_input("True labels file", help="A CSV file, kept for simulation only."),
-        "weights": middle.text_input("Weights file", help="Your own weights for the model, if it needs any."),
         "metadata": left.text_input("Metadata file", help="A CSV file of items, whose columns the report slices by."),
     }
 

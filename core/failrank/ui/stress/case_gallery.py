@@ -81,7 +81,7 @@ def _tally(run: Run, ready: int) -> None:
 
 
 def _card(workspace: Workspace, case: GeneratedCase, unlabeled_source: int | None, border: Sequence[int]) -> None:
-    pictures = _pictures(Path(case["source_path"]), Path(case["path"]), *border, workspace.identity)
+    pictures = _pictures(Path(case["source_path"]), Path(case["path"]), tuple(border), workspace.identity)
     shown = comparison_tiles(case["source"], pictures, case["before"], case["predicted"])
     label = f"Label: {case['label']}" if case["label"] else "No label"
     lines = (f"{label} · {words.recipe_of(case)}", f"Case {case['id']} · {case['source']} · seed {case['seed']}")
@@ -130,11 +130,12 @@ def _decide(workspace: Workspace, cases: list[int], accepted: bool | None) -> No
 
 
 @lru_cache(maxsize=256)
-def _pictures(source: Path, result: Path, before: int, after: int, _project: str) -> tuple[str, str, str, float]:
+def _pictures(source: Path, result: Path, border: tuple[int, ...], _project: str) -> tuple[str, str, str, float]:
     try:
         images = [read_image(path) for path in (source, result)]
     except UnreadableImage as error:
         missing = placeholder(f"Cannot be read: {error.reason}")
         return missing, missing, missing, 1.0
-    box = (before, before, images[0].width - after, images[0].height - after)
+    top, bottom, left, right = (*border[:2], *border[-2:])
+    box = (left, top, images[0].width - right, images[0].height - bottom)
     return compared(*(np.asarray(image.crop(box), dtype=np.float32) for image in images))

@@ -1,16 +1,13 @@
 """Adding and dropping the further models that DeepXplore and the selector `disagreement` use."""
 
-from typing import Any
-
 import streamlit as st
 
 from failrank.errors import FailrankError
 from failrank.jobs import tasks
+from failrank.ui.shell.model_fields import model_fields
 from failrank.ui.shell.widgets import job_panel, notice, remark, showing_errors
 from failrank.workflows.ingest.request import Recipe
 from failrank.workspace import Workspace
-
-_FIELDS = {"weights": "Weights file", "mean": "Mean", "std": "Std"}
 
 
 def further_models_panel(workspace: Workspace, expanded: bool) -> None:
@@ -36,13 +33,9 @@ def _form(workspace: Workspace) -> None:
     with st.form("further-model", border=False, width=720):
         about = "A Hugging Face name or folder, a model file, or file.py:factory. It must have this project's classes."
         model = st.text_input("Further model", help=about).strip()
-        with st.container(horizontal=True):
-            given: dict[str, Any] = {
-                key: st.text_input(title, placeholder="Optional").strip() or None for key, title in _FIELDS.items()
-            }
-            size = st.number_input("Input size", 1, value=None, placeholder="Optional")
+        given = model_fields()
         if st.form_submit_button("Add the model", disabled=workspace.is_running(tasks.ADD_MODEL)):
             if not model:
                 raise FailrankError("Name a model to add.")
-            workspace.start(tasks.ADD_MODEL, Recipe(model=model, size=size, **given))
+            workspace.start(tasks.ADD_MODEL, Recipe(model=model, **given))
             st.rerun()

@@ -40,8 +40,8 @@ class Recipe(ModelRecipe):
             raise FailrankError("give either a model or its probabilities (probs), and not both")
         if self.model is not None and self.images is None:
             raise FailrankError("a model needs a folder of images to run on")
-        if self.model is None and any(value is not None for value in (self.size, self.mean, self.std, self.weights)):
-            raise FailrankError("size, mean, std and weights describe a model, but no model was given")
+        if self.model is None and (described := self.described()):
+            raise FailrankError(f"{', '.join(described)}: given to describe a model, but no model was given")
         if self.embeddings is not None and self.encoder not in (None, "none"):
             raise FailrankError("give either embeddings or an encoder, and not both")
         if self.images is None and self.encoder not in (None, "none"):

@@ -66,5 +66,6 @@ def _export_pretrained(predictor: Predictor, out: Path, progress: Progress) -> N
             file.rename(out / file.name)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
-    if model.size or model.mean or model.std:
-        log_note(f"{out} has the model's own processor. Apply the size, mean and std that this project was made with.")
+    if model.size or model.mean or model.std or model.bgr is not None:
+        steps = "size, crop, channel order, mean and std"
+        log_note(f"{out} has the model's own processor. Apply the {steps} that this project was made with.")

@@ -69,7 +69,7 @@ def generate(predictor: Predictor, plan: Generation, progress: Progress) -> int:
             "already_wrong": chosen.already_wrong,
             "failed_sources": len({case.source_file for case in saver.cases}),
             "lost_in_saving": saver.lost,
-            "border": list(saver.frame.border),
+            "border": saver.frame.border,
             "figures": generator.figures(),
             "spread": _spread(saver.cases, folder.classes),
             "distance": measure_distance(folder, draft, saver.cases, classifier, bank.is_large, progress),

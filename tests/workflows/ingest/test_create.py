@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from failrank import FailrankError, Project
+from failrank.workflows.ingest.class_names import ClassNames
 from failrank.workflows.ingest.creation import create_project
 from failrank.workflows.ingest.request import Recipe
 from pools import write_images
@@ -163,3 +164,9 @@ def test_a_file_name_that_is_not_unicode_is_set_aside(tmp_path, images, model_fi
     status = Project.create(tmp_path / "project", images, f"{model_file}:load", encoder="none").status()
     assert status["items"] == 11
     assert list(status["set_aside"].values()) == ["its name is not valid Unicode; rename it"]
+
+
+def test_a_models_own_names_in_another_order_get_a_note():
+    notes = []
+    assert ClassNames(Recipe(classes=RGB), None).settle("m.onnx", 3, list("rbg"), notes) == RGB
+    assert "its output 1 is 'b', not 'g'" in notes[0]

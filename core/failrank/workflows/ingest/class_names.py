@@ -41,6 +41,12 @@ class ClassNames:
         if self.given:
             if len(self.given) != count:
                 raise FailrankError(f"names {len(self.given)} classes, but {source} has {count}", path=self._origin)
+            if model_names and model_names != self.given and sorted(model_names) == sorted(self.given):
+                first = next(at for at, name in enumerate(model_names) if name != self.given[at])
+                notes.append(
+                    f"{source} has the same class names in another order: its output {first} is "
+                    f"{model_names[first]!r}, not {self.given[first]!r}. Yours were used; without them, its own are."
+                )
             return self.given
         if model_names:
             return checked_classes(model_names, source)

@@ -10,6 +10,7 @@ from PIL import Image
 from failrank.errors import FailrankError
 from failrank.evaluation.comparison import Protocol
 from failrank.files import PathLike, is_path, user_path
+from failrank.formats.labels.choices import TableChoices
 from failrank.formats.labels.import_words import change_count, replacement_note
 from failrank.generation.plan import Generation
 from failrank.inference.ray_connection import cluster_named
@@ -93,6 +94,9 @@ class Project:
         holdout: PathLike | None = None,
         labels: PathLike | None = None,
         truth: PathLike | None = None,
+        item_column: str | int | None = None,
+        label_column: str | int | None = None,
+        count_from: int | None = None,
         metadata: PathLike | None = None,
         weights: PathLike | None = None,
         encoder: str | None = None,
@@ -122,6 +126,9 @@ class Project:
             holdout: An evaluation set, laid out likewise.
             labels: A CSV file of labels to start from.
             truth: A CSV file of true labels, kept for simulation. No selector sees it.
+            item_column: As in `import_labels`, for `labels` and `truth`.
+            label_column: Likewise.
+            count_from: Likewise.
             metadata: A CSV file with a row for each item, whose other columns the report slices by.
             weights: A file of weights to load into the model.
             encoder: A Hugging Face image encoder, or "none". The default is facebook/dinov2-small.
@@ -148,6 +155,7 @@ class Project:
             holdout=holdout,
             labels=labels,
             truth=truth,
+            table=TableChoices(item_column, label_column, count_from),
             metadata=metadata,
             weights=weights,
             encoder=encoder,
@@ -768,7 +776,15 @@ class Project:
         """
         return self._workspace.status()
 
-    def import_labels(self, file: PathLike, *, dry_run: bool = False) -> int:
+    def import_labels(
+        self,
+        file: PathLike,
+        *,
+        dry_run: bool = False,
+        item_column: str | int | None = None,
+        label_column: str | int | None = None,
+        count_from: int | None = None,
+    ) -> int:
         """Store a file's labels, all or nothing, as one step for `undo`.
 
         If it replaces labels, a warning on the `failrank` logger says how many, and whose.
@@ -776,11 +792,15 @@ class Project:
         Args:
             file: A table, class folders, or another tool's export.
             dry_run: Check, count and warn, but store nothing.
+            item_column: The table's column of items, by its header or by its number from 1.
+            label_column: Its column of labels, likewise.
+            count_from: The number of the first class, 0 or 1, where the file gives classes by number.
 
         Returns:
             How many labels were new or changed.
         """
-        preview = self._workspace.import_labels(user_path(file), self._annotator, dry_run=dry_run)
+        choices = TableChoices(item_column, label_column, count_from)
+        preview = self._workspace.import_labels(user_path(file), self._annotator, dry_run=dry_run, choices=choices)
         if preview["replaced"]:
             log_note(replacement_note(preview, dry_run))
         return change_count(preview)

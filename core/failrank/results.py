@@ -116,6 +116,7 @@ class ImportPreview(TypedDict):
     unchanged: int
     replaced: list[Replacement]
     bad_rows: list[BadRow]
+    numbering_doubt: str  # why the class numbers may count from one, or ""
     digest: str  # of what would be stored, and of what that replaces
 
 

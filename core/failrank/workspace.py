@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from failrank.formats.labels.choices import NO_CHOICES, TableChoices
 from failrank.formats.report.html import ReportHtml
 from failrank.jobs import tasks
 from failrank.jobs.background import Job
@@ -308,8 +309,8 @@ class Workspace(OpenProject):
     def set_overlap(self, share: float) -> None:
         set_overlap(self.folder.database, share)
 
-    def preview_import(self, path: Path, note: Note = log_note) -> ImportPreview:
-        return label_exchange.preview_import(self.refresh().folder, self.log, path, note)
+    def preview_import(self, path: Path, note: Note = log_note, choices: TableChoices = NO_CHOICES) -> ImportPreview:
+        return label_exchange.preview_import(self.refresh().folder, self.log, path, note, choices)
 
     def import_labels(
         self,
@@ -318,9 +319,10 @@ class Workspace(OpenProject):
         note: Note = log_note,
         previewed: str | None = None,
         dry_run: bool = False,
+        choices: TableChoices = NO_CHOICES,
     ) -> ImportPreview:
         log = self.refresh().log.by(labeler)
-        preview = label_exchange.import_labels(self.folder, log, path, note, previewed, dry_run)
+        preview = label_exchange.import_labels(self.folder, log, path, note, previewed, dry_run, choices)
         record_some(self.folder)
         return preview
 

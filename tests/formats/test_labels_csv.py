@@ -61,7 +61,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, content):
         ("item,labeler_id,animal\na/1.jpg,1,cat\n", "cannot tell which column"),
         ("file,model_label,human\na/1.jpg,cat,cat\n", "cannot tell which column"),
         ("foo,prediction\na/1.jpg,cat\n", "cannot tell which column"),
-        ("item,checked\na/1.jpg,1\n", "unknown class '1'"),
+        ("item,checked\na/1.jpg,1\n", "the header 'checked' does not say .*--label-column"),
         ('item,label,note\na/1.jpg,cat,"so\nb/1.jpg,cat,\n', "line 2: a quote is unclosed"),
         ("item,label\na/1.jpg,cat\nb/1.jpg;cat\n", "line 3: unknown or ambiguous item"),
         ("item,label,answer\na/1.jpg,,blurry\n", "unknown answer 'blurry'"),

@@ -59,3 +59,14 @@ def test_a_label_given_since_the_preview_is_not_replaced_unseen(project, upload)
     assert project.labels()["3"] == "bee" and "5" not in project.labels()
     bob.label({"9": "bee"})  # One that the file does not touch holds nothing up.
     assert "Imported 2 labels" in text_of(app.button[0].click().run())
+
+
+def test_the_page_asks_for_unknown_columns_and_for_the_first_number(project):
+    app = AppTest.from_function(page, args=(project.path,), default_timeout=30).run()
+    app.file_uploader[0].upload("in.csv", b"row,fold,grade\n7,0,1\n8,1,2\n").run()
+    assert app.dataframe[0].value.to_numpy().tolist() == [["7", "0", "1"], ["8", "1", "2"]]
+    assert app.selectbox[0].value == "1: row" and not app.button
+    app.selectbox[1].select("3: grade").run()
+    assert "may count from one" in text_of(app) and not app.button
+    app.radio[0].set_value(1).run().button[0].click().run()
+    assert project.labels() == {"7": "ant", "8": "bee"}

@@ -151,6 +151,7 @@ def build_parser() -> argparse.ArgumentParser:
     importing.add_argument("file", metavar="FILE", help="a table, class folders, or another tool's export")
     importing.add_argument("--annotator", metavar="NAME", help="whose labels they are (default: the login name)")
     importing.add_argument("--dry-run", action="store_true", help="store nothing; give the counts, or every bad row")
+    _add_table_choices(importing)
     export = ending("export", commands.export_labels, "write the labels to a file")
     export.add_argument("out", metavar="OUT", help="the file to write")
     export.add_argument("--format", metavar="NAME", help=f"{', '.join(FORMATS)} (default: from the extension)")
@@ -252,6 +253,12 @@ def _add_simulation(parser: argparse.ArgumentParser) -> None:
     )
     _add_training(parser)
     _add_selector_settings(parser)
+
+
+def _add_table_choices(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--item-column", metavar="COL", help="of a table of labels: a header, or a number from 1")
+    parser.add_argument("--label-column", metavar="COL", help="likewise, the column of the labels")
+    parser.add_argument("--count-from", type=int, choices=(0, 1), help="the number that labels give the first class")
 
 
 def _add_labeled_sets(parser: argparse.ArgumentParser) -> None:
@@ -358,6 +365,7 @@ def _add_inputs(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--labels", metavar="FILE", help="a CSV file of labels to start from")
     _add_labeled_sets(parser)
     parser.add_argument("--truth", metavar="FILE", help="a CSV file of true labels, kept for simulation only")
+    _add_table_choices(parser)
     background = "return once a first part can be labeled, and index the rest in the background"
     parser.add_argument("--background", action="store_true", help=background)
     parser.add_argument("--ray", metavar="ADDRESS", help="index on this Ray cluster")

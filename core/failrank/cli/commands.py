@@ -11,6 +11,7 @@ from failrank.errors import FailrankError
 from failrank.files import atomic_write, back_up, user_path
 from failrank.formats.comparison_csv import main_table
 from failrank.formats.labels import import_words
+from failrank.formats.labels.choices import TableChoices
 from failrank.jobs import tasks
 from failrank.jobs.task import NoRequest
 from failrank.jobs.terminal import run_in_place
@@ -81,6 +82,9 @@ def init(options: Namespace) -> Result:
         "holdout",
         "labels",
         "truth",
+        "item_column",
+        "label_column",
+        "count_from",
         "metadata",
         "encoder",
         "background",
@@ -165,14 +169,15 @@ def compare(options: Namespace) -> Result:
 def import_labels(options: Namespace) -> Result:
     workspace = Workspace(user_path(options.project))
     file = user_path(options.file)
+    choices = TableChoices(options.item_column, options.label_column, options.count_from)
     if options.dry_run:
-        preview = workspace.preview_import(file)
+        preview = workspace.preview_import(file, choices=choices)
         for row in preview["bad_rows"]:
             print(printable(f"{import_words.place_of(row)}: {row['cause']}"))
         if preview["bad_rows"]:
             raise FailrankError(f"has {counted(len(preview['bad_rows']), 'bad row')}", path=file)
     else:
-        preview = workspace.import_labels(file, options.annotator)
+        preview = workspace.import_labels(file, options.annotator, choices=choices)
     count = import_words.change_count(preview)
     value = {
         "imported": count,

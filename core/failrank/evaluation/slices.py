@@ -1,21 +1,18 @@
 """Cutting the pool into a few named slices, by sub-folder or by the values of a metadata column."""
 
 import math
-import re
-import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 
 import numpy as np
 
+from failrank.evaluation.spellings import read_dates, read_numbers
 from failrank.formats.names import folded
-from failrank.records import Floats, Ints
+from failrank.records import Floats, Ints, Note
 
 MAX_SLICES = 20
 _MAX_NUMBERS = 10
 _RANGES = 4
-_NUMERIC_SHARE = 0.8
 _NO_VALUE = "(no value)"
 _TOP_FOLDER = "(top folder)"
 
@@ -33,14 +30,17 @@ def by_folder(names: Sequence[str]) -> Slicing | None:
     return None
 
 
-def by_value(values: Sequence[str]) -> Slicing | None:
-    """Many numbers go by quartile, and dates by day, month or year. None if the values are all alike or all differ."""
+def by_value(values: Sequence[str], note: Note = lambda _: None) -> Slicing | None:
+    """Many numbers go by quartile, and dates by day, month or year. None if the values are all alike or all differ.
+
+    `note` is told where a spelling is in doubt, in words that can follow the column's name.
+    """
     distinct = set(values) - {""}
-    if len(distinct) > _MAX_NUMBERS and (numbers := _numbers(distinct)):
+    if len(distinct) > _MAX_NUMBERS and (numbers := read_numbers(distinct, note)):
         return _by_range(np.array([numbers.get(value, math.nan) for value in values]))
-    if len(distinct) > _MAX_NUMBERS and all(map(_is_date, distinct)):
-        length = next((n for n in (10, 7) if len({value[:n] for value in distinct}) <= MAX_SLICES), 4)
-        values = [value[:length] for value in values]
+    if len(distinct) > _MAX_NUMBERS and (dates := read_dates(distinct, note)):
+        length = next((n for n in (10, 7) if len({date[:n] for date in dates.values()}) <= MAX_SLICES), 4)
+        values = [dates.get(value, "")[:length] for value in values]
     # Of spellings that differ only in case, spacing or Unicode form, the commonest stands for all.
     counts = Counter(values).most_common()
     usual = {folded(value): value for value, _ in reversed(counts)}
@@ -65,19 +65,3 @@ def _by_range(numbers: Floats) -> Slicing:
     used, slices = np.unique(places, return_inverse=True)
     spans = (numbers[places == place] for place in used)
     return [_NO_VALUE if np.isnan(span[0]) else f"{span.min():.10g} to {span.max():.10g}" for span in spans], slices
-
-
-def _numbers(values: set[str]) -> dict[str, float] | None:
-    """If nearly all are numbers; the rest, such as "n/a", have no value. `1,234` is read as the others suggest."""
-    plain = {value: re.sub(r"[\s']", "", unicodedata.normalize("NFKC", value)) for value in values}
-    decimal_comma = any(re.fullmatch(r"[-+\d.]*,(\d\d?|\d{4,})|.*\..*,\d+|-?0,\d+", text) for text in plain.values())
-    numbers: dict[str, float] = {}
-    for value, text in plain.items():
-        with suppress(ValueError):
-            number = float(text.replace(".", "").replace(",", ".") if decimal_comma else text.replace(",", ""))
-            numbers |= {value: number} if math.isfinite(number) else {}
-    return numbers if len(numbers) >= _NUMERIC_SHARE * len(values) else None
-
-
-def _is_date(value: str) -> bool:
-    return re.match(r"\d{4}-\d\d-\d\d(?:$|[ T])", value) is not None

@@ -3,10 +3,12 @@
 import re
 from dataclasses import dataclass
 from itertools import pairwise
+from pathlib import Path
 from typing import Protocol
 
+from failrank.errors import FailrankError
 from failrank.formats.cells import Row
-from failrank.formats.names import bare
+from failrank.formats.names import bare, whole_number
 
 HEADER_SEARCH_ROWS = 30
 # Most telling first.
@@ -18,6 +20,7 @@ ITEM_HEADERS = (
 _CLEAR = re.compile(r"(item|image|img|file|photo|picture)s?(file)?(id|name|path|url|uri)?s?|(rel|full|f)?paths?|fname")
 _POSSIBLE = re.compile(r"name|row|id|idcode|sampleid|uu?id|key|ur[il]")
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)? ?%?|nan|-?inf|", re.IGNORECASE)
+_SCORE = re.compile(r"-?\d+[.,]\d+(e[-+]?\d+)?", re.IGNORECASE)
 _FILE = re.compile(r"\.[a-z]\w{1,4}($|\?)|\w[/\\]\w", re.IGNORECASE)
 _SAMPLE = 200
 _FEWEST_IDS = 20
@@ -37,10 +40,12 @@ class ItemColumn:
 def find_item_column(rows: list[Row], items: Finder) -> ItemColumn | None:
     """By known headers and by content. A column whose header clearly says so is returned even if nothing matches."""
     sample = rows[:_SAMPLE] + rows[_SAMPLE :: len(rows) // _SAMPLE + 1]
-    width = max((len(row.cells) for row in sample), default=0)
-    headed = _known_headers(rows, items, width)
+    headed = _known_headers(rows, items)
     clear = [each for each in headed.values() if _is_clear(each) and _may_name(rows, each)]
-    candidates = [headed.get(column) or _below_header(rows, column, items, width) for column in range(width)]
+    # A table of scores may have thousands of columns, and none of those is worth a closer look.
+    last = rows[:HEADER_SEARCH_ROWS][-1:]
+    named = [at for at in range(_width(rows)) if at in headed or not _SCORE.fullmatch(last[0].cell(at))]
+    candidates = [headed.get(column) or under_header(rows, column, items) for column in named]
     candidates = [each for each in candidates if _may_name(rows, each)]
     # The pool may be so small a part of the table that a sample misses it.
     for tried in (sample, rows)[: 1 + (len(rows) > _SAMPLE)]:
@@ -54,13 +59,42 @@ def find_item_column(rows: list[Row], items: Finder) -> ItemColumn | None:
     return min(clear, key=_rank, default=None)
 
 
-def _known_headers(rows: list[Row], items: Finder, width: int) -> dict[int, ItemColumn]:
+def headed_item_column(rows: list[Row], items: Finder) -> ItemColumn | None:
+    """By its header alone, for saying that the names in it match nothing."""
+    return min(_known_headers(rows, items).values(), key=_rank, default=None)
+
+
+def chosen_column(path: Path, rows: list[Row], choice: str | int, found: ItemColumn | None) -> tuple[int | None, int]:
+    """The header's position and the column, from a title. From a number, which counts from 1, only the column."""
+    top = list(enumerate(rows[:HEADER_SEARCH_ROWS]))
+    header = top[found.first_row - 1 : found.first_row] if found and found.header else []
+    for spell in (str, bare) if isinstance(choice, str) else ():
+        for position, row in header or top:
+            columns = [at for at, cell in enumerate(row.cells) if cell and spell(cell) == spell(str(choice))]
+            if len(columns) == 1 and (header or whole_number(str(choice)) is None):
+                return position, columns[0]
+    if (number := whole_number(str(choice))) is not None and 0 < number <= _width(rows):
+        return None, number - 1
+    titles = ", ".join(f"{cell!r:.30}" for cell in (header or top)[0][1].cells[:12])
+    raise FailrankError(f"has no single column {choice!r:.80}; give one of {titles}, or its number from 1", path=path)
+
+
+def _width(rows: list[Row]) -> int:
+    """Without the empty cells that a spreadsheet may add to each row."""
+    top = rows[:HEADER_SEARCH_ROWS]
+    return max((at + 1 for row in top for at, cell in enumerate(row.cells) if cell), default=0)
+
+
+def _known_headers(rows: list[Row], items: Finder) -> dict[int, ItemColumn]:
     """Of the fullest row near the top that has any, since a title may hold such a word too."""
     best: dict[int, ItemColumn] = {}
+    width = _width(rows)
     most = min(width, 2) - 1
     for position, row in enumerate(rows[:HEADER_SEARCH_ROWS]):
         if any(_FILE.search(cell) and items.find(cell) is not None for cell in row.cells):
             break
+        if not _is_known(first := row.cell(0)) and (_FILE.search(first) or items.find(first) is not None):
+            continue  # A class may be called "photo".
         known = [column for column, cell in enumerate(row.cells) if _is_known(cell)]
         filled = sum(map(bool, row.cells)) + (not row.cell(0))
         if known and filled > most:
@@ -71,10 +105,10 @@ def _known_headers(rows: list[Row], items: Finder, width: int) -> dict[int, Item
     return best
 
 
-def _below_header(rows: list[Row], column: int, items: Finder, width: int) -> ItemColumn:
+def under_header(rows: list[Row], column: int, items: Finder) -> ItemColumn:
     """Under a header that is not known, the data begins where the cells look like names."""
     top = rows[:HEADER_SEARCH_ROWS]
-    titles = next((at for at, row in enumerate(top) if width == 1 or any(row.cells[1:])), 0)
+    titles = next((at for at, row in enumerate(top) if any(row.cells[1:])), 0)
     cells = [row.cell(column) for row in top]
     start = next((at for at in range(titles, len(top)) if _is_data(cells[at], items)), titles + 1)
     if not any(map(_FILE.search, cells[start : start + 1])) and all(cells[titles + 1 : start]):
@@ -130,7 +164,7 @@ def _title(place: ItemColumn) -> str:
 
 
 def _is_known(title: str) -> bool:
-    return "." not in title[-5:] and bool(_CLEAR.fullmatch(name := bare(title)) or _POSSIBLE.fullmatch(name))
+    return bool(_CLEAR.fullmatch(name := bare(title)) or _POSSIBLE.fullmatch(name))
 
 
 def _is_clear(place: ItemColumn) -> bool:

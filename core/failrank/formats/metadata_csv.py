@@ -7,12 +7,11 @@ from typing import TypeVar
 
 from failrank.errors import FailrankError
 from failrank.formats.cells import from_spreadsheet_text
-from failrank.formats.columns import ITEM_HEADERS
-from failrank.formats.names import ItemMatcher, bare
+from failrank.formats.columns import Finder, ItemColumn, find_item_column, headed_item_column
+from failrank.formats.names import ItemMatcher
 from failrank.formats.text import Row, read_table
 
 MAX_FIELDS = 100
-_HEADER_SEARCH_ROWS = 30
 
 Item = TypeVar("Item")
 
@@ -20,35 +19,36 @@ Item = TypeVar("Item")
 def read_metadata(path: Path, items: ItemMatcher) -> tuple[dict[str, dict[int, str]], list[str]]:
     """Values by field and item position, and notes. Such a table often covers more than the pool, and that may pass."""
     rows = read_table(path)
-    position, column = find_header(path, rows, lambda cell: items.find(cell) is not None, fewest_columns=2)
-    fields, unknown = columns_by_item(path, rows[position:], column, items.find)
+    place = item_column_of(path, rows, items)
+    if place.header is None:
+        raise _no_header(path)
+    cells = list(dict.fromkeys(row.cell(place.column) for row in rows[place.first_row :]))
+    found = dict(zip(cells, items.find_all(cells), strict=True))
+    fields, unmatched = columns_by_item(path, rows[place.first_row - 1 :], place.column, found.get)
+    unknown = [row for row in unmatched if not items.is_set_aside(row.cell(place.column))]
+    example = ""
+    if unknown:
+        why = items.why_not(name := unknown[0].cell(place.column))
+        example = f"{name!r:.80} on {unknown[0].place}" + (f" ({why})" if why else "")
     if not fields:
-        raise FailrankError("has no value for any item of the project", path=path)
-    notes = [
-        f"Rows of {path.name} that name no item were left out: {len(unknown):,}, such as {row.cell(column)!r:.80} "
-        f"on {row.place}."
-        for row in unknown[:1]
-    ]
+        cause = f"; no item is {example}" if example else ""
+        raise FailrankError(f"has no value for any item of the project{cause}", path=path)
+    notes = []
+    if unknown:
+        notes.append(f"Rows of {path.name} that name no item were left out: {len(unknown):,}, such as {example}.")
+    if set_aside := len(unmatched) - len(unknown):
+        notes.append(f"Rows of {path.name} for images that were set aside were left out: {set_aside:,}.")
     return fields, notes
 
 
-def find_header(path: Path, rows: list[Row], is_item: Callable[[str], bool], fewest_columns: int) -> tuple[int, int]:
-    """The header's position among the rows, and the column of the items."""
-    top = list(enumerate(rows[:_HEADER_SEARCH_ROWS]))
-    for position, row in top:
-        headers = [bare(cell) for cell in row.cells]
-        columns = [headers.index(header) for header in ITEM_HEADERS if header in headers]
-        if columns and sum(map(bool, row.cells)) >= fewest_columns:
-            below = rows[position + 1 : position + _HEADER_SEARCH_ROWS]
-            holds_items = [column for column in range(len(headers)) if any(is_item(r.cell(column)) for r in below)]
-            return position, next((column for column in (*columns, *holds_items) if column in holds_items), columns[0])
-    # Under a header that we do not know, the column is the one whose cells name image files.
-    for position, row in top[1:]:
-        for column, cell in enumerate(row.cells):
-            above = rows[position - 1].cell(column)
-            if "." in cell and is_item(cell) and above and "." not in above:
-                return position - 1, column
-    raise FailrankError("needs a header row with the column 'item'", path=path)
+def item_column_of(path: Path, rows: list[Row], items: Finder) -> ItemColumn:
+    if place := find_item_column(rows, items) or headed_item_column(rows, items):
+        return place
+    raise _no_header(path)
+
+
+def _no_header(path: Path) -> FailrankError:
+    return FailrankError("needs a header row with the column 'item'", path=path)
 
 
 def columns_by_item(

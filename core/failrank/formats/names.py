@@ -29,6 +29,12 @@ def bare(text: str) -> str:
     return re.sub(r"[\W_]", "", folded(text))
 
 
+def whole_number(text: str) -> int | None:
+    """Also as a spreadsheet writes it, such as 2.0."""
+    number = re.fullmatch(r"(\d{1,9})(?:[.,]0+)?", text)
+    return int(number[1]) if number else None
+
+
 def _unique_index(keys: Iterable[str]) -> dict[str, int]:
     index: dict[str, int] = {}
     for position, key in enumerate(keys):
@@ -57,7 +63,8 @@ class _Matcher:
 class ClassMatcher(_Matcher):
     def __init__(self, classes: Sequence[str]) -> None:
         super().__init__(classes, (str, folded, _words))
-        self._numbered = any(name.isdecimal() for name in classes)
+        self.names = classes
+        self.numbered = any(name.isdecimal() for name in classes)
 
     def find(self, text: str) -> int | None:
         """A folder's name, in which `/` is written %2F, matches too."""
@@ -66,11 +73,9 @@ class ClassMatcher(_Matcher):
 
     def find_name_or_index(self, text: str) -> int | None:
         """A whole number is an index from zero, unless some class has a number for its name."""
-        number = re.fullmatch(r"(\d{1,9})(?:[.,]0+)?", text)
-        if (found := self.find(text)) is not None or not number:
+        if (found := self.find(text)) is not None or (index := whole_number(text)) is None:
             return found
-        index = int(number[1])
-        if self._numbered:
+        if self.numbered:
             return self.find(str(index))
         return index if index < len(self._names) else None
 
@@ -90,16 +95,22 @@ class ItemMatcher(_Matcher):
     """With the image folder's absolute path as `root`, paths written from further up match too.
 
     `digests` gives the items' content hashes. Without it, the files under `root` are hashed as needed.
+    `set_aside` names the files that are no items. Like retired items, they keep their rows from namesakes.
     """
 
     def __init__(
-        self, names: Sequence[str], root: Path | None = None, digests: Sequence[str | None] | None = None
+        self,
+        names: Sequence[str],
+        root: Path | None = None,
+        digests: Sequence[str | None] | None = None,
+        set_aside: Iterable[str] = (),
     ) -> None:
         # Under a root, a name that begins with a slash is no file but a retired item, which nothing may match.
         super().__init__(["" if root and name.startswith("/") else name for name in names], (str, _loose_path))
         self.root = root
         self._retired = [item for item, name in enumerate(names) if root and name.startswith("/")]
         self._former = {item: names[item].split("/", 3)[-1] for item in self._retired}
+        self._set_aside = list(set_aside)
         self._endings: dict[tuple[int, bool], dict[str, tuple[int, ...]]] = {}
         self._digests = dict(enumerate(digests or ()))
         parts = _loose_path(root.as_posix()).split("/") if root else []
@@ -134,22 +145,43 @@ class ItemMatcher(_Matcher):
         rivals |= clashing
         return [None if fit.folder and fit.folder in rivals else item for fit, item in zip(fits, found, strict=True)]
 
+    def is_set_aside(self, text: str) -> bool:
+        items = self._fit(text).items if self._set_aside else ()
+        return bool(items) and min(items) >= len(self._names)
+
+    def why_not(self, text: str) -> str:
+        """Why the name was not matched, if there is more to say than that no item has it."""
+        fit = self._fit(text)
+        shown = [f"{self._shown(item)!r:.80}" for item in fit.items or self.namesakes(text)[:1]]
+        if len(shown) > 1:
+            return f"it fits {shown[0]} and {shown[1]}; write it in full"
+        if fit.items and fit.items[0] in self._former:
+            return "its image has been removed from the pool"
+        if fit.items:
+            return f"it ends like {shown[0]}, but other rows put the pool in another folder" if fit.folder else ""
+        return f"the pool has {shown[0]}, in another folder" if shown else ""
+
+    def _shown(self, item: int) -> str:
+        aside = item - len(self._names)
+        return self._set_aside[aside] if aside >= 0 else self._former.get(item, self._names[item])
+
     def find_path(self, text: str) -> int | None:
         """By the whole path under the root, and no other way."""
         return super().find(text)
 
     def _sole(self, fit: _Fit) -> int | None:
-        return fit.items[0] if len(fit.items) == 1 and self._names[fit.items[0]] else None
+        items = fit.items
+        return items[0] if len(items) == 1 and items[0] < len(self._names) and self._names[items[0]] else None
 
     def _fit(self, text: str, stem: bool = False) -> _Fit:
-        spellings = dict.fromkeys((from_spreadsheet_text(text), text))
+        spellings = (from_spreadsheet_text(text), text) if text.startswith("'") else (text,)
         for spelling in () if stem else spellings:
             if (found := self.find_path(spelling)) is not None:
                 return _Fit((found,))
         if stem and self._exact_stems.get(text, _AMBIGUOUS) != _AMBIGUOUS:
             return _Fit((self._exact_stems[text],))
         if url := _URL.fullmatch(text):
-            spellings = dict.fromkeys((unquote(re.split("[?#]", url[1])[0]), url[1]))
+            spellings = (unquote(re.split("[?#]", url[1])[0]), url[1])
         for path in map(_loose_path, spellings):
             if path.isdecimal() and (items := self._by_number.get(path)):
                 return _Fit(items)
@@ -224,13 +256,20 @@ class ItemMatcher(_Matcher):
 
     @cached_property
     def _paths(self) -> list[str]:
-        """With those of retired items, so that their rows do not pass to namesakes."""
+        """With those of retired items, and then of the files that were set aside."""
         paths = list(map(_loose_path, self._names))
-        taken = set(paths) if self._former else set()
+        taken = set(paths) if self._former or self._set_aside else set()
+
+        def unless_taken(name: str) -> str:
+            path = _loose_path(name).lstrip("/")
+            is_new = path not in taken
+            taken.add(path)
+            return path if is_new else ""
+
+        aside = list(map(unless_taken, self._set_aside))
         for item, name in self._former.items():
-            if (path := _loose_path(name)) not in taken:
-                paths[item] = path
-        return paths
+            paths[item] = unless_taken(name)
+        return paths + aside
 
     @cached_property
     def _depth(self) -> int:

@@ -31,7 +31,7 @@ def load_truth(folder: ProjectFolder, file: Path | None, usable: Mask) -> Truth:
     """From the file, or else as given when the project was made."""
     codes = np.full(len(folder.names), UNANSWERED, dtype=np.int32)
     if file is not None:
-        items = ItemMatcher([*folder.names, *waiting_names(folder)], folder.image_root())
+        items = ItemMatcher([*folder.names, *waiting_names(folder)], folder.image_root(), set_aside=folder.set_aside())
         given = read_labels(file, items, ClassMatcher(folder.classes))
         given = {row: code for row, code in given.items() if row < len(codes)}
         codes[list(given)] = list(given.values())

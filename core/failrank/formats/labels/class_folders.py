@@ -51,7 +51,7 @@ def read_class_folders(tree: Tree, images: list[str], intake: Intake) -> None:
             continue
         if (match := matches[folder]) is None:
             with intake.at(f"folder {short('/'.join(folder))}"):
-                raise FailrankError(f"unknown class {short(folder[depth])}")
+                raise FailrankError(f"unknown class {short(folder[depth])}{intake.numbering.hint(folder[depth])}")
         elif match[0] != UNANSWERED:
             for name in names:
                 with intake.at(f"file {short(name)}"):
@@ -74,7 +74,7 @@ def _class_level(folders: list[tuple[str, ...]], intake: Intake) -> tuple[int, d
     depth = max(range(_MAX_WRAPPERS + 1), key=merit)
     if not merit(depth)[0]:
         depth = max(range(_MAX_WRAPPERS + 1), key=numbered)
-    return depth, {folder: _match(folder[depth:], intake.classes.find_name_or_index) for folder in folders}
+    return depth, {folder: _match(folder[depth:], intake.numbering.find) for folder in folders}
 
 
 def _match(parts: tuple[str, ...], find: Callable[[str], int | None]) -> _Match | None:

@@ -11,6 +11,7 @@ from failrank.errors import FailrankError
 from failrank.formats.labels.export import Export, Files
 from failrank.formats.labels.intake import Intake, several_labels, short
 from failrank.formats.limits import check_classes, check_lines
+from failrank.formats.names import ItemMatcher
 
 CLASSES_FILE = "synsets.txt"
 # A name with spaces is in quotes, and its extension is outside them.
@@ -35,12 +36,11 @@ def read_subset(text: str, synsets: str, intake: Intake) -> None:
             if len(indexes) > 1:
                 raise several_labels(len(indexes))
             if indexes:
-                intake.add(name, _find(name, intake), intake.class_listed(indexes.pop(), listed))
+                intake.add(name, find_image(name, intake.items), intake.class_listed(indexes.pop(), listed))
 
 
-def _find(name: str, intake: Intake) -> int | None:
+def find_image(name: str, items: ItemMatcher) -> int | None:
     """Some versions write no extension, and others .jpg for any."""
-    items = intake.items
     found = items.find_path(name)
     found = items.find(name) if found is None else found
     return items.find(_stem(name), stem=True) if found is None else found

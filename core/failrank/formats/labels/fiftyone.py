@@ -12,7 +12,7 @@ from failrank.formats.cells import cell_text
 from failrank.formats.json_records import Record, as_json
 from failrank.formats.labels.copies import find_copy
 from failrank.formats.labels.export import Export, Files
-from failrank.formats.labels.intake import Intake, several_labels, short
+from failrank.formats.labels.intake import Intake, several_labels
 from failrank.formats.labels.trees import Tree
 
 LABELS_FILE = "labels.json"
@@ -59,9 +59,7 @@ def _code(target: object, listed: list[str], intake: Intake) -> int | None:
         return None
     if listed and type(target) in (int, float) and text.removeprefix("-").isdecimal():
         return intake.class_listed(int(text), listed)
-    if (code := intake.classes.find(text) if listed else intake.classes.find_name_or_index(text)) is None:
-        raise FailrankError(f"unknown class {short(text)}")
-    return code
+    return intake.class_named(text) if listed else intake.class_named_or_numbered(text)
 
 
 def write_labels_json(export: Export, stream: BinaryIO) -> None:

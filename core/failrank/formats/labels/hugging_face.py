@@ -12,11 +12,12 @@ from typing import BinaryIO
 
 from failrank.errors import FailrankError, cause_of
 from failrank.formats.cells import Row, as_spreadsheet_text, from_spreadsheet_text
+from failrank.formats.columns import ItemColumn, chosen_column
 from failrank.formats.json_records import as_json_lines
 from failrank.formats.labels.copies import find_copy
 from failrank.formats.labels.export import Export, Files
 from failrank.formats.labels.intake import Intake, short
-from failrank.formats.labels.table import NOT_A_LABEL, label_columns
+from failrank.formats.labels.layout import NOT_A_LABEL, label_columns
 from failrank.formats.labels.trees import Tree
 from failrank.formats.names import ItemMatcher, bare, only
 from failrank.formats.parquet import class_labels, image_contents, image_paths, read_parquet
@@ -75,9 +76,9 @@ def read_embedded(path: Path, image: str, intake: Intake) -> None:
     def code_of(label: str) -> int:
         if label in index_of:
             return intake.class_listed(index_of[label], listed[header.cells[column]])
-        if index_of or (code := intake.classes.find_name_or_index(label)) is None:
+        if index_of:
             raise FailrankError(f"unknown class {short(label)}")
-        return code
+        return intake.class_named_or_numbered(label)
 
     for row in rows:
         if label := from_spreadsheet_text(row.cell(column)):
@@ -87,6 +88,8 @@ def read_embedded(path: Path, image: str, intake: Intake) -> None:
 
 def _label_column(header: Row, listed: dict[str, list[str]], intake: Intake) -> int:
     """Of several ClassLabel columns, such as fine and coarse labels, the one that names the project's classes."""
+    if (choice := intake.choices.label_column) is not None:
+        return chosen_column(intake.path, [header], choice, ItemColumn(header, 1, 0))[1]
     known = {
         header.cells.index(column): sum(intake.classes.find(name) is not None for name in names)
         for column, names in listed.items()
@@ -95,7 +98,7 @@ def _label_column(header: Row, listed: dict[str, list[str]], intake: Intake) -> 
     for columns in (label_columns(header), [column for column in known if known[column] == max(known.values())]):
         if len(columns) == 1:
             return columns[0]
-    raise FailrankError("cannot tell which column has the labels; name one 'label'", path=intake.path)
+    raise FailrankError("cannot tell which column has the labels; choose with --label-column", path=intake.path)
 
 
 def write_metadata_csv(export: Export, stream: BinaryIO) -> None:

@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from failrank.errors import FailrankError
+from failrank.formats.labels.choices import TableChoices
+from failrank.formats.labels.numbering import Numbering
 from failrank.formats.names import ClassMatcher, ItemMatcher
 from failrank.results import BadRow
 
@@ -12,7 +14,7 @@ _PROBLEMS_SHOWN = 5
 
 
 class Intake:
-    """`member` is the file's name within a folder or a zip. The files of one such share their `bad_rows`."""
+    """`member` is the file's name within a folder or a zip. The files of one such share the lists."""
 
     def __init__(
         self,
@@ -23,11 +25,17 @@ class Intake:
         classes: ClassMatcher,
         note: Callable[[str], None],
         bad_rows: list[BadRow],
+        set_aside: list[str],
+        choices: TableChoices,
+        numbering: Numbering,
     ) -> None:
         self.path = path
         self.items = items
         self.classes = classes
         self.note = note
+        self.choices = choices
+        self.numbering = numbering
+        self._set_aside = set_aside  # The names in the file of images that were set aside.
         self.codes: dict[int, int] = {}  # answer codes by item position
         self._first_places: dict[int, str] = {}
         self._member = member
@@ -45,8 +53,12 @@ class Intake:
 
     def add(self, name: str, item: int | None, code: int | None) -> None:
         """`item` is what `name` was matched to."""
+        if item is None and self.items.is_set_aside(name):
+            self._set_aside.append(name)
+            return
         if item is None:
-            raise FailrankError(f"unknown or ambiguous item {short(name)}")
+            why = self.items.why_not(name)
+            raise FailrankError(f"unknown or ambiguous item {short(name)}" + (f" ({why})" if why else ""))
         if code is not None and self.codes.setdefault(item, code) != code:
             raise FailrankError(f"{short(name)} has another label on {self._first_places[item]}")
         self._first_places.setdefault(item, self._place)
@@ -54,6 +66,11 @@ class Intake:
     def class_named(self, name: str) -> int:
         if (code := self.classes.find(name)) is None:
             raise FailrankError(f"unknown class {short(name)}")
+        return code
+
+    def class_named_or_numbered(self, text: str) -> int:
+        if (code := self.numbering.find(text)) is None:
+            raise FailrankError(f"unknown class {short(text)}{self.numbering.hint(text)}")
         return code
 
     def class_listed(self, index: int, listed: Sequence[str]) -> int:

@@ -139,11 +139,15 @@ def _class_control(annotations: list[_Annotation], intake: Intake) -> str:
     for annotation in annotations:
         for control, choices in annotation.choices.items():
             values[control].update(choices)
+    if (choice := intake.choices.label_column) in values:
+        return str(choice)
     fitting = [name for name in values if any(intake.classes.find(value) is not None for value in values[name])]
     candidates = [_CHOICE] if _CHOICE in fitting else fitting or list(values)
     if len(candidates) > 1:
         names = ", ".join(f"{name!r:.40}" for name in candidates[:5])
-        raise FailrankError(f"cannot tell which of {names} has the classes; name one {_CHOICE!r}", path=intake.path)
+        raise FailrankError(
+            f"cannot tell which of {names} has the classes; choose with --label-column", path=intake.path
+        )
     return candidates[0] if candidates else ""
 
 

@@ -1,18 +1,24 @@
 """Reading a file or a folder of labels, whatever its format. The content tells which it is."""
 
 import posixpath
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from failrank.errors import FailrankError, cause_of
 from failrank.formats.columns import HEADER_SEARCH_ROWS
 from failrank.formats.json_records import as_rows, is_json, parse_records
-from failrank.formats.labels import cvat, fiftyone, hugging_face, label_studio
+from failrank.formats.labels import cvat, cvat_xml, fiftyone, hugging_face, label_studio
+from failrank.formats.labels.choices import NO_CHOICES, TableChoices
 from failrank.formats.labels.class_folders import images_among, read_class_folders
 from failrank.formats.labels.intake import Intake, refusal, short
-from failrank.formats.labels.table import any_hunted, label_columns, read_rows
+from failrank.formats.labels.layout import label_columns
+from failrank.formats.labels.numbering import HOW_TO_SETTLE, Numbering
+from failrank.formats.labels.spaced_list import spaced_rows
+from failrank.formats.labels.table import any_hunted, read_rows
 from failrank.formats.labels.trees import FolderTree, Tree, open_tree
 from failrank.formats.names import ClassMatcher, ItemMatcher
 from failrank.formats.parquet import image_column
@@ -22,33 +28,64 @@ from failrank.results import BadRow
 
 __all__ = ["has_hunted_rows", "read_labels", "survey_labels"]
 
-_TABLE_EXTENSIONS = (".csv", ".tsv", ".xlsx", ".parquet", ".json", ".jsonl")
+_TABLE_EXTENSIONS = (".csv", ".tsv", ".xlsx", ".parquet", ".json", ".jsonl", ".xml")
+_ROBOFLOW_FILE = "_classes.csv"
 
 
-def read_labels(path: Path, items: ItemMatcher, classes: ClassMatcher, note: Note = log_note) -> dict[int, int]:
+class Survey(NamedTuple):
+    codes: dict[int, int]  # of the good rows, by item position
+    bad_rows: list[BadRow]
+    doubt: str  # why class numbers may count from one, if they may
+
+
+def read_labels(
+    path: Path, items: ItemMatcher, classes: ClassMatcher, note: Note = log_note, choices: TableChoices = NO_CHOICES
+) -> dict[int, int]:
     """Answer codes by item position. An item without a label is passed over; anything wrong refuses them all."""
-    codes, bad_rows = survey_labels(path, items, classes, note)
-    if bad_rows:
-        raise refusal(path, bad_rows)
-    return codes
+    survey = survey_labels(path, items, classes, note, choices)
+    if survey.bad_rows:
+        raise refusal(path, survey.bad_rows)
+    return survey.codes
 
 
 def survey_labels(
-    path: Path, items: ItemMatcher, classes: ClassMatcher, note: Note
-) -> tuple[dict[int, int], list[BadRow]]:
-    """The good rows' answer codes by item position, and every bad row. Only a file without those gives notes."""
+    path: Path,
+    items: ItemMatcher,
+    classes: ClassMatcher,
+    note: Note,
+    choices: TableChoices = NO_CHOICES,
+    predicted: Callable[[], Sequence[int] | None] = lambda: None,
+) -> Survey:
+    """Only a file without bad rows gives notes. `predicted` gives the model's classes, which only a note tells of."""
     notes: list[str] = []
     bad_rows: list[BadRow] = []
-    intake_for = partial(Intake, items=items, classes=classes, note=notes.append, bad_rows=bad_rows)
+    set_aside: list[str] = []
+    numbering = Numbering(classes, choices.count_from)
+    intake_for = partial(
+        Intake,
+        items=items,
+        classes=classes,
+        note=notes.append,
+        bad_rows=bad_rows,
+        set_aside=set_aside,
+        choices=choices,
+        numbering=numbering,
+    )
     with _reporting(path):
         if _is_tree(path):
             with open_tree(path) as tree:
                 codes = _read_tree(tree, intake_for)
         else:
             codes = _read_file(FolderTree(path.parent), path.name, intake_for(path))
+    if set_aside:
+        notes.append(
+            f"Labels of images that were set aside were left out: {len(set_aside):,}, such as {short(set_aside[0])}."
+        )
+    if doubt := numbering.doubt(codes, predicted):
+        notes.append(f"{doubt} They were read from zero. {HOW_TO_SETTLE}")
     for each in () if bad_rows else notes:
         note(each)
-    return codes, bad_rows
+    return Survey(codes, bad_rows, doubt)
 
 
 def has_hunted_rows(path: Path) -> bool:
@@ -82,7 +119,10 @@ def _is_tree(path: Path) -> bool:
 def _rows(path: Path) -> list[Row]:
     if container_of(path) != "text":
         return read_table(path)
-    if not is_json(path, text := read_text(path)):
+    # Only delimited text has the columns that are looked for, and a list or XML need not parse as such.
+    if cvat_xml.is_xml(text := read_text(path)) or (text and not re.search(r"[,;\t|{]", text)):
+        return []
+    if not is_json(path, text):
         return parse_table(path, text)
     records = parse_records(path, text)
     return as_rows(path, records) if records and not fiftyone.is_fiftyone(records) else []
@@ -99,8 +139,10 @@ def _read_file(tree: Tree, name: str, intake: Intake) -> dict[int, int]:
         _read_table(read_table(path), tree, name, intake)
     elif not (text := read_text(path)).strip() and name.lower().endswith(".jsonl"):
         return {}
+    elif cvat_xml.is_xml(text):
+        cvat_xml.read_annotations(text, intake)
     elif not is_json(path, text):
-        _read_table(parse_table(path, text), tree, name, intake)
+        _read_table(spaced_rows(path, text, intake.items) or parse_table(path, text), tree, name, intake)
     elif not (records := parse_records(path, text)):
         return {}
     elif fiftyone.is_fiftyone(records):
@@ -137,7 +179,9 @@ def _read_tree(tree: Tree, intake_for: Callable[[Path, str], Intake]) -> dict[in
 
     synsets = {_folder_of(name): name for name in called(cvat.CLASSES_FILE)}
     subsets = [name for name in names if name.endswith(".txt") and synsets.get(_folder_of(name), name) != name]
-    files = called(fiftyone.LABELS_FILE) or [n for n in called(*hugging_face.METADATA_FILES) if _has_labels(tree, n)]
+    files = called(fiftyone.LABELS_FILE)
+    files = files or [name for name in called(*hugging_face.METADATA_FILES) if _has_labels(tree, name)]
+    files = files or called(cvat_xml.ANNOTATIONS_FILE) or called(_ROBOFLOW_FILE)
     images = images_among(names, whole.items)
     if subsets:
         for name in subsets:

@@ -1,13 +1,15 @@
 """Importing an uploaded file of labels: first a preview, and then exactly what it showed."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import streamlit as st
 from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from failrank.errors import FailrankError
 from failrank.formats.labels import import_words as words
+from failrank.formats.labels.choices import NO_CHOICES, TableChoices, UnclearColumnsError
 from failrank.results import ImportPreview
+from failrank.ui.project.table_choices import ask_columns, ask_numbering
 from failrank.ui.shell.address import project_name
 from failrank.ui.shell.gallery import undo_button
 from failrank.ui.shell.sign_in import labeler
@@ -16,7 +18,7 @@ from failrank.ui.shell.widgets import notice
 from failrank.wording.common import counted
 from failrank.workspace import Workspace
 
-_UPLOAD_TYPES = ["csv", "tsv", "txt", "xlsx", "parquet", "json", "jsonl", "ndjson", "zip"]
+_UPLOAD_TYPES = ["csv", "tsv", "txt", "xlsx", "parquet", "json", "jsonl", "ndjson", "xml", "zip"]
 
 
 @dataclass
@@ -26,6 +28,9 @@ class _Import:
     finished: int = 0  # It is in the uploader's key, so that an import empties that.
     file_id: str | None = None  # of the upload that `preview` is about
     preview: ImportPreview | None = None
+    choices: TableChoices = NO_CHOICES  # that `preview` was made with
+    unclear: UnclearColumnsError | None = None
+    numbering_doubt: str = ""
     notes: list[str] = field(default_factory=list)
     refusal: str = ""
     outcome: str = ""
@@ -34,7 +39,7 @@ class _Import:
 def show_import(workspace: Workspace) -> None:
     st.markdown("**Import labels**")
     st.caption(
-        "A table with the columns item and label, a zip of class folders, or an export of Hugging Face, FiftyOne, "
+        "A table of images and their classes, a zip of class folders, or an export of Hugging Face, FiftyOne, "
         "CVAT or Label Studio. You see what it would change before anything is stored."
     )
     key = f"import-{workspace.identity}"
@@ -57,14 +62,48 @@ def show_import(workspace: Workspace) -> None:
         undo_button(workspace)
 
 
+def _settled_preview(workspace: Workspace, upload: UploadedFile, state: _Import) -> ImportPreview | None:
+    """Asks what the file leaves open. None until that is answered."""
+    if state.file_id != upload.file_id:
+        state.file_id = upload.file_id
+        state.preview = None
+        state.unclear = None
+        state.choices = NO_CHOICES
+    if state.preview is None and state.unclear is None:
+        _read(workspace, upload, state, state.choices)
+    columns = ask_columns(state.unclear, upload.file_id) if state.unclear else NO_CHOICES
+    if columns is None:
+        return None
+    if state.preview is None or replace(state.choices, count_from=None) != columns:
+        _read(workspace, upload, state, columns)
+    if state.numbering_doubt:
+        count_from = ask_numbering(state.numbering_doubt, f"{upload.file_id}-{columns.label_column}")
+        if count_from is None:
+            return None
+        if count_from != state.choices.count_from:
+            _read(workspace, upload, state, replace(columns, count_from=count_from))
+    return state.preview
+
+
+def _read(workspace: Workspace, upload: UploadedFile, state: _Import, choices: TableChoices) -> None:
+    notes: list[str] = []
+    state.preview = None
+    with st.spinner("Reading the file"), uploaded(upload) as file:
+        try:
+            preview = workspace.preview_import(file, notes.append, choices)
+        except UnclearColumnsError as unclear:
+            state.unclear = unclear.with_traceback(None)  # Its frames hold the whole table.
+            return
+        state.preview = preview
+        state.choices = choices
+        state.notes = notes
+        if choices.count_from is None:
+            state.numbering_doubt = preview["numbering_doubt"]
+
+
 def _show_preview(workspace: Workspace, upload: UploadedFile, state: _Import) -> None:
-    if state.preview is None or state.file_id != upload.file_id:
-        notes: list[str] = []
-        with st.spinner("Reading the file"), uploaded(upload) as file:
-            state.preview = workspace.preview_import(file, notes.append)
-            state.file_id = upload.file_id
-            state.notes = notes
-    preview = state.preview
+    if (preview := _settled_preview(workspace, upload, state)) is None:
+        return
     if state.refusal:
         notice(state.refusal, "error")
         state.refusal = ""
@@ -99,7 +138,7 @@ def _store(workspace: Workspace, upload: UploadedFile, name: str, previewed: str
     state.preview = None
     try:
         with uploaded(upload) as file:
-            done = workspace.import_labels(file, name, lambda _: None, previewed)
+            done = workspace.import_labels(file, name, lambda _: None, previewed, choices=state.choices)
     except FailrankError as error:
         state.refusal = str(error)
         return

@@ -25,7 +25,7 @@ def attach(folder: ProjectFolder, request: Attachment, progress: Progress) -> li
         raise FailrankError("give a training set, a holdout or a metadata file")
     check_apart(holdout or folder.holdout_root(), train or folder.training_root(), folder.source())
     waiting = waiting_names(folder) if metadata else []
-    items = ItemMatcher([*folder.names, *waiting], folder.image_root())
+    items = ItemMatcher([*folder.names, *waiting], folder.image_root(), set_aside=folder.set_aside())
     fields, notes = read_metadata(metadata, items) if metadata else ({}, [])
     try:
         sets = {"train": train, "holdout": holdout}

@@ -28,7 +28,8 @@ class Pool:
         self.root = listing.root if listing else None
         self.listed = sorted(listing.names) if listing else []
         self.set_aside = listing.set_aside if listing else {}
-        self._items = ItemMatcher(self.listed, self.root.resolve() if self.root else None)
+        self._items = ItemMatcher(self.listed, self.root.resolve() if self.root else None, set_aside=self.set_aside)
+        self._table = recipe.table
         self.predictions = None
         probs = None
         if recipe.probs is not None:
@@ -65,7 +66,9 @@ class Pool:
 
     def read_answers(self, file: PathLike | None, classes: Sequence[str]) -> dict[str, int]:
         """The answer codes in a labels file, by item."""
-        codes = read_labels(user_path(file), self._items, ClassMatcher(classes)) if file is not None else {}
+        if file is None:
+            return {}
+        codes = read_labels(user_path(file), self._items, ClassMatcher(classes), choices=self._table)
         return {self.listed[item]: code for item, code in codes.items()}
 
 

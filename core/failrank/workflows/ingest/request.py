@@ -6,6 +6,7 @@ from typing import Any
 
 from failrank.errors import FailrankError
 from failrank.files import PathLike, is_path, user_path
+from failrank.formats.labels.choices import NO_CHOICES, TableChoices
 from failrank.inference.ray_connection import cluster_named
 from failrank.state.labeled_sets import check_apart
 from failrank.state.recipe import ModelRecipe
@@ -25,6 +26,7 @@ class Recipe(ModelRecipe):
     holdout: PathLike | None = None
     labels: PathLike | None = None
     truth: PathLike | None = None
+    table: TableChoices = NO_CHOICES  # for the labels and the truth
     encoder: str | None = None
     metadata: PathLike | None = None
     background: bool = False

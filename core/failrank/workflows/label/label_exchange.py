@@ -6,6 +6,7 @@ from pathlib import Path
 
 from failrank.errors import FailrankError, cause_of
 from failrank.files import atomic_write, back_up
+from failrank.formats.labels.choices import NO_CHOICES, TableChoices
 from failrank.formats.labels.export import Export
 from failrank.formats.labels.intake import refusal
 from failrank.formats.labels.reading import survey_labels
@@ -25,19 +26,27 @@ from failrank.store.label_log import LabelLog
 _METADATA_EXTENSIONS = (".csv", ".jsonl", ".json", ".xlsx", ".parquet")
 
 
-def preview_import(folder: ProjectFolder, log: LabelLog, path: Path, note: Note) -> ImportPreview:
+def preview_import(
+    folder: ProjectFolder, log: LabelLog, path: Path, note: Note, choices: TableChoices = NO_CHOICES
+) -> ImportPreview:
     """What `import_labels` would do now. It stores nothing."""
-    return _plan(folder, log, path, note)[0]
+    return _plan(folder, log, path, note, choices)[0]
 
 
 def import_labels(
-    folder: ProjectFolder, log: LabelLog, path: Path, note: Note, previewed: str | None = None, dry_run: bool = False
+    folder: ProjectFolder,
+    log: LabelLog,
+    path: Path,
+    note: Note,
+    previewed: str | None = None,
+    dry_run: bool = False,
+    choices: TableChoices = NO_CHOICES,
 ) -> ImportPreview:
     """Store the labels in a file or a folder, all or nothing, as one step for `undo`.
 
     With a preview's digest as `previewed`, it refuses to do anything but what that preview showed.
     """
-    preview, changed, early = _plan(folder, log, path, note)
+    preview, changed, early = _plan(folder, log, path, note, choices)
     if preview["bad_rows"]:
         raise refusal(path, preview["bad_rows"])
     if previewed not in (None, preview["digest"]):
@@ -48,13 +57,14 @@ def import_labels(
 
 
 def _plan(
-    folder: ProjectFolder, log: LabelLog, path: Path, note: Note
+    folder: ProjectFolder, log: LabelLog, path: Path, note: Note, choices: TableChoices
 ) -> tuple[ImportPreview, dict[int, int], dict[str, int]]:
     """The preview, and the codes to store: by row, and by name for images that are not indexed yet."""
     waiting = waiting_names(folder)
     names = [*folder.names, *waiting]
-    items = ItemMatcher(names, folder.image_root(), item_digests(folder))
-    codes, bad_rows = survey_labels(path, items, ClassMatcher(folder.classes), note)
+    items = ItemMatcher(names, folder.image_root(), item_digests(folder), folder.set_aside())
+    classes = ClassMatcher(folder.classes)
+    codes, bad_rows, doubt = survey_labels(path, items, classes, note, choices, lambda: _predicted(folder))
     standing_early = waiting_answers(folder)
     standing = [*log.answers().codes.tolist(), *(standing_early.get(name, UNANSWERED) for name in waiting)]
     changed = {place: code for place, code in codes.items() if code != standing[place]}
@@ -76,6 +86,7 @@ def _plan(
         "unchanged": len(codes) - len(changed),
         "replaced": replaced,
         "bad_rows": bad_rows,
+        "numbering_doubt": doubt,
         "digest": hashlib.sha256(ascii(effect).encode()).hexdigest(),
     }
     return preview, *split_early(folder, waiting, changed)
@@ -151,10 +162,14 @@ def _answered(folder: ProjectFolder, log: LabelLog) -> list[Event]:
     return [event for event in log.standing() if event.code != SKIPPED]
 
 
-def _gather(folder: ProjectFolder, log: LabelLog, path: Path, note: Note) -> Export:
-    # The labels must come out at once, even if the cache is gone.
+def _predicted(folder: ProjectFolder) -> list[int] | None:
+    """Labels must go in and out at once, even if the cache is gone."""
     probs = predictor_of(folder).stored()
-    predicted = None if probs is None else probs.argmax(axis=1).tolist()
+    return None if probs is None else list(probs.argmax(axis=1).tolist())
+
+
+def _gather(folder: ProjectFolder, log: LabelLog, path: Path, note: Note) -> Export:
+    predicted = _predicted(folder)
     events = _answered(folder, log)
     usable = folder.usable()
     names = folder.names

@@ -93,8 +93,10 @@ def _slices(
     notes = []
     slicings = [("Sub-folder", slices.by_folder(list(folder.row_of)))]
     for field, values in stored_metadata(folder.database).items():
-        slicings.append((field, slices.by_value([values.get(row, "") for row in rows])))
-        if slicings[-1][1] is None:
+        doubts: list[str] = []
+        slicings.append((field, slices.by_value([values.get(row, "") for row in rows], doubts.append)))
+        notes += [f"The column {field!r} {doubt}." for doubt in doubts]
+        if slicings[-1][1] is None and not doubts:
             notes.append(f"The column {field!r} gives no slices: its values are all alike, or nearly all differ.")
     images = codes != BAD_IMAGE
     labels = is_verdict(codes)

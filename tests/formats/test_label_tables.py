@@ -41,6 +41,7 @@ def read(folder, content, notes=None, **choices):
         ("image,label_cat,label_big dog,age\nx 1,True,False,3\na/y,0.0,1.0,1\n", {}),
         ("a/x 1.png 0\r\n\r\n/mnt/a/y.png  1\r\nz,1.png\r\n", {}),
         ('path label\n"a/x 1.png" cat\na/y.png big dog\n', {}),
+        ("a/x 1.png 0.000e+00\na/y.png 1.000e+00\n", {}),
         ("a/x 1 0\na/y 1\n", {}),
         ("x 1.png 1\na/y.png 2\n", {"count_from": 1}),
         ("file,label_id,label_name\nx 1,7,cat\na/y,3,big dog\n", {}),

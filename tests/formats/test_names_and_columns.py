@@ -84,6 +84,7 @@ OTHERS = "".join(f"other{number}.png,0.5\n" for number in range(999))
         ("id,filename\n0,no.png\n1,none.png", (1, 1, 1)),
         (",path,top1\n0,/m/1.png,1\n1,/m/0.png,0", (1, 1, 1)),
         ("Bild,p\n" + OTHERS + "1.png,0.5\n" + OTHERS, (1, 1, 0)),
+        ("Run,x.csv\nsite,Foto24\nx,9.png\nx,0.png", (2, 2, 1)),
         ("0.png\n1.png", (None, 0, 0)),
         (",cat,dog\n0,0.5,0.5\n1,0.5,0.5", None),
         ("top1,confidence\n1,0.5\n0,1", None),

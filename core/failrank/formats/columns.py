@@ -8,7 +8,7 @@ from typing import Protocol
 
 from failrank.errors import FailrankError
 from failrank.formats.cells import Row
-from failrank.formats.names import bare, whole_number
+from failrank.formats.names import ItemMatcher, bare, whole_number
 
 HEADER_SEARCH_ROWS = 30
 # Most telling first.
@@ -47,12 +47,13 @@ def find_item_column(rows: list[Row], items: Finder) -> ItemColumn | None:
     named = [at for at in range(_width(rows)) if at in headed or not _SCORE.fullmatch(last[0].cell(at))]
     candidates = [headed.get(column) or under_header(rows, column, items) for column in named]
     candidates = [each for each in candidates if _may_name(rows, each)]
+    numbered = isinstance(items, ItemMatcher) and not items.extensions  # The items are rows, and no files.
     # The pool may be so small a part of the table that a sample misses it.
     for tried in (sample, rows)[: 1 + (len(rows) > _SAMPLE)]:
         for group in (clear, [each for each in candidates if each not in clear]):
             merits = [(merit, each) for each in group if (merit := _merit(tried, each, items))]
             # Beside a column of file names, a counter that happens to fit does not name the items.
-            merits = [(merit, each) for merit, each in merits if merit[0] or each in clear or not clear]
+            merits = [(merit, each) for merit, each in merits if merit[0] or each in clear or not clear or numbered]
             best = max(merits, key=lambda pair: pair[0], default=None)
             if best and (best[0][0] or best[1].column in headed or tried is rows or len(rows) <= _SAMPLE):
                 return best[1]
@@ -110,16 +111,18 @@ def under_header(rows: list[Row], column: int, items: Finder) -> ItemColumn:
     top = rows[:HEADER_SEARCH_ROWS]
     titles = next((at for at, row in enumerate(top) if any(row.cells[1:])), 0)
     cells = [row.cell(column) for row in top]
-    start = next((at for at in range(titles, len(top)) if _is_data(cells[at], items)), titles + 1)
-    if not any(map(_FILE.search, cells[start : start + 1])) and all(cells[titles + 1 : start]):
-        start = min(start, titles + 1)
+    files = [at for at in range(titles, len(top)) if _FILE.search(cells[at])]
+    # Only a title or a header that holds a file's name is followed by a cell without one.
+    start = next((at for at in files if at + 1 in (*files, len(top)) or items.find(cells[at]) is not None), None)
+    if start is None or any(items.find(cell) is not None for cell in cells[titles:start] if cell):
+        start = titles if _is_data(cells[titles], items) else titles + 1
     return ItemColumn(rows[start - 1] if start > titles else None, start, column)
 
 
 def _is_data(cell: str, items: Finder) -> bool:
-    if not cell or cell.startswith("Unnamed: "):
-        return False
-    return bool(_FILE.search(cell) or re.search(r"^\d|\d.*\d", cell)) or items.find(cell) is not None
+    """An id has digits and no space, unlike `top1`, `Photo 2024` and `Unnamed: 0`."""
+    is_id = " " not in cell and re.search(r"^\d|\d.*\d", cell)
+    return bool(cell and (is_id or _FILE.search(cell) or items.find(cell) is not None))
 
 
 def _may_name(rows: list[Row], place: ItemColumn) -> bool:

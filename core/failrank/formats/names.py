@@ -30,9 +30,11 @@ def bare(text: str) -> str:
 
 
 def whole_number(text: str) -> int | None:
-    """Also as a spreadsheet writes it, such as 2.0."""
-    number = re.fullmatch(r"(\d{1,9})(?:[.,]0+)?", text)
-    return int(number[1]) if number else None
+    """Also as a spreadsheet or NumPy writes it, such as 2.0 or 1.2e+01."""
+    if not re.fullmatch(r"\d{1,9}([.,]0+)?|\d([.,]\d+)?[eE]\+0\d", text):
+        return None
+    number = float(text.replace(",", "."))
+    return int(number) if number.is_integer() else None
 
 
 def _unique_index(keys: Iterable[str]) -> dict[str, int]:

@@ -33,7 +33,7 @@ def _cells(line: str, items: ItemMatcher) -> list[str]:
 
 
 def _is_entry(name: str, label: str, items: ItemMatcher) -> bool:
-    if not label or _DELIMITER.match(label) or "\t" in name + label:
+    if not label or _DELIMITER.search(label) or "\t" in name:
         return False
     if _DELIMITER.search(name):  # A table's row may end in a path too.
         return items.find_path(name) is not None

@@ -8,7 +8,7 @@ from failrank.ui.shell.widgets import notice
 
 def ask_columns(unclear: UnclearColumnsError, key: str) -> TableChoices | None:
     """None until both are chosen."""
-    notice(f"Choose the columns. About this file: {unclear.doubt}.")
+    notice(f"Choose the columns below ({unclear.doubt}).")
     # The numbers keep apart columns with one header, or with none.
     titles = [f"{number}: {title}" if title else f"Column {number}" for number, title in enumerate(unclear.titles, 1)]
     st.dataframe([dict(zip(titles, row, strict=True)) for row in unclear.rows], hide_index=True)

@@ -137,8 +137,8 @@ class AlignedMatrix:
 
     def _match(self, names: list[str], items: ItemMatcher) -> dict[str, int]:
         row_of: dict[str, int] = {}
-        for row, name in enumerate(names):
-            if (found := items.find(name)) is not None:
+        for row, (name, found) in enumerate(zip(names, items.find_all(names), strict=True)):
+            if found is not None:
                 item = self._listed[found]
                 first = row_of.setdefault(item, row)
                 if first != row and not np.array_equal(*self._matrix.values[[first, row]]):

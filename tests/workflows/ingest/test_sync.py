@@ -110,8 +110,8 @@ def test_a_removed_images_label_does_not_go_to_its_namesake_nor_an_export_over_t
     project.export_labels(tmp_path / "out.csv")
     (images / "1.png").unlink()
     project.sync()
-    with pytest.raises(FailrankError, match="unknown or ambiguous item"):
-        project.import_labels(tmp_path / "out.csv")
+    # The manifest still lists the file, so it is set aside.
+    assert (project.import_labels(tmp_path / "out.csv"), project.labels()) == (0, {})
 
 
 def test_a_copy_that_is_left_takes_the_deleted_ones_label(images, live):

@@ -27,14 +27,15 @@ def read_rows(rows: list[Row], intake: Intake, find: Callable[[str], int | None]
     rows = [row for row in rows[layout.items.first_row :] if row.cells != header]
     names = [row.cell(layout.items.column) for row in rows]
     marks = {column: (intake.numbering.find(name), name) for column, name in layout.one_hot.items()}
-    for row, name, item in zip(rows, names, map(find, names) if find else intake.items.find_all(names), strict=True):
+    find = find or dict(zip(names, intake.items.find_all(names), strict=True)).get
+    for row, name in zip(rows, names, strict=True):
         with intake.at(row.place):
             if header and any(row.cells[len(header) :]):
                 raise FailrankError("more cells than the header has; put quotes around names with commas")
             code = _marked(row, marks, intake) if marks else _code(row, layout, intake)
             # A row without its label cell at all may be one with another delimiter.
             if code is not None or (len(row.cells) <= (layout.label or 1) and row.unit == "line"):
-                intake.add(name, item, code)
+                intake.add(name, find(name), code)
 
 
 def is_superseded(path: Path, export: Export) -> bool:

@@ -107,6 +107,7 @@ class Project:
         bgr: bool | None = None,
         scale: int | None = None,
         outputs: str | None = None,
+        pixel_range: Sequence[float] | None = None,
         background: bool = False,
         ray: str | None = None,
     ) -> "Project":
@@ -139,6 +140,7 @@ class Project:
             bgr: Whether the model takes its channels in BGR order, which `mean` and `std` then follow.
             scale: 255 for a model that takes pixels from 0 to 255, in which `mean` and `std` then are.
             outputs: "logits", "log-probabilities", "probabilities" or "sigmoids". By default the model is tried.
+            pixel_range: The values for black and for white in images of more than eight bits.
             background: Return once a first, random slice can be ranked, and leave a process that indexes the rest.
             ray: The address of a Ray cluster to index on.
 
@@ -166,6 +168,7 @@ class Project:
             bgr=bgr,
             scale=scale,
             outputs=outputs,
+            pixel_range=pixel_range,
             background=background,
             ray=ray,
         )

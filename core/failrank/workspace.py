@@ -9,6 +9,7 @@ import numpy as np
 
 from failrank.formats.labels.choices import NO_CHOICES, TableChoices
 from failrank.formats.report.html import ReportHtml
+from failrank.images.scale import PixelRanges
 from failrank.jobs import tasks
 from failrank.jobs.background import Job
 from failrank.jobs.task import NoRequest, Request, Result, Task
@@ -204,6 +205,9 @@ class Workspace(OpenProject):
 
     def holdout_root(self) -> Path | None:
         return self.folder.holdout_root()
+
+    def pixel_ranges(self) -> PixelRanges:
+        return self.folder.settings.pixel_ranges
 
     def move_image_root(self, root: Path) -> None:
         self.folder.move_image_root(root)

@@ -163,7 +163,7 @@ def test_two_nodes_give_the_local_results(tmp_path, task_original, monkeypatch, 
 def test_another_file_at_the_same_path_is_refused(tmp_path):
     (tmp_path / "a.jpg").write_bytes(b"ours")
     with pytest.raises(FailrankError, match=r"a\.jpg: the cluster's workers see another file"):
-        cluster_module._checked([cluster_module.Batch({"a.jpg": "0" * 32})], tmp_path)
+        cluster_module._checked([cluster_module.Batch({"a.jpg": "0" * 32})], tmp_path, {})
 
 
 def refusal(address):

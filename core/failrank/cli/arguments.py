@@ -366,6 +366,8 @@ def _add_inputs(parser: argparse.ArgumentParser) -> None:
     _add_labeled_sets(parser)
     parser.add_argument("--truth", metavar="FILE", help="a CSV file of true labels, kept for simulation only")
     _add_table_choices(parser)
+    deep = "the values for black and white in 16-bit and float images (default: chosen from the pool)"
+    parser.add_argument("--pixel-range", nargs=2, type=float, metavar=("LOW", "HIGH"), help=deep)
     background = "return once a first part can be labeled, and index the rest in the background"
     parser.add_argument("--background", action="store_true", help=background)
     parser.add_argument("--ray", metavar="ADDRESS", help="index on this Ray cluster")

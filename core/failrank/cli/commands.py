@@ -87,6 +87,7 @@ def init(options: Namespace) -> Result:
         "count_from",
         "metadata",
         "encoder",
+        "pixel_range",
         "background",
         "ray",
     )

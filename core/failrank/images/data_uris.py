@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from failrank.images.decode import UnreadableImage, read_image
+from failrank.images.scale import PixelRanges
 from failrank.records import Floats, Ints
 
 _LOSSLESS_UP_TO = 128
@@ -29,10 +30,10 @@ def encode(image: Image.Image, side: int) -> str:
     return _saved(image, kind)
 
 
-def encode_file(path: Path, side: int) -> str:
+def encode_file(path: Path, side: int, ranges: PixelRanges) -> str:
     """The image, or a card that says why there is none."""
     try:
-        return encode(read_image(path, at_least=side), side)
+        return encode(read_image(path, side, ranges), side)
     except UnreadableImage as error:
         return placeholder(f"Cannot be read: {error.reason}")
 

@@ -16,6 +16,7 @@ from failrank import devices
 from failrank.errors import FailrankError, cause_of
 from failrank.files import content_digest
 from failrank.images.decode import UnreadableImage, read_image
+from failrank.images.scale import PixelRanges
 from failrank.inference.feeding import Batch, is_unicode
 from failrank.inference.input_needs import batch_size
 from failrank.inference.networks import Networks
@@ -60,7 +61,7 @@ def run_on_cluster(
             for bundle in dataset.iter_internal_ref_bundles():
                 for block in ray.get(list(bundle.block_refs)):
                     for result in block["result"].to_pylist():
-                        yield from _checked(pickle.loads(result), root)
+                        yield from _checked(pickle.loads(result), root, networks.ranges)
         except (ray.exceptions.RayError, ray.data.exceptions.SystemException, TimeoutError) as error:
             cause = cause_of(getattr(error, "cause", None) or error)
             raise FailrankError(f"the cluster's workers failed: {cause}", path=address) from error
@@ -87,14 +88,14 @@ def _packed(networks: Networks) -> bytes:
         raise FailrankError(f"cannot be sent to the cluster: {cause_of(error)}", path=networks.name) from error
 
 
-def _checked(result: list[Batch] | FailrankError, root: Path) -> list[Batch]:
+def _checked(result: list[Batch] | FailrankError, root: Path, ranges: PixelRanges) -> list[Batch]:
     """A file that only a worker fails on must not be set aside. One file of each batch is compared, too."""
     if isinstance(result, FailrankError):
         raise result
     advice = "the images must be at the same path on every node"
     for batch in result:
         for name, reason in batch.unreadable.items():
-            if is_unicode(name) and _is_readable(root / name):
+            if is_unicode(name) and _is_readable(root / name, ranges):
                 raise FailrankError(f"the cluster's workers cannot read it ({reason}); {advice}", path=root / name)
         for name, digest in list((batch.fresh | batch.known).items())[:1]:
             if content_digest(root / name) != digest:
@@ -102,9 +103,9 @@ def _checked(result: list[Batch] | FailrankError, root: Path) -> list[Batch]:
     return result
 
 
-def _is_readable(path: Path) -> bool:
+def _is_readable(path: Path, ranges: PixelRanges) -> bool:
     try:
-        read_image(path, at_least=1)
+        read_image(path, at_least=1, ranges=ranges)
     except UnreadableImage:
         return False
     return True

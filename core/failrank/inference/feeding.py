@@ -14,6 +14,7 @@ from typing import Any
 from threadpoolctl import ThreadpoolController
 
 from failrank.images.decode import ImageFile, UnreadableImage
+from failrank.images.scale import PixelRanges
 from failrank.inference.input_needs import batch_size, least_side
 from failrank.records import Floats
 from failrank.store.journal import NO_DIGESTS, Digests, holds
@@ -61,6 +62,7 @@ def input_batches(
     known: Digests = NO_DIGESTS,
     threads: int | None = None,
     digest_pictures: bool = False,
+    ranges: PixelRanges = None,
 ) -> Fed:
     """In order, each with a tensor for each network if it has fresh files. Known files are hashed but not decoded."""
     size = batch_size(networks)
@@ -70,7 +72,7 @@ def input_batches(
         if not is_unicode(name):
             return UnreadableImage("its name is not valid Unicode; rename it", path=root / name)
         try:
-            file = ImageFile(root / name)
+            file = ImageFile(root / name, ranges)
             if holds(known, digest := file.digest()):
                 return digest, None, ""
             side = partial(least_side, networks)

@@ -12,6 +12,7 @@ import numpy as np
 
 from failrank.errors import FailrankError, cause_of
 from failrank.evaluation.leakage import SKETCH_SIDE, sketch
+from failrank.images.scale import PixelRanges
 from failrank.inference.indexing import Index, tensor_batches
 from failrank.records import Floats, Ints, Progress
 
@@ -30,8 +31,9 @@ _MAX_IMAGES = 512
 
 
 class ImageFiles:
-    def __init__(self, root: Path, names: Sequence[str], classifier: "Classifier | None") -> None:
+    def __init__(self, root: Path, names: Sequence[str], classifier: "Classifier | None", ranges: PixelRanges) -> None:
         self.root = root
+        self.ranges = ranges
         self.names = names
         self._classifier = classifier
 
@@ -39,7 +41,8 @@ class ImageFiles:
         """The rows of the readable images, with their inputs."""
         index = Index()
         row_of = {name: row for row, name in enumerate(self.names)}
-        for names, (images,) in tensor_batches(self.root, self.names, [self._classifier], index, stage, progress):
+        batches = tensor_batches(self.root, self.names, [self._classifier], index, stage, progress, self.ranges)
+        for names, (images,) in batches:
             yield np.array([row_of[name] for name in names]), images
         if not index.names:
             raise FailrankError("none of its images can be read", path=self.root)
@@ -51,8 +54,10 @@ class ImageBank(ImageFiles):
     Without a classifier it keeps only the sketches that near-duplicates are found by.
     """
 
-    def __init__(self, root: Path, names: Sequence[str], classifier: "Classifier | None", scratch: Path) -> None:
-        super().__init__(root, names, classifier)
+    def __init__(
+        self, root: Path, names: Sequence[str], classifier: "Classifier | None", ranges: PixelRanges, scratch: Path
+    ) -> None:
+        super().__init__(root, names, classifier, ranges)
         self.digests: dict[str, str | None] = {}
         self.unreadable: dict[str, str] = {}
         self.shape: tuple[int, ...] = (0,)  # Of one input: height, width and channels.
@@ -107,7 +112,7 @@ class ImageBank(ImageFiles):
         sketcher = SimpleNamespace(prepare=lambda image: torch.tensor(sketch(image)))
         networks = [sketcher, *([self._classifier] if self._classifier else [])]
         index = Index()
-        with closing(tensor_batches(self.root, list(row_of), networks, index, stage, progress)) as batches:
+        with closing(tensor_batches(self.root, list(row_of), networks, index, stage, progress, self.ranges)) as batches:
             for _, parts in batches:
                 if self._classifier:
                     parts[1] = (parts[1] * 255).round().clamp(0, 255).byte().permute(0, 2, 3, 1)

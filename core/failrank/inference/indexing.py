@@ -1,5 +1,6 @@
 """One pass over the images: each is decoded once, for the model and the encoder alike."""
 
+import hashlib
 from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -13,6 +14,7 @@ from PIL import Image
 from failrank.errors import FailrankError
 from failrank.files import content_digest
 from failrank.images.decode import UnreadableImage, read_image
+from failrank.images.scale import PixelRanges
 from failrank.inference.cluster import run_on_cluster
 from failrank.inference.feeding import Batch, input_batches, is_unicode, reading_threads
 from failrank.inference.networks import Networks
@@ -42,13 +44,13 @@ class Index:
     pictures: dict[str, str] = field(default_factory=dict)  # their digests by name, from `index_images`
 
 
-def sample_images(root: Path, names: Sequence[str]) -> list[Image.Image]:
+def sample_images(root: Path, names: Sequence[str], ranges: PixelRanges) -> list[Image.Image]:
     """A few readable images from across the pool, to choose input sizes and to try a model on."""
     images: list[Image.Image] = []
     failure = None
     for position in np.random.default_rng(0).permutation(len(names)):
         try:
-            images.append(read_image(root / names[position]))
+            images.append(read_image(root / names[position], ranges=ranges))
         except UnreadableImage as error:
             failure = f"{names[position]}: {error.reason}"
         if len(images) == _SAMPLE:
@@ -71,10 +73,10 @@ def file_digests(root: Path, names: Sequence[str], progress: Progress) -> dict[s
     return digests
 
 
-def unreadable_among(root: Path, names: Sequence[str], progress: Progress) -> dict[str, str]:
+def unreadable_among(root: Path, names: Sequence[str], ranges: PixelRanges, progress: Progress) -> dict[str, str]:
     """With the reason for each. No network is needed."""
     index = Index()
-    list(tensor_batches(root, names, [], index, _STAGE, progress))
+    list(tensor_batches(root, names, [], index, _STAGE, progress, ranges))
     return index.unreadable
 
 
@@ -87,6 +89,7 @@ def index_images(
     journal_folder: Path,
     progress: Progress,
     cluster: str | None = None,
+    ranges: PixelRanges = None,
 ) -> Index:
     """The embeddings are the encoder's, or with `keep_features` the classifier's own.
 
@@ -95,12 +98,15 @@ def index_images(
     """
     index = Index()
     if classifier is None and encoder is None:
-        list(tensor_batches(root, names, [], index, _STAGE, progress, digest_pictures=True))
+        list(tensor_batches(root, names, [], index, _STAGE, progress, ranges, digest_pictures=True))
         return index
-    networks = Networks(classifier, encoder, keep_features)
+    networks = Networks(classifier, encoder, keep_features, ranges)
     reference_outputs = networks.reference_outputs
     rows = _Rows(names, {kind: len(values) for kind, values in reference_outputs.items()})
-    with closing(Journal(journal_folder, np.concatenate(list(reference_outputs.values())))) as journal:
+    # What was computed on another scale is of no use either.
+    scale = hashlib.sha256(ascii(sorted(ranges.items())).encode()).digest() if ranges else b""
+    witness = np.concatenate([*reference_outputs.values(), np.array(list(scale), np.float32)])
+    with closing(Journal(journal_folder, witness)) as journal:
 
         def compute(wanted: Sequence[str], known: Digests) -> None:
             if cluster is None:
@@ -130,12 +136,13 @@ def tensor_batches(
     index: Index,
     stage: str,
     progress: Progress,
+    ranges: PixelRanges = None,
     digest_pictures: bool = False,
 ) -> Generator[tuple[list[str], list[Any]], None, None]:
     """Readable names with one input tensor per network. Notes each file in `index` as it goes."""
     done = 0
     progress(stage, done, len(names))
-    with closing(input_batches(root, names, networks, digest_pictures=digest_pictures)) as batches:
+    with closing(input_batches(root, names, networks, digest_pictures=digest_pictures, ranges=ranges)) as batches:
         for batch, inputs in batches:
             index.names += batch.fresh
             index.digests += batch.fresh.values()

@@ -12,6 +12,7 @@ from PIL import Image
 
 from failrank.devices import torch_device
 from failrank.errors import FailrankError
+from failrank.images.scale import PixelRanges
 from failrank.inference.feeding import Batch, input_batches
 from failrank.records import Floats
 from failrank.store.journal import Digests
@@ -31,6 +32,7 @@ class Networks:
     classifier: "Classifier | None"
     encoder: "Encoder | None"
     keep_features: bool
+    ranges: PixelRanges = None
 
     @property
     def present(self) -> list[Any]:
@@ -50,7 +52,8 @@ class Networks:
     def run(
         self, root: Path, names: Sequence[str], known: Digests, threads: int | None = None
     ) -> Generator[Batch, None, None]:
-        with closing(input_batches(root, names, self.present, known, threads, digest_pictures=True)) as batches:
+        fed = input_batches(root, names, self.present, known, threads, digest_pictures=True, ranges=self.ranges)
+        with closing(fed) as batches:
             for batch, inputs in batches:
                 if inputs and self._takes_channels_last:
                     inputs[0] = _channels_last(inputs[0])

@@ -15,7 +15,7 @@ from typing import IO
 
 from failrank.errors import FailrankError, cause_of
 from failrank.formats.limits import check_rows, check_unpacked
-from failrank.images.kinds import HEAD_BYTES, has_image_extension, is_hidden, is_image_in_disguise
+from failrank.images.kinds import HEAD_BYTES, has_image_extension, is_hidden, is_image_in_disguise, why_not_read
 from failrank.records import Progress
 from failrank.sources.listing import MAX_IMAGE_BYTES, Listing, Room, tidy
 
@@ -84,12 +84,22 @@ def _take(listing: Listing, room: Room, path: str, size: int, opener: Callable[[
         if has_image_extension(name):
             too_large = f"larger than {MAX_IMAGE_BYTES / 1e9:g} GB"
             listing.set_aside[name] = too_large if opener else "a link or a device, and not a file"
+        else:
+            _note_unread(listing, name, b"")
         return
     with content:
         head = content.read(HEAD_BYTES)
         if has_image_extension(name) or is_image_in_disguise(name, head):
             room.take(size)
             listing.unpack(name, content, head, replacing=True)  # As when an archive is unpacked, the last one counts.
+        else:
+            _note_unread(listing, name, head)
+
+
+def _note_unread(listing: Listing, name: str, head: bytes) -> None:
+    if name not in listing.set_aside and (reason := why_not_read(name, head)):
+        listing.set_aside[name] = reason
+        listing.unread.append(name)
 
 
 def _zip_name(path: Path, member: zipfile.ZipInfo) -> str:

@@ -24,6 +24,7 @@ class Listing:
     metadata: dict[str, dict[str, str]] = field(default_factory=dict)  # by field, then item
     classes: list[str] | None = None  # those that a label column numbers
     has_rows: bool = False  # whether users think of it as having an order
+    unread: list[str] = field(default_factory=list)  # those set aside for their kind, such as DICOM
 
     def unpack(self, name: str, content: IO[bytes], head: bytes = b"", replacing: bool = False) -> bool:
         """Write one image under the root, which never holds a link. False if its name gets it set aside."""

@@ -10,8 +10,9 @@ from failrank.errors import FailrankError
 from failrank.formats.limits import check_classes, check_rows, fitting_in_memory
 from failrank.formats.names import bare
 from failrank.formats.parquet import PARQUET_MARK
-from failrank.images.kinds import extension_of, head_of
-from failrank.images.scan import list_images
+from failrank.images.kinds import extension_of, head_of, why_not_read
+from failrank.images.scan import none_readable, scan_folder
+from failrank.images.survey import QUICK, Survey
 from failrank.records import Progress
 from failrank.sources import archives, embedded
 from failrank.sources.listing import Listing
@@ -22,24 +23,30 @@ _LABEL_FIELDS = ("label", "labels", "class", "classname", "category", "target", 
 _COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ")
 
 
-def open_source(source: Path, scratch: Path, progress: Progress) -> Listing:
-    """What has to be unpacked goes into `scratch`, a folder that is not there yet, which is then the root."""
+def open_source(source: Path, scratch: Path, progress: Progress, survey: Survey | None = None) -> Listing:
+    """What has to be unpacked goes into `scratch`, a folder that is not there yet, which is then the root.
+
+    `survey` gives the scale for an array's images, which are unpacked in eight bits.
+    """
     with fitting_in_memory(source):
-        listing = _listed(source, scratch, progress)
+        listing = _listed(source, scratch, progress, survey or Survey(None))
     check_rows(source, len(listing.names), "images")
     return listing
 
 
-def _listed(source: Path, scratch: Path, progress: Progress) -> Listing:
+def _listed(source: Path, scratch: Path, progress: Progress, survey: Survey) -> Listing:
     shards = [source]
     head = head_of(source)
     if not source.is_file():
         if not (shards := _shards_in(source)):
             progress("Listing the images", 0, 0)
-            return Listing(source, list_images(source))
+            names, unread = scan_folder(source)
+            return Listing(source, names, unread, unread=list(unread))
         head = PARQUET_MARK
     if extension_of(head):
         raise FailrankError("is one image; give its folder", path=source)
+    if source.is_file() and (reason := why_not_read(source.name, head)):
+        raise FailrankError(reason, path=source)
     members = _zip_members(source) if head.startswith(b"PK") else []
     is_array = head.startswith(b"\x93NUMPY") or (members and all(name.endswith(".npy") for name in members))
     is_zip = head.startswith(b"PK") and "xl/workbook.xml" not in members
@@ -51,20 +58,25 @@ def _listed(source: Path, scratch: Path, progress: Progress) -> Listing:
     if is_parquet:
         embedded.unpack_parquet(shards, listing, progress)
     elif is_array:
-        unpack_array(source, listing, progress)
+        unpack_array(source, listing, survey, progress)
     elif is_zip:
         archives.unpack_zip(source, listing, progress)
     else:
         archives.unpack_tar(source, listing, progress)
     if not listing.names:
-        cause = next((f" ({name}: {reason})" for name, reason in listing.set_aside.items()), "")
-        raise FailrankError(f"holds no image files{cause}", path=source)
+        if listing.set_aside:
+            raise none_readable(source, listing.set_aside)
+        raise FailrankError("holds no image files", path=source)
     return listing
 
 
-def open_labeled_set(source: Path, scratch: Path, progress: Progress) -> tuple[Path, list[str] | None]:
+def open_labeled_set(source: Path, scratch: Path, progress: Progress, survey: Survey) -> tuple[Path, list[str] | None]:
     """A folder with one sub-folder for each class, and the classes in order if the source numbers them."""
-    listing = open_source(source, scratch / "all", progress)
+    listing = open_source(source, scratch / "all", progress, survey)
+    survey.of_files(listing.root, listing.names, progress, QUICK)
+    if listing.set_aside:
+        name, reason = min(listing.set_aside.items())
+        survey.note(f"Files of {source.name} that are left out: {len(listing.set_aside):,}, such as {name}: {reason}.")
     if not listing.has_rows:
         root = listing.root
         # An archive usually wraps its class folders in one more.

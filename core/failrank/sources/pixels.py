@@ -11,7 +11,9 @@ from PIL import Image
 from failrank.errors import FailrankError
 from failrank.formats.arrays import load_arrays
 from failrank.formats.limits import check_rows
-from failrank.images.decode import MAX_PIXELS, to_eight_bits, value_range
+from failrank.images.samples import MAX_PIXELS
+from failrank.images.scale import is_deep, kind_of, to_eight_bits, value_range
+from failrank.images.survey import Survey
 from failrank.records import Progress
 from failrank.sources.listing import Listing, numbered, own_names
 
@@ -19,7 +21,7 @@ _KEYS = ("images", "image", "x", "data", "pixels")
 _CHANNELS = (1, 3, 4)
 
 
-def unpack_array(path: Path, listing: Listing, progress: Progress) -> None:
+def unpack_array(path: Path, listing: Listing, survey: Survey, progress: Progress) -> None:
     """As PNG files, all scaled alike. Other arrays with a value for each image become metadata."""
     loaded = load_arrays(path)
     arrays = {"images": loaded} if isinstance(loaded, np.ndarray) else loaded
@@ -39,7 +41,9 @@ def unpack_array(path: Path, listing: Listing, progress: Progress) -> None:
     names = names or [numbered(row, len(images), ".png") for row in range(len(images))]
     listing.has_rows = True
     listing.metadata = {key: dict(zip(names, values, strict=True)) for key, values in columns.items()}
-    low, high = value_range(images)
+    if is_deep(images):
+        survey.of_values((names[row], images[row]) for row in np.random.default_rng(0).permutation(len(names)))
+    low, high = survey.ranges[kind_of(images)] if survey.ranges and is_deep(images) else value_range(images)
     for row, name in enumerate(names):
         progress("Unpacking the images", row, len(names))
         pixels = to_eight_bits(images[row], low, high)

@@ -121,10 +121,14 @@ def add_model(folder: ProjectFolder, recipe: ModelRecipe, progress: Progress) ->
     notes = list[str]()
     settings = model_settings(recipe, folder.path)
     progress("Loading the model", 0, 0)
-    settings, classifier = prepare_model(settings, recipe, folder.path, sample_images(root, folder.names), notes)
+    ranges = folder.settings.pixel_ranges
+    settings, classifier = prepare_model(
+        settings, recipe, folder.path, sample_images(root, folder.names, ranges), notes
+    )
     _fit_classes(folder, classifier)
     rows = np.random.default_rng(0).permutation(np.flatnonzero(folder.usable()))[:_COMPARED]
-    places, images = next(ImageFiles(root, [folder.names[row] for row in rows], classifier).batches("", no_progress))
+    files = ImageFiles(root, [folder.names[row] for row in rows], classifier, ranges)
+    places, images = next(files.batches("", no_progress))
     theirs = classifier.predict(images)[0]
     ours = predictor_of(folder, 0).probabilities(progress)[rows[places]]
     if (agreed := np.mean(theirs.argmax(axis=1) == ours.argmax(axis=1))) < min(2 / len(folder.classes), 0.5):
@@ -160,7 +164,7 @@ def _store(folder: ProjectFolder, models: dict[str, ModelSettings]) -> None:
 
 
 def _fit_classes(folder: ProjectFolder, classifier: "Classifier") -> None:
-    given = classifier.probe(sample_images(folder.pool_root(), folder.names)[:2])
+    given = classifier.probe(sample_images(folder.pool_root(), folder.names, folder.settings.pixel_ranges)[:2])
     if given != len(folder.classes):
         raise FailrankError(f"gives {given:,} classes; the project has {len(folder.classes):,}", path=classifier.name)
     names = told_apart(classifier.classes or [])

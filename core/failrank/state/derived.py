@@ -74,13 +74,25 @@ def _index_again(folder: ProjectFolder, missing: list[str], progress: Progress) 
     if settings.model and ("probs" in missing or keep_features):
         progress("Loading the model", 0, 0)
         classifier = load_classifier(settings.model, folder.path)
-        if (count := classifier.probe(sample_images(root, folder.names)[:2])) != len(folder.classes):
+        if (count := classifier.probe(sample_images(root, folder.names, settings.pixel_ranges)[:2])) != len(
+            folder.classes
+        ):
             raise FailrankError(
                 f"now gives {count} classes; the project has {len(folder.classes)}", path=classifier.name
             )
     if "embeddings" in missing:
         encoder = load_encoder(folder, progress)
-    index = index_images(root, list(folder.row_of), classifier, encoder, keep_features, folder.journal, progress)
+    index = index_images(
+        root,
+        list(folder.row_of),
+        classifier,
+        encoder,
+        keep_features,
+        folder.journal,
+        progress,
+        None,
+        settings.pixel_ranges,
+    )
     if not index.names:
         raise FailrankError("none of the project's images can be read", path=root)
 

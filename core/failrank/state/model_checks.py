@@ -11,6 +11,7 @@ from PIL import Image
 
 from failrank.errors import FailrankError
 from failrank.images.data_uris import encode
+from failrank.images.scale import PixelRanges
 from failrank.inference.image_sets import ImageFiles
 from failrank.inference.indexing import sample_images
 from failrank.models.label_signs import MIN_LABELS, class_order_warning, is_guessing
@@ -100,23 +101,29 @@ def inspect_new_model(
     labels: Mapping[str, int],
     labeled_set: Path | None,
     progress: Progress,
+    ranges: PixelRanges = None,
 ) -> ModelInspection:
     """As `inspect_model`, while the project is being made. `labels` are the pool's, by item."""
     named = {name: code for name, code in labels.items() if code >= 0}
     in_pool = _Known(pool, list(named), np.array([*named.values()]), in_pool=True)
     known = _labeled_set(labeled_set, classes) if labeled_set else in_pool
-    return _inspection(classifier, classes, [image.copy() for image in sample], known, progress)
+    return _inspection(classifier, classes, [image.copy() for image in sample], known, ranges, progress)
 
 
 def inspect_model(folder: ProjectFolder, progress: Progress) -> ModelInspection:
     """Loads the original model. The result names no path."""
     classifier = predictor_of(folder, 0).load(progress)
-    sample = sample_images(folder.pool_root(), folder.names)
-    return _inspection(classifier, folder.classes, sample, _best_known(folder), progress)
+    sample = sample_images(folder.pool_root(), folder.names, folder.settings.pixel_ranges)
+    return _inspection(classifier, folder.classes, sample, _best_known(folder), folder.settings.pixel_ranges, progress)
 
 
 def _inspection(
-    classifier: "Classifier", classes: Sequence[str], sample: Sequence[Image.Image], known: _Known, progress: Progress
+    classifier: "Classifier",
+    classes: Sequence[str],
+    sample: Sequence[Image.Image],
+    known: _Known,
+    ranges: PixelRanges,
+    progress: Progress,
 ) -> ModelInspection:
     originals = sample[:_PICTURES]
     seen = [_as_seen(classifier, image) for image in originals]
@@ -130,7 +137,7 @@ def _inspection(
         "std": classifier.std.flatten()[:channels].tolist(),
         "pictures": [[encode(image, _PICTURE_SIDE) for image in pair] for pair in zip(originals, seen, strict=True)],
         "evidence": known.evidence if len(known.names) >= MIN_LABELS else None,
-        "warnings": _try_on(classifier, known, classes, progress),
+        "warnings": _try_on(classifier, known, classes, ranges, progress),
     }
 
 
@@ -188,7 +195,9 @@ def _best_known(folder: ProjectFolder) -> _Known:
     return _Known(folder.pool_root(), [folder.names[row] for row in rows], codes[rows], in_pool=True)
 
 
-def _try_on(classifier: "Classifier", known: _Known, classes: Sequence[str], progress: Progress) -> list[str]:
+def _try_on(
+    classifier: "Classifier", known: _Known, classes: Sequence[str], ranges: PixelRanges, progress: Progress
+) -> list[str]:
     import torch
 
     from failrank.models.normalisations import normalisation_warning, predicted_classes
@@ -200,7 +209,7 @@ def _try_on(classifier: "Classifier", known: _Known, classes: Sequence[str], pro
     names = [known.names[place] for place in chosen]
 
     def read_for(network: "Classifier") -> tuple[Ints, torch.Tensor]:
-        batches = list(ImageFiles(known.root, names, network).batches("Checking the model on known labels", progress))
+        batches = list(ImageFiles(known.root, names, network).batches("Checking the model on known labels", progress), ranges)
         return np.concatenate([rows for rows, _ in batches]), torch.cat([images for _, images in batches])
 
     try:

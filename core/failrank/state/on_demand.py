@@ -90,9 +90,8 @@ class OnDemandSignals:
         from failrank.state.bounded_network import probe_bounds
 
         classifier = self._predictor.load(no_progress)
-        return probe_bounds(
-            classifier, classifier.prepare(sample_images(self._folder.pool_root(), self._folder.names)[0])
-        )
+        sample = sample_images(self._folder.pool_root(), self._folder.names, self._folder.settings.pixel_ranges)
+        return probe_bounds(classifier, classifier.prepare(sample[0]))
 
     def is_ready(self, selector: str, options: Options) -> bool:
         return not self.obstacle(selector, options) and not self.missing(selector, options)
@@ -144,8 +143,8 @@ class OnDemandSignals:
         check_in_sync(folder, progress)
         classifier = self._predictor.load(progress)
         root = folder.training_root() if signal in _FROM_TRAINING_SET else None
-        train = ImageFiles(root, list_images(root), classifier) if root else None
-        pool = ImageFiles(folder.pool_root(), folder.names, classifier)
+        train = ImageFiles(root, list_images(root), classifier, folder.settings.pixel_ranges) if root else None
+        pool = ImageFiles(folder.pool_root(), folder.names, classifier, folder.settings.pixel_ranges)
         run = ModelRun(classifier, pool, train, progress, needed=folder.usable())
         features = partial(self.load, "features", options, progress)
         return run.signal(signal, options.passes, self._signals, features)

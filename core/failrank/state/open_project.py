@@ -180,7 +180,7 @@ class OpenProject:
 
     def image(self, row: int, at_least: int | None = None) -> Image.Image:
         """It is never another image than the row's, or a label would go to the wrong one."""
-        file = ImageFile(path := self.folder.pool_root() / self.names[row])
+        file = ImageFile(path := self.folder.pool_root() / self.names[row], self.folder.settings.pixel_ranges)
         image = file.decode(lambda _: at_least)
         if file.digest() != item_digest(self.folder, row):
             raise UnreadableImage("the file has changed; run `failrank sync`", path=path)

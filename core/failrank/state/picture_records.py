@@ -14,6 +14,7 @@ from pathlib import Path
 
 from failrank.errors import FailrankError
 from failrank.images.decode import ImageFile, UnreadableImage
+from failrank.images.scale import PixelRanges
 from failrank.inference.feeding import reading_threads
 from failrank.records import Progress
 from failrank.store.folder import ProjectFolder
@@ -35,7 +36,7 @@ def record_all(folder: ProjectFolder, progress: Progress) -> None:
 
 
 def record_files(folder: ProjectFolder, files: Sequence[RowFile], progress: Progress, coded: bool = False) -> None:
-    digest_of = partial(_digest, folder.pool_root(), coded=coded)
+    digest_of = partial(_digest, folder.pool_root(), folder.settings.pixel_ranges, coded=coded)
     digests: dict[int, str] = {}
     with ThreadPoolExecutor(reading_threads()) as threads:
         for start in range(0, len(files), _FILES_AT_ONCE):
@@ -62,7 +63,7 @@ def record_some(folder: ProjectFolder, rows: Collection[int] | None = None, turn
     deadline = time.monotonic() + turns * SECONDS
     with suppress(FailrankError):  # A full disk must not stop the work that was asked for.
         for file, coded in _wanted(folder, rows):
-            if (digest := _digest(folder.pool_root(), file, coded)) is not None:
+            if (digest := _digest(folder.pool_root(), folder.settings.pixel_ranges, file, coded)) is not None:
                 digests[file.row] = digest
             if time.monotonic() > deadline:
                 break
@@ -125,10 +126,10 @@ def _lacking_any(folder: ProjectFolder) -> Iterator[RowFile]:
         after = files[-1].row
 
 
-def _digest(root: Path, file: RowFile, coded: bool) -> str | None:
+def _digest(root: Path, ranges: PixelRanges, file: RowFile, coded: bool) -> str | None:
     """None if the file is away."""
     try:
-        image = ImageFile(root / file.name)
+        image = ImageFile(root / file.name, ranges)
         return image.picture_digest(coded) if image.digest() == file.digest else MISSED
     except UnreadableImage:
         return None

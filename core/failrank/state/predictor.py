@@ -219,7 +219,7 @@ class ModulePredictor(Predictor):
         changed = changed_files(folder)
         stamps = None if changed == [] else stamp_files(self.settings, folder.path)
         classifier = load_classifier(self.settings, folder.path, self._module)
-        classifier.probe(sample_images(folder.pool_root(), folder.names)[:2])
+        classifier.probe(sample_images(folder.pool_root(), folder.names, folder.settings.pixel_ranges)[:2])
         # A retrained version brings its own weights, but not its own code.
         if self.is_original or (self._module is None and (changed is None or any(map(self._holds_code, changed)))):
             self._check_sample(classifier, stamps, progress)
@@ -234,7 +234,7 @@ class ModulePredictor(Predictor):
 
     def score(self, names: Sequence[str], embeddings: Callable[[], Floats], progress: Progress) -> Floats:
         classifier = self.load(progress)
-        files = ImageFiles(self.folder.pool_root(), names, classifier)
+        files = ImageFiles(self.folder.pool_root(), names, classifier, self.folder.settings.pixel_ranges)
         return ModelRun(classifier, files, None, progress).probabilities()
 
     def _obstacle_to_running(self) -> Obstacle | None:
@@ -294,7 +294,9 @@ class ModulePredictor(Predictor):
         """How far each image's probabilities are from the stored ones, a batch at a time."""
         folder = self.folder
         stored = original_probs(folder, progress)
-        files = ImageFiles(folder.pool_root(), [folder.names[row] for row in rows], classifier)
+        files = ImageFiles(
+            folder.pool_root(), [folder.names[row] for row in rows], classifier, folder.settings.pixel_ranges
+        )
         for places, images in files.batches(stage, progress):
             # The stored ones may be from half precision, whose error stays within the tolerance. Two might not.
             now = classifier.predict(images, mixed=False)[0]

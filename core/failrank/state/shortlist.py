@@ -20,7 +20,9 @@ _PRECISION = 0.1
 def shortlist_radii(classifier: Classifier, pool: ImageFiles, probs: Floats, progress: Progress) -> Floats:
     """(N,), under L∞. NaN for an item that is not on the shortlist."""
     rows = top_rows(closeness(probs), np.arange(len(probs)), _SHORTLIST[True])
-    parts = list(ImageFiles(pool.root, [pool.names[row] for row in rows], classifier).batches("", no_progress))
+    parts = list(
+        ImageFiles(pool.root, [pool.names[row] for row in rows], classifier, pool.ranges).batches("", no_progress)
+    )
     places = np.concatenate([part[0] for part in parts])
     images = torch.cat([part[1] for part in parts])
     network = network_of(classifier, images[0])

@@ -238,6 +238,9 @@ class ProjectFolder:
             replace(old, array_files=old.array_files | places, partial_probs=old.partial_probs or partial_probs)
         )
 
+    def set_pixel_ranges(self, ranges: dict[str, list[float]] | None) -> None:
+        self._update_settings(replace(self.settings, pixel_ranges=ranges))
+
     def add_note(self, note: str) -> None:
         if self._scratch:
             self._scratch.add("notes", {note: None})

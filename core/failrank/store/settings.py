@@ -90,6 +90,8 @@ class Settings:
     partial_probs: bool = False
     # The last files of "probs" and "embeddings" that named their rows, which the Project page offers for a sync.
     array_files: dict[str, Location] = field(default_factory=dict)
+    # Black and white for deep images, by kind of number. None where each is scaled by its own values.
+    pixel_ranges: dict[str, list[float]] | None = None
 
     @classmethod
     def from_values(cls, values: dict[str, Any]) -> "Settings":

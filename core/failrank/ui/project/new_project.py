@@ -125,6 +125,9 @@ def _further_fields() -> dict[str, Any]:
         "holdout": middle.text_input("Holdout folder", help="One sub-folder for each class."),
         "truth": right.text_input("True labels file", help="A CSV file, kept for simulation only."),
         "metadata": left.text_input("Metadata file", help="A CSV file of items, whose columns the report slices by."),
+        "pixel_range": right.text_input(
+            "Pixel range", placeholder="Automatic", help="Black and white in 16-bit and float images, as in 0 4095."
+        ),
     }
 
 

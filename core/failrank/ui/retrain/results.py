@@ -137,7 +137,7 @@ def _galleries(workspace: Workspace, record: Version, on_audit: bool) -> None:
         if on_audit or root is None:
             row = workspace.row_of.get(name)
             return placeholder("Moved or gone since this round") if row is None else workspace.picture(row, THUMBNAIL)
-        return file_picture(root / name, digest, THUMBNAIL)
+        return file_picture(root / name, digest, THUMBNAIL, workspace.pixel_ranges())
 
     was_right = predictions.before == predictions.truth
     is_right = predictions.after == predictions.truth

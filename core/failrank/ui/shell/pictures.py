@@ -7,17 +7,18 @@ from PIL import Image
 
 from failrank.files import content_digest
 from failrank.images.data_uris import encode, encode_file, placeholder
+from failrank.images.scale import PixelRanges
 from failrank.records import Floats
 from failrank.ui.shell.widgets import Tile
 
 _COMPARED = 256
 
 
-def file_picture(path: Path, digest: str, side: int) -> str:
+def file_picture(path: Path, digest: str, side: int, ranges: PixelRanges) -> str:
     """The image, if the file still has the content that `digest` names."""
-    return (
-        encode_file(path, side) if content_digest(path) == digest else placeholder("Changed or gone since this round")
-    )
+    if content_digest(path) != digest:
+        return placeholder("Changed or gone since this round")
+    return encode_file(path, side, ranges)
 
 
 def compared(source: Floats, result: Floats) -> tuple[str, str, str, float]:

@@ -113,7 +113,9 @@ def _read(
     index = Index()
     row_of = {names[row]: row for row in order[: 2 * count + 100].tolist()}
     parts: list[Tensor] = []
-    with closing(tensor_batches(root, list(row_of), [classifier], index, "", no_progress)) as batches:
+    with closing(
+        tensor_batches(root, list(row_of), [classifier], index, "", no_progress, folder.settings.pixel_ranges)
+    ) as batches:
         for _, (images,) in batches:
             parts.append(images)
             if len(index.names) >= count:

@@ -8,10 +8,12 @@ from failrank.errors import FailrankError, reported_as
 from failrank.files import user_path
 from failrank.formats.metadata_csv import read_metadata
 from failrank.formats.names import ItemMatcher
+from failrank.images.survey import Survey
 from failrank.records import Progress
 from failrank.sources.opening import open_labeled_set
 from failrank.state.labeled_sets import check_apart, read_labeled_set
 from failrank.state.partial import split_early, waiting_names
+from failrank.state.pixel_scale import keep_survey
 from failrank.store.catalog import attach_metadata
 from failrank.store.folder import ProjectFolder
 from failrank.workflows.ingest.request import Attachment
@@ -41,7 +43,9 @@ def attach(folder: ProjectFolder, request: Attachment, progress: Progress) -> li
 def _opened(folder: ProjectFolder, part: str, source: Path | None, progress: Progress) -> Path | None:
     if source is None:
         return None
-    root = open_labeled_set(source, folder.inputs.folder / f"{part}-{uuid.uuid4().hex[:8]}", progress)[0]
+    survey = Survey(folder.settings.pixel_ranges)
+    root = open_labeled_set(source, folder.inputs.folder / f"{part}-{uuid.uuid4().hex[:8]}", progress, survey)[0]
     with reported_as(root, source):
         read_labeled_set(root, folder.classes)
+    keep_survey(folder, survey)
     return root

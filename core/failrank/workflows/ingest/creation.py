@@ -84,9 +84,10 @@ def _fill(
     names = ClassNames(
         replace(recipe, train=sources.roots.get("train"), holdout=sources.roots.get("holdout")), sources.classes
     )
-    notes: list[str] = []
+    survey = sources.survey
+    notes = survey.notes
     pool = Pool(recipe, sources.listing, names, notes)
-    sample = sample_images(pool.root, pool.listed) if pool.root else []
+    sample = sample_images(pool.root, pool.listed, survey.ranges) if pool.root else []
 
     classifier = None
     stamps = stamp_files(model, path) if model else []
@@ -109,7 +110,7 @@ def _fill(
             return None
         labeled_set = (sources.roots.get("holdout") or sources.roots.get("train")) if on_labels else None
         tried = labels if fair and on_labels else {}
-        found = inspect_new_model(classifier, classes, pool.root, sample, tried, labeled_set, progress)
+        found = inspect_new_model(classifier, classes, pool.root, sample, tried, labeled_set, progress, survey.ranges)
         notes.extend(found["warnings"])
         return found
 
@@ -122,7 +123,10 @@ def _fill(
         # A cluster takes longer to start than the first slice may.
         cluster = None if recipe.background else cluster_named(recipe.ray)
         journal = journal_beside(draft)
-        return index_images(pool.root, items, classifier, encoder, context == "model", journal, progress, cluster)
+        survey.if_unsettled(pool.root, items, progress)
+        return index_images(
+            pool.root, items, classifier, encoder, context == "model", journal, progress, cluster, survey.ranges
+        )
 
     index, rest = _index_pool(pool, index_these, recipe.background, notes, progress)
     if recipe.background:
@@ -141,6 +145,7 @@ def _fill(
         notes=notes,
         partial_probs=pool.predictions is not None and pool.predictions.is_partial,
         array_files={kind: Location.of(file, path) for kind, file in pool.named_files.items()},
+        pixel_ranges=survey.ranges,
     )
     source = Location.of(user_path(recipe.images), path) if recipe.images else None
     folder = write_catalog(draft, settings, classes, index.names, index.digests, index.unreadable, source)
@@ -205,7 +210,7 @@ def _index_pool(
     if pool.root is not None:
         left_out = {name: reason for matrix in pool.given.values() for name, reason in matrix.missing().items()}
         if sliced and any(matrix.skips_unreadable for matrix in pool.given.values()):
-            left_out = unreadable_among(pool.root, pool.listed, progress) | left_out
+            left_out = unreadable_among(pool.root, pool.listed, {}, progress) | left_out
         names = [name for name in pool.listed if name not in left_out]
         if sliced:
             index, rest = _first_slice(pool, names, index_these, progress)

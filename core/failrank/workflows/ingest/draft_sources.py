@@ -8,6 +8,7 @@ from pathlib import Path
 from failrank.errors import reported_as
 from failrank.files import PathLike, user_path
 from failrank.formats.text import as_csv
+from failrank.images.survey import QUICK, Survey
 from failrank.records import Progress
 from failrank.sources.listing import Listing
 from failrank.sources.opening import label_column, open_labeled_set, open_source
@@ -25,20 +26,23 @@ class DraftSources:
         self.listing: Listing | None = None
         self.roots: dict[str, Path] = {}
         self.classes: list[str] | None = None
+        self.survey = Survey.starting_from(recipe.pixel_range)
 
     def open(self, progress: Progress) -> None:
-        for part in ("train", "holdout", "images"):
+        classes = {}
+        for part in ("images", "train", "holdout"):  # The pool comes first, as it sets the scale for deep images.
             if (given := getattr(self._recipe, part)) is None:
                 continue
             source = user_path(given)
             scratch = self._draft / "inputs" / f"{part}-0"
             if part == "images":
-                self.listing = open_source(source, scratch, progress)
+                self.listing = open_source(source, scratch, progress, self.survey)
+                self.survey.of_files(self.listing.root, self.listing.names, progress, QUICK)
                 self.roots[part] = self.listing.root
-                classes = self.listing.classes
+                classes[part] = self.listing.classes
             else:
-                self.roots[part], classes = open_labeled_set(source, scratch, progress)
-            self.classes = self.classes or classes
+                self.roots[part], classes[part] = open_labeled_set(source, scratch, progress, self.survey)
+        self.classes = classes.get("train") or classes.get("holdout") or classes.get("images")
 
     def labels_in(self, given: PathLike | None) -> PathLike | None:
         """For the pool's own source given as its labels, where no reader of labels knows that kind: a stand-in."""

@@ -19,6 +19,7 @@ from failrank.sources.listing import Listing
 from failrank.workflows.ingest.class_names import ClassNames
 from failrank.workflows.ingest.request import Recipe
 from failrank.workflows.ingest.row_orders import order_warnings
+from failrank.workflows.ingest.unnamed_rows import fitted_to
 
 
 class Pool:
@@ -62,7 +63,11 @@ class Pool:
                 name: {self.listed[i]: text for i, text in cells.items()} for name, cells in fields.items()
             }
             notes += remarks
-        self.given = {kind: AlignedMatrix(given, self.listed, self._items) for kind, given in matrices.items()}
+        self.given = {
+            kind: AlignedMatrix(fitted_to(given, listing), self.listed, self._items)
+            for kind, given in matrices.items()
+           
+        }
 
     def read_answers(self, file: PathLike | None, classes: Sequence[str]) -> dict[str, int]:
         """The answer codes in a labels file, by item."""

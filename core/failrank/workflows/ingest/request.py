@@ -7,6 +7,7 @@ from typing import Any
 from failrank.errors import FailrankError
 from failrank.files import PathLike, is_path, user_path
 from failrank.formats.labels.choices import NO_CHOICES, TableChoices
+from failrank.images.scale import given_ranges
 from failrank.inference.ray_connection import cluster_named
 from failrank.state.labeled_sets import check_apart
 from failrank.state.recipe import ModelRecipe
@@ -29,6 +30,7 @@ class Recipe(ModelRecipe):
     table: TableChoices = NO_CHOICES  # for the labels and the truth
     encoder: str | None = None
     metadata: PathLike | None = None
+    pixel_range: str | Sequence[float] | None = None
     background: bool = False
     ray: str | None = None
 
@@ -38,6 +40,8 @@ class Recipe(ModelRecipe):
                 "background: a module that is passed in memory cannot go to another process; give it as file.py:factory"
             )
         cluster_named(self.ray)
+        if given_ranges(self.pixel_range) and self.images is None:
+            raise FailrankError("a pixel range describes images, but none were given")
         if (self.model is None) == (self.probs is None):
             raise FailrankError("give either a model or its probabilities (probs), and not both")
         if self.model is not None and self.images is None:

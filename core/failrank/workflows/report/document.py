@@ -28,7 +28,11 @@ def report_html(folder: ProjectFolder, report: Report) -> ReportHtml:
     @cache
     def picture(part: str, name: str) -> str:
         root = roots[part]
-        return encode_file(root / name, _SIDE) if root else placeholder(f"Row {name} (no image)")
+        return (
+            encode_file(root / name, _SIDE, folder.settings.pixel_ranges)
+            if root
+            else placeholder(f"Row {name} (no image)")
+        )
 
     def place(items: list[str]) -> str:
         return marked_map(positions, folder.rows_of(items))

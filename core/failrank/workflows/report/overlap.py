@@ -7,6 +7,7 @@ import numpy as np
 
 from failrank.errors import FailrankError
 from failrank.evaluation.leakage import HoldoutGuard
+from failrank.images.scale import PixelRanges
 from failrank.images.scan import list_images, listing_digest
 from failrank.inference.image_sets import ImageBank
 from failrank.records import Progress
@@ -26,17 +27,19 @@ def shared_images(folder: ProjectFolder, notes: list[str], progress: Progress) -
     cached = CachedResult[SharedImages](f"shared-{listing_digest(train)}-{listing_digest(holdout)}")
     if (shared := cached.get(folder)) is None:
         try:
-            cached.put(folder, shared := _compare(train, holdout, folder.cache.folder, progress))
+            cached.put(
+                folder, shared := _compare(train, holdout, folder.settings.pixel_ranges, folder.cache.folder, progress)
+            )
         except FailrankError as error:
             notes.append(f"The training set and the holdout were not compared. {error}")
     return shared
 
 
-def _compare(train: Path, holdout: Path, scratch: Path, progress: Progress) -> SharedImages:
+def _compare(train: Path, holdout: Path, ranges: PixelRanges, scratch: Path, progress: Progress) -> SharedImages:
     scratch.mkdir(exist_ok=True)
     with (
-        closing(ImageBank(train, list_images(train), None, scratch)) as ours,
-        closing(ImageBank(holdout, list_images(holdout), None, scratch)) as theirs,
+        closing(ImageBank(train, list_images(train), None, ranges, scratch)) as ours,
+        closing(ImageBank(holdout, list_images(holdout), None, ranges, scratch)) as theirs,
     ):
         trained = ours.load(np.arange(len(ours.names)), "Reading the training set", progress)
         held = theirs.load(np.arange(len(theirs.names)), "Reading the holdout", progress)

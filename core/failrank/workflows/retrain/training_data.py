@@ -163,7 +163,7 @@ class TrainingData(ExitStack):
 
     def _bank(self, root: Path, names: list[str]) -> ImageBank:
         self._folder.cache.folder.mkdir(exist_ok=True)
-        bank = ImageBank(root, names, self._classifier, self._folder.cache.folder)
+        bank = ImageBank(root, names, self._classifier, self._folder.settings.pixel_ranges, self._folder.cache.folder)
         bank.channels_last = self._channels_last
         self.callback(bank.close)
         return bank

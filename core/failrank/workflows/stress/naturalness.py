@@ -41,7 +41,9 @@ def measure_distance(
     embed: Callable[[torch.Tensor], Floats] = encoder.embed if encoder else lambda images: classifier.predict(images)[1]
 
     def embedded(root: Path, names: list[str]) -> Floats:
-        batches = tensor_batches(root, names, [encoder or classifier], Index(), _STAGE, progress)
+        batches = tensor_batches(
+            root, names, [encoder or classifier], Index(), _STAGE, progress, folder.settings.pixel_ranges
+        )
         return np.concatenate([embed(images) for _, (images,) in batches])
 
     if encoder:

@@ -84,7 +84,7 @@ def _generator(
     folder = predictor.folder
     if plan.method == "deeptest":
         return DeepTest(classifier, plan, folder.classes)
-    photo = sample_images(folder.pool_root(), folder.names)[0]
+    photo = sample_images(folder.pool_root(), folder.names, folder.settings.pixel_ranges)[0]
 
     def member(name: str, model: Classifier) -> Member:
         """A frozen copy, so that no gradient is left on the user's own module."""

@@ -42,7 +42,7 @@ class SourceImages:
 
 def open_bank(folder: ProjectFolder, root: Path, names: list[str], classifier: Classifier) -> ImageBank:
     folder.cache.folder.mkdir(exist_ok=True)
-    return ImageBank(root, names, classifier, folder.cache.folder)
+    return ImageBank(root, names, classifier, folder.settings.pixel_ranges, folder.cache.folder)
 
 
 def choose_sources(

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from failrank.errors import FailrankError
+from failrank.images.survey import Survey
 from failrank.inference.indexing import Index, index_images, sample_images
 from failrank.inference.ray_connection import connected
 from failrank.records import UNANSWERED, Progress
@@ -16,6 +17,7 @@ from failrank.state.cache_growth import drop_outgrown, prepare_growth
 from failrank.state.derived import context_embeddings, load_encoder, output_names
 from failrank.state.model_checks import MODEL_CHECK, inspect_new_model
 from failrank.state.partial import waiting_answers
+from failrank.state.pixel_scale import keep_survey
 from failrank.state.predictor import predictor_of
 from failrank.state.signals import get_ready_to_rank
 from failrank.store.backlog import Run
@@ -132,9 +134,16 @@ class Indexer:
         root = folder.pool_root()
         labels = self._known.fair_labels
         sets = (found for found in (folder.holdout_root(), folder.training_root()) if found and found.is_dir())
-        sample = sample_images(root, folder.names)
+        sample = sample_images(root, folder.names, folder.settings.pixel_ranges)
         found = inspect_new_model(
-            self._classifier, folder.classes, root, sample, labels, next(sets, None), self._report
+            self._classifier,
+            folder.classes,
+            root,
+            sample,
+            labels,
+            next(sets, None),
+            self._report,
+            folder.settings.pixel_ranges,
         )
         MODEL_CHECK.put(folder, found)
         for warning in found["warnings"]:
@@ -153,9 +162,12 @@ class Indexer:
             self._report(stage, self.run.done, len(self._names), counting=True)
 
         names = self._names[start:end]
+        survey = Survey(folder.settings.pixel_ranges)
+        survey.if_unsettled(folder.pool_root(), names, self._heed_pause)
+        keep_survey(folder, survey)
         keep_features = folder.settings.context == "model"
         return index_images(
-            folder.pool_root(), names, *networks, keep_features, self._journal, report, self.run.cluster
+            folder.pool_root(), names, *networks, keep_features, self._journal, report, self.run.cluster, survey.ranges
         )
 
     def _add(self, index: Index, start: int, end: int) -> None:

@@ -19,6 +19,7 @@ from failrank.store.folder import ProjectFolder
 from failrank.workflows.ingest.pool import AlignedMatrix, named_files, with_known_names
 from failrank.workflows.ingest.request import SyncRequest
 from failrank.workflows.ingest.row_orders import order_warnings
+from failrank.workflows.ingest.unnamed_rows import as_once_listed
 
 _SAME_PROBABILITY = 0.02
 
@@ -84,8 +85,10 @@ class GivenArrays:
         self, matrix: Matrix, new: Sequence[str], readable: Sequence[str], known: Mapping[str, int]
     ) -> list[str]:
         """A file without names has a row for each new image, or for every one."""
-        choices = (readable, new, self._listed, sorted({*readable, *known}))
+        choices = [readable, new, self._listed, sorted({*readable, *known})]
         names = next((list(names) for names in choices if len(names) == len(matrix.values)), [])
+        if not self._listing.has_rows:
+            names = as_once_listed(matrix, self._listing.root, choices, list(known), names)
         if not readable:
             return names
         if not names:

@@ -43,7 +43,7 @@ class Growth:
         for kind in (kind for kind, computed in self._computed.items() if not computed):
             supplied[kind] = self._given.get(kind, {})
             lacking |= {name: _LACKING[kind] for name in new if name not in supplied[kind]}
-        unreadable = unreadable_among(folder.pool_root(), list(lacking), self._progress)
+        unreadable = unreadable_among(folder.pool_root(), list(lacking), folder.settings.pixel_ranges, self._progress)
         index = self._index([*returned, *(name for name in new if name not in lacking)])
         added = {
             name: digest for name, digest in zip(index.names, index.digests, strict=True) if name not in folder.row_of
@@ -69,7 +69,15 @@ class Growth:
         encoder = load_encoder(folder, self._progress) if context == "encoder" else None
         keep_features = context == "model" and classifier is not None
         return index_images(
-            folder.pool_root(), names, classifier, encoder, keep_features, folder.journal, self._progress, self._cluster
+            folder.pool_root(),
+            names,
+            classifier,
+            encoder,
+            keep_features,
+            folder.journal,
+            self._progress,
+            self._cluster,
+            folder.settings.pixel_ranges,
         )
 
     def _score_versions(self, row_of: dict[str, int], names: list[str], rows: dict[str, Mapping[str, Floats]]) -> None:

@@ -61,7 +61,7 @@ def _same_pictures(
 
     def row_of(name: str) -> int | None:
         try:
-            file = ImageFile(root / name)
+            file = ImageFile(root / name, folder.settings.pixel_ranges)
             digest = cache(file.picture_digest)
             rows = (row for row in candidates[name] if row in recorded)
             same = (row for row in rows if digest(recorded[row].startswith(CODED)) == recorded[row])

@@ -8,6 +8,7 @@ from pathlib import Path
 from failrank.errors import FailrankError
 from failrank.files import user_path
 from failrank.images.scan import list_images
+from failrank.images.survey import Survey
 from failrank.inference.indexing import file_digests, unreadable_among
 from failrank.inference.ray_connection import cluster_named
 from failrank.records import Progress
@@ -20,6 +21,7 @@ from failrank.state.labeled_sets import check_apart
 from failrank.state.model_checks import check_model_files
 from failrank.state.partial import check_complete
 from failrank.state.picture_records import record_all
+from failrank.state.pixel_scale import keep_survey
 from failrank.state.predictor import Predictor
 from failrank.state.signals import get_ready_to_rank
 from failrank.store.catalog import add_items, forget_backlog, item_digests, rename_items, replace_digests
@@ -58,8 +60,11 @@ def sync_project(predictor: Predictor, request: SyncRequest, progress: Progress)
         unpacking = folder.cache.folder / "unpacking"
         shutil.rmtree(unpacking, ignore_errors=True)
         try:
-            listing = open_source(source, unpacking, progress)
-            changes = _sync(original.in_folder(ProjectFolder(path)), source, listing, request, progress, cluster)
+            survey = Survey(ProjectFolder(path).settings.pixel_ranges)
+            listing = open_source(source, unpacking, progress, survey)
+            changes = _sync(
+                original.in_folder(ProjectFolder(path)), source, listing, survey, request, progress, cluster
+            )
         finally:
             shutil.rmtree(unpacking, ignore_errors=True)
         folder = ProjectFolder(path)
@@ -125,6 +130,7 @@ def _sync(
     original: Predictor,
     source: Path,
     listing: Listing,
+    survey: Survey,
     request: SyncRequest,
     progress: Progress,
     cluster: str | None,
@@ -152,13 +158,15 @@ def _sync(
     new = [name for name in listed if name not in matches]
     # Files that failed before are tried without the networks, which take long to load.
     doubtful = [name for name in new if name in failed_before and failed_before[name] != _WAITING]
-    set_aside = listing.set_aside | unreadable_among(listing.root, doubtful, progress)
+    set_aside = listing.set_aside | unreadable_among(listing.root, doubtful, survey.ranges, progress)
     readable = [name for name in new if name not in set_aside]
     given_rows = given.rows_for(new, readable, matches)
 
     changes = {row: name for row, name in names.items() if name != old_names[row]}
     changes |= {row: retired_name(row, name) for row, name in gone.items()}
     waiting = dict.fromkeys([*returned, *new], _WAITING)
+    survey.of_files(listing.root, readable, progress)
+    keep_survey(folder, survey)
     folder.forget_cached_results()
     root = listing.root
     if root.parent == folder.cache.folder:

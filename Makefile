@@ -1,14 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install
+RUNNABLE := .venv/.runnable
 INSTALLED := .venv/.installed
 VISION := .venv-vision
 
-.PHONY: setup run test test-vision lint
+.PHONY: setup install run test test-vision lint
 
 setup: $(INSTALLED)
 
-run: setup
+install: $(RUNNABLE)
+
+run: install
 	$(BIN)/failrank demo $(ARGS)
 
 test: setup
@@ -24,14 +27,20 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-$(INSTALLED): requirements.txt pyproject.toml
+$(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "failrank needs Python 3.11 or newer: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(INSTALL) -r requirements.txt -e .
+
+$(RUNNABLE): requirements.txt pyproject.toml | $(BIN)/pip
+	$(INSTALL) -c requirements.txt -e '.[attacks,solvers]'
 	touch $@
+
+$(INSTALLED): requirements.txt pyproject.toml | $(BIN)/pip
+	$(INSTALL) -r requirements.txt -e '.[ray]'
+	touch $(RUNNABLE) $@
 
 $(VISION)/.installed: requirements.txt requirements-vision.txt pyproject.toml
 	$(PYTHON) -m venv $(VISION)
 	grep -v '^torch==' requirements.txt > $(VISION)/requirements.txt
-	$(VISION)/bin/python -m pip install --no-compile -r $(VISION)/requirements.txt -r requirements-vision.txt -e '.[vision]'
+	$(VISION)/bin/python -m pip install --no-compile -r $(VISION)/requirements.txt -r requirements-vision.txt -e '.[ray,vision]'
 	touch $@

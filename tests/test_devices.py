@@ -40,7 +40,7 @@ def on_the_cpu(monkeypatch):
 @pytest.fixture
 def machine(monkeypatch):
     def having(gpus, mps=False):
-        monkeypatch.setattr(torch.cuda, "is_available", lambda: gpus > 0)
+        monkeypatch.setattr(devices, "_cuda_works", lambda _: gpus > 0)
         monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
         monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
 
@@ -105,8 +105,8 @@ def test_the_gpu_tests_pass_on_a_stand_in():
 @pytest.mark.parametrize(
     ("gpus", "mps", "name", "expected", "for_faiss"),
     [
-        (0, False, "auto", "cpu", None),
-        (0, True, "auto", "mps", None),
+        (0, False, "auto", "cpu", 0),
+        (0, True, "auto", "mps", 0),
         (2, True, "auto", "cuda", 0),
         (2, False, "cuda:1", "cuda:1", 1),
         (2, False, "cpu", "cpu", None),
@@ -115,7 +115,7 @@ def test_the_gpu_tests_pass_on_a_stand_in():
 def test_the_best_device_is_taken_unless_one_is_named(machine, gpus, mps, name, expected, for_faiss):
     machine(gpus, mps)
     use_device(name)
-    assert (str(torch_device()), faiss_gpu(gpus)) == (expected, for_faiss)
+    assert (str(torch_device()), faiss_gpu()) == (expected, for_faiss)
 
 
 @pytest.mark.parametrize("name", ["gpu", "cuda:", "cuda:-1", "cuda:1", "mps", "", None])

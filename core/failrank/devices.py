@@ -2,11 +2,14 @@
 
 import os
 import re
+import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
+from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from failrank.errors import FailrankError
+from failrank.errors import FailrankError, cause_of
+from failrank.systems import system
 
 if TYPE_CHECKING:
     import torch
@@ -42,14 +45,15 @@ def torch_device() -> "torch.device":
     import torch
 
     if (name := _chosen()) == "auto":
-        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
-    return _present(name)
+        name = "cuda" if _cuda_works("cuda") else "mps" if torch.backends.mps.is_available() else "cpu"
+    device = _present(name)
+    return device if device.type != "cuda" or _cuda_works(name) else torch.device("cpu")
 
 
-def faiss_gpu(count: int) -> int | None:
-    """Which of the `count` GPUs that faiss sees it should search on, if any."""
+def faiss_gpu() -> int | None:
+    """The GPU that faiss should search on, if it has that one."""
     kind, _, number = _chosen().partition(":")
-    return int(number or 0) if kind in ("auto", "cuda") and int(number or 0) < count else None
+    return int(number or 0) if kind in ("auto", "cuda") and system() != "darwin" else None
 
 
 def mixed_precision(device: "torch.device") -> AbstractContextManager[Any]:
@@ -109,6 +113,37 @@ def _well_formed(name: object) -> str:
     if not isinstance(name, str) or not re.fullmatch(r"auto|cpu|mps|cuda(:[0-9]{1,2})?", name):
         raise FailrankError(f"device: must be auto, cpu, cuda, cuda:N or mps, not {name!r:.60}")
     return name
+
+
+@cache
+def _cuda_works(name: str) -> bool:
+    """Where there is a card that cannot be used, one note says why."""
+    import torch
+
+    from failrank.records import log_note  # It loads NumPy, which the command line must not wait for.
+
+    # PyTorch tells of a broken driver only by a warning.
+    with warnings.catch_warnings(record=True, action="always") as warned:
+        try:
+            if torch.cuda.is_available():
+                _try_card(name)
+                return True
+            cause = cause_of(UserWarning(warned[0].message)) if warned else None
+        except Exception as error:
+            cause = cause_of(error)
+    if cause:
+        log_note(f"PyTorch cannot use the GPU, so models run on the CPU: {cause}")
+    return False
+
+
+def _try_card(name: str) -> None:
+    import torch
+
+    major, minor = torch.cuda.get_device_capability(name)
+    oldest = min(map(int, re.findall(r"(?:sm|compute)_(\d+)", " ".join(torch.cuda.get_arch_list()))), default=0)
+    if 10 * major + minor < oldest:
+        raise RuntimeError(f"its compute capability is {major}.{minor}, and this build needs {oldest / 10} or more")
+    torch.ones(1, device=name).sum().item()
 
 
 def _present(name: str) -> "torch.device":

@@ -21,8 +21,9 @@ from rankers import answered, ranker
 
 @pytest.fixture
 def small_cells(monkeypatch):
-    for name, value in {"MAX_EXACT_PAIRS": 0, "CELL_SIZE": 20, "PROBES": 8, "_QUERY_BLOCK": 700}.items():
+    for name, value in {"MAX_EXACT_PAIRS": 0, "CELL_SIZE": 20, "PROBES": 8}.items():
         monkeypatch.setattr(neighbors, name, value)
+    monkeypatch.setattr(neighbors.searches, "_QUERY_BLOCK", 700)
 
 
 def clustered(count, seed):

@@ -3,18 +3,24 @@
 import hashlib
 import os
 import shutil
+import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 from failrank.errors import FailrankError, cause_of
+from failrank.systems import system
 
 PathLike = str | os.PathLike[str]
 # It begins a picture digest that is of a JPEG's coded data, and not of its pixels.
 CODED = "j"
+_READER_SECONDS = 30
+_RETRY_SECONDS = 0.02
+
+Result = TypeVar("Result")
 
 
 def content_digest(path: Path) -> str | None:
@@ -38,12 +44,22 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
-        draft.replace(path)
+        patiently(lambda: draft.replace(path))
     except OSError as error:
         raise FailrankError(f"cannot be written: {cause_of(error)}", path=path) from error
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+def patiently(action: Callable[[], Result]) -> Result:
+    """Windows refuses to replace, rename or delete a file while anyone reads it, so there this waits for the reader."""
+    deadline = time.monotonic() + _READER_SECONDS
+    while system() == "win32" and time.monotonic() < deadline:
+        with suppress(PermissionError):
+            return action()
+        time.sleep(_RETRY_SECONDS)
+    return action()
 
 
 def back_up(path: Path) -> Path:

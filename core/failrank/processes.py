@@ -1,8 +1,13 @@
 """What failrank's own background processes share: their environment, and their low priority."""
 
 import os
+import subprocess
+import sys
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
+
+import psutil
 
 # How long a cancelled worker gets to clean up.
 GRACE_SECONDS = 3.0
@@ -17,8 +22,18 @@ def worker_environment() -> dict[str, str]:
     return {"NUMBA_CACHE_DIR": str(numba_cache), "GOMP_SPINCOUNT": "5000", **os.environ}
 
 
+def detached() -> dict[str, Any]:
+    """The options of `Popen` for a process that outlives its terminal, and is deaf to its Ctrl+C."""
+    if sys.platform == "win32":
+        return {"creationflags": subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP}
+    return {"start_new_session": True}
+
+
 def yield_to_labeling() -> None:
-    if not hasattr(os, "nice") or os.environ.get("FAILRANK_NICE") == "0":
+    if os.environ.get("FAILRANK_NICE") == "0":
+        return
+    if sys.platform == "win32":
+        psutil.Process().nice(psutil.IDLE_PRIORITY_CLASS)
         return
     os.nice(_NICENESS)
     # Linux shares the cores evenly between sessions first, and the browser is in another than ours.

@@ -31,8 +31,9 @@ def check_cluster(address: str) -> None:
         with socket.create_connection((host.strip("[]"), int(port)), _ANSWER_SECONDS) as connection:
             if os.environ.get("RAY_USE_TLS", "0").lower() not in ("1", "true"):
                 connection.sendall(_GREETING)
-                if connection.recv(4, socket.MSG_WAITALL)[3:] != _SETTINGS:
-                    raise FailrankError("answers, but not as the head of a Ray cluster does", path=address)
+                with connection.makefile("rb") as answer:
+                    if answer.read(4)[3:] != _SETTINGS:
+                        raise FailrankError("answers, but not as the head of a Ray cluster does", path=address)
     except (OSError, UnicodeError) as error:
         raise FailrankError(f"no Ray cluster answers there: {cause_of(error)}", path=address) from error
 

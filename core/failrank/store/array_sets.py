@@ -10,7 +10,8 @@ from typing import Any
 from numpy.typing import NDArray
 
 from failrank.files import atomic_write
-from failrank.store.arrays import ArrayFolder, mapped
+from failrank.store.arrays import ArrayFolder
+from failrank.store.mapping import mapped
 
 # A set can be a gigabyte. Two serve a model version and the one to roll back to.
 _SETS_KEPT = 2

@@ -1,6 +1,5 @@
 """A folder of arrays: memory-mapped, written atomically, never pickled."""
 
-import errno
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
@@ -9,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from failrank.errors import FailrankError
-from failrank.files import atomic_write
+from failrank.files import atomic_write, patiently
 from failrank.records import UNANSWERED, UNUSED
+from failrank.store.mapping import mapped
 
 # These are written longer before the new items are stored.
 _GROWING = ("probs", "embeddings")
@@ -58,28 +57,16 @@ class ArrayFolder:
     def drop_shorter(self, spared: Collection[str]) -> None:
         """Delete the arrays, under any key, that were made for fewer rows."""
         for file in set(self.folder.glob("*.npy")) - set(map(self.path, spared)):
-            array = mapped(file)
-            if array is not None and len(array) < self._rows:
-                del array
-                with suppress(OSError):  # Windows keeps a file that is mapped.
-                    file.unlink()
+            if (array := mapped(file)) is not None and len(array) < self._rows:
+                with suppress(OSError):  # Another process may be deleting too.
+                    patiently(file.unlink)
 
     def drop_all(self, spared: Collection[str]) -> None:
         """Delete the arrays under any key."""
         for file in set(self.folder.glob("*.npy")) - set(map(self.path, spared)):
-            with suppress(OSError):  # Windows keeps a file that is mapped.
-                file.unlink()
+            with suppress(OSError):  # Another process may be deleting too.
+                patiently(file.unlink)
 
     def put(self, name: str, array: NDArray[Any]) -> None:
         with atomic_write(self.path(name)) as stream:
             np.save(stream, array, allow_pickle=False)
-
-
-def mapped(path: Path) -> NDArray[Any] | None:
-    try:
-        array = np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
-    except (OSError, ValueError, EOFError) as error:
-        if isinstance(error, OSError) and error.errno == errno.ENOMEM:  # The file is sound, and must not be replaced.
-            raise FailrankError("is too large for the memory that is free", path=path) from error
-        return None
-    return array if array.ndim else None

@@ -10,7 +10,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from failrank.errors import FailrankError
-from failrank.files import atomic_write
+from failrank.files import atomic_write, patiently
 from failrank.records import Floats
 from failrank.store.arrays import ArrayFolder
 
@@ -128,7 +128,7 @@ class Backlog:
     @contextmanager
     def _reading(self, name: str) -> Iterator[bytes]:
         try:
-            yield (self.path / name).read_bytes()
+            yield patiently((self.path / name).read_bytes)
         except (OSError, ValueError, TypeError) as error:
             raise self._damaged(self.path / name) from error
 

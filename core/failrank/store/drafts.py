@@ -3,11 +3,13 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from failrank.errors import FailrankError, cause_of
+from failrank.files import patiently
 from failrank.store.folder import JOURNAL, PARTS, is_project
 
 _WORK = ".unfinished"
@@ -49,7 +51,7 @@ def new_project_folder(path: Path) -> Iterator[Path]:
         made = [folder for folder in (path, *path.parents) if not folder.exists()]
         work.mkdir(parents=True, exist_ok=True)
         busy = FailrankError("another process is making a project here", path=path)
-        with alone(work / "lock", busy), _tidied(work, made):
+        with _emptied([work, *made]), alone(work / "lock", busy), _tidied(work):
             for leftover in (draft, *(path / part for part in PARTS if (work / _MOVING).exists())):
                 shutil.rmtree(leftover, ignore_errors=True)
             draft.mkdir()
@@ -57,13 +59,13 @@ def new_project_folder(path: Path) -> Iterator[Path]:
             (work / _MOVING).touch()
             for part in PARTS:
                 if (draft / part).exists():
-                    (draft / part).rename(path / part)
+                    patiently(partial((draft / part).rename, path / part))
     except OSError as error:
         raise FailrankError(cause_of(error), path=error.filename or path) from error
 
 
 @contextmanager
-def _tidied(work: Path, made: list[Path]) -> Iterator[None]:
+def _tidied(work: Path) -> Iterator[None]:
     resumable = False
     try:
         yield
@@ -72,6 +74,14 @@ def _tidied(work: Path, made: list[Path]) -> Iterator[None]:
         raise
     finally:
         shutil.rmtree(work / "draft" if resumable else work, ignore_errors=True)
-        for folder in made:
+
+
+@contextmanager
+def _emptied(folders: list[Path]) -> Iterator[None]:
+    """Removes them after the lock is freed, as Windows keeps its file until then."""
+    try:
+        yield
+    finally:
+        for folder in folders:
             with suppress(OSError):  # Fails, as it should, once anything is inside.
                 folder.rmdir()

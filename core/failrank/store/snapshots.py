@@ -14,6 +14,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from failrank.errors import FailrankError, cause_of, reported_as
+from failrank.files import patiently
 from failrank.store.scratch import scratch_root
 
 _BUSY_SECONDS = 30
@@ -60,7 +61,7 @@ def _copy(database: Path, target: Path, settle: Callable[[Path], None]) -> objec
         if _state(database) != state:
             return None
         settle(draft / database.name)
-        (draft / database.name).replace(target)
+        patiently(lambda: (draft / database.name).replace(target))
         return state
 
 

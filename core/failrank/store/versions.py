@@ -16,12 +16,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from failrank.errors import FailrankError, cause_of
-from failrank.files import atomic_write, content_digest
+from failrank.files import atomic_write, content_digest, patiently
 from failrank.records import Floats, Ints
 from failrank.results import RoundRecord, StoredVersion
-from failrank.store.arrays import ArrayFolder, mapped
+from failrank.store.arrays import ArrayFolder
 from failrank.store.database import Database, get_setting, put_setting
 from failrank.store.draft_folders import draft_folder
+from failrank.store.mapping import mapped
 
 _PROMOTIONS = "promotions"
 _RECORD = "round.json"
@@ -146,7 +147,7 @@ class Versions:
                 number: int = max(named, *promotions(connection), *self.numbers()) + 1
                 while (self.path / str(number)).exists():
                     number += 1
-                draft.rename(self.path / str(number))
+                patiently(lambda: draft.rename(self.path / str(number)))
         return number
 
     def promotions(self) -> list[int]:

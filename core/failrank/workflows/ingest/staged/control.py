@@ -14,7 +14,7 @@ from pathlib import Path
 from failrank.devices import VARIABLE
 from failrank.errors import FailrankError, cause_of
 from failrank.inference.ray_connection import check_cluster, cluster_named
-from failrank.processes import GRACE_SECONDS, worker_environment
+from failrank.processes import GRACE_SECONDS, detached, worker_environment
 from failrank.records import Progress, login_name
 from failrank.state.partial import indexing_status
 from failrank.store.backlog import Run
@@ -96,7 +96,7 @@ def index_in_background(folder: ProjectFolder, ray: str | None = None) -> None:
             stdout=log,
             stderr=log,
             env=worker_environment(),
-            start_new_session=True,
+            **detached(),
         )
     threading.Thread(target=process.wait, daemon=True).start()
     while process.returncode is None and not backlog.is_claimed():

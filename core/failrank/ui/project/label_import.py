@@ -18,8 +18,6 @@ from failrank.ui.shell.widgets import notice
 from failrank.wording.common import counted
 from failrank.workspace import Workspace
 
-_UPLOAD_TYPES = ["csv", "tsv", "txt", "xlsx", "parquet", "json", "jsonl", "ndjson", "xml", "zip"]
-
 
 @dataclass
 class _Import:
@@ -46,7 +44,6 @@ def show_import(workspace: Workspace) -> None:
     state: _Import = st.session_state.setdefault(key, _Import())
     upload = st.file_uploader(
         "Labels",
-        _UPLOAD_TYPES,
         key=f"{key}-{state.finished}",
         label_visibility="collapsed",
         disabled=workspace.read_only,

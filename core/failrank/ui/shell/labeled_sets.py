@@ -27,8 +27,7 @@ def metadata_form(workspace: Workspace) -> bool:
     notes = f"metadata-notes-{workspace.identity}"
     with st.container(width=720), showing_errors():
         upload = st.file_uploader(
-            "A CSV file with the column item, and any others",
-            ["csv", "tsv", "txt"],
+            "A table with the column item, and any others",
             key=f"metadata-{workspace.identity}",
         )
         if st.button("Use these columns", disabled=upload is None) and upload is not None:

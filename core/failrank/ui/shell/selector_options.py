@@ -41,8 +41,8 @@ def selector_boxes(
 
 def truth_uploader(workspace: Workspace) -> UploadedFile | None:
     own = " (optional: the project has its own)" if workspace.has_truth() else ""
-    about = "Columns item and label, for the whole pool or a random sample. Labels from the queue will not do."
-    return st.file_uploader(f"True labels as CSV{own}", ["csv", "tsv", "txt"], help=about, width=720)
+    about = "In any format of labels, for the whole pool or a random sample. Labels from the queue will not do."
+    return st.file_uploader(f"True labels{own}", help=about, width=720)
 
 
 def truth_file(workspace: Workspace, upload: UploadedFile | None, otherwise: str = "") -> str | None:

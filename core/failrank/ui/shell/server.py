@@ -36,6 +36,7 @@ OPTIONS: dict[str, object] = {
     "server.enableStaticServing": False,
     "server.enableXsrfProtection": True,
     "server.fileWatcherType": "none",
+    "server.maxUploadSize": 1000,  # MB, so that the largest download can come back.
     "server.scriptHealthCheckEnabled": False,
     "server.showEmailPrompt": False,
     "server.unsafeMetricsUserAttributes": [],

@@ -155,6 +155,14 @@ def test_two_nodes_give_the_local_results(tmp_path, task_original, monkeypatch, 
             locked.lock = threading.Lock()
             with pytest.raises(FailrankError, match=r"^net: cannot be sent to the cluster: .*lock.*$"):
                 index(cluster.address, Loaded("net", locked).classifier((SIDE, SIDE), None, None))
+
+            with (
+                monkeypatch.context() as patch,
+                pytest.raises(FailrankError, match=r"^\S+: .*no progress for 0.2 s.*$"),
+            ):
+                patch.setattr(sys.modules["ray"].data.DataContext.get_current(), "execution_no_progress_timeout_s", 0.2)
+                patch.setattr(cluster_module, "_workers", lambda *_: (1, {"num_cpus": 99}))  # Never free.
+                index(cluster.address, names=names[:3])
             assert cluster.hosts() <= {"127.0.0.1", "::1"}
         assert not sys.modules["ray"].is_initialized()
     assert "Traceback" not in "".join(capfd.readouterr())

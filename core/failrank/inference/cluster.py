@@ -4,7 +4,8 @@ import math
 import os
 import pickle
 import warnings
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -36,7 +37,7 @@ def run_on_cluster(
     address: str, networks: Networks, root: Path, names: Sequence[str], known: Digests
 ) -> Generator[Batch, None, None]:
     """As `Networks.run`, in no fixed order."""
-    with connected(address):
+    with connected(address), _reporting(address):
         import ray
 
         count, resources = _workers(address, ray.nodes())
@@ -53,18 +54,29 @@ def run_on_cluster(
         )
         # Pickled, since Arrow refuses a name that is not valid Unicode.
         rows = [{"names": pickle.dumps(names[start : start + size])} for start in range(0, len(names), size)]
-        try:
-            dataset = ray.data.from_items(rows, override_num_blocks=len(rows))
-            # With a GPU, Ray would otherwise start a new process for each task.
-            with warnings.catch_warnings(action="ignore"):  # `max_retries` goes in Ray 2.64, which the extra excludes.
-                dataset = dataset.map_batches(task.run, batch_size=1, max_calls=0, max_retries=_RETRIES, **resources)
-            for bundle in dataset.iter_internal_ref_bundles():
-                for block in ray.get(list(bundle.block_refs)):
-                    for result in block["result"].to_pylist():
-                        yield from _checked(pickle.loads(result), root, networks.ranges)
-        except (ray.exceptions.RayError, ray.data.exceptions.SystemException, TimeoutError) as error:
-            cause = cause_of(getattr(error, "cause", None) or error)
-            raise FailrankError(f"the cluster's workers failed: {cause}", path=address) from error
+        dataset = ray.data.from_items(rows, override_num_blocks=len(rows))
+        # With a GPU, Ray would otherwise start a new process for each task.
+        with warnings.catch_warnings(action="ignore"):  # `max_retries` goes in Ray 2.64, which the extra excludes.
+            dataset = dataset.map_batches(task.run, batch_size=1, max_calls=0, max_retries=_RETRIES, **resources)
+        for bundle in dataset.iter_internal_ref_bundles():
+            for block in ray.get(list(bundle.block_refs)):
+                for result in block["result"].to_pylist():
+                    yield from _checked(pickle.loads(result), root, networks.ranges)
+
+
+@contextmanager
+def _reporting(address: str) -> Iterator[None]:
+    import ray
+
+    try:
+        yield
+    except ray.data.exceptions.ExecutionTimeoutError as error:
+        seconds = ray.data.DataContext.get_current().execution_no_progress_timeout_s
+        advice = "see with `ray status` whether its workers are free, and run the same command to go on"
+        raise FailrankError(f"the cluster made no progress for {seconds:,g} s; {advice}", path=address) from error
+    except (ray.exceptions.RayError, ray.data.exceptions.SystemException, TimeoutError) as error:
+        cause = cause_of(getattr(error, "cause", None) or error)
+        raise FailrankError(f"the cluster's workers failed: {cause}", path=address) from error
 
 
 def _workers(address: str, nodes: list[dict[str, Any]]) -> tuple[int, dict[str, int]]:

@@ -49,10 +49,12 @@ class _Searcher:
                 self.process.stdin.flush()
             return pickle.load(self.process.stdout)
         except (OSError, EOFError, pickle.UnpicklingError):
-            code = self.process.wait()
+            self.process.communicate()
             self._said.seek(0)
             lines = self._said.read().decode(errors="replace").strip().splitlines()
-            return "error", lines[-1][-300:] if lines else f"its process stopped with exit code {code}"
+            return "error", lines[-1][
+                -300:
+            ] if lines else f"its process stopped with exit code {self.process.returncode}"
 
     def close(self) -> None:
         with suppress(OSError), self._said, self.process:

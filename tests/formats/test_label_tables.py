@@ -137,3 +137,8 @@ def test_ids_serve_as_manifest_labels_and_metadata(tmp_path, create, caplog):
     project = create(file, labels=file, metadata=file, label_column="grade", count_from=1)
     assert project.labels() == {"photos/a.png": "bird", "photos/b.png": "cat"}
     assert [len(by["slices"]) for by in project.report()["slices"]] == [2, 2]
+
+
+def test_items_to_the_right_of_a_short_header_are_refused(tmp_path):
+    with pytest.raises(FailrankError, match=r"in\.txt"):
+        read(tmp_path, "sep=;\nTitle\nFil;e\n;;;;;;;a/y.png;cat\n")

@@ -209,7 +209,9 @@ def _try_on(
     names = [known.names[place] for place in chosen]
 
     def read_for(network: "Classifier") -> tuple[Ints, torch.Tensor]:
-        batches = list(ImageFiles(known.root, names, network).batches("Checking the model on known labels", progress), ranges)
+        batches = list(
+            ImageFiles(known.root, names, network, ranges).batches("Checking the model on known labels", progress)
+        )
         return np.concatenate([rows for rows, _ in batches]), torch.cat([images for _, images in batches])
 
     try:

@@ -73,7 +73,7 @@ def _item_column(rows: list[Row], intake: Intake) -> ItemColumn:
         header = under_header(rows, 0, items)
         doubt = "needs a header row with the columns 'item' and 'label', as no column names items of the project"
         raise _Table(rows, header, intake).unclear(doubt, has_items=False)
-    if place.header and not any(place.header.cells[2:]) and not headed_item_column(rows, items):
+    if place.header and place.column < 2 and not any(place.header.cells[2:]) and not headed_item_column(rows, items):
         # A first row with a class in it has a mistyped item, and is no header.
         is_data = intake.classes.find(place.header.cell(1 - place.column)) is not None
         return ItemColumn(None, place.first_row - 1, place.column) if is_data else place

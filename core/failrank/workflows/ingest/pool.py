@@ -64,9 +64,7 @@ class Pool:
             }
             notes += remarks
         self.given = {
-            kind: AlignedMatrix(fitted_to(given, listing), self.listed, self._items)
-            for kind, given in matrices.items()
-           
+            kind: AlignedMatrix(fitted_to(given, listing), self.listed, self._items) for kind, given in matrices.items()
         }
 
     def read_answers(self, file: PathLike | None, classes: Sequence[str]) -> dict[str, int]:

@@ -88,6 +88,8 @@ def _prediction_seeds() -> list[bytes]:
         "file,label,p_dog\na.png,cat,0.1\nb.png,dog,0.8\n",
         '{"image": "a.png", "probs": [0.5, 0.25, 0.25]}\n{"image": "b.png", "probs": null}\n',
         "0.5,0.5\n1,0\n",
+        "filename,index,prob\na.png,1,0.7\nb.png,1,0.9\n",
+        '{"file": "a.png", "output": [{"label": "dog", "score": 0.9}, {"label": "cat", "score": 0.1}]}\n',
     )
     return texts + _typed_tables(["file", "pred", "score"], [["a.png", "cat", "0.9"], ["b.png", "dog", "0.4"]])
 

@@ -17,13 +17,15 @@ from failrank.formats.arrays import Matrix, is_numpy_file
 from failrank.formats.cells import Row, cell_text, from_spreadsheet_text
 from failrank.formats.columns import find_item_column
 from failrank.formats.json_records import as_rows, is_json, parse_records
-from failrank.formats.limits import check_array, check_rows, fitting_in_memory
+from failrank.formats.limits import check_array, check_cells, check_rows, fitting_in_memory
 from failrank.formats.names import ItemMatcher
+from failrank.formats.nested import flat_fields, is_nested, parts_of
 from failrank.formats.parquet import read_parquet_frame
 from failrank.formats.text import container_of, parse_table, read_table, read_text
 from failrank.records import Floats, Ints, Mask
 
 _SAMPLE = 200
+_ROWS_TRIED = 1000
 _NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-")
 _VECTOR = re.compile(r"\[[-+.,\de\s]+\]", re.IGNORECASE)
 
@@ -48,8 +50,15 @@ class Column:
         numbers, faulty = _parsed(self.cells[:: len(self.cells) // _SAMPLE + 1])
         return bool(np.sum(~np.isnan(numbers)) > faulty.sum())
 
-    def sampled_numbers(self, step: int) -> Floats:
-        return _parsed(self.cells[::step])[0]
+    @cached_property
+    def is_whole(self) -> bool:
+        """Whether no value has a fraction, by a sample."""
+        return not np.any(abs(np.modf(self.sample)[0]) > 0)
+
+    @cached_property
+    def sample(self) -> Floats:
+        """Of the same rows in each column, with NaN where there is no number."""
+        return _parsed(self.cells[:: len(self.cells) // _ROWS_TRIED + 1])[0]
 
 
 def _parsed(cells: NDArray[Any]) -> tuple[Floats, Mask]:
@@ -122,7 +131,9 @@ def _rows(path: Path) -> list[Row]:
     if container_of(path) != "text":
         return read_table(path)
     text = read_text(path)
-    return as_rows(path, parse_records(path, text)) if is_json(path, text) else parse_table(path, text)
+    if not is_json(path, text):
+        return parse_table(path, text)
+    return as_rows(path, [replace(record, fields=flat_fields(record.fields)) for record in parse_records(path, text)])
 
 
 def _frame_of_rows(origin: str, rows: list[Row], items: ItemMatcher) -> Frame:
@@ -170,7 +181,7 @@ def _pandas_frame(table: Any, origin: str, items: ItemMatcher, first_row: int = 
     named = [level for level in levels if level.name is not None or level.dtype.kind not in "iu"]
     columns = [Column("item" if level.name is None else str(level.name), _cells(level)) for level in named]
     columns += [Column(str(header).strip(), _cells(values)) for header, values in table.items()]
-    possible = [column for column in columns if column.cells.dtype.kind != "f" and _vector(column.cells[0]) is None]
+    possible = [c for c in columns if c.cells.dtype.kind != "f" and _vector(c.cells[0]) is None and not _nests(c)]
     sample = zip(*(Column("", column.cells[:: len(table) // _SAMPLE + 1]).texts for column in possible), strict=True)
     rows = [Row(0, [column.header for column in possible]), *(Row(0, list(cells)) for cells in sample)]
     names = None
@@ -194,7 +205,16 @@ def _frame(origin: str, names: list[str] | None, columns: list[Column], place: C
     return replace(frame, columns=[part for column in columns for part in _spread_out(frame, column)])
 
 
+def _nests(column: Column) -> bool:
+    return column.cells.dtype == object and any(map(is_nested, column.cells[:_SAMPLE]))
+
+
 def _spread_out(frame: Frame, column: Column) -> list[Column]:
+    if _nests(column):
+        rows = [parts_of(column.header, cell) for cell in column.cells]
+        headers = dict.fromkeys(header for row in rows for header in row)
+        check_cells(Path(frame.origin), len(headers) * len(rows))
+        return [Column(header, np.array([row.get(header, "") for row in rows], object)) for header in headers]
     first = next((vector for cell in column.cells[:_SAMPLE] if (vector := _vector(cell)) is not None), None)
     if first is None:
         return [column]

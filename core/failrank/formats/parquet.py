@@ -1,6 +1,7 @@
 """Parquet files as tables, with what Hugging Face adds to them: class names and embedded images."""
 
 import json
+import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +17,7 @@ _ROWS_AT_ONCE = 4096
 _COUNTED_AT_ONCE = 65_536
 _BATCH_BYTES = 256_000_000
 _BUFFER_BYTES = 1 << 20
+_RANKED = re.compile("label|class|pred|output|result|name|ind(ex|ices)|top", re.IGNORECASE)
 _UNNAMED_INDEX = "__index_level_"  # of pandas
 
 
@@ -31,7 +33,7 @@ def read_parquet(path: Path) -> list[Row]:
 
 
 def read_parquet_frame(path: Path) -> Any:
-    """A pandas DataFrame of the plain columns and the lists of numbers, in which numbers stay numbers."""
+    """A pandas DataFrame of the plain columns and the lists of numbers or of classes, in which numbers stay numbers."""
     import pyarrow as pa
 
     with open_parquet(path) as file:
@@ -40,6 +42,18 @@ def read_parquet_frame(path: Path) -> Any:
         plain = list(_plain_columns(fields))
         plain += [f.name for f in fields if f.name.startswith(_UNNAMED_INDEX) and "string" in str(f.type)]
         numbers = [field.name for field in fields if pa.types.is_floating(field.type)]
+        ranked = [
+            field.name
+            for field in fields
+            if pa.types.is_list(field.type)
+            and _RANKED.search(field.name)
+            and "binary" not in str(field.type)
+            and field.name not in lists
+        ]
+        check_cells(
+            path, sum(c.num_values for group in range(file.num_row_groups) for c in _chunks(file, group, ranked))
+        )
+        plain += ranked
         check_table(path, [name for name in plain if name not in numbers])
         chunks = [chunk for group in range(file.num_row_groups) for chunk in _chunks(file, group, lists + numbers)]
         check_array(path, 4 * sum(chunk.num_values for chunk in chunks))
@@ -154,6 +168,8 @@ def _text_bytes(values: Any) -> int:
 
     if pa.types.is_struct(values.type):
         return sum(map(_text_bytes, values.flatten()))
+    if pa.types.is_list(values.type):
+        return _text_bytes(values.flatten())
     if pa.types.is_dictionary(values.type):
         lengths = pc.binary_length(values.dictionary.cast(pa.large_binary()))
         return int(pc.sum(lengths.take(values.indices), min_count=0).as_py())

@@ -43,10 +43,9 @@ def split_header(header: str) -> tuple[str, str]:
 
 
 def sums_to_one(values: Floats) -> Mask:
-    """By row. Values that were rounded to hundredths may each be off by half of one."""
-    sample = values[:100] * 100
-    is_rounded = np.allclose(sample, sample.round(), atol=1e-4, rtol=0)
-    rounding = min(values.shape[1] / 200, _MAX_ROUNDING) if is_rounded else 0
+    """By row. Values that were rounded to hundredths or thousandths may each be off by half of one."""
+    steps = [step for step in (100, 1000) if np.allclose(values[:100], (values[:100] * step).round() / step, 0, 1e-6)]
+    rounding = min(values.shape[1] / 2 / steps[0], _MAX_ROUNDING) if steps else 0
     return np.asarray((values.min(axis=1) >= 0) & (abs(values.sum(axis=1) - 1) <= max(_SUM_TOLERANCE, rounding)))
 
 
@@ -62,10 +61,10 @@ def from_class_columns(
     elif len(wrong := np.flatnonzero(~sums_to_one(values))) and not sums_to_one(values / 100).all():
         row = values[wrong[0]]
         fault = "has a negative value" if row.min() < 0 else f"sums to {row.sum():.3g}"
-        raise FailrankError(
-            f"{place(wrong[0])} {fault}, so these are not probabilities; apply a softmax, or {advice}",
-            path=matrix.origin,
-        )
+        remedy = f"apply a softmax, or {advice}"
+        if len(wrong) > len(values) / 2 and values.min() >= 0 and values.max() <= 1:
+            remedy += "; an image has one class here, so divide a multi-label model's scores by their row's sum"
+        raise FailrankError(f"{place(wrong[0])} {fault}, so these are not probabilities; {remedy}", path=matrix.origin)
     values /= values.sum(axis=1, keepdims=True)
     return _in_class_order(matrix, classes)
 
@@ -77,6 +76,8 @@ def _in_class_order(matrix: Matrix, classes: list[str] | None) -> Predictions:
         return Predictions(replace(matrix, columns=None))
     matcher = ClassMatcher(classes or [])
     found = [matcher.find(header) for header in headers]
+    if None in found and None not in (bared := [matcher.find(name) for name in _without_shared_ends(headers)]):
+        found = bared
     if set(found) == set(range(count)):
         return Predictions(replace(matrix, values=matrix.values[:, np.argsort(np.array(found))], columns=classes))
     # With all the columns there, it does not matter whether their numbers count from zero or from one.
@@ -98,6 +99,18 @@ def _in_class_order(matrix: Matrix, classes: list[str] | None) -> Predictions:
         f"{classes[headers.index(unknown)]!r:.60}."
     )
     return Predictions(replace(matrix, columns=classes), notes=(note,))
+
+
+def _without_shared_ends(headers: list[str]) -> list[str]:
+    """As in softmax_cat, probCat and `cat (%)`."""
+    words = [words_of(header) for header in headers]
+    while all(len(each) > 1 for each in words) and (ends := [at for at in (0, -1) if len({w[at] for w in words}) == 1]):
+        words = [each[:-1] if ends[0] else each[1:] for each in words]
+    return [" ".join(each) for each in words]
+
+
+def words_of(header: str) -> list[str]:
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header))
 
 
 def from_single_score(

@@ -28,7 +28,7 @@ def from_top_classes(
 ) -> Predictions:
     """`pairs` hold a class and its confidence. An item may also have a row for each of its likeliest classes."""
     notes: list[str] = []
-    confidences = _confidences(frame, [confidence for _, confidence in pairs], notes)
+    confidences = read_confidences(frame, [confidence for _, confidence in pairs], notes)
     texts = np.array([predicted.texts for predicted, _ in pairs], object).T
     if (lone := np.isnan(confidences) & (texts != "") & ~pairs[0][0].are_empty[:, None]).any():
         raise frame.error(int(lone.any(axis=1).argmax()), "has a class and no confidence")
@@ -72,13 +72,15 @@ def _higher(side: Ints, scores: Floats) -> int | None:
 
 def _of_the_predicted(codes: Ints, given: Floats, classes: list[str], frame: Frame, notes: list[str]) -> Floats:
     """Of two classes, the likelier has at least half. A lower score is the chance of one class throughout."""
-    if given.min() >= 0.5 or (positive := _higher(codes, given)) is None:
+    # A small batch may have no image of the class that the score is about.
+    positive = 1 - codes[0] if given.max() < 0.5 and len(set(codes)) == 1 else _higher(codes, given)
+    if given.min() >= 0.5 or positive is None:
         return given
     notes.append(f"The scores in {Path(frame.origin).name} were taken as the chance of {classes[positive]!r}.")
     return np.where(codes == positive, given, 1 - given)
 
 
-def _confidences(frame: Frame, columns: list[Column], notes: list[str]) -> Floats:
+def read_confidences(frame: Frame, columns: list[Column], notes: list[str]) -> Floats:
     values = frame.numbers(columns)
     highest = np.nanmax(values)
     if 1 + _TOLERANCE < highest <= 100:
@@ -115,6 +117,8 @@ def _classes_of(frame: Frame, texts: set[str], otherwise: list[str] | None, note
 def _codes(frame: Frame, cells: list[str], rows: Ints, classes: list[str], notes: list[str]) -> Ints:
     matcher = ClassMatcher(classes)
     code_of = {text: matcher.find_name_or_index(text) for text in dict.fromkeys(cells)}
+    if all(code is None for code in code_of.values()):  # A Hugging Face model without names says LABEL_0.
+        code_of = {text: matcher.find_name_or_index(text.removeprefix("LABEL_")) for text in code_of}
     for text in (text for text, code in code_of.items() if code is None):
         hint = "; numbers count from zero, so give names" if text == str(len(classes)) else ""
         raise frame.error(rows[cells.index(text)], f"unknown class {text!r:.60}{hint}")

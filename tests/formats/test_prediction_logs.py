@@ -88,6 +88,11 @@ def test_two_columns_that_could_be_the_class_need_the_class_names():
         read(pd.DataFrame({"filename": ITEMS, **LOGS["unknown header"]}))
 
 
+def test_a_stray_name_under_an_unknown_header_is_an_error():
+    with pytest.raises(FailrankError, match="unknown class 'dgo'"):
+        read(pd.DataFrame({"file": ITEMS, "breed": ["cat", "dgo", "dog", "cat"], **TOP}), CLASSES)
+
+
 def test_a_label_that_may_be_the_truth_gets_a_note():
     table = pd.DataFrame({"file": ITEMS[:2], "label": CLASSES, "score": [0.9, 0.8]})
     assert "'true_label'" in read_predictions(table, ItemMatcher(ITEMS), CLASSES).notes[0]

@@ -51,7 +51,9 @@ def by_content(frame: Frame, confidence: Column, classes: list[str] | None) -> l
     texts = [c for c in frame.columns if not (c.is_numeric or fits(OTHER, c) or c.are_empty.all())]
     if classes:
         matcher = ClassMatcher(classes)
-        return [c for c in texts if all(matcher.find(text) is not None for text in set(c.texts) - {""})]
+        known = {c: [matcher.find(text) is not None for text in set(c.texts) - {""}] for c in texts}
+        # A stray name in the column is an error, and no reason to pass the column over.
+        return [c for c in texts if all(known[c])] or [c for c in texts if any(known[c])]
     # The likeliest of k classes has at least 1/k.
     lowest = sample_of([confidence]).min(initial=1)
     return [c for c in texts if 1 < len(set(c.texts)) < len(c.texts) and lowest * len(set(c.texts)) >= 1]

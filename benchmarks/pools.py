@@ -1,7 +1,7 @@
 """The benchmark pools, from a data folder laid out as docs/benchmarks.md says."""
 
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -39,8 +39,8 @@ class Pool:
         return Pool(self.data_set, self.model, self.logits[rows], self.embeddings[rows], self.truth[rows])
 
 
-def load_pools(data: Path) -> Iterator[Pool]:
-    for name in ("cifar10", "fashion"):
+def load_pools(data: Path, data_sets: Sequence[str] = ("cifar10", "fashion")) -> Iterator[Pool]:
+    for name in data_sets:
         with np.load(data / "pools" / f"{name}.npz") as arrays:
             embeddings = arrays["embeddings"].astype(np.float32)
             truth = arrays["truth"].astype(np.int32)

@@ -79,6 +79,8 @@ class Signals:
     on_demand: Mapping[OnDemandSignal, NDArray[Any]] = field(default_factory=dict)
     cached: ArrayCache = field(default=compute_always)  # for a selector's slow work on the first four
     sees_images: bool = True  # False if the context is no more than each item's likeliest classes
+    # (N,): how much more an item is like the training images of its predicted class than like any other class's.
+    training_fit: Floats | None = None
 
     @classmethod
     def from_arrays(cls, probs: Floats, embeddings: Floats) -> "Signals":

@@ -49,8 +49,8 @@ def load_pools(data: Path, data_sets: Sequence[str] = ("cifar10", "fashion")) ->
 
 
 def own_features(data: Path, pool: Pool) -> Floats:
-    """Of the live part. The Fashion-MNIST models come as logits alone, which then have to serve."""
-    if pool.data_set == "fashion":
+    """Of the live part. Only the CIFAR-10 models are run. For the others, the logits have to serve."""
+    if pool.data_set != "cifar10":
         logits = pool.live_part().logits
         return np.asarray(logits - logits.mean(axis=1, keepdims=True))
     module = call_factory(data / "models" / "small_cnn.py", f"cifar_{pool.model}")

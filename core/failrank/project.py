@@ -259,8 +259,8 @@ class Project:
         self._offered_by |= dict.fromkeys(ranking.rows.tolist(), selector)
         predicted = workspace.signals.predicted
         return [
-            QueueEntry(workspace.names[row], float(ranking.scores[row]), workspace.classes[predicted[row]])
-            for row in ranking.rows
+            QueueEntry(workspace.names[row], float(priority), workspace.classes[predicted[row]])
+            for row, priority in zip(ranking.rows, ranking.priorities, strict=True)
         ]
 
     def audit(self, n: int, seed: int = 0) -> list[str]:

@@ -102,6 +102,14 @@ CODE_OF_ANSWER = {Answer.NONE_OF_THESE: NONE_OF_THESE, Answer.BAD_IMAGE: BAD_IMA
 ANSWER_OF_CODE = {code: answer for answer, code in CODE_OF_ANSWER.items()}
 
 
+class Reason(Enum):
+    """Why an item is in the queue, where its score does not say it."""
+
+    PROBE = "probe"  # It lies in the middle of a region that looks safe, and that no label has reached.
+    FOLLOW_UP = "follow_up"  # An image in or beside its region has failed, though that looked safe.
+    BLIND_SPOT = "blind_spot"  # The middle of its region has failed.
+
+
 def is_verdict(codes: Ints) -> Mask:
     """Where an answer tells whether the model is right. A bad image or a skip does not."""
     verdict: Mask = (codes >= 0) | (codes == NONE_OF_THESE)
@@ -156,7 +164,8 @@ class QueueEntry:
 
     Attributes:
         item: Its name.
-        score: The selector's score. A higher one means that the item should be labeled sooner.
+        score: The selector's score. A higher one means that the item should be labeled sooner. The default's is
+            the chance of failure, less up to 15% for a well-known kind. A spot check has the next item's score.
         predicted: The class that the model version in use gives it.
     """
 

@@ -103,7 +103,7 @@ def test_failrank_matches_a_dense_model_fitted_by_autograd(pool):
     doubt = 1 - logits().softmax(dim=1).detach().numpy()[np.arange(150), signals.predicted]
     expected = expit(logit(doubt) * known.weights.sum() ** (-0.6 * 50 / (50 + 40)))
     selector = true_class.FailRank(signals, Options())
-    assert selector.scores(labels, selector.fit(labels)) == pytest.approx(expected, abs=2e-3)
+    assert selector.fit(labels).scores == pytest.approx(expected, abs=2e-3)
 
 
 def test_class_clusters_agree_with_scikit_learns_discriminant_analysis(pool):

@@ -30,7 +30,7 @@ def test_offers_each_unlabeled_item_once_best_first(name, signals, pool):
         selector, answers = ranker(name, signals), answered(pool.truth, labeled)
         ranking = selector.rank(answers, 1000)
         assert sorted(ranking.rows) == list(range(len(labeled), SIZE))
-        assert np.all(np.diff(ranking.scores[ranking.rows]) <= 0)
+        assert np.all(np.diff(ranking.priorities) <= 0)
         assert np.array_equal(selector.rank(answers, 7).rows, ranking.rows[:7])
 
 

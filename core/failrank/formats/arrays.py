@@ -37,7 +37,7 @@ def is_numpy_file(path: Path) -> bool:
             if stream.read(len(_NUMPY_MARK)) == _NUMPY_MARK:
                 return True
     except OSError as error:
-        raise FailrankError(cause_of(error), path=path) from error
+        raise FailrankError(f"cannot be read: {cause_of(error)}", path=path) from error
     return path.suffix.lower() in (".npy", ".npz") or container_of(path) == "zip"
 
 

@@ -14,7 +14,7 @@ from failrank.records import Floats, Ints, row_chunks
 Rows = Ints | slice
 
 # Raise it with any change to what `_gather` computes, so that a cache of the old values is not read.
-_REVISION = 1
+_REVISION = 2
 # For the item's own probabilities, their average over one hop and over three, and the class clusters.
 TRUSTING_WEIGHTS = np.array([0.5, 0.7, 0.5, 0.5], dtype=np.float32)
 # Where the context tells nothing, the model's own uncertainty is all there is.
@@ -50,6 +50,7 @@ class Evidence:
         self.terms: Floats = arrays["terms"]
         self.inputs: Floats = arrays["inputs"]  # (N, D + 1), of the linear term
         self.trust = float(arrays["trust"][0])
+        self.relevance = float(arrays["relevance"][0])
         self.weights: Floats = self.trust * TRUSTING_WEIGHTS + (1 - self.trust) * UNTRUSTING_WEIGHTS
 
 
@@ -92,7 +93,8 @@ def _gather(signals: Signals) -> Arrays:
     links = graph.links
     chunks = list(row_chunks(count, classes))
     one_hop = links @ signals.probs
-    trust = _relevance(signals, one_hop) * _independence(signals, one_hop)
+    relevance = _relevance(signals, one_hop)
+    trust = relevance * _independence(signals, one_hop)
     likeliest = None
     if count * classes > MAX_VALUES and classes > MAX_CLASSES:
         likeliest = np.empty((count, MAX_CLASSES), dtype=np.min_scalar_type(classes))
@@ -108,6 +110,7 @@ def _gather(signals: Signals) -> Arrays:
     _fill_cluster_term(terms, signals.context, columns)
     arrays = {"weights": links.data, "linked": links.indices, "starts": links.indptr, "balance": graph.balance}
     arrays |= {"terms": terms, "inputs": _linear_inputs(signals.context, links, trust), "trust": np.array([trust])}
+    arrays["relevance"] = np.array([relevance])
     return arrays if likeliest is None else arrays | {"classes": likeliest}
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from failrank.ranking.guard import SelectorError
 from failrank.ranking.selector import Selector, top_among
-from failrank.records import SKIPPED, UNANSWERED, Answers, Floats, Ints, Mask, is_verdict
+from failrank.records import SKIPPED, UNANSWERED, Answers, Floats, Ints, Mask, Reason, is_verdict
 
 # A page that has just opened gives the first fit this long, so that its first image is well chosen.
 _FIRST_FIT_SECONDS = 1.0
@@ -21,6 +21,8 @@ class Ranking:
     rows: Ints  # the best open items, best first
     scores: Floats  # (N,)
     settled: bool  # False while a background fit may still change it
+    priorities: Floats  # for each of `rows`. They are its score, unless the queue departs from the scores' order.
+    reasons: dict[int, Reason]  # by row
 
 
 class Ranker:
@@ -44,17 +46,39 @@ class Ranker:
             self._refit_in_background(due)
         elif not np.array_equal(due, self._fitted_on):
             self._adopt(due, self._selector.fit(due))
-        scores = self._selector.scores(_labels_of(labeled, answers), self._fit)
+        labels = _labels_of(labeled, answers)
+        scores = self._selector.scores(labels, self._fit)
         skipped = answered[answers.codes[answered] == SKIPPED]
         if among is not None:
             unanswered = unanswered & among
             skipped = skipped[among[skipped]]
         if self._selector.folds_duplicates:
-            picks = self._folded(scores, unanswered, answered, n)
+            picks, priorities, reasons = self._arranged(labels, scores, unanswered, answered, n)
         else:
             picks, scores = self._selector.pick(scores, unanswered, n)
+            priorities = scores[picks]
+            reasons = {}
         rows = np.concatenate([picks, skipped[np.argsort(answers.actions[skipped], kind="stable")]])[:n]
-        return Ranking(rows, scores, not background or np.array_equal(due, self._fitted_on))
+        priorities = np.concatenate([priorities, scores[rows[len(picks) :]]])
+        return Ranking(rows, scores, not background or np.array_equal(due, self._fitted_on), priorities, reasons)
+
+    def _arranged(
+        self, labels: Ints, scores: Floats, unanswered: Mask, answered: Ints, n: int
+    ) -> tuple[Ints, Floats, dict[int, Reason]]:
+        """An item that is given a place takes the priority of the one that follows it, so that they still fall."""
+        if n == 0:
+            return answered[:0], scores[:0], {}
+        arrangement = self._selector.arrange(labels, self._fit, scores, unanswered, n)
+        picks = self._folded(arrangement.priorities, unanswered, answered, n)
+        priorities = arrangement.priorities[picks]
+        placed = {}
+        for place, (row, reason) in sorted(arrangement.placed.items()):
+            if place < len(picks) and row not in picks[:place]:
+                moved = picks[place:] != row
+                picks = np.concatenate([picks[:place], [row], picks[place:][moved]])[:n]
+                priorities = np.concatenate([priorities[: place + 1], priorities[place:][moved]])[:n]
+                placed[row] = reason
+        return picks, priorities, self._selector.reasons(labels, picks) | placed
 
     def _folded(self, scores: Floats, unanswered: Mask, answered: Ints, n: int) -> Ints:
         """Return the best that stand for their near-duplicates, then those that they or an answered item stand for."""

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from failrank.neighbors import POOL_NEIGHBORS, nearest_others, reduce_context
 from failrank.ranking.duplicates import NearDuplicates
-from failrank.records import Floats, Ints, Mask, by_chunks, check_whole
+from failrank.records import Floats, Ints, Mask, Reason, by_chunks, check_whole
 
 # These are computed only once a selector asks for them. Each is one array with a row for each item.
 OnDemandSignal = Literal["dropout", "features", "surprise", "activity", "coverage", "graph", "votes", "radius"]
@@ -109,6 +109,14 @@ class Signals:
         )
 
 
+@dataclass(frozen=True)
+class Arrangement:
+    """This is how a queue departs from the order of the scores."""
+
+    priorities: Floats  # (N,), to order by
+    placed: Mapping[int, tuple[int, Reason]] = field(default_factory=dict)  # rows with their reasons, by place
+
+
 class Selector(ABC, Generic[Fit]):
     """A selector scores every item of a pool, and the queue offers the unlabeled ones by falling score.
 
@@ -181,6 +189,14 @@ class Selector(ABC, Generic[Fit]):
             FailrankError: The caller gets this in place of any error from a registered selector's constructor, `fit`
                 or `scores`, and for scores that are not as above. It names the selector.
         """
+
+    def arrange(self, labels: Ints, fit: Fit, scores: Floats, among: Mask, n: int) -> Arrangement:
+        """Return the order for a queue of `n` items of `among`, for a selector that folds near-duplicates."""
+        return Arrangement(scores)
+
+    def reasons(self, labels: Ints, rows: Ints) -> dict[int, Reason]:
+        """Return what there is to say of these rows' scores, beyond the summary."""
+        return {}
 
     def pick(self, scores: Floats, among: Mask, n: int) -> tuple[Ints, Floats]:
         """Return the best `n` of `among`, and all the scores. A method whose picks affect each other revises them."""

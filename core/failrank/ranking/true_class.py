@@ -1,15 +1,18 @@
 """The default selector, `failrank`, predicts each item's true class and scores its doubt of the model's."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
+from failrank.ranking.blind_spots import BlindSpots
 from failrank.ranking.evidence import Evidence, Rows
-from failrank.ranking.selector import Options, Selector, Signals
+from failrank.ranking.kinds import Kinds
+from failrank.ranking.selector import Arrangement, Options, Selector, Signals
 from failrank.ranking.softmax_fit import Examples, fit_softmax, log_softmax
-from failrank.records import NONE_OF_THESE, UNANSWERED, Floats, Ints, row_chunks
+from failrank.records import NONE_OF_THESE, UNANSWERED, Floats, Ints, Mask, Reason, row_chunks
 
 # For the labels two hops away, and one.
 VOTE_WEIGHTS = np.array([0.0, 0.3])
@@ -32,6 +35,7 @@ class TrueClassFit:
     linear: Floats  # (D + 1, C + 1)
     sureness: float  # multiplies the log odds of failure
     scores: Floats  # the whole pool under those labels
+    kinds: Kinds | None = None
 
 
 class FailRank(Selector[TrueClassFit]):
@@ -43,8 +47,9 @@ class FailRank(Selector[TrueClassFit]):
     four terms need no label, so a prediction that its neighbours contradict is suspect at once.
 
     The labels fit the weights and the linear term, again once they have grown by 2%, or by 10% in a large pool. The
-    queue offers one item of each group of near-duplicates, and holds the others back. The method is this project's own,
-    and docs/ranking.md has its details.
+    queue offers one item of each group of near-duplicates, and holds the others back. It probes regions that look safe,
+    follows up where one fails, and prefers kinds of failure that the labels have seldom shown. The method is this
+    project's own, and docs/ranking.md has its details.
 
     It needs the probabilities, (N, C), and the context, (N, D), with its neighbours. It has no options. The scores,
     (N,), run from 0 to 1.
@@ -64,13 +69,41 @@ class FailRank(Selector[TrueClassFit]):
         self._start = np.concatenate([evidence.weights, evidence.trust * VOTE_WEIGHTS])
         self._latest: tuple[TrueClassFit, Ints, Floats] | None = None
 
+    @cached_property
+    def _cold(self) -> TrueClassFit:
+        return self._score_pool(self._learn(np.full(len(self.signals.probs), UNANSWERED, dtype=np.int32)))
+
+    @cached_property
+    def _blind_spots(self) -> BlindSpots:
+        return BlindSpots(self.signals, self._cold.scores, self._evidence.relevance)
+
     def fit(self, labels: Ints) -> TrueClassFit:
-        fit = self._learn(labels)
-        for rows in self._chunks(len(labels)):
-            fit.scores[rows] = self._doubt(fit, rows, fit.near_votes[rows])
-        return fit
+        if not np.any(labels != UNANSWERED):
+            return self._cold
+        return self._score_pool(self._learn(labels))
 
     def scores(self, labels: Ints, fit: TrueClassFit) -> Floats:
+        return self._blind_spots.raised(labels, self._rescore(labels, fit))
+
+    def arrange(self, labels: Ints, fit: TrueClassFit, scores: Floats, among: Mask, n: int) -> Arrangement:
+        assert fit.kinds is not None
+        follow_ups = self._blind_spots.follow_ups(labels, among)
+        placed = {2 * turn: (row, Reason.FOLLOW_UP) for turn, row in enumerate(follow_ups)}
+        for place, row in self._blind_spots.probes(labels, among, n).items():
+            if row not in follow_ups:
+                placed[place + (place in placed)] = (row, Reason.PROBE)
+        return Arrangement(fit.kinds.priorities(labels, scores), placed)
+
+    def reasons(self, labels: Ints, rows: Ints) -> dict[int, Reason]:
+        return dict.fromkeys(rows[self._blind_spots.is_failing(labels, rows)].tolist(), Reason.BLIND_SPOT)
+
+    def _score_pool(self, fit: TrueClassFit) -> TrueClassFit:
+        rivals = np.empty(len(fit.labels), dtype=np.int64)
+        for rows in self._chunks(len(rivals)):
+            fit.scores[rows], rivals[rows] = self._doubt(fit, rows, fit.near_votes[rows])
+        return replace(fit, kinds=Kinds.of(self.signals.predicted, rivals, self._width))
+
+    def _rescore(self, labels: Ints, fit: TrueClassFit) -> Floats:
         """Only items that link to a label changed since the fit, or the last call, are scored again."""
         latest = self._latest
         known, scores = latest[1:] if latest and latest[0] is fit else (fit.labels, fit.scores)
@@ -80,7 +113,7 @@ class FailRank(Selector[TrueClassFit]):
             links = self._graph.links[rows].tocoo()
             voting = labels[links.col] != UNANSWERED
             votes = self._tally(links.data[voting], links.row[voting], labels[links.col[voting]], len(rows))
-            scores[rows] = self._doubt(fit, rows, self._lift(votes, NEAR_SMOOTHING))
+            scores[rows] = self._doubt(fit, rows, self._lift(votes, NEAR_SMOOTHING))[0]
         # Not in a small pool, where a queue is then the same to the last bit however its labels came.
         if self.signals.is_large:
             self._latest = (fit, labels.copy(), scores)
@@ -137,16 +170,17 @@ class FailRank(Selector[TrueClassFit]):
             logits += (weight * votes).toarray()
         return logits
 
-    def _doubt(self, fit: TrueClassFit, rows: Rows, near_votes: sparse.csr_array) -> Floats:
-        """Return the chance that the prediction is wrong. It is a double, to tell near-certain ones apart."""
+    def _doubt(self, fit: TrueClassFit, rows: Rows, near_votes: sparse.csr_array) -> tuple[Floats, Ints]:
+        """Return the chance that the prediction is wrong, a double to tell near-certain ones apart, and its rival."""
         logits = self._logits(fit, rows, near_votes)
         predicted = (np.arange(len(logits)), self.signals.predicted[rows])
         own = logits[predicted]
         logits[predicted] = -np.inf
-        rival = logits.max(axis=1)
+        rivals = logits.argmax(axis=1)
+        rival = logits[predicted[0], rivals]
         logits -= rival[:, None]
         log_odds = rival.astype(np.float64) - own + np.log(np.exp(logits, out=logits).sum(axis=1))
-        return np.asarray(1 / (1 + np.exp(-fit.sureness * np.clip(log_odds, -_MAX_LOG_ODDS, _MAX_LOG_ODDS))))
+        return 1 / (1 + np.exp(-fit.sureness * np.clip(log_odds, -_MAX_LOG_ODDS, _MAX_LOG_ODDS))), rivals
 
     def _chunks(self, count: int) -> Iterator[slice]:
         return row_chunks(count, self._width + self._evidence.inputs.shape[1])

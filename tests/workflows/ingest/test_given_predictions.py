@@ -6,6 +6,7 @@ import pytest
 
 from failrank import FailrankError, Project
 from failrank.cli import main
+from failrank.ranking.selector import Options
 from failrank.workflows.ingest.row_orders import order_warnings
 from failrank.workflows.label.card import _cards
 from failrank.workspace import Workspace
@@ -38,7 +39,7 @@ def test_a_top_1_project_shows_no_share_that_it_was_not_given(tmp_path, images):
     classes = [*RGB, *"stuvwxyz"]
     Project.create(tmp_path / "p", images, probs=top_1(tmp_path / "p.csv", NAMES), classes=classes, encoder="none")
     workspace = Workspace(tmp_path / "p")
-    cards = _cards(workspace, np.arange(12), np.zeros(12), workspace.answers(), None)
+    cards = _cards(workspace, np.arange(12), workspace.rank(12, "failrank", Options()), workspace.answers(), None)
     assert [card["top"] for card in cards[:2]] == [[(2, pytest.approx(0.6))], [(2, pytest.approx(0.7))]]
     # With nothing but its class to go by, every image would be a copy of the others in that class.
     assert [card["duplicates"] for card in cards] == [None] * 12

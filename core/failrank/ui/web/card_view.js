@@ -10,6 +10,12 @@ const ACTIONS = [
   ["z", "Undo"],
 ];
 
+const REASONS = {
+  probe: ["A spot check. ", "The model seems safe on a group of images like this one, and no label has tested that yet."],
+  follow_up: ["A follow-up. ", "The model failed on a similar image that seemed safe. This one tells if that was a blind spot."],
+  blind_spot: ["A blind spot. ", "The model seemed safe on this group of images, but your labels there show it wrong."],
+};
+
 function percent(share) {
   return share < 0.005 ? "<1%" : `${Math.round(100 * share)}%`;
 }
@@ -171,8 +177,9 @@ class CardView {
   }
 
   drawWhy(current, hidden, selector) {
-    this.update(this.why, [current?.score, selector], () => {
+    this.update(this.why, [current?.score, current?.reason, selector], () => {
       if (!selector) return [element("b", {}, "Drawn at random, "), "to measure the model’s accuracy. A skip widens the interval."];
+      if (current?.reason) return [element("b", {}, REASONS[current.reason][0]), REASONS[current.reason][1]];
       return current ? [element("b", {}, `Score ${scoreText(current.score)}. `), `${this.selectors[selector].summary}.`] : [];
     });
     // Neighbours' labels would sway the answer as much as the prediction does.

@@ -157,10 +157,10 @@ def _picks(
             [
                 {
                     "item": folder.names[row],
-                    "score": float(ranking.scores[row]),
+                    "score": float(priority),
                     "predicted": folder.classes[signals.predicted[row]],
                 }
-                for row in ranking.rows
+                for row, priority in zip(ranking.rows, ranking.priorities, strict=True)
             ]
         )
     chosen = [{pick["item"] for pick in queue} for queue in picks]

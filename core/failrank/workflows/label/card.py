@@ -8,6 +8,7 @@ import numpy as np
 
 from failrank.images.data_uris import LARGE, THUMBNAIL
 from failrank.projection.layout import layout_mark
+from failrank.ranking.ranker import Ranking
 from failrank.ranking.selector import top_rows
 from failrank.records import NO_PREDICTION, Answers, Floats, Ints, is_failure, is_open, is_verdict, outcome_of
 from failrank.state.open_project import OpenProject
@@ -60,7 +61,7 @@ def reply_to(project: OpenProject, leases: Leases, request: CardRequest, seat: S
     # Pictures are sent in this order, and either queue may be next.
     wanted = [*showing, *offer.skipped, *interleaved(offer.queue, offer.audit), *(event.row for event in recent)]
     rows = np.array(list(dict.fromkeys(wanted)), dtype=np.int64)
-    cards = _cards(project, rows, offer.ranking.scores, answers, mini_map.positions)
+    cards = _cards(project, rows, offer.ranking, answers, mini_map.positions)
     have = set(request.get("have", []))
     with folder.database.one_view():
         pictures, complete = _missing_pictures(project, cards, have)
@@ -115,7 +116,9 @@ def reply_to(project: OpenProject, leases: Leases, request: CardRequest, seat: S
     }
 
 
-def _cards(project: OpenProject, rows: Ints, scores: Floats, answers: Answers, positions: Floats | None) -> list[Card]:
+def _cards(
+    project: OpenProject, rows: Ints, ranking: Ranking, answers: Answers, positions: Floats | None
+) -> list[Card]:
     probs = project.signals.probs
     every_class = np.arange(probs.shape[1])
     is_partial = project.folder.settings.partial_probs
@@ -130,7 +133,8 @@ def _cards(project: OpenProject, rows: Ints, scores: Floats, answers: Answers, p
         {
             "item": project.names[row],
             "row": int(row),
-            "score": float(scores[row]),
+            "score": float(ranking.scores[row]),
+            "reason": ranking.reasons[row].value if row in ranking.reasons else None,
             "top": top(row),
             "near": near,
             "duplicates": _duplicates(project, row, rows, answers),

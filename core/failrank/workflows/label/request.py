@@ -84,6 +84,7 @@ class Card(TypedDict):
     item: str
     row: int
     score: float
+    reason: str | None  # a `Reason`'s value, where the score is not why it is offered
     top: list[tuple[int, float]]  # classes with their probabilities
     near: list[Neighbor]
     duplicates: Duplicates | None

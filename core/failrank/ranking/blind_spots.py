@@ -1,0 +1,138 @@
+"""Looking for regions in which the model is sure and wrong throughout, so that no neighbour contradicts it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from failrank.ranking.regions import Regions
+from failrank.ranking.selector import Signals
+from failrank.records import UNANSWERED, Floats, Ints, Mask
+
+# The chance that a region is a blind spot: without any sign, and at which strangeness it is one in two.
+BASE_RISK = 0.03
+STRANGE = 0.25
+STRANGENESS_SCALE = 0.1
+# Likewise for how well a region fits the training images of its predicted class.
+UNLIKE_TRAINING = -0.1
+TRAINING_SCALE = 0.04
+# A probe is due once the images that it may uncover, as a share of the pool, times the labels so far reach this.
+PROBE_WORTH = 0.7
+PROBE_SPACING = 10
+MAX_PROBES = 20  # in one queue
+# A label among this many images in the middle of a cell speaks for the cell.
+CORE = 8
+FOLLOW_UPS = 3
+_BLIND_FAILURE_RATE = 0.9
+_LEAST_CHANCE = 0.02
+# Right answers that a failing cell is credited with, so that its chance rises with each failure.
+_DOUBT = 0.25
+_TIE_BREAK = 0.02
+
+
+@dataclass(frozen=True)
+class _Tally:
+    """Each has a value for each cell."""
+
+    wrong: Floats
+    right: Floats
+    wrong_in_core: Floats
+    right_in_core: Floats
+    log_ratio: Floats  # how much likelier the labels are if the cell is a blind spot
+
+    @property
+    def failing(self) -> Mask:
+        return np.asarray(self.wrong_in_core > self.right_in_core)
+
+
+class BlindSpots:
+    """`chances` are those of failure before any label. With a `relevance` of 0 the context is noise, and it is idle."""
+
+    def __init__(self, signals: Signals, chances: Floats, relevance: float) -> None:
+        self._predicted = signals.predicted
+        self._chances = chances
+        self._regions = regions = Regions.of(signals, chances)
+        self._sizes = np.diff(regions.starts)
+        self._in_core = np.zeros(len(chances), dtype=bool)
+        depths = np.arange(len(regions.members)) - np.repeat(regions.starts[:-1], self._sizes)
+        self._in_core[regions.members] = depths < CORE
+        signs = np.nan_to_num((regions.strangeness - STRANGE) / STRANGENESS_SCALE, nan=-np.inf)
+        if signals.training_fit is not None:
+            fits = np.bincount(regions.cell[regions.members], signals.training_fit[regions.members], len(self._sizes))
+            fit = (regions.cells @ fits) / (regions.cells @ self._sizes)
+            signs = np.fmax(signs, (UNLIKE_TRAINING - fit) / TRAINING_SCALE)
+        risk = BASE_RISK + (1 - 2 * BASE_RISK) * (1 + np.tanh(signs / 2)) / 2
+        self._log_odds = np.log(risk / (1 - risk))
+        self._worth = relevance * risk * (regions.cells @ self._sizes) / len(chances)
+
+    def raised(self, labels: Ints, scores: Floats) -> Floats:
+        """Return the scores, in which a cell whose middle has failed is raised to its rate of failure."""
+        tally = self._tally(labels)
+        scores = scores.copy() if tally.failing.any() else scores
+        for cell in np.flatnonzero(tally.failing).tolist():
+            rows = self._regions.rows(cell)
+            rate = tally.wrong[cell] / (tally.wrong[cell] + tally.right[cell] + _DOUBT)
+            scores[rows] = np.maximum(scores[rows], rate * (1 - _TIE_BREAK * (1 - scores[rows])))
+        return scores
+
+    def is_failing(self, labels: Ints, rows: Ints) -> Mask:
+        return np.append(self._tally(labels).failing, False)[self._regions.cell[rows]]
+
+    def follow_ups(self, labels: Ints, among: Mask) -> list[int]:
+        """Return an item of each cell in or beside which a failure was a surprise, and that is not yet settled."""
+        tally = self._tally(labels)
+        cells = self._regions.cells
+        in_core = tally.wrong_in_core + tally.right_in_core
+        wanted = tally.failing & (tally.wrong + tally.right < FOLLOW_UPS)
+        undecided = in_core == 0
+        # Smaller regions come first, and the smallest that has a label speaks for a cell.
+        for region in np.flatnonzero(cells @ (tally.wrong + tally.right)).tolist():
+            own = self._cells_of(region)
+            is_proven = len(own) == 1 or tally.failing[own].any()
+            if is_proven and self._log_odds[region] + tally.log_ratio[own].sum() > 0:
+                wanted[own] |= undecided[own]
+            undecided[own] = False
+        order = np.flatnonzero(wanted)[np.lexsort((-self._sizes[wanted], tally.wrong[wanted] == 0))]
+        return [row for cell in order.tolist() if (row := self._middle(cell, among)) is not None]
+
+    def probes(self, labels: Ints, among: Mask, n: int) -> dict[int, int]:
+        """Return the middles of regions that no label has reached, by their places among the next `n` picks."""
+        tally = self._tally(labels)
+        count = int(np.count_nonzero(labels != UNANSWERED))
+        # A failure at the edge of a cell says little, since the queue goes for those.
+        reached = (tally.right + tally.wrong_in_core > 0).astype(float)
+        spent = int(np.count_nonzero(tally.right_in_core))
+        probes: dict[int, int] = {}
+        place = -PROBE_SPACING
+        while len(probes) < MAX_PROBES:
+            worth = np.where(self._regions.cells @ reached == 0, self._worth, 0)
+            if not worth.any():
+                break
+            region = int(worth.argmax())
+            due = max(PROBE_WORTH / worth[region], PROBE_SPACING * (spent + len(probes) + 0.5))
+            if (next_place := max(int(due) - count, place + PROBE_SPACING)) >= n:
+                break
+            own = self._cells_of(region)
+            cell = int(own[self._sizes[own].argmax()])
+            reached[cell] = 1
+            if (row := self._middle(cell, among)) is not None:
+                place = next_place
+                probes[place] = row
+        return probes
+
+    def _cells_of(self, region: int) -> Ints:
+        cells = self._regions.cells
+        return np.asarray(cells.indices[cells.indptr[region] : cells.indptr[region + 1]])
+
+    def _middle(self, cell: int, among: Mask) -> int | None:
+        core = self._regions.rows(cell)[:CORE]
+        return next(iter(core[among[core]].tolist()), None)
+
+    def _tally(self, labels: Ints) -> _Tally:
+        rows = np.flatnonzero(labels != UNANSWERED)
+        rows = rows[self._regions.cell[rows] >= 0]
+        wrong = labels[rows] != self._predicted[rows]
+        core = self._in_core[rows]
+        chances = np.maximum(self._chances[rows], _LEAST_CHANCE)
+        ratios = np.where(wrong, _BLIND_FAILURE_RATE / chances, (1 - _BLIND_FAILURE_RATE) / (1 - chances))
+        weights = (wrong, ~wrong, wrong & core, ~wrong & core, np.log(ratios))
+        return _Tally(*(np.bincount(self._regions.cell[rows], each, len(self._sizes)) for each in weights))

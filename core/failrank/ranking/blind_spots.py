@@ -135,4 +135,6 @@ class BlindSpots:
         chances = np.maximum(self._chances[rows], _LEAST_CHANCE)
         ratios = np.where(wrong, _BLIND_FAILURE_RATE / chances, (1 - _BLIND_FAILURE_RATE) / (1 - chances))
         weights = (wrong, ~wrong, wrong & core, ~wrong & core, np.log(ratios))
-        return _Tally(*(np.bincount(self._regions.cell[rows], each, len(self._sizes)) for each in weights))
+        return _Tally(
+            *(np.bincount(self._regions.cell[rows], each, len(self._sizes)).astype(float) for each in weights)
+        )

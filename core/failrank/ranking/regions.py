@@ -47,7 +47,7 @@ class Regions:
 def _divide(signals: Signals, safe: Mask) -> Arrays:
     context = signals.context
     # By confidence and not by row, so that neither a sample nor a tie depends on the order of the pool.
-    rows = np.flatnonzero(safe)
+    rows: Ints = np.flatnonzero(safe)
     confidence = np.asarray(signals.probs[rows, signals.predicted[rows]])
     rows = rows[np.lexsort((context[rows, 0], confidence, signals.predicted[rows]))]
     classes = [part for part in np.split(rows, np.flatnonzero(np.diff(signals.predicted[rows])) + 1) if len(part)]
@@ -99,7 +99,7 @@ def _sides(context: Floats, rows: Ints, step: int) -> Mask:
         other = sample[~side].mean(axis=0)
         normal = one - other
         offset = normal @ (one + other) / 2
-    return _along(context, rows, normal) > offset + normal @ middle
+    return np.asarray(_along(context, rows, normal) > offset + normal @ middle)
 
 
 def _along(context: Floats, rows: Ints, direction: Floats) -> Floats:
@@ -108,7 +108,7 @@ def _along(context: Floats, rows: Ints, direction: Floats) -> Floats:
 
 def _sum(context: Floats, rows: Ints) -> Floats:
     parts = row_chunks(len(rows), context.shape[1])
-    return np.sum([context[rows[part]].sum(axis=0, dtype=np.float64) for part in parts], axis=0)
+    return np.asarray(sum(context[rows[part]].sum(axis=0, dtype=np.float64) for part in parts))
 
 
 def _strangeness(totals: Floats, roots: Ints) -> Floats:

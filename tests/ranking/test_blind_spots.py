@@ -118,3 +118,14 @@ def test_cells_share_out_the_safe_items_and_hold_one_prediction(seed, size, clas
         assert set(regions.cell[regions.rows(cell)]) == {cell}
     for held in regions.cells.toarray() > 0:
         assert len(set(signals.predicted[np.isin(regions.cell, np.flatnonzero(held))])) == 1
+
+
+def test_a_small_class_among_many_is_probed_early():
+    truth = np.arange(3000) % 100
+    middles = 4 * np.eye(100) + 6 * np.eye(100)[np.arange(100) // 2 * 2 + 1]  # Each class has a relative.
+    embeddings = middles[truth] + np.random.default_rng(0).normal(0, 0.3, (3000, 100))
+    probs = 0.0001 + 0.99 * np.eye(100, dtype=np.float32)[np.where(truth == 7, 8, truth)]
+    probs[truth > 90] = np.random.default_rng(0).dirichlet(np.ones(100), np.sum(truth > 90))
+    kept = (truth != 8) | (np.arange(3000) < 1200)  # Together, the two are too few to be halved for their size.
+    ranking = ranker("failrank", Signals.from_arrays(probs[kept], embeddings[kept])).rank(Answers.none(kept.sum()), 40)
+    assert 7 in truth[kept][ranking.rows]

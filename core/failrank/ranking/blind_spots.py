@@ -17,6 +17,8 @@ UNLIKE_TRAINING = -0.1
 TRAINING_SCALE = 0.04
 # A probe is due once the images that it may uncover, as a share of the pool, times the labels so far reach this.
 PROBE_WORTH = 0.7
+# However small, a region that is surely a blind spot counts as this share: its probe will not be a wasted label.
+LIKELY_SHARE = 0.04
 PROBE_SPACING = 10
 MAX_PROBES = 20  # in one queue
 # A label among this many images in the middle of a cell speaks for the cell.
@@ -62,7 +64,8 @@ class BlindSpots:
             signs = np.fmax(signs, (UNLIKE_TRAINING - fit) / TRAINING_SCALE)
         risk = BASE_RISK + (1 - 2 * BASE_RISK) * (1 + np.tanh(signs / 2)) / 2
         self._log_odds = np.log(risk / (1 - risk))
-        self._worth = relevance * risk * (regions.cells @ self._sizes) / len(chances)
+        shares = (regions.cells @ self._sizes) / len(chances)
+        self._worth = relevance * risk * np.maximum(shares, risk * LIKELY_SHARE)
 
     def raised(self, labels: Ints, scores: Floats) -> Floats:
         """Return the scores, in which a cell whose middle has failed is raised to its rate of failure."""

@@ -15,9 +15,13 @@ _REVISION = 1
 SAFE = 0.25
 # A predicted class is halved until no cell has more than this share of the pool.
 CELL_SHARE = 1 / 64
+# A smaller part is halved too if the cosine between its halves' middles is lower.
+APART = 0.2
 MIN_CELL = 5
-_SAMPLE = 20_000
+_SAMPLE = 4000
 _ROUNDS = 5
+# A part that is unlike the rest of its class is strange even if it resembles no other class.
+_LEAST_RIVAL = 0.15
 
 
 @dataclass(frozen=True)
@@ -52,14 +56,15 @@ def _divide(signals: Signals, safe: Mask) -> Arrays:
     rows = rows[np.lexsort((context[rows, 0], confidence, signals.predicted[rows]))]
     classes = [part for part in np.split(rows, np.flatnonzero(np.diff(signals.predicted[rows])) + 1) if len(part)]
     largest = max(CELL_SHARE * len(context), 4 * MIN_CELL)
-    step = len(context) // _SAMPLE + 1
     cells: list[Ints] = []
     spans: list[tuple[int, int]] = []
     roots: list[int] = []
 
     def halve(rows: Ints) -> None:
         first = len(cells)
-        if len(rows) > largest and MIN_CELL <= (side := _sides(context, rows, step)).sum() <= len(rows) - MIN_CELL:
+        side = _sides(context, rows)
+        is_even = MIN_CELL <= side.sum() <= len(rows) - MIN_CELL
+        if is_even and (len(rows) > largest or _likeness(context, rows[side], rows[~side]) < APART):
             halve(rows[side])
             halve(rows[~side])
         else:
@@ -84,9 +89,9 @@ def _divide(signals: Signals, safe: Mask) -> Arrays:
     }
 
 
-def _sides(context: Floats, rows: Ints, step: int) -> Mask:
+def _sides(context: Floats, rows: Ints) -> Mask:
     """Split by 2-means, which starts from the main axis and so needs no seed."""
-    sample = context[rows[::step]].astype(np.float64)
+    sample = context[rows[:: len(rows) // _SAMPLE + 1]].astype(np.float64)
     middle = sample.mean(axis=0)
     sample -= middle
     normal = np.linalg.eigh(sample.T @ sample)[1][:, -1]
@@ -100,6 +105,11 @@ def _sides(context: Floats, rows: Ints, step: int) -> Mask:
         normal = one - other
         offset = normal @ (one + other) / 2
     return np.asarray(_along(context, rows, normal) > offset + normal @ middle)
+
+
+def _likeness(context: Floats, one: Ints, other: Ints) -> float:
+    middles = unit_length(np.stack([_sum(context, one), _sum(context, other)]))
+    return float(middles[0] @ middles[1])
 
 
 def _along(context: Floats, rows: Ints, direction: Floats) -> Floats:
@@ -120,5 +130,5 @@ def _strangeness(totals: Floats, roots: Ints) -> Floats:
     to_others = middles @ unit_length(totals[wholes]).T
     to_others[np.arange(len(parts)), classes[parts]] = 0
     to_own = np.einsum("rd,rd->r", middles, unit_length(totals[roots[parts]] - totals[parts]))
-    strangeness[parts] = to_others.max(axis=1, initial=0) - to_own
+    strangeness[parts] = to_others.max(axis=1, initial=_LEAST_RIVAL) - to_own
     return strangeness

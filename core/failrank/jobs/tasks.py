@@ -93,7 +93,7 @@ SYNC = Task(
     writes=True,
 )
 ATTACH = Task(
-    "attach", Attachment, run=lambda context, request: attach(context.folder, request, context.progress), writes=True
+    "attach", Attachment, run=lambda context, request: attach(context.predictor, request, context.progress), writes=True
 )
 ADD_MODEL = Task(
     "add_model",

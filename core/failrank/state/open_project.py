@@ -37,6 +37,7 @@ from failrank.state.in_sync import unpredicted
 from failrank.state.on_demand import OnDemandSignals
 from failrank.state.predictor import predictor_of
 from failrank.state.signals import is_ready_to_rank, signals_with_gaps
+from failrank.state.training_fit import sample_stamp
 from failrank.store.catalog import item_digest
 from failrank.store.folder import ProjectFolder
 from failrank.store.label_log import LabelLog
@@ -75,6 +76,7 @@ class OpenProject:
     def _use_version(self, version: int) -> None:
         self.version = version
         self.predictor = predictor_of(self.folder, version, self._module)
+        self._training_stamp = sample_stamp(self.folder)
         self._signals: Signals | None = None
         self._predicted: Ints | None = None
         self._rankers: dict[tuple[SelectorClass, Options, tuple[str, ...]], Ranker] = {}
@@ -92,7 +94,7 @@ class OpenProject:
                 version = self.folder.versions.current()
             if has_new_rows:
                 self._read(ProjectFolder(self.folder.path))
-            elif version != self.version:
+            elif version != self.version or sample_stamp(self.folder) not in (None, self._training_stamp):
                 self._use_version(version)
         return self
 

@@ -14,13 +14,16 @@ from failrank.sources.opening import open_labeled_set
 from failrank.state.labeled_sets import check_apart, read_labeled_set
 from failrank.state.partial import split_early, waiting_names
 from failrank.state.pixel_scale import keep_survey
+from failrank.state.predictor import Predictor
+from failrank.state.training_fit import embed_training_sample
 from failrank.store.catalog import attach_metadata
 from failrank.store.folder import ProjectFolder
 from failrank.workflows.ingest.request import Attachment
 
 
-def attach(folder: ProjectFolder, request: Attachment, progress: Progress) -> list[str]:
+def attach(predictor: Predictor, request: Attachment, progress: Progress) -> list[str]:
     """Returns notes."""
+    folder = predictor.folder
     given = (request.train, request.holdout, request.metadata)
     train, holdout, metadata = (None if path is None else user_path(path) for path in given)
     if train is None and holdout is None and metadata is None:
@@ -37,6 +40,8 @@ def attach(folder: ProjectFolder, request: Attachment, progress: Progress) -> li
             shutil.rmtree(copy, ignore_errors=True)
     if fields:
         attach_metadata(folder, {field: split_early(folder, waiting, cells) for field, cells in fields.items()})
+    if train:
+        embed_training_sample(predictor, progress)
     return notes
 
 

@@ -21,7 +21,9 @@ from failrank.results import ContextKind, ModelInspection
 from failrank.state.model_checks import MODEL_CHECK, inspect_new_model, model_warnings
 from failrank.state.model_files import MODEL_FILES, stamp_files
 from failrank.state.model_spec import model_settings, prepare_model
+from failrank.state.predictor import predictor_of
 from failrank.state.signals import get_ready_to_rank
+from failrank.state.training_fit import embed_training_sample
 from failrank.state.truth import chosen_by_a_selector
 from failrank.store.backlog import Known, Run
 from failrank.store.catalog import open_backlog
@@ -162,6 +164,8 @@ def _fill(
         cluster = cluster_named(recipe.ray)
         folder.backlog.put_run(Run(owner_of(path), device, cluster, rate=rest.rate))
         open_backlog(folder, rest.waiting, len(rest.order))
+    else:  # Otherwise the indexer does it.
+        embed_training_sample(predictor_of(folder), progress, (classifier, encoder))
     if inspection:
         MODEL_CHECK.put(folder, inspection)
     if model:

@@ -20,6 +20,7 @@ from failrank.state.partial import waiting_answers
 from failrank.state.pixel_scale import keep_survey
 from failrank.state.predictor import predictor_of
 from failrank.state.signals import get_ready_to_rank
+from failrank.state.training_fit import embed_training_sample
 from failrank.store.backlog import Run
 from failrank.store.catalog import add_stage
 from failrank.store.folder import ProjectFolder
@@ -88,6 +89,7 @@ class Indexer:
         self._update()
         self._check_root()
         self._check_model()
+        embed_training_sample(predictor_of(self._folder), self._report, (self._classifier, self._encoder))
         with connected(self.run.cluster):
             while self._folder.waiting:
                 self._next_stage()

@@ -24,6 +24,7 @@ from failrank.state.picture_records import record_all
 from failrank.state.pixel_scale import keep_survey
 from failrank.state.predictor import Predictor
 from failrank.state.signals import get_ready_to_rank
+from failrank.state.training_fit import embed_training_sample
 from failrank.store.catalog import add_items, forget_backlog, item_digests, rename_items, replace_digests
 from failrank.store.folder import ProjectFolder, retired_name
 from failrank.store.label_log import LabelLog
@@ -188,6 +189,7 @@ def _sync(
     folder.pictures.put(folder.by_row(index.pictures))
     store_source_metadata(folder.database, {field: folder.by_row(values) for field, values in listing.metadata.items()})
     get_ready_to_rank(folder, progress)
+    embed_training_sample(original.in_folder(folder), progress)
     drop_outgrown(folder)
     arrived = {*index.names, *(name for name, row in matches.items() if not was_there[row])}
     return {

@@ -453,6 +453,23 @@ class SharedImages(TypedDict):
     pairs: list[SharedPair]
 
 
+class UnreachedClass(_OfClass):
+    """The model gives this class to some of the images that no label is near."""
+
+    images: int
+    share: float  # of the images that the model gives the class
+    examples: list[str]  # items, drawn at random
+
+
+class Unreached(TypedDict):
+    """No label is near these images: none is on a look-alike that the model gives the same class."""
+
+    images: int
+    share: float  # of the pool, without its bad images
+    exact: bool  # False if the counts come from a random sample of the pool
+    classes: list[UnreachedClass]  # up to ten, the one with most first
+
+
 class Report(TypedDict):
     """`Project.report` returns the model's accuracy, and what is wrong with it."""
 
@@ -470,6 +487,7 @@ class Report(TypedDict):
     classes: list[ClassFigures]
     confusion: list[ConfusionCell]  # the largest first, as in the next
     groups: list[GroupSummary]
+    unreached: Unreached
     slices: list[SlicesBy]
     review: list[DoubtedLabel]  # the most doubtful first
     shared: SharedImages | None  # None unless both sets could be read

@@ -46,7 +46,10 @@ def report(options: Namespace) -> Result:
     whole = project.report(path)
     result = words.as_shown(whole)
     figures = result["estimate"]
-    found = {"Failures found": f"{result['failures']:,}, in {counted(result['labels'], 'label')}"}
+    found = {
+        "Failures found": f"{result['failures']:,}, in {counted(result['labels'], 'label')}",
+        "Far from labels": words.unreached_text(result["unreached"]),
+    }
     groups = [
         [f"{number}. {words.group_title(group)}", words.percent(group["share"]), f"{group['found']:,}"]
         for number, group in enumerate(result["groups"][:_GROUPS_SHOWN], start=1)

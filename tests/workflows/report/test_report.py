@@ -155,3 +155,21 @@ def test_scaled_chances_and_rounded_figures():
     assert calibrated(np.array([0.1, 0.5]), 1.0) == pytest.approx([0.25, 0.75])
     assert [percent(share) for share in (0, 1e-5, 0.9999, 1)] == ["0.0%", "<0.1%", ">99.9%", "100.0%"]
     assert [roughly(count) for count in (0.2, 17.4, 100, 754, 3477)] == ["0", "17", "100", "750", "3,480"]
+
+
+def test_a_blind_spot_is_far_from_any_label_until_it_has_some(project, pool, capsys):
+    assert project.report()["unreached"]["share"] == 1
+    hidden = np.flatnonzero(pool.blind_spot)
+    project.label(pool.true_labels(np.flatnonzero(~pool.blind_spot)))
+    project.label({str(hidden[0]): Answer.BAD_IMAGE, str(hidden[1]): Answer.SKIP})
+    far, count = project.report()["unreached"], len(hidden) - 1
+    (entry,) = far["classes"]
+    assert (far["images"], far["share"], far["exact"]) == (count, count / 599, True)
+    assert (entry["class"], entry["share"]) == ("ant", count / (np.sum(pool.probs.argmax(axis=1) == 0) - 1))
+    assert pool.blind_spot[[int(item) for item in entry["examples"]]].tolist() == [True] * 8
+    main(["report", str(project.path)])
+    for text in (capsys.readouterr().out, (project.path / "report.html").read_text(encoding="utf-8")):
+        assert f"No label has come near {count} images, {count / 599:.1%} of the pool" in text
+        assert f"The model most often calls them ant ({count})" in text
+    project.label(pool.true_labels(hidden[2:12]))
+    assert project.report()["unreached"]["images"] < count / 4

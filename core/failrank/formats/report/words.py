@@ -4,10 +4,13 @@ import math
 from collections.abc import Sequence
 
 from failrank.records import counted
-from failrank.results import EstimateFigures, GroupSummary, Report, SlicesBy
+from failrank.results import EstimateFigures, GroupSummary, Report, SlicesBy, Unreached
 
 NO_CLASS = "none of the classes"
 _NAMED = 3
+# Below this share of the pool, the images that no label is near are no finding.
+_WORTH_SAYING = 0.01
+REACH_FURTHER = "Go on with the default queue, which looks into such regions, or answer an audit."
 
 
 def percent(share: float, decimals: int = 1) -> str:
@@ -46,6 +49,16 @@ def unfound_text(estimate: EstimateFigures) -> str:
     return f"about {roughly(estimate['unfound'])} ({low} to {high})" if estimate["unfound_high"] else "none"
 
 
+def unreached_count(unreached: Unreached, count: int) -> str:
+    return counted(count, "image") if unreached["exact"] else f"about {roughly(count)} images"
+
+
+def unreached_text(unreached: Unreached) -> str:
+    if not unreached["images"]:
+        return "none" if unreached["exact"] else "none in a large sample"
+    return f"{unreached_count(unreached, unreached['images'])}, {percent(unreached['share'])} of the pool"
+
+
 def group_title(group: GroupSummary) -> str:
     true, predicted = ([entry["class"] or NO_CLASS for entry in side] for side in (group["true"], group["predicted"]))
     return f"{true[0]}, taken for {_joined(predicted, 'or')}"
@@ -82,6 +95,12 @@ def findings(report: Report) -> list[str]:
             lines.append(f"By {slicing['by']}, the model does worse than overall on {_joined(names[:_NAMED], 'and')}.")
     if report["failures"] and not lines:
         lines.append("No pattern yet: no group, class or slice has more failures than chance explains.")
+    if report["labels"] and (unreached := report["unreached"])["share"] >= _WORTH_SAYING:
+        named = [f"{entry['class']} ({entry['images']:,})" for entry in unreached["classes"][:_NAMED]]
+        lines.append(
+            f"No label has come near {unreached_text(unreached)}, so a blind spot could hide there. "
+            f"The model most often calls them {_joined(named, 'or')}. {REACH_FURTHER}"
+        )
     if review := len(report["review"]):
         lines.append(
             f"{review:,} of the {counted(report['labels'], 'label')} deserve{'s' * (review == 1)} a second look."

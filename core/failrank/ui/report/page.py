@@ -32,6 +32,7 @@ def show_report_page() -> None:
     views = {
         "Findings": _findings,
         "Failure groups": _groups,
+        "Far from labels": _unreached,
         "Classes": _classes,
         "Slices": _slices,
         "Labels to review": lambda session, report, html: show_review_queue(session.workspace, report, html),
@@ -78,7 +79,7 @@ def _current_report(workspace: Workspace, arriving: bool) -> tuple[CachedReport 
 def _findings(session: Session, report: CachedReport, html: ReportHtml) -> None:
     st.html(html.section("findings"))
     if report["next_step"]:
-        st.page_link(page_path("label"), label="Go to labeling", icon=":material/arrow_forward:")
+        _link_to_labeling()
     heading("How the figures were made")
     st.html(html.section("method"))
 
@@ -100,6 +101,12 @@ def _groups(session: Session, report: CachedReport, html: ReportHtml) -> None:
         if shown.button(title, key=f"group-{number}", icon=icon, disabled=spent):
             session.region = Region(members, f"images like “{group_title(group)}”")
             st.switch_page(page_path("label"))
+
+
+def _unreached(session: Session, report: CachedReport, html: ReportHtml) -> None:
+    st.html(html.section("unreached"))
+    if report["unreached"]["images"]:
+        _link_to_labeling()
 
 
 def _classes(session: Session, report: CachedReport, html: ReportHtml) -> None:
@@ -129,6 +136,10 @@ def _shared(session: Session, report: CachedReport, html: ReportHtml) -> None:
     notice("With a training set and a holdout, this lists the near-duplicates that they share.")
     if attach_form(session.workspace):
         _update()
+
+
+def _link_to_labeling() -> None:
+    st.page_link(page_path("label"), label="Go to labeling", icon=":material/arrow_forward:")
 
 
 def _update() -> None:

@@ -21,6 +21,7 @@ from failrank.store.label_log import LabelLog
 from failrank.store.metadata import stored_metadata
 from failrank.workflows.report.groups import Suspicion, describe_groups
 from failrank.workflows.report.overlap import shared_images
+from failrank.workflows.report.reach import describe_unreached
 
 
 def build_report(folder: ProjectFolder, progress: Progress) -> Report:
@@ -63,6 +64,7 @@ def build_report(folder: ProjectFolder, progress: Progress) -> Report:
         "classes": breakdown.by_class(folder.classes) if breakdown else [],
         "confusion": breakdown.confusion(folder.classes) if breakdown else [],
         "groups": groups,
+        "unreached": describe_unreached(folder, signals, codes, progress),
         "slices": sliced,
         "review": review,
         "shared": shared,

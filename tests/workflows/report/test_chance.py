@@ -36,7 +36,7 @@ def test_ten_failures_among_a_thousand_classes_are_no_pattern(tmp_path):
     project = labeled_project(tmp_path, *scattered(500, 1000, 10), 1000, range(40))
     report = project.report(tmp_path / "out.html")
     assert (report["groups"], report["review"]) == ([], [])
-    assert [line[:14] for line in findings(report)] == ["No pattern yet"]
+    assert [line[:14] for line in findings(report)] == ["No pattern yet", "No label has c"]
     assert (tmp_path / "out.html").read_text(encoding="utf-8").count("No pattern yet") == 2
 
 

@@ -133,7 +133,7 @@ class _Simulator:
             if turn < request.rounds:
                 model = trained.network if isinstance(trained.network, Classifier) else None
                 probs = unmemorised(self._score_pool(trained.network, progress), signals.probs, mix.use)
-                signals = replace(signals, probs=probs, cached=compute_always)
+                signals = replace(signals, probs=probs, cached=compute_always, training_fit=None)
                 measured = self._measurer(model, signals, progress)
         return outputs
 

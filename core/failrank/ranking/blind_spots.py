@@ -45,6 +45,11 @@ class _Tally:
     def failing(self) -> Mask:
         return np.asarray(self.wrong_in_core > self.right_in_core)
 
+    @property
+    def blind(self) -> Mask:
+        """One failure may be chance, and raising a whole cell for it could waste a batch of labels."""
+        return np.asarray(self.wrong_in_core > self.right_in_core + 1)
+
 
 class BlindSpots:
     """`chances` are those of failure before any label. With a `relevance` of 0 the context is noise, and it is idle."""
@@ -68,24 +73,24 @@ class BlindSpots:
         self._worth = relevance * risk * np.maximum(shares, risk * LIKELY_SHARE)
 
     def raised(self, labels: Ints, scores: Floats) -> Floats:
-        """Return the scores, in which a cell whose middle has failed is raised to its rate of failure."""
+        """Return the scores, in which a cell whose middle keeps failing is raised to its rate of failure."""
         tally = self._tally(labels)
-        scores = scores.copy() if tally.failing.any() else scores
-        for cell in np.flatnonzero(tally.failing).tolist():
+        scores = scores.copy() if tally.blind.any() else scores
+        for cell in np.flatnonzero(tally.blind).tolist():
             rows = self._regions.rows(cell)
             rate = tally.wrong[cell] / (tally.wrong[cell] + tally.right[cell] + _DOUBT)
             scores[rows] = np.maximum(scores[rows], rate * (1 - _TIE_BREAK * (1 - scores[rows])))
         return scores
 
-    def is_failing(self, labels: Ints, rows: Ints) -> Mask:
-        return np.append(self._tally(labels).failing, False)[self._regions.cell[rows]]
+    def is_blind(self, labels: Ints, rows: Ints) -> Mask:
+        return np.append(self._tally(labels).blind, False)[self._regions.cell[rows]]
 
     def follow_ups(self, labels: Ints, among: Mask) -> list[int]:
         """Return an item of each cell in or beside which a failure was a surprise, and that is not yet settled."""
         tally = self._tally(labels)
         cells = self._regions.cells
         in_core = tally.wrong_in_core + tally.right_in_core
-        wanted = tally.failing & (tally.wrong + tally.right < FOLLOW_UPS)
+        wanted = tally.failing & (in_core < FOLLOW_UPS)
         undecided = in_core == 0
         # Smaller regions come first, and the smallest that has a label speaks for a cell.
         for region in np.flatnonzero(cells @ (tally.wrong + tally.right)).tolist():

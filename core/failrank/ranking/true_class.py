@@ -95,7 +95,7 @@ class FailRank(Selector[TrueClassFit]):
         return Arrangement(fit.kinds.priorities(labels, scores), placed)
 
     def reasons(self, labels: Ints, rows: Ints) -> dict[int, Reason]:
-        return dict.fromkeys(rows[self._blind_spots.is_failing(labels, rows)].tolist(), Reason.BLIND_SPOT)
+        return dict.fromkeys(rows[self._blind_spots.is_blind(labels, rows)].tolist(), Reason.BLIND_SPOT)
 
     def _score_pool(self, fit: TrueClassFit) -> TrueClassFit:
         rivals = np.empty(len(fit.labels), dtype=np.int64)

@@ -108,7 +108,9 @@ class BlindSpots:
         count = int(np.count_nonzero(labels != UNANSWERED))
         # A failure at the edge of a cell says little, since the queue goes for those.
         reached = (tally.right + tally.wrong_in_core > 0).astype(float)
-        spent = int(np.count_nonzero(tally.right_in_core))
+        # Hardly any label but a probe's falls on the very middle of a cell.
+        middles = self._regions.members[self._regions.starts[:-1]]
+        spent = int(np.count_nonzero(labels[middles] == self._predicted[middles]))
         probes: dict[int, int] = {}
         place = -PROBE_SPACING
         while len(probes) < MAX_PROBES:

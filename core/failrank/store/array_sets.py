@@ -13,8 +13,8 @@ from failrank.files import atomic_write
 from failrank.store.arrays import ArrayFolder
 from failrank.store.mapping import mapped
 
-# A set can be a gigabyte. Two serve a model version and the one to roll back to.
-_SETS_KEPT = 2
+# A set can be a gigabyte. A model version has two, and so has the one to roll back to.
+_SETS_KEPT = 4
 _CONTENTS = "contents.txt"
 
 

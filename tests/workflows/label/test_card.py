@@ -245,3 +245,12 @@ def test_no_two_tabs_ever_hold_the_same_image(shared_project, turns):
         held[name] = reply["queue"]
         everything = [item for items in held.values() for item in items]
         assert len(everything) == len(set(everything))
+
+
+def test_a_card_says_when_it_is_a_spot_check(server):
+    tab = Tab(server, "a")
+    tab.seat = Seat("ann", "failrank")
+    reply = tab.ask()
+    checks = [card for card in reply["cards"] if card["reason"] == "probe"]
+    assert 0 < len(checks) <= 3
+    assert all(card["item"] in reply["queue"] and card["score"] < 0.25 for card in checks)

@@ -26,6 +26,8 @@ TARGET_SECONDS = 60
 FILES_A_FOLDER = 10_000
 # The first plain init may download the encoder. The other two tell loading the networks from the cost of an image.
 PLAIN_SIZES = (10, 100, 1100)
+# What the whole pool gets by default. Parts as small as those would get 224 px.
+LARGE_POOL_SIDE = 98
 
 
 def make_pool(data: Path, folder: Path, size: int) -> Path:
@@ -61,7 +63,7 @@ def plain_init(pool: Path, model: str, scratch: Path) -> tuple[float, float]:
         (part := scratch / f"images-{size}").mkdir()
         for file in files[:size]:
             shutil.copy(file, part)
-        seconds.append(init(scratch / f"plain-{size}", part, model))
+        seconds.append(init(scratch / f"plain-{size}", part, model, "--encoder-size", str(LARGE_POOL_SIDE)))
     rate = (PLAIN_SIZES[2] - PLAIN_SIZES[1]) / (seconds[2] - seconds[1])
     return seconds[1] - PLAIN_SIZES[1] / rate, rate
 

@@ -60,7 +60,7 @@ from failrank.workflows.compare.request import (
     ComparisonMode,
     ComparisonRequest,
 )
-from failrank.workflows.ingest.request import Attachment, Recipe, SyncRequest
+from failrank.workflows.ingest.request import Attachment, Embedding, Recipe, SyncRequest
 from failrank.workflows.report.request import ReportRequest
 from failrank.workflows.retrain.request import ModelExport, Promotion, Round, Simulation
 from failrank.workspace import Workspace
@@ -100,6 +100,7 @@ class Project:
         metadata: PathLike | None = None,
         weights: PathLike | None = None,
         encoder: str | None = None,
+        encoder_size: int | None = None,
         size: int | tuple[int, int] | None = None,
         mean: float | Sequence[float] | None = None,
         std: float | Sequence[float] | None = None,
@@ -133,6 +134,8 @@ class Project:
             metadata: A CSV file with a row for each item, whose other columns the report slices by.
             weights: A file of weights to load into the model.
             encoder: A Hugging Face image encoder, or "none". The default is facebook/dinov2-small.
+            encoder_size: The side of the encoder's input in pixels, which is rounded to whole patches. For DINOv2 the
+                default is 224 on a GPU or for up to 2,000 images, and otherwise near the images' own size.
             size: The side of the model's square input, or its height and width, in pixels.
             mean: Subtracted from pixels in [0, 1] before the model: one number, or three.
             std: Divides the pixels after that.
@@ -161,6 +164,7 @@ class Project:
             metadata=metadata,
             weights=weights,
             encoder=encoder,
+            encoder_size=encoder_size,
             size=size,
             mean=mean,
             std=std,
@@ -661,6 +665,22 @@ class Project:
             The names that were `added`, `changed`, `moved`, `removed` and `resaved`, and the files `set_aside`.
         """
         return self._workspace.run(tasks.SYNC, SyncRequest(images, probs, embeddings, ray))
+
+    def embed(self, encoder: str | None = None, *, encoder_size: int | None = None, ray: str | None = None) -> Status:
+        """Embed the pool again, and rank by that context once it is whole. Labels and audits stay valid.
+
+        Other processes can label meanwhile. A call that was cut short goes on where it stopped.
+
+        Args:
+            encoder: A Hugging Face image encoder. By default it is the project's, or else facebook/dinov2-small.
+            encoder_size: As in `create`. By default the project's encoder keeps its size.
+            ray: The address of a Ray cluster to embed on.
+
+        Returns:
+            The project's `status` afterwards.
+        """
+        self._workspace.run(tasks.EMBED, Embedding(encoder, encoder_size, ray))
+        return self.status()
 
     def simulate(
         self,

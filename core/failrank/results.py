@@ -72,6 +72,7 @@ class Status(Counts):
     metadata: list[str]  # the columns' names
     context: ContextKind
     encoder: str | None
+    encoder_size: int | None  # in pixels; None without an encoder, or if it is not on record
     set_aside: dict[str, str]  # the reason, by file
     notes: list[str]
     warnings: list[str]  # of the model's set-up

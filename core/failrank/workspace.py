@@ -35,6 +35,7 @@ from failrank.results import (
     Version,
 )
 from failrank.state import cached_results, cases, committee, maps, partial, promotion
+from failrank.state.context_notes import current_notes
 from failrank.state.folder_warnings import alerts, folder_warnings
 from failrank.state.labeled_sets import origin_obstacle
 from failrank.state.model_checks import MODEL_CHECK, model_warnings
@@ -98,7 +99,7 @@ class Workspace(OpenProject):
         return self
 
     def latest(self) -> "Workspace":
-        """This one or, if the items have changed, a successor with the same jobs and leases."""
+        """This one or, if the items or the context have changed, a successor with the same jobs and leases."""
         with self._lock:
             while (last := self._shared.latest).was_synced():
                 successor = self._shared.latest = Workspace(last.path, self._module, self._steady)
@@ -169,9 +170,9 @@ class Workspace(OpenProject):
         return (job := self._shared.jobs.get(key)) is not None and job.status.state == "done"
 
     def _forget_done_jobs(self) -> None:
-        """A sync's job stays, for the page to say what it changed."""
+        """A sync's job and an embedding's stay, for the page to say what they changed."""
         with self._lock:
-            for key in set(filter(self._is_done, self._shared.jobs)) - {tasks.SYNC.name}:
+            for key in set(filter(self._is_done, self._shared.jobs)) - {tasks.SYNC.name, tasks.EMBED.name}:
                 del self._shared.jobs[key]
 
     # The pool
@@ -214,6 +215,7 @@ class Workspace(OpenProject):
 
     def status(self) -> Status:
         status = project_status(self.refresh())
+        status["notes"] = current_notes(self.folder)
         status["warnings"] = [*self.alerts(), *status["warnings"], *self.folder_warnings()]
         return status
 

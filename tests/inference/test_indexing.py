@@ -285,11 +285,9 @@ def test_machines_with_and_without_bfloat16_can_share_a_pool(tmp_path, monkeypat
     assert np.array_equal(reference_outputs, other_witness)
 
 
-def test_a_sync_embeds_at_the_side_that_the_project_was_made_with(encoder, tmp_path, monkeypatch):
+def test_a_sync_embeds_at_the_side_that_the_project_was_made_with(encoder, tmp_path):
     root = write_images(tmp_path / "pool", {f"{row}.png": (row * 20, 0, 99) for row in range(9)})
-    with monkeypatch.context() as earlier:
-        earlier.setattr(encoder_module, "suitable_side", lambda _: 112)
-        project = Project.create(tmp_path / "project", root, Counting(5), size=8, encoder=encoder.name)
+    project = Project.create(tmp_path / "project", root, Counting(5), size=8, encoder=encoder.name, encoder_size=112)
     read_image(root / "4.png").save(root / "same.bmp")
     project.sync()
     folder = ProjectFolder(project.path)

@@ -24,8 +24,8 @@ from failrank.workflows.retrain.request import Simulation
 _NAMES = ", ".join(SELECTORS)
 # These can run a model or search neighbours, if only to compute a deleted cache again.
 _COMPUTING = (
-    *("demo", "init", "index", "serve", "status", "sync", "queue", "selectors", "compare", "audit", "estimate"),
-    *("report", "retrain", "promote", "export-model", "attach", "simulate", "generate", "certify"),
+    *("demo", "init", "index", "serve", "status", "sync", "embed", "queue", "selectors", "compare", "audit"),
+    *("estimate", "report", "retrain", "promote", "export-model", "attach", "simulate", "generate", "certify"),
 )
 
 
@@ -82,6 +82,12 @@ def build_parser() -> argparse.ArgumentParser:
     sync.add_argument("--probs", metavar="FILE", help="for the new images, if the project was made from predictions")
     sync.add_argument("--embeddings", metavar="FILE", help="likewise")
     sync.add_argument("--ray", metavar="ADDRESS", help="index on this Ray cluster")
+    embed = ending("embed", commands.embed, "embed the images again, with another encoder or size; labels stay valid")
+    embed.add_argument("--encoder", metavar="NAME", help=f"default: the project's, or else {DEFAULT_ENCODER}")
+    embed.add_argument(
+        "--encoder-size", type=int, metavar="PX", help="default: as it is, or for a new encoder as in init"
+    )
+    embed.add_argument("--ray", metavar="ADDRESS", help="embed on this Ray cluster")
 
     queue = ending("queue", commands.queue, "list the unlabeled items that most deserve a label")
     queue.add_argument("-n", type=int, default=20, help="how many (default: %(default)s)")
@@ -362,6 +368,8 @@ def _add_inputs(parser: argparse.ArgumentParser) -> None:
     context = parser.add_mutually_exclusive_group()
     context.add_argument("--embeddings", metavar="FILE", help="context embeddings: a table, .npy or .npz")
     context.add_argument("--encoder", metavar="NAME", help=f"an image encoder, or none (default: {DEFAULT_ENCODER})")
+    side = "the encoder's input (default: 224 on a GPU or for up to 2,000 images, or else near the images' own size)"
+    parser.add_argument("--encoder-size", type=int, metavar="PX", help=side)
     parser.add_argument("--labels", metavar="FILE", help="a CSV file of labels to start from")
     _add_labeled_sets(parser)
     parser.add_argument("--truth", metavar="FILE", help="a CSV file of true labels, kept for simulation only")

@@ -87,6 +87,7 @@ def init(options: Namespace) -> Result:
         "count_from",
         "metadata",
         "encoder",
+        "encoder_size",
         "pixel_range",
         "background",
         "ray",
@@ -126,6 +127,11 @@ def sync(options: Namespace) -> Result:
     return Result(
         changes, printable_lines([sync_of(changes), *changes["notes"], *_set_aside_lines(changes["set_aside"])])
     )
+
+
+def embed(options: Namespace) -> Result:
+    summary = Project.open(options.project).embed(options.encoder, encoder_size=options.encoder_size, ray=options.ray)
+    return Result(summary, printable_lines([f"The context is {context_of(summary)}.", *summary["notes"]]))
 
 
 def _set_aside_lines(reasons: dict[str, str]) -> list[str]:
@@ -206,7 +212,7 @@ def _summary_text(summary: Status, project: str) -> str:
         "Images": summary["source"] or "none",
         "Model": f"{model_of(summary['model'], summary['version'])}, {len(summary['classes']):,} classes",
         "Classes": first_classes(summary["classes"], _CLASSES_SHOWN),
-        "Context": context_of(summary["context"], summary["encoder"]),
+        "Context": context_of(summary),
         "Items": f"{summary['items']:,}, with {len(summary['set_aside']):,} set aside",
         "Labeled": f"{summary['labeled']:,}",
         "Other answers": f"{summary['none_of_these']:,} none of these classes, {summary['bad_images']:,} bad image",

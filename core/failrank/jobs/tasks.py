@@ -25,7 +25,8 @@ from failrank.workflows.explore.request import MapRequest
 from failrank.workflows.ingest.attaching import attach
 from failrank.workflows.ingest.creation import create_project
 from failrank.workflows.ingest.demo import create_demo
-from failrank.workflows.ingest.request import Attachment, Recipe, SyncRequest
+from failrank.workflows.ingest.embedding import check_can_embed, embed_project
+from failrank.workflows.ingest.request import Attachment, Embedding, Recipe, SyncRequest
 from failrank.workflows.ingest.sync.syncing import sync_project
 from failrank.workflows.label.request import SignalRequest
 from failrank.workflows.report.building import build_report
@@ -90,6 +91,13 @@ SYNC = Task(
     SyncRequest,
     run=lambda context, request: sync_project(context.predictor, request, context.progress),
     cache=lambda folder, _, changes: cached.SYNC.put(folder, changes),
+    writes=True,
+)
+EMBED = Task(
+    "embed",
+    Embedding,
+    run=lambda context, request: embed_project(context.path, request, context.progress),
+    check=check_can_embed,
     writes=True,
 )
 ATTACH = Task(

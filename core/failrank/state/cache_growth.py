@@ -1,4 +1,4 @@
-"""Bringing a project's cache to the size of a pool that is about to grow."""
+"""Keeping a project's cache in step with a pool that grows, or is embedded again."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,8 @@ from failrank.projection.layout import METHODS
 from failrank.records import Progress
 from failrank.state.derived import output_names
 from failrank.state.maps import extend_map, map_name
-from failrank.state.signals import build_graph, get_ready_to_rank
+from failrank.state.on_demand import OF_THE_MODEL
+from failrank.state.signals import CONTEXT, build_graph, get_ready_to_rank
 from failrank.store.folder import ProjectFolder
 
 
@@ -26,3 +27,8 @@ def drop_outgrown(folder: ProjectFolder) -> None:
     """Delete what was cached for a smaller pool than this."""
     folder.cache.drop_shorter(spared=[map_name(method) for method in METHODS])
     folder.cached_sets.drop_shorter()
+
+
+def drop_other_contexts(folder: ProjectFolder) -> None:
+    """Delete what was cached for an earlier context, or for one that was never finished."""
+    folder.forget_other_contexts(lasting=("probs", *OF_THE_MODEL), results=("report", "comparison", CONTEXT))

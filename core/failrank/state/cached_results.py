@@ -19,6 +19,8 @@ class CachedResult(Generic[Result]):
     name: str
     # Such a result holds only until a sync renames or removes items, also if its job ends after that sync.
     names_items: bool = False
+    # It holds only until the pool is embedded again. So do those that name items, which the context chose.
+    from_context: bool = False
 
     def put(self, folder: ProjectFolder, result: Result) -> None:
         with atomic_write(self._path(folder)) as stream:
@@ -33,7 +35,8 @@ class CachedResult(Generic[Result]):
 
     def _path(self, folder: ProjectFolder) -> Path:
         name = f"{self.name}-{folder.naming}" if self.names_items and folder.naming else self.name
-        return folder.cache.path(name).with_suffix(".json")
+        home = folder.cache if self.from_context or self.names_items else folder.model_cache
+        return home.path(name).with_suffix(".json")
 
 
 SYNC = CachedResult[SyncResult]("sync-changes")  # Format 3 left one with fewer keys as "sync".
@@ -44,5 +47,5 @@ COMPARISONS = {
     mode: CachedResult[Comparison](f"comparison-{mode}", names_items=True) for mode in ("replay", "audit", "picks")
 }
 # Each holds the `Answers.digest` of the labels that its comparison began with.
-COMPARED_LABELS = {mode: CachedResult[str](f"comparison-{mode}-labels") for mode in COMPARISONS}
-SIMULATION = CachedResult[SimulationResult]("comparison-rounds")
+COMPARED_LABELS = {mode: CachedResult[str](f"comparison-{mode}-labels", from_context=True) for mode in COMPARISONS}
+SIMULATION = CachedResult[SimulationResult]("comparison-rounds", from_context=True)

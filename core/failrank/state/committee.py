@@ -77,6 +77,7 @@ def voters(predictor: Predictor, with_retrained: bool = True, every: bool = Fals
     """The models beside `predictor`. Of the retrained ones they are the newest few, unless `every` one is wanted."""
     folder = predictor.folder
     retrained = [number for number in folder.versions.numbers() if number != predictor.version and with_retrained]
+    retrained = [number for number in retrained if not predictor.of_version(number).is_outgrown]
     numbers = [0] * bool(predictor.version) + (retrained if every else retrained[-_MAX_VERSIONS:])
     further = [FurtherModel(folder, name, settings) for name, settings in further_models(folder).items()]
     return [*map(predictor.of_version, numbers), *further]

@@ -45,7 +45,7 @@ def load_encoder(folder: ProjectFolder, progress: Progress) -> "Encoder | None":
     progress("Loading the context encoder", 0, 0)
     from failrank.models.encoder import Encoder
 
-    return Encoder(folder.settings.encoder, folder.settings.encoder_side)
+    return Encoder(folder.settings.encoder, folder.settings.encoder_side, folder.settings.side_always_holds)
 
 
 def _outputs(folder: ProjectFolder, progress: Progress) -> tuple[Floats, Floats]:
@@ -56,6 +56,8 @@ def _outputs(folder: ProjectFolder, progress: Progress) -> tuple[Floats, Floats]
     for name in missing:
         if folder.home_of(name) is folder.inputs:
             raise FailrankError("is missing or damaged; restore it from a copy", path=folder.inputs.path(name))
+    if "embeddings" in missing and ProjectFolder(folder.path).settings.context_key != folder.settings.context_key:
+        raise FailrankError("was embedded again meanwhile; try again", path=folder.path)
     if missing:
         found |= _index_again(folder, missing, progress)
     return found["probs"], as_context(needed[-1], found[needed[-1]])
@@ -113,7 +115,7 @@ def _index_again(folder: ProjectFolder, missing: list[str], progress: Progress) 
         _note_changed_model(folder, settings.model.witness, arrays["probs"], set(index.names))
         MODEL_FILES.put(folder, stamps)
     for name, array in arrays.items():
-        folder.cache.put(name, array)
+        folder.home_of(name).put(name, array)
     shutil.rmtree(folder.journal, ignore_errors=True)
     return arrays
 

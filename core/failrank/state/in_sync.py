@@ -18,7 +18,7 @@ _GONE = "has gone from its folder"
 
 
 def pool_lock(folder: ProjectFolder, busy: str) -> AbstractContextManager[None]:
-    """A sync and a promotion each hold it, since a version must be scored for the pool that it will rank."""
+    """A sync, a promotion and an embedding each hold it, since each computes for the pool and context as they are."""
     # Not in the cache, which may be deleted at any time.
     return alone(folder.path / ".sync.lock", FailrankError(busy, path=folder.path))
 
@@ -44,7 +44,7 @@ def unreadable_error(names: Sequence[str], root: Path) -> FailrankError:
 def unpredicted(folder: ProjectFolder, version: int) -> Mask:
     """The items of the pool whose probabilities may only hold a place, as they were away when those were computed."""
     mask = np.zeros(len(folder.names), dtype=bool)
-    if version or folder.home_of("probs") is folder.cache:
+    if version or folder.home_of("probs") is not folder.inputs:
         mask[folder.rows_of([name for name, reason in folder.set_aside().items() if reason != _GONE])] = True
     return mask
 

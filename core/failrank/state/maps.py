@@ -55,7 +55,7 @@ def extend_map(folder: ProjectFolder, method: str, context: Floats) -> bool:
 
 
 def _layout_size(method: str) -> CachedResult[MapRecord]:
-    return CachedResult(map_name(method))
+    return CachedResult(map_name(method), from_context=True)
 
 
 def _with_the_rest(positions: Floats, context: Floats) -> Floats:

@@ -23,8 +23,11 @@ from failrank.state.in_sync import check_in_sync
 from failrank.state.labeled_sets import origin_obstacle
 from failrank.state.measuring import ModelRun
 from failrank.state.predictor import Predictor
+from failrank.store.arrays import ArrayFolder
 
 _FROM_TRAINING_SET = ("surprise", "coverage")
+# The context has no part in these, so they outlast it.
+OF_THE_MODEL = ("dropout", "coverage", "activity", "features", "radius")
 
 
 class OnDemandSignals:
@@ -118,17 +121,20 @@ class OnDemandSignals:
         values = self._cached(signal, options)
         if values is None:
             values = self._compute(signal, options, progress)
-            self._folder.cache.put(self._name(signal, options), values)
+            self._home(signal).put(self._name(signal, options), values)
         return values
 
     def _cached(self, signal: OnDemandSignal, options: Options) -> NDArray[Any] | None:
-        values = self._folder.cache.get(self._name(signal, options))
+        values = self._home(signal).get(self._name(signal, options))
         if values is None and signal == "features":
             if self._folder.settings.context == "model" and self._predictor.is_original:
                 values = self._folder.home_of("embeddings").get("embeddings")
             if values is None and not self._has_features():
                 return self._signals.context
         return values
+
+    def _home(self, signal: OnDemandSignal) -> ArrayFolder:
+        return self._folder.model_cache if signal in OF_THE_MODEL else self._folder.cache
 
     def _has_features(self) -> bool:
         """If not, the context stands in for them."""

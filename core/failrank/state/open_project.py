@@ -86,7 +86,7 @@ class OpenProject:
         return self.folder.was_synced()
 
     def refresh(self) -> Self:
-        """Follow a promotion, new items or a change of settings, also one that another process made."""
+        """Follow a promotion, new items, a new context or a change of settings, also one that another process made."""
         with self._lock:
             with self.folder.database.one_view():
                 self.folder.reload_settings()

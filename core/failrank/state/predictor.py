@@ -79,6 +79,24 @@ class Predictor(ABC):
         """Whether this process has that classifier, or knows how to load it."""
         return False
 
+    @property
+    def scores_new_images(self) -> bool:
+        """False for a head on embeddings that the project has replaced. It has only its stored predictions."""
+        return True
+
+    @property
+    def is_outgrown(self) -> bool:
+        """Whether it lacks predictions for some of the pool, and cannot compute them."""
+        return not self.scores_new_images and self.on_disk() is None
+
+    def check_scores_new_images(self) -> None:
+        if not self.scores_new_images:
+            raise FailrankError(
+                f"{self.name} is a head on the project's earlier embeddings, so it cannot score new images; "
+                "use a new one (`failrank retrain --promote`) or the original (`failrank promote PROJECT 0`)",
+                path=self.folder.path,
+            )
+
     def lack(self, ability: Ability) -> Obstacle | None:
         """What the model was found to lack when it was first tried. No file or setting can mend that."""
         return None
@@ -159,7 +177,15 @@ class SavedPredictor(Predictor):
 class HeadPredictor(Predictor):
     """A linear head on the embeddings, which is what a round trains in a project without a model."""
 
+    @property
+    def scores_new_images(self) -> bool:
+        return self.folder.versions.context_key(self.version) == self.folder.settings.context_key
+
+    def on_disk(self) -> Floats | None:
+        return None if self.folder.versions.is_outgrown(self.version) else super().on_disk()
+
     def score(self, names: Sequence[str], embeddings: Callable[[], Floats], progress: Progress) -> Floats:
+        self.check_scores_new_images()
         import torch
 
         from failrank.models.weights import load_weights

@@ -12,12 +12,12 @@ from failrank.store.folder import ProjectFolder
 
 
 def promote(predictor: Predictor, progress: Progress) -> None:
-    busy = f"a sync or another promotion is running; promote {predictor.name} once that is done"
+    busy = f"a sync or another promotion is running, or `embed`; promote {predictor.name} once that is done"
     with pool_lock(predictor.folder, busy):
         folder = ProjectFolder(predictor.folder.path)  # A sync may have ended since the project was opened.
         predictor = predictor.in_folder(folder)
         if not is_scored(predictor):
-            _store_scores(predictor, progress)
+            store_scores(predictor, progress)
         get_ready_to_rank(folder, progress, predictor.version)
         if (promoted := folder.versions.promotions())[-1] != predictor.version:
             folder.versions.set_promotions([*promoted, predictor.version])
@@ -27,9 +27,8 @@ def promote(predictor: Predictor, progress: Progress) -> None:
 
 def is_scored(predictor: Predictor) -> bool:
     """Scores for a smaller pool count, as the rest are computed when they are asked for."""
-    return (
-        predictor.is_original or predictor.folder.versions.arrays(predictor.version).leading_rows("probs") is not None
-    )
+    stored = predictor.folder.versions.arrays(predictor.version)
+    return predictor.is_original or (stored.leading_rows("probs") is not None and not predictor.is_outgrown)
 
 
 def scored_parent(predictor: Predictor) -> Predictor:
@@ -63,7 +62,7 @@ def _earlier_promotions(folder: ProjectFolder) -> list[int]:
     return [number for number in folder.versions.promotions()[:-1] if is_scored(predictor_of(folder, number))]
 
 
-def _store_scores(predictor: Predictor, progress: Progress) -> None:
+def store_scores(predictor: Predictor, progress: Progress) -> None:
     versions = predictor.folder.versions
     use = versions.array(predictor.version, "use")
     probs = predictor.score_pool(progress)

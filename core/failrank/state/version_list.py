@@ -38,6 +38,9 @@ def latest_version(folder: ProjectFolder) -> int:
 
 def _against_control(folder: ProjectFolder, record: StoredVersion, records: list[StoredVersion]) -> ControlGain | None:
     controls = [other for other in records if _is_control_of(other, record)]
+    if record["kind"] == "head":  # Or the gain would be that of other embeddings too.
+        context_key = folder.versions.context_key
+        controls = [other for other in controls if context_key(other["version"]) == context_key(record["version"])]
     if not controls:
         return None
     control = max(controls, key=lambda other: other["settings"]["seed"] == record["settings"]["seed"])["version"]

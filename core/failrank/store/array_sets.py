@@ -22,7 +22,7 @@ class ArraySets:
     """The sets of a pool of `rows` items."""
 
     def __init__(self, folder: Path, rows: int) -> None:
-        self._folder = folder
+        self.folder = folder
         self._rows = rows
 
     def get(self, name: str) -> dict[str, NDArray[Any]] | None:
@@ -50,15 +50,15 @@ class ArraySets:
         with atomic_write(folder / _CONTENTS) as stream:  # Last, as a set counts only once it has this.
             stream.write("\n".join(arrays).encode())
         with suppress(OSError):  # Another process may be deleting too.
-            for old in sorted(self._folder.iterdir(), key=lambda path: path.stat().st_mtime_ns)[:-_SETS_KEPT]:
+            for old in sorted(self.folder.iterdir(), key=lambda path: path.stat().st_mtime_ns)[:-_SETS_KEPT]:
                 shutil.rmtree(old, ignore_errors=True)
         return self.get(name) or arrays
 
     def drop_shorter(self) -> None:
         """Delete the sets that were made for fewer rows."""
-        for old in self._folder.glob("*-*"):
+        for old in self.folder.glob("*-*"):
             if (rows := old.name.partition("-")[0]).isdecimal() and int(rows) < self._rows:
                 shutil.rmtree(old, ignore_errors=True)
 
     def _path(self, name: str) -> Path:
-        return self._folder / f"{self._rows}-{name}"
+        return self.folder / f"{self._rows}-{name}"

@@ -61,9 +61,9 @@ class ArrayFolder:
                 with suppress(OSError):  # Another process may be deleting too.
                     patiently(file.unlink)
 
-    def drop_all(self, spared: Collection[str]) -> None:
+    def drop_all(self, spared: Collection[Path]) -> None:
         """Delete the arrays under any key."""
-        for file in set(self.folder.glob("*.npy")) - set(map(self.path, spared)):
+        for file in set(self.folder.glob("*.npy")) - set(spared):
             with suppress(OSError):  # Another process may be deleting too.
                 patiently(file.unlink)
 

@@ -66,6 +66,14 @@ def add_items(folder: ProjectFolder, names: Sequence[str], digests: Sequence[str
         _finish(connection, set_aside)
 
 
+def switch_context(drafted: ProjectFolder) -> None:
+    """Its arrays must be on disk already."""
+    with drafted.database.writing() as connection:
+        for key in ("context", "encoder", "encoder_side", "side_always_holds", "context_key"):
+            put_setting(connection, key, getattr(drafted.settings, key))
+        put_setting(connection, CATALOG, uuid.uuid4().hex)
+
+
 def open_backlog(folder: ProjectFolder, waiting: int, total: int) -> None:
     with folder.database.writing() as connection:
         put_setting(connection, BACKLOG, {"waiting": waiting, "total": total, "replaced": []})

@@ -6,7 +6,9 @@ import json
 import re
 import shutil
 import sqlite3
+import uuid
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, fields, replace
 from functools import cached_property
 from pathlib import Path
@@ -15,7 +17,7 @@ from typing import TypeVar
 import numpy as np
 
 from failrank.errors import FailrankError
-from failrank.files import content_digest
+from failrank.files import content_digest, patiently
 from failrank.records import Ints, Mask
 from failrank.store.array_sets import ArraySets
 from failrank.store.arrays import ArrayFolder
@@ -99,14 +101,17 @@ class ProjectFolder:
 
     def _size_parts(self) -> None:
         rows = len(self.names)
+        context = self.settings.context_key
         self.removed: Mask = np.array([is_retired(name) for name in self.names])
         self.inputs = ArrayFolder(self.path / _INPUTS, rows)
-        self.versions = Versions(self.path / _VERSIONS, self.database, rows)
+        self.versions = Versions(self.path / _VERSIONS, self.database, rows, context)
         self.audits = Audits(self.database, rows)
-        self.cache = ArrayFolder(self._cache_path, rows, key=self._fingerprint)
+        # Each context has its own names, so that no process reads or writes another's. `model_cache` outlasts them.
+        self.cache = ArrayFolder(self._cache_path, rows, key=f"{self._fingerprint}{context}")
+        self.model_cache = ArrayFolder(self._cache_path, rows, key=self._fingerprint)
         # For arrays that change throughout when the pool grows, so that the new ones can lie beside those in use.
-        self.sized_cache = ArrayFolder(self._cache_path, rows, key=f"{rows}-{self._fingerprint}")
-        self.cached_sets = ArraySets(self._cache_path / _SETS, rows)
+        self.sized_cache = ArrayFolder(self._cache_path, rows, key=f"{rows}-{self._fingerprint}{context}")
+        self.cached_sets = ArraySets(self._cache_path / f"{_SETS}{context}", rows)
 
     def grown_by(self, names: Sequence[str]) -> "ProjectFolder":
         """As it will be once these items are added, to write their arrays first."""
@@ -115,6 +120,16 @@ class ProjectFolder:
         vars(grown).pop("row_of", None)
         grown._size_parts()
         return grown
+
+    def with_encoder(self, name: str, side: int) -> "ProjectFolder":
+        """As it will be once the pool is embedded again, to write that context's arrays first."""
+        drafted = copy.copy(self)
+        key = uuid.uuid4().hex[:8]
+        drafted.settings = replace(
+            self.settings, context="encoder", encoder=name, encoder_side=side, side_always_holds=True, context_key=key
+        )
+        drafted._size_parts()
+        return drafted
 
     @staticmethod
     def backlog_of(path: Path) -> Backlog:
@@ -128,10 +143,12 @@ class ProjectFolder:
         return (last + 1, backlog["waiting"], backlog["total"]) if backlog else None
 
     def reload_settings(self) -> None:
-        self.settings = self._read_settings()[0]
+        """Those of another context do not go with this one's arrays. `was_synced` tells of them."""
+        if (settings := self._read_settings()[0]).context_key == self.settings.context_key:
+            self.settings = settings
 
     def was_synced(self) -> bool:
-        """Whether the items have changed since they were read, or the folder has become writable or read-only."""
+        """Whether the items or the context have changed since, or the folder has become writable or read-only."""
         if self.read_only != self.database.is_read_only():
             return True
         with self.database.reading() as connection:
@@ -159,8 +176,19 @@ class ProjectFolder:
 
     def forget_derived_arrays(self) -> None:
         """All in the cache but the probabilities and the embeddings."""
-        self.cache.drop_all(spared=["probs", "embeddings"])
-        shutil.rmtree(self.cache.folder / _SETS, ignore_errors=True)
+        self.cache.drop_all(spared=[self.model_cache.path("probs"), self.cache.path("embeddings")])
+        shutil.rmtree(self.cached_sets.folder, ignore_errors=True)
+
+    def forget_other_contexts(self, lasting: tuple[str, ...], results: tuple[str, ...]) -> None:
+        """Their arrays go unless the name begins with one of `lasting`, and their JSON if with one of `results`."""
+        cache = self.cache.folder
+        arrays = [file for file in cache.glob("*.np[yz]") if not file.name.startswith(lasting)]
+        for file in (*arrays, *(file for file in cache.glob("*.json") if file.name.startswith(results))):
+            if not file.stem.endswith(self.cache.path("").stem):
+                with suppress(OSError):  # Another process may be deleting too.
+                    patiently(file.unlink)
+        for sets in set(cache.glob(f"{_SETS}*")) - {self.cached_sets.folder}:
+            shutil.rmtree(sets, ignore_errors=True)
 
     def _read_settings(self) -> tuple[Settings, str]:
         with self.database.reading() as connection:
@@ -189,7 +217,7 @@ class ProjectFolder:
         model = self.settings.model
         from_model = array == "probs" or context == "model"
         computable = bool(model and model.loadable) if from_model else context == "encoder"
-        return self.cache if computable else self.inputs
+        return (self.model_cache if array == "probs" else self.cache) if computable else self.inputs
 
     def image_root(self) -> Path | None:
         """Beside the project if the images there are its own, or else where they were. It may not exist."""

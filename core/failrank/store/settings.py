@@ -92,6 +92,15 @@ class Settings:
     array_files: dict[str, Location] = field(default_factory=dict)
     # Black and white for deep images, by kind of number. None where each is scaled by its own values.
     pixel_ranges: dict[str, list[float]] | None = None
+    # False in projects where only DINOv2 takes `encoder_side`, and any other encoder its own processor's size.
+    side_always_holds: bool = False
+    # A token that is new each time that the pool is embedded again.
+    context_key: str = ""
+
+    @property
+    def encoder_size(self) -> int | None:
+        """The side that the encoder runs at, if it is known."""
+        return self.encoder_side if self.side_always_holds or "dinov2" in (self.encoder or "").lower() else None
 
     @classmethod
     def from_values(cls, values: dict[str, Any]) -> "Settings":

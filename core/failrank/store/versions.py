@@ -30,6 +30,8 @@ _WEIGHTS = "weights.safetensors"
 _HOLDOUT = "holdout.npz"
 _SEEN = "seen.npy"
 _CASES = "cases.npy"
+_CONTEXT = "context.txt"
+_OUTGROWN = "outgrown"
 _RECORD_KEYS = {"parent", "kind", "control", "settings", "labels", "images", "guarded", "holdout", "curve", "notes"}
 
 
@@ -56,10 +58,11 @@ def _damaged(path: Path) -> FailrankError:
 
 
 class Versions:
-    def __init__(self, path: Path, database: Database, item_count: int) -> None:
+    def __init__(self, path: Path, database: Database, item_count: int, context_key: str) -> None:
         self.path = path
         self._database = database
         self._item_count = item_count
+        self._context_key = context_key.encode()
 
     def numbers(self) -> list[int]:
         folders = (file.parent.name for file in self.path.glob(f"*/{_RECORD}"))
@@ -90,6 +93,19 @@ class Versions:
     def stamp(self, number: int) -> str:
         """It differs for a version that took the number of a deleted one."""
         return (content_digest(self.path / str(number) / _RECORD) or "") if number else ""
+
+    def context_key(self, number: int) -> str:
+        """Of the context that the version was trained in. One without the file is from the project's first."""
+        file = self.path / str(number) / _CONTEXT
+        return file.read_text(errors="replace") if file.exists() else ""
+
+    def is_outgrown(self, number: int) -> bool:
+        """Whether a sync has brought images that the version could not score."""
+        return (self.path / str(number) / _OUTGROWN).exists()
+
+    def mark_outgrown(self, number: int) -> None:
+        with atomic_write(self.path / str(number) / _OUTGROWN):
+            pass
 
     def arrays(self, number: int) -> ArrayFolder:
         """Holds "labels" and "use", and "probs" once the version has been promoted."""
@@ -130,7 +146,8 @@ class Versions:
     ) -> int:
         """The version appears whole or not at all. Returns its number."""
         with draft_folder(self.path) as draft:
-            for name, content in ((_RECORD, json.dumps(record).encode()), (_WEIGHTS, weights)):
+            files = {_RECORD: json.dumps(record).encode(), _WEIGHTS: weights, _CONTEXT: self._context_key}
+            for name, content in files.items():
                 with atomic_write(draft / name) as stream:
                     stream.write(content)
             for name, array in arrays.items():

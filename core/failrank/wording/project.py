@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Final
 
-from failrank.results import IndexingStatus, SyncResult
+from failrank.results import IndexingStatus, Status, SyncResult
 from failrank.wording.common import counted, duration
 
 _CHANGES: Final = ("added", "moved", "changed", "removed")
@@ -26,8 +26,11 @@ def first_classes(classes: Sequence[str], count: int) -> str:
     return " · ".join(classes[:count]) + (f" · and {len(classes) - count:,} more" if len(classes) > count else "")
 
 
-def context_of(kind: str, encoder: str | None) -> str:
-    return (PurePath(encoder).name if PurePath(encoder).is_absolute() else encoder) if encoder else _CONTEXTS[kind]
+def context_of(status: Status) -> str:
+    if not (encoder := status["encoder"]):
+        return _CONTEXTS[status["context"]]
+    size = f" at {status['encoder_size']} px" if status["encoder_size"] else ""
+    return (PurePath(encoder).name if PurePath(encoder).is_absolute() else encoder) + size
 
 
 def sync_of(changes: SyncResult) -> str:

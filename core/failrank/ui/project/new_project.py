@@ -13,6 +13,7 @@ from failrank.jobs import tasks
 from failrank.jobs.background import Job
 from failrank.jobs.task import NoRequest, Task
 from failrank.records import DEFAULT_ENCODER
+from failrank.ui.project.context_form import size_field
 from failrank.ui.shell.address import open_project
 from failrank.ui.shell.model_fields import model_fields
 from failrank.ui.shell.session import server
@@ -99,6 +100,7 @@ def _form(busy: bool) -> None:
                 placeholder=DEFAULT_ENCODER,
                 help="A Hugging Face name, or none for the model's own features.",
             )
+            fields["encoder_size"] = size_field(st, "Automatic")
             fields["embeddings"] = st.text_input("Or embeddings file", placeholder="embeddings.npy")
         with st.expander("Preprocessing and labeled sets"):
             fields |= _further_fields()

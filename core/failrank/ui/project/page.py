@@ -4,6 +4,7 @@ import streamlit as st
 
 from failrank.errors import FailrankError
 from failrank.files import user_path
+from failrank.ui.project.context_form import show_context_form
 from failrank.ui.project.label_files import show_label_files
 from failrank.ui.project.model_view import show_model_view
 from failrank.ui.project.new_project import open_created_project, show_new_project
@@ -96,7 +97,7 @@ def _summary(workspace: Workspace) -> None:
         | {
             "Model": model_of(status["model"], status["version"]),
             "Metadata": " · ".join(status["metadata"]) or "none",
-            "Context": context_of(status["context"], status["encoder"]),
+            "Context": context_of(status),
             "Classes": first_classes(status["classes"], _CLASSES_SHOWN),
         }
     )
@@ -106,6 +107,8 @@ def _summary(workspace: Workspace) -> None:
         with st.expander(f"{counted(len(set_aside), 'file')} set aside", expanded=True):
             st.dataframe({"File": list(set_aside), "Reason": list(set_aside.values())}, hide_index=True)
     if not is_shared():
+        if status["images"]:
+            show_context_form(workspace, status)
         with st.expander("Change the training set or the holdout"):
             if attach_form(workspace):
                 st.rerun()

@@ -25,7 +25,7 @@ def show_sync(workspace: Workspace) -> None:
             about = "A file for the new images, or for all. Until an image has a row there, it is set aside."
             paths[kind] = st.text_input(_TITLES[kind], str(last or ""), help=about)
         about = _ABOUT + (" It waits until indexing is complete." if workspace.waiting else "")
-        busy = workspace.is_running(tasks.SYNC) or workspace.waiting > 0
+        busy = workspace.is_running(tasks.SYNC) or workspace.is_running(tasks.EMBED) or workspace.waiting > 0
         if st.form_submit_button("Sync the images", icon=":material/sync:", help=about, disabled=busy):
             given = {name: str(user_path(path.strip()).absolute()) for name, path in paths.items() if path.strip()}
             workspace.start(tasks.SYNC, SyncRequest(**given))

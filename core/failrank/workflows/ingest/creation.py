@@ -18,6 +18,7 @@ from failrank.inference.indexing import Index, index_images, sample_images, unre
 from failrank.inference.ray_connection import check_cluster, cluster_named
 from failrank.records import DEFAULT_ENCODER, UNANSWERED, Floats, Progress, log_note
 from failrank.results import ContextKind, ModelInspection
+from failrank.state.context_notes import HIDDEN_FEATURES, NO_ENCODER, weak_context_note
 from failrank.state.model_checks import MODEL_CHECK, inspect_new_model, model_warnings
 from failrank.state.model_files import MODEL_FILES, stamp_files
 from failrank.state.model_spec import model_settings, prepare_model
@@ -45,10 +46,6 @@ if TYPE_CHECKING:
 
 _SET_ASIDE_LOGGED = 10
 _REFERENCE_ITEMS = 32
-_WEAK_CONTEXT = (
-    "Look-alikes are judged by the model's own {view}, which share its blind spots. Confident mistakes will be "
-    "missed, and the queue may be no better than deepgini's. An encoder or independent embeddings avoid this."
-)
 
 
 @dataclass(frozen=True)
@@ -97,7 +94,7 @@ def _fill(
         progress("Loading the model", 0, 0)
         model, classifier = prepare_model(model, recipe, path, sample, notes)
         if "features" in model.lacks and recipe.encoder == "none" and recipe.embeddings is None:
-            notes.append("The model hides its features, so its class scores stand in for them as context.")
+            notes.append(HIDDEN_FEATURES)
         classes = names.settle(classifier.name, classifier.probe(sample[:2]), classifier.classes, notes)
     elif pool.predictions is not None:
         probs = pool.predictions.matrix
@@ -117,7 +114,7 @@ def _fill(
         return found
 
     inspection = None if recipe.background else inspect(on_labels=True)
-    encoder, side = _load_encoder(recipe, sample, notes, progress)
+    encoder = _load_encoder(recipe, sample, len(pool.listed), notes, progress)
     context = _context_kind(recipe, encoder, notes)
 
     def index_these(items: list[str], progress: Progress) -> Index:
@@ -141,7 +138,8 @@ def _fill(
         model=model,
         context=context,
         encoder=encoder.name if encoder else None,
-        encoder_side=side,
+        encoder_side=encoder.side if encoder else None,
+        side_always_holds=True,
         train=sources.location("train"),
         holdout=sources.location("holdout"),
         notes=notes,
@@ -175,22 +173,21 @@ def _fill(
 
 
 def _load_encoder(
-    recipe: Recipe, sample: list[Image.Image], notes: list[str], progress: Progress
-) -> tuple["Encoder | None", int | None]:
+    recipe: Recipe, sample: list[Image.Image], pool_size: int, notes: list[str], progress: Progress
+) -> "Encoder | None":
     if not sample or recipe.embeddings is not None or recipe.encoder == "none":
-        return None, None
+        return None
     progress("Loading the context encoder", 0, 0)
-    from failrank.models.encoder import Encoder, suitable_side
+    from failrank.models.encoder import chosen_encoder
 
     name = recipe.encoder or DEFAULT_ENCODER
-    side = suitable_side(sample)
     try:
-        return Encoder(str(user_path(name).resolve()) if user_path(name).is_dir() else name, side), side
+        return chosen_encoder(name, recipe.encoder_size, sample, pool_size)
     except FailrankError as error:
         if name != DEFAULT_ENCODER:
             raise
-        notes.append(f"The context encoder is not available. {error}")
-        return None, None
+        notes.append(f"{NO_ENCODER} {error}")
+        return None
 
 
 def _context_kind(recipe: Recipe, encoder: "Encoder | None", notes: list[str]) -> ContextKind:
@@ -198,7 +195,7 @@ def _context_kind(recipe: Recipe, encoder: "Encoder | None", notes: list[str]) -
         return "given"
     if encoder is not None:
         return "encoder"
-    notes.append(_WEAK_CONTEXT.format(view="probabilities" if recipe.model is None else "features"))
+    notes.append(weak_context_note(recipe.model is not None, recipe.images is not None))
     return "probabilities" if recipe.model is None else "model"
 
 

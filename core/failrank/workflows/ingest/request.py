@@ -9,10 +9,18 @@ from failrank.files import PathLike, is_path, user_path
 from failrank.formats.labels.choices import NO_CHOICES, TableChoices
 from failrank.images.scale import given_ranges
 from failrank.inference.ray_connection import cluster_named
+from failrank.records import check_whole
 from failrank.state.labeled_sets import check_apart
 from failrank.state.recipe import ModelRecipe
 
 DEMO_FOLDER = "failrank-demo"
+_MIN_ENCODER_SIZE = 28
+_MAX_ENCODER_SIZE = 1024
+
+
+def _check_encoder_size(size: int | None) -> None:
+    if size is not None:
+        check_whole("encoder size", size, _MIN_ENCODER_SIZE, _MAX_ENCODER_SIZE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +37,7 @@ class Recipe(ModelRecipe):
     truth: PathLike | None = None
     table: TableChoices = NO_CHOICES  # for the labels and the truth
     encoder: str | None = None
+    encoder_size: int | None = None
     metadata: PathLike | None = None
     pixel_range: str | Sequence[float] | None = None
     background: bool = False
@@ -52,6 +61,9 @@ class Recipe(ModelRecipe):
             raise FailrankError("give either embeddings or an encoder, and not both")
         if self.images is None and self.encoder not in (None, "none"):
             raise FailrankError("an encoder needs a folder of images to run on")
+        _check_encoder_size(self.encoder_size)
+        if self.encoder_size and (self.images is None or self.embeddings is not None or self.encoder == "none"):
+            raise FailrankError("an encoder size was given, but no encoder runs: that takes images, and no embeddings")
         folders = (self.holdout, self.train, self.images)
         check_apart(*(None if folder is None else user_path(folder) for folder in folders))
 
@@ -62,6 +74,21 @@ class SyncRequest:
     probs: Any = None  # for the new images, in a project that cannot compute its own
     embeddings: Any = None
     ray: str | None = None
+
+
+@dataclass(frozen=True)
+class Embedding:
+    """It holds the arguments of `Project.embed`."""
+
+    encoder: str | None = None
+    encoder_size: int | None = None
+    ray: str | None = None
+
+    def check(self) -> None:
+        cluster_named(self.ray)
+        _check_encoder_size(self.encoder_size)
+        if self.encoder is not None and (not isinstance(self.encoder, str) or self.encoder in ("", "none")):
+            raise FailrankError(f"encoder: must be a Hugging Face name or folder, not {self.encoder!r:.60}")
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,7 @@ def project_status(project: OpenProject) -> Status:
         "metadata": metadata_fields(folder.database),
         "context": settings.context,
         "encoder": settings.encoder,
+        "encoder_size": settings.encoder_size,
         "set_aside": folder.set_aside(),
         "notes": list(settings.notes),
         "warnings": model_warnings(folder, project.answers().codes),

@@ -36,7 +36,9 @@ def check_needed(original: Predictor, request: SyncRequest) -> None:
     for kind, source in (("probs", request.probs), ("embeddings", request.embeddings)):
         if source is not None and computed_arrays(original).get(kind, True):
             origin = source if is_path(source) else kind
-            raise FailrankError(f"this project was not made from {kind}, and needs none", path=origin)
+            embedded_again = kind == "embeddings" and original.folder.settings.context_key
+            how = "embedded again, so it computes its own" if embedded_again else "not made from"
+            raise FailrankError(f"this project was {how} {kind}, and needs none", path=origin)
 
 
 class GivenArrays:

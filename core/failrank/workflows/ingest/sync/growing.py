@@ -99,6 +99,9 @@ class Growth:
             return np.asarray(parent.probabilities(self._progress)[row_of[name]])
 
         for predictor in filter(is_scored, map(original.of_version, versions.numbers())):
+            if not predictor.scores_new_images:
+                versions.mark_outgrown(predictor.version)
+                continue
             predictor.probabilities(self._progress)  # Scores for a smaller pool are completed first.
             # What a version was trained on takes its earlier prediction. Parents come first, so that is up to date.
             learned = set(np.flatnonzero(versions.array(predictor.version, "use") == WITH_LABEL).tolist())

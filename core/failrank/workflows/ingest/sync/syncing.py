@@ -22,7 +22,7 @@ from failrank.state.model_checks import check_model_files
 from failrank.state.partial import check_complete
 from failrank.state.picture_records import record_all
 from failrank.state.pixel_scale import keep_survey
-from failrank.state.predictor import Predictor
+from failrank.state.predictor import Predictor, predictor_of
 from failrank.state.signals import get_ready_to_rank
 from failrank.state.training_fit import embed_training_sample
 from failrank.store.catalog import add_items, forget_backlog, item_digests, rename_items, replace_digests
@@ -57,7 +57,7 @@ def sync_project(predictor: Predictor, request: SyncRequest, progress: Progress)
     root = folder.pool_root()
     source = source or _copy_beside(folder, progress) or folder.source() or root
     check_apart(folder.holdout_root(), None, source)
-    with pool_lock(folder, "another sync is running, or a promotion; sync once that is done"):
+    with pool_lock(folder, "another sync is running, or a promotion or `embed`; sync once that is done"):
         unpacking = folder.cache.folder / "unpacking"
         shutil.rmtree(unpacking, ignore_errors=True)
         try:
@@ -162,6 +162,8 @@ def _sync(
     set_aside = listing.set_aside | unreadable_among(listing.root, doubtful, survey.ranges, progress)
     readable = [name for name in new if name not in set_aside]
     given_rows = given.rows_for(new, readable, matches)
+    if returned or given_rows.get("probs"):
+        predictor_of(folder).check_scores_new_images()
 
     changes = {row: name for row, name in names.items() if name != old_names[row]}
     changes |= {row: retired_name(row, name) for row, name in gone.items()}

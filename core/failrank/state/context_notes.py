@@ -1,0 +1,36 @@
+"""What a user should know about a project's context, for as long as it holds."""
+
+from failrank.state.predictor import predictor_of
+from failrank.store.folder import ProjectFolder
+
+# Notes are stored as sentences, so these tell the ones about a weak context.
+NO_ENCODER = "The context encoder is not available."
+HIDDEN_FEATURES = "The model hides its features, so its class scores stand in for them as context."
+_WEAK = "Look-alikes are judged by the model's own"
+
+
+def weak_context_note(has_model: bool, has_images: bool) -> str:
+    remedy = (
+        "To mend this and keep your labels, run `failrank embed`, or use Change the context on the Project page."
+        if has_images
+        else "To mend this, make the project again with its images (--images) or independent embeddings (--embeddings)."
+    )
+    return (
+        f"{_WEAK} {'features' if has_model else 'probabilities'}, which share its blind spots. Confident mistakes "
+        f"will be missed, and the queue may be no better than deepgini's. {remedy}"
+    )
+
+
+def current_notes(folder: ProjectFolder) -> list[str]:
+    """The stored notes, with those on the context brought up to date."""
+    settings = folder.settings
+    if settings.context != "encoder":
+        weak = weak_context_note(settings.model is not None, settings.images is not None)
+        return [weak if note.startswith(_WEAK) else note for note in settings.notes]
+    notes = [note for note in settings.notes if not note.startswith((NO_ENCODER, HIDDEN_FEATURES, _WEAK))]
+    if not (in_use := predictor_of(folder)).scores_new_images:
+        notes.append(
+            f"Version {in_use.version} is a head on the project's earlier embeddings. It keeps its predictions, but "
+            "cannot score new images. Retrain and promote before you sync any in."
+        )
+    return notes

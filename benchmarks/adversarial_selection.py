@@ -68,6 +68,7 @@ def measure(models: Path, images: Labeled, train: Path, work: Path, passes: int,
         classes=CLASSES,
         train=train,
         encoder=None if encode else "none",
+        encoder_size=98 if encode else None,  # As for the whole CIFAR-10 pool, however few the images.
     )
     for other in "bc":
         project.add_model(f"{models}:cifar_{other}")

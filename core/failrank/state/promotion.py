@@ -12,7 +12,7 @@ from failrank.store.folder import ProjectFolder
 
 
 def promote(predictor: Predictor, progress: Progress) -> None:
-    busy = f"a sync or another promotion is running, or `embed`; promote {predictor.name} once that is done"
+    busy = f"`embed`, a sync or another promotion is running; promote {predictor.name} once that is done"
     with pool_lock(predictor.folder, busy):
         folder = ProjectFolder(predictor.folder.path)  # A sync may have ended since the project was opened.
         predictor = predictor.in_folder(folder)

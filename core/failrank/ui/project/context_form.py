@@ -25,6 +25,14 @@ def size_field(place: Any, placeholder: str) -> int | None:
 def show_context_form(workspace: Workspace, status: Status) -> None:
     job = workspace.job(tasks.EMBED)
     busy = workspace.is_running(tasks.EMBED)
+    # Outside the expander, which a reload closes.
+    with st.container():
+        if job and job.status.state == "done":
+            notice(f"The context is {context_of(status)}.", "success")
+        elif job and job.status.state == "cancelled":
+            notice("Cancelled. With the same encoder and size, Embed again goes on from here.")
+        elif job:
+            job_panel(job)
     with st.expander("Change the context", expanded=status["context"] in ("model", "probabilities")):
         remark(
             "Embed the images again, with another encoder or size. Labeling goes on meanwhile, and labels and audits "
@@ -40,11 +48,3 @@ def show_context_form(workspace: Workspace, status: Status) -> None:
                 with showing_errors():
                     workspace.start(tasks.EMBED, Embedding(encoder.strip() or None, size))
                     st.rerun()
-    # Outside the expander, which a reload closes.
-    with st.container():
-        if job and job.status.state == "done":
-            notice(f"The context is {context_of(status)}.", "success")
-        elif job and job.status.state == "cancelled":
-            notice("Cancelled. With the same encoder and size, Embed again goes on from here.")
-        elif job:
-            job_panel(job)

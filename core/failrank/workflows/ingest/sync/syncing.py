@@ -57,7 +57,7 @@ def sync_project(predictor: Predictor, request: SyncRequest, progress: Progress)
     root = folder.pool_root()
     source = source or _copy_beside(folder, progress) or folder.source() or root
     check_apart(folder.holdout_root(), None, source)
-    with pool_lock(folder, "another sync is running, or a promotion or `embed`; sync once that is done"):
+    with pool_lock(folder, "`embed` or another sync is running, or a promotion; sync once that is done"):
         unpacking = folder.cache.folder / "unpacking"
         shutil.rmtree(unpacking, ignore_errors=True)
         try:

@@ -30,7 +30,7 @@ def show_context_form(workspace: Workspace, status: Status) -> None:
         if job and job.status.state == "done":
             notice(f"The context is {context_of(status)}.", "success")
         elif job and job.status.state == "cancelled":
-            notice("Cancelled. With the same encoder and size, Embed again goes on from here.")
+            notice(f"Cancelled. The context is {context_of(status)}. The same request goes on from where it stopped.")
         elif job:
             job_panel(job)
     with st.expander("Change the context", expanded=status["context"] in ("model", "probabilities")):

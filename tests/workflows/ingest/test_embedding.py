@@ -287,3 +287,12 @@ def test_a_head_keeps_its_predictions_and_never_runs_on_other_embeddings(root, d
     with pytest.raises(FailrankError, match="version 1 is a head"):
         project.promote(1)
     assert project.roll_back() == 0
+
+
+def test_the_training_sample_is_embedded_again_too(root, dino, task_original):
+    train = task_original.root / "train"
+    project = made(root, embeddings=GIVEN, train=train)
+    project.embed(dino, encoder_size=28)
+    expected = Workspace(made(root, "new", encoder=dino, encoder_size=28, train=train).path).signals.training_fit
+    assert expected is not None
+    assert Workspace(project.path).signals.training_fit == pytest.approx(expected, abs=1e-4, nan_ok=True)

@@ -17,6 +17,7 @@ from failrank.state.partial import check_complete
 from failrank.state.predictor import HeadPredictor, Predictor, predictor_of
 from failrank.state.promotion import is_scored, store_scores
 from failrank.state.signals import get_ready_to_rank
+from failrank.state.training_fit import embed_training_sample
 from failrank.store.catalog import item_digests, switch_context
 from failrank.store.folder import ProjectFolder
 from failrank.workflows.ingest.request import Embedding
@@ -53,6 +54,7 @@ def embed_project(path: Path, request: Embedding, progress: Progress) -> None:
             drafted.cache.put("embeddings", _embeddings(folder, encoder, rows, journal, progress, cluster))
             _score_heads(folder, progress)
             get_ready_to_rank(drafted, progress)
+            embed_training_sample(predictor_of(drafted), progress, (None, encoder))
             switch_context(drafted)
             shutil.rmtree(journal, ignore_errors=True)
         finally:

@@ -139,12 +139,12 @@ def test_a_large_project_opens_from_its_stored_evidence_and_mends_it(monkeypatch
 def test_stored_evidence_is_not_taken_for_another_models(monkeypatch, project):
     monkeypatch.setattr(selector, "LARGE_POOL", 0)
     signals = Workspace(project.path).signals
-    for shift in (0, 1, 0, 2):
+    for shift in (0, 1, 2, 3, 0, 4, 5):
         other = replace(signals, probs=np.roll(signals.probs, shift, axis=0))
         fresh = replace(other, cached=selector.compute_always)
         assert np.array_equal(evidence.Evidence(other).terms, evidence.Evidence(fresh).terms)
         time.sleep(0.02)  # Past a tick of the file system's clock.
-    assert len(list(project.path.glob("cache/sets/*"))) == 2
+    assert len(list(project.path.glob("cache/sets/*"))) == 4
     assert Workspace(project.path).is_ready()
 
 

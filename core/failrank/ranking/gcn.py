@@ -1,4 +1,4 @@
-"""TestRank has two networks: a GCN over the labeled graph, and an MLP that joins it with the model's output."""
+"""The published TestRank has a GCN over the labeled graph, and an MLP that joins it with the model's output."""
 
 import copy
 import threading

@@ -1,4 +1,4 @@
-"""These are TestRank's graphs. The main one links every item to its nearest labeled items."""
+"""These are the published TestRank's graphs. The main one links every item to its nearest labeled items."""
 
 from dataclasses import dataclass
 

@@ -4,9 +4,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar, cast, get_args
 
 from failrank.errors import FailrankError
-from failrank.ranking import certified, coverage, disagreement, diversity, dropout, surprise, testrank, uncertainty
+from failrank.ranking import certified, coverage, disagreement, diversity, dropout, surprise, uncertainty
 from failrank.ranking.plugins import Plugins
 from failrank.ranking.selector import OnDemandSignal, Selector, SelectorClass
+from failrank.ranking.testrank import TestRank
+from failrank.ranking.testrank_paper import ContextualTestRank, ExactTestRank, PaperTestRank
 from failrank.ranking.true_class import FailRank
 from failrank.records import REVIEW
 
@@ -14,7 +16,7 @@ Registered = TypeVar("Registered", bound=Selector[Any])
 
 DEFAULT_SELECTOR = FailRank.name
 _BUILT_IN_FAMILIES: dict[str, tuple[SelectorClass, ...]] = {
-    "Context": (FailRank, testrank.TestRank, testrank.ContextualTestRank, testrank.ExactTestRank),
+    "Context": (FailRank, TestRank, PaperTestRank, ContextualTestRank, ExactTestRank),
     "Uncertainty": (uncertainty.DeepGini, uncertainty.MaxP, uncertainty.Margin, uncertainty.Entropy, uncertainty.MCP),
     "Dropout": (
         dropout.Variance,

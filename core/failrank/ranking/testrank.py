@@ -1,183 +1,154 @@
-"""These selectors are TestRank and its two variants."""
+"""The selector `testrank` learns from the true classes of each item's nearest labeled items."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from failrank.ranking.labeled_graph import Graph, PartOfPool
-from failrank.ranking.selector import Options, Selector, Signal, Signals, top_among, top_rows
-from failrank.ranking.uncertainty import gini
-from failrank.records import UNANSWERED, Floats, Ints, is_failure, row_chunks
+from failrank.neighbors import nearest
+from failrank.ranking.selector import Options, Selector, Signals, top_among
+from failrank.records import UNANSWERED, Floats, Ints, by_chunks, is_failure, row_chunks
 
 if TYPE_CHECKING:
-    from failrank.ranking.gcn import Networks
+    from failrank.ranking.class_gcn import ClassConv
 
-MIN_OF_EACH_OUTCOME = 5
-# Between fits a large pool scores this many of its best again, and at most so many neighbours of newer labels.
+GROWTH = 0.1
+# Between fits, a label in a large pool reaches this many of the best items, and those within two hops of it.
 SHORTLIST = 1024
-MAX_NEIGHBORS = 2048
-# Kept small, or a few labels that are all right would drive the queue to wherever there are none.
-_UNTRAINED_PULL = 0.1
+# Keeps the log odds finite where the model gives a probability of one.
+_LEAST_DOUBT = 1e-12
+_MAX_LOG_ODDS = 30
 
 
 @dataclass(frozen=True)
-class GraphFit:
+class Trained:
+    network: "ClassConv"
+    sums: Floats  # (N, 5): the messages that each item received
+    weakest: Floats  # (N,): a newer label links to the items to which it is at least this similar
+    shortlist: Ints
+
+
+@dataclass(frozen=True)
+class ClassFit:
     labels: Ints  # the labels that it learned from
-    networks: "Networks | None"  # None until both outcomes are known
-    scores: Floats | None  # the whole pool under those labels, where that is too slow to repeat for each
+    scores: Floats  # the whole pool under those labels
+    trained: Trained | None  # None without a label
 
 
-class TestRank(Selector[GraphFit]):
-    """The score is a network's chance that the model is wrong, from nearby labels and the model's uncertainty.
+class TestRank(Selector[ClassFit]):
+    """The score is a network's chance that the model is wrong, from the true classes of nearby labeled items.
 
-    Each item links to its nearest labeled items in the context. A graph convolutional network (GCN) learns right from
-    wrong on that graph, and an MLP joins its output with the probabilities and their Gini impurity. Until five labels
-    are right and five wrong, the score is Gini, pulled slightly toward the outcomes of labeled look-alikes. It trains
-    again once the labels have grown by 10%.
+    Each item links to its nearest labeled items in the context, never to itself. A graph convolution sums what their
+    classes say of its prediction, and corrects the model's own log odds by that. It starts from weights that suit the
+    first label, and trains again once the labels have grown by 10%. With no label, the score is that of `maxp`.
 
-    It needs the probabilities, (N, C), and the context, (N, D). `options.k` is the number of links an item has, and
-    `options.seed` starts the weights. The scores, (N,), run from 0 to 1 once it has trained.
+    It needs the probabilities, (N, C), and the context, (N, D), with its neighbours. `options.k` is the number of links
+    an item has, and `options.seed` starts the hidden layer. The scores, (N,), run from 0 to 1.
 
     References:
         Li, Li, Lai, Liu and Xu, "TestRank: Bringing Order into Unlabeled Test Instances for Deep Learning Tasks",
-            NeurIPS, 2021.
+            NeurIPS, 2021. Its network learns only where the model was right and wrong, as `testrank_paper` does.
     """
 
     name = "testrank"
-    summary = "TestRank: a GCN over the nearest labeled images, joined with uncertainty"
-    needs: ClassVar[tuple[Signal, ...]] = ("probabilities", "embeddings")
-    refit_growth = 0.1
+    summary = "TestRank: a GCN over the true classes of the nearest labeled images"
+    refit_growth = GROWTH
     uses_seed = True
-    _joins_probabilities = True
 
     def __init__(self, signals: Signals, options: Options) -> None:
         super().__init__(signals, options)
-        self._gini = gini(signals.probs)
-        self._part = self._new_part(len(self._gini))
+        self._doubt = by_chunks(_doubt, signals.probs)
+        self._own = np.log(self._doubt / signals.probs[np.arange(len(self._doubt)), signals.predicted])
+        self._reaches: tuple[Trained | None, dict[int, tuple[Ints, Floats]]] = (None, {})
 
     @classmethod
     def import_libraries(cls) -> None:
-        import failrank.ranking.gcn  # noqa: F401
+        import failrank.ranking.class_gcn  # noqa: F401
 
-    def fit(self, labels: Ints) -> GraphFit:
-        networks = self._train(labels)
-        return GraphFit(labels, networks, self._score_pool(labels, networks) if self.signals.is_large else None)
+    def fit(self, labels: Ints) -> ClassFit:
+        labeled = np.flatnonzero(labels != UNANSWERED)
+        if len(labeled) == 0:
+            return ClassFit(labels, _chance(self._own), None)
+        from failrank.ranking.class_gcn import ClassConv  # torch-geometric takes seconds to import.
 
-    def scores(self, labels: Ints, fit: GraphFit) -> Floats:
-        labeled = labels != UNANSWERED
-        if fit.scores is None:
-            part = self._part.cover(np.arange(len(labels)), labeled)
-            return self._score(part.rows, part.graph, labels, fit.networks)
-        if len(changed := np.flatnonzero(labels != fit.labels)) == 0:
+        network = ClassConv(self.options.seed)
+        parts = [self._link(network, rows, labeled, labels) for rows in row_chunks(len(labels), 8 * self.options.k)]
+        sums, weakest = map(np.concatenate, zip(*parts, strict=True))
+        network.learn(sums[labeled], self._own[labeled], is_failure(labels, self.signals.predicted)[labeled])
+        scores = _chance(network.log_odds(sums, self._own))
+        # The labels until the next fit use up the head of the list.
+        shortlist = top_among(scores, labels == UNANSWERED, SHORTLIST + int(GROWTH * len(labeled)))
+        return ClassFit(labels, scores, Trained(network, sums, weakest, shortlist))
+
+    def scores(self, labels: Ints, fit: ClassFit) -> Floats:
+        """Labels given since the fit add their messages, and those withdrawn take theirs back."""
+        changed = np.flatnonzero(labels != fit.labels)
+        trained = fit.trained
+        # So many changes, as from an import, wait for the fit that they have made due.
+        too_many = len(changed) > self.options.k + GROWTH * np.count_nonzero(fit.labels != UNANSWERED)
+        if trained is None or len(changed) == 0 or too_many:
             return fit.scores
-        near = top_rows(fit.scores, np.unique(self.signals.neighbors[changed]), MAX_NEIGHBORS)
-        rows = np.union1d(top_among(fit.scores, ~labeled, SHORTLIST), near)
-        if len(self._part.rows) > 2 * (len(rows) + np.count_nonzero(labeled)):  # Mostly earlier shortlists.
-            self._part = self._new_part(len(labels))
-        part = self._part.cover(rows, labeled)
+        if self._reaches[0] is not trained:
+            self._reaches = (trained, {})
+        known = self._reaches[1]
+        known.update({row: self._reach(row, trained) for row in changed.tolist() if row not in known})
+        reached, similarities = zip(*(known[row] for row in changed.tolist()), strict=True)
+        rows, receivers = np.unique(np.concatenate(reached), return_inverse=True)
+        edges = np.stack([np.repeat(np.arange(len(changed)), list(map(len, reached))), receivers])
+        similarity = np.concatenate(similarities)
+        sums = trained.sums[rows]
+        for sign, classes in ((1, labels[changed]), (-1, fit.labels[changed])):
+            if (sent := (classes != UNANSWERED)[edges[0]]).any():
+                sums += sign * self._send(trained.network, changed, classes, rows, edges[:, sent], similarity[sent])
         scores = fit.scores.copy()
-        # What else the part holds depends on earlier calls, and the queue must not.
-        wanted = np.isin(part.rows, rows, kind="sort")
-        scores[part.rows[wanted]] = self._score(part.rows, part.graph, labels, fit.networks)[wanted]
+        scores[rows] = _chance(trained.network.log_odds(np.maximum(sums, 0), self._own[rows]))
         return scores
 
-    def _new_part(self, most_labels: int) -> PartOfPool:
-        return PartOfPool(self.signals.context, max(min(self.options.k, most_labels), 1))
+    def _link(self, network: "ClassConv", part: slice, labeled: Ints, labels: Ints) -> tuple[Floats, Floats]:
+        """Return the messages that these items get from their k nearest labels, and the k-th one's similarity."""
+        k = self.options.k
+        rows = np.arange(part.start, part.stop)
+        found, similarities = nearest(self.signals.context[part], self.signals.context[labeled], k + 1)
+        # An item that saw its own label would teach the network to copy it.
+        linked = labeled[found] != rows[:, None]
+        linked[linked.all(axis=1), k:] = False
+        weakest = similarities.min(axis=1, where=linked, initial=1) * (linked.sum(axis=1) == k)
+        linked &= similarities > 0
+        edges = np.stack([found[linked], np.repeat(np.arange(len(rows)), linked.sum(axis=1))])
+        return self._send(network, labeled, labels[labeled], rows, edges, similarities[linked]), np.maximum(weakest, 0)
 
-    def _train(self, labels: Ints) -> "Networks | None":
-        labeled = labels != UNANSWERED
-        wrong = is_failure(labels, self.signals.predicted)
-        if min(wrong.sum(), (labeled & ~wrong).sum()) < MIN_OF_EACH_OUTCOME:
-            return None
-        from failrank.ranking.gcn import train  # torch-geometric takes seconds to import.
+    def _reach(self, row: int, trained: Trained) -> tuple[Ints, Floats]:
+        """Return the items that have this one among their nearest labels, and their similarities to it."""
+        context = self.signals.context
+        rows = np.arange(0 if self.signals.is_large else len(context))
+        if self.signals.is_large:
+            near = self.signals.neighbors[row]
+            rows = np.unique(np.concatenate([trained.shortlist, near, self.signals.neighbors[near].ravel()]))
+            context = context[rows]
+        # Not BLAS, whose idle threads would spin while torch's need the cores.
+        similarity = np.einsum("nd,d->n", context, self.signals.context[row])
+        linked = (similarity >= trained.weakest[rows]) & (rows != row)
+        return rows[linked], similarity[linked]
 
-        rows, graph = self._training_graph(labels)
-        context = self.signals.context[rows]
-        return train(graph, context, self._intrinsic(rows), labeled[rows], wrong[rows], self.options.seed)
-
-    def _training_graph(self, labels: Ints) -> tuple[Ints, Graph]:
-        """Return the labeled subgraph. No edge leaves an unlabeled item, so the rest cannot affect training."""
-        rows = np.flatnonzero(labeled := labels != UNANSWERED)
-        return rows, self._new_part(len(rows)).cover(rows, labeled).graph
-
-    def _score_pool(self, labels: Ints, networks: "Networks | None") -> Floats:
-        """Score the pool part by part, so that the links of the whole pool never lie in memory."""
-        labeled = labels != UNANSWERED
-        scores = self._gini.copy()
-        count = int(np.count_nonzero(labeled))
-        for rows in row_chunks(len(labels) if count else 0, self.options.k):
-            part = self._new_part(count).cover(np.arange(rows.start, rows.stop), labeled)
-            scores[part.rows] = self._score(part.rows, part.graph, labels, networks)
-        return scores
-
-    def _score(self, rows: Ints, graph: Graph, labels: Ints, networks: "Networks | None") -> Floats:
-        if networks is not None:
-            return networks.failure_chance(graph, self.signals.context[rows], self._intrinsic(rows))
-        # Gini, pulled toward the outcomes of labeled look-alikes, until there is enough to train on.
-        weights = np.maximum(graph.similarities, 0) ** 3 * (labels[rows] != UNANSWERED)[graph.links]
-        wrong = is_failure(labels[rows], self.signals.predicted[rows])[graph.links]
-        doubt = self._gini[rows]
-        surprise = (weights * (wrong - doubt[:, None])).sum(axis=1) / (1 + weights.sum(axis=1))
-        return np.asarray(doubt + _UNTRAINED_PULL * surprise)
-
-    def _intrinsic(self, rows: Ints) -> Floats | None:
-        if not self._joins_probabilities:
-            return None
-        return np.concatenate([self.signals.probs[rows], self._gini[rows, None]], axis=1, dtype=np.float32)
+    def _send(
+        self, network: "ClassConv", senders: Ints, classes: Ints, receivers: Ints, edges: Ints, similarity: Floats
+    ) -> Floats:
+        """Pass the senders' classes along the edges, which hold an index of a sender and one of a receiver."""
+        predicted = self.signals.predicted
+        sent = classes[edges[0]]
+        rows = receivers[edges[1]]
+        # The model gives "none of these classes" no probability.
+        share = self.signals.probs[rows, np.maximum(sent, 0)] * (sent >= 0) / self._doubt[rows]
+        nodes = np.column_stack([classes, predicted[senders]])
+        return network.receive(predicted[receivers], nodes, edges, similarity, share.astype(np.float32, copy=False))
 
 
-class ContextualTestRank(TestRank):
-    """The score is that of TestRank's GCN alone, without the MLP that joins it with the model's uncertainty.
-
-    This is the paper's contextual-only variant. Until five labels are right and five wrong, it scores as `testrank`
-    does.
-
-    It needs the context, (N, D), and the probabilities, (N, C), which tell it where the model was wrong. `options.k` is
-    the number of links an item has, and `options.seed` starts the weights. The scores, (N,), run from 0 to 1 once it
-    has trained.
-
-    References:
-        Li, Li, Lai, Liu and Xu, "TestRank: Bringing Order into Unlabeled Test Instances for Deep Learning Tasks",
-            NeurIPS, 2021.
-    """
-
-    name = "testrank_context"
-    summary = "TestRank's GCN alone, without the model's uncertainty"
-    _joins_probabilities = False
+def _doubt(probs: Floats) -> Floats:
+    """Sum the other classes' probabilities, as one less the top one rounds to zero for a sure model."""
+    others = probs.astype(np.float32)
+    others[np.arange(len(others)), others.argmax(axis=1)] = 0
+    return np.asarray(np.maximum(others.sum(axis=1), _LEAST_DOUBT))
 
 
-class ExactTestRank(TestRank):
-    """This is TestRank on the exact graph, where every item links to its nearest others, labeled or not.
-
-    The graph never changes, but training runs on all of it. So it trains again only once the labels have grown by 25%,
-    and its trained scores stand in between.
-
-    It needs the probabilities, (N, C), the context, (N, D), and the on-demand signal "graph", (N, k). `options.k` is
-    the number of links an item has, and `options.seed` starts the weights. The scores, (N,), run from 0 to 1 once it
-    has trained.
-
-    References:
-        Li, Li, Lai, Liu and Xu, "TestRank: Bringing Order into Unlabeled Test Instances for Deep Learning Tasks",
-            NeurIPS, 2021.
-    """
-
-    name = "testrank_exact"
-    summary = "TestRank on the exact graph of all images' nearest neighbours"
-    needs = ("probabilities", "embeddings", "graph")
-    refit_growth = 0.25
-
-    def __init__(self, signals: Signals, options: Options) -> None:
-        super().__init__(signals, options)
-        self._exact = Graph.of_links(signals.context, signals.on_demand["graph"])
-
-    def fit(self, labels: Ints) -> GraphFit:
-        networks = self._train(labels)
-        scores = None if networks is None else self._score(*self._training_graph(labels), labels, networks)
-        return GraphFit(labels, networks, scores)
-
-    def scores(self, labels: Ints, fit: GraphFit) -> Floats:
-        return self._score(*self._training_graph(labels), labels, None) if fit.scores is None else fit.scores
-
-    def _training_graph(self, labels: Ints) -> tuple[Ints, Graph]:
-        return np.arange(len(labels)), self._exact
+def _chance(log_odds: Floats) -> Floats:
+    return np.asarray(1 / (1 + np.exp(-np.clip(log_odds.astype(np.float64), -_MAX_LOG_ODDS, _MAX_LOG_ODDS))))

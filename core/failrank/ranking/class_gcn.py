@@ -11,12 +11,12 @@ from failrank.records import Floats, Ints, Mask
 # An edge weighs its similarity to this power.
 POWER = 3
 # For each message, in the order of `ClassConv.message`. A negative weight speaks for the prediction.
-START_WEIGHTS = (-1.0, 0.5, 0.4, 0.2, -0.1)
+START_WEIGHTS = (-1.0, 1.0, 0.2, 0.0, 0.0)
 # Messages that sum to much less than this say nothing, as those in a context of noise do.
 START_SCALE = 0.02
 WIDTH = 8
 # The penalty on leaving the starting weights is fixed, so that a few labels cannot overrule it.
-PULL = 30.0
+PULL = 100.0
 STEPS = 30
 
 

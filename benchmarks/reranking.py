@@ -1,4 +1,4 @@
-"""The time from storing one label to a new top 64, through the public API, beside three baselines."""
+"""The time from storing one label to a new top 64, through the public API, beside baselines."""
 
 import sys
 import time
@@ -14,7 +14,7 @@ from sklearn.linear_model import LogisticRegression
 from failrank import Project
 from failrank.ranking.ranker import Ranker
 from failrank.ranking.selector import Options
-from failrank.ranking.testrank import TestRank
+from failrank.ranking.testrank_paper import PaperTestRank
 from failrank.records import Ints
 from failrank.workspace import Workspace
 
@@ -36,7 +36,7 @@ def median_seconds(work: Callable[[], object], repeats: int) -> float:
 
 
 def steps(project: Project, truth: Ints, selector: str) -> list[float]:
-    """Refits fall among them, and are waited for."""
+    """Refits fall among them, and are waited for. The labels are undone, so that each selector starts alike."""
     queue = project.queue(QUEUE, selector)
     times = []
     for _ in range(STEPS):
@@ -44,6 +44,8 @@ def steps(project: Project, truth: Ints, selector: str) -> list[float]:
         project.label({queue[0].item: str(truth[int(queue[0].item)])})
         queue = project.queue(QUEUE, selector)
         times.append(time.perf_counter() - start)
+    for _ in range(STEPS):
+        project.undo()
     return times
 
 
@@ -56,8 +58,8 @@ def product_seconds(workspace: Workspace) -> float:
 def rebuilding_seconds(workspace: Workspace) -> float:
     answers = workspace.log.answers()
     signals = workspace.signals
-    TestRank.import_libraries()
-    return median_seconds(lambda: Ranker(TestRank(signals, Options())).rank(answers, QUEUE), 1)
+    PaperTestRank.import_libraries()
+    return median_seconds(lambda: Ranker(PaperTestRank(signals, Options())).rank(answers, QUEUE), 1)
 
 
 def peer_seconds(workspace: Workspace) -> float:
@@ -72,9 +74,18 @@ def row(items: int, selector: str, times: list[float], baseline: str, seconds: f
     """Print it, and return how many times faster than the baseline the 95th percentile is."""
     median, slow, mean, slowest = *np.percentile(times, [50, 95]), np.mean(times), max(times)
     cells = " | ".join(f"{1000 * value:,.0f} ms" for value in (median, slow, mean, slowest))
-    ratio = f"{slow / seconds:.2f} × its time" if "product" in baseline else f"{seconds / slow:,.0f} × faster"
+    ratio = f"{slow / seconds:.2f} × its time" if "product" in baseline else f"{seconds / slow:,.1f} × faster"
     print(f"| {items:,} | {selector} | {cells} | {baseline}: {1000 * seconds:,.0f} ms | {ratio} |", flush=True)
     return float(seconds / slow)
+
+
+def compare_testranks(project: Project, truth: Ints) -> bool:
+    """Print both rows, and return whether the published method beats rebuilding, and `testrank` is no slower."""
+    rebuilding = rebuilding_seconds(Workspace(project.path))
+    paper, times = (steps(project, truth, selector) for selector in ("testrank_paper", "testrank"))
+    over_rebuilding = row(len(truth), "testrank_paper", paper, "Rebuilding", rebuilding)
+    over_paper = row(len(truth), "testrank", times, "testrank_paper's p95", float(np.percentile(paper, 95)))
+    return over_rebuilding >= MIN_OVER_REBUILDING and over_paper >= 1 and bool(np.mean(times) <= np.mean(paper))
 
 
 def main() -> None:
@@ -83,7 +94,7 @@ def main() -> None:
     with folders(__doc__) as (data, work):
         for items in (100_000, 200_000, 1_000_000):
             with large_project(data, work, items) as (project, truth):
-                # Half at random, as testrank needs right answers too.
+                # Half at random, as testrank_paper needs right answers too.
                 project.label({str(row): str(truth[row]) for row in range(LABELS_BEFORE // 2)})
                 hunt(project, truth, LABELS_BEFORE // 2, 100)
                 workspace = Workspace(project.path)
@@ -92,12 +103,8 @@ def main() -> None:
                     met.append(row(items, "failrank", steps(project, truth, "failrank"), *peer) >= MIN_OVER_PEER)
                     continue
                 product = ("One product", product_seconds(workspace))
-                rebuilding = rebuilding_seconds(workspace)
                 met.append(row(items, "failrank", steps(project, truth, "failrank"), *product) >= 1 / MAX_PRODUCTS)
-                for _ in range(STEPS):
-                    project.undo()
-                times = steps(project, truth, "testrank")
-                met.append(row(items, "testrank", times, "Rebuilding", rebuilding) >= MIN_OVER_REBUILDING)
+                met.append(compare_testranks(project, truth))
     if not all(met):
         sys.exit("A target was missed.")
 

@@ -12,7 +12,7 @@ from scipy.stats import spearmanr
 
 from failrank import Project, neighbors, records
 from failrank.neighbors import nearest, nearest_others, unit_length
-from failrank.ranking import duplicates, evidence, selector, testrank
+from failrank.ranking import duplicates, evidence, selector, testrank_paper
 from failrank.ranking.selector import Signals, top_among
 from failrank.workspace import Workspace
 from pools import CLASSES, blind_spot_pool
@@ -59,7 +59,7 @@ def test_the_top_of_a_pool_is_that_of_a_full_sort(seed, n, levels, share):
     assert np.array_equal(top_among(scores, among, n), order[among[order]][:n])
 
 
-@pytest.mark.parametrize("name", ["failrank", "testrank", "margin", "entropy", "mcp"])
+@pytest.mark.parametrize("name", ["failrank", "testrank", "testrank_paper", "margin", "entropy", "mcp"])
 def test_scoring_in_chunks_equals_scoring_whole(monkeypatch, pool, name):
     def scores():
         signals = Signals.from_arrays(pool.probs, pool.embeddings)
@@ -85,7 +85,7 @@ def test_keeping_the_likeliest_classes_ranks_as_keeping_all_does(monkeypatch):
     assert len(np.intersect1d(whole.rows, narrow.rows)) > 285
 
 
-@pytest.mark.parametrize("name", ["failrank", "testrank"])
+@pytest.mark.parametrize("name", ["failrank", "testrank_paper"])
 def test_a_shortlist_gives_the_exact_queue_also_after_reopening_and_undoing(monkeypatch, name):
     pool = blind_spot_pool(2000)
     signals, steps = Signals.from_arrays(pool.probs, pool.embeddings), [answered(pool.truth, np.arange(400))]
@@ -93,7 +93,7 @@ def test_a_shortlist_gives_the_exact_queue_also_after_reopening_and_undoing(monk
         steps.append(steps[-1].changed(np.array([row]), pool.truth[[row]], row))
     exact = ranker(name, signals).rank(steps[-1], 20)
     monkeypatch.setattr(selector, "LARGE_POOL", 0)
-    monkeypatch.setattr(testrank, "SHORTLIST", 100)
+    monkeypatch.setattr(testrank_paper, "SHORTLIST", 100)
     live = ranker(name, signals)
     rankings = [live.rank(answers, 20) for answers in steps]
     assert rankings[-1].scores[exact.rows] == pytest.approx(exact.scores[exact.rows], abs=1e-4)

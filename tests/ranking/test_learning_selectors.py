@@ -15,7 +15,7 @@ from failrank.records import BAD_IMAGE, NONE_OF_THESE, SKIPPED, Answers
 from pools import blind_spot_pool
 from rankers import answered, every_signal, ranker
 
-LEARNERS = ["failrank", "testrank", "testrank_context", "testrank_exact"]
+LEARNERS = ["failrank", "testrank", "testrank_paper", "testrank_context", "testrank_exact"]
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +33,7 @@ def test_finds_failures_before_both_outcomes_are_known(name, outcome, signals, p
     assert pool.wrong[ranking.rows].mean() > 2.5 * pool.wrong[visible].mean()
 
 
-@pytest.mark.parametrize("name", ["failrank", "testrank"])
+@pytest.mark.parametrize("name", LEARNERS[:3])
 def test_label_by_label_equals_a_fresh_start_and_undo_goes_back(name, signals, pool):
     live, steps = ranker(name, signals), [answered(pool.truth, np.arange(120))]
     for row in range(120, 126):
@@ -53,7 +53,7 @@ def test_labels_expose_a_blind_spot_that_uncertainty_misses(name, signals, pool)
     assert not pool.blind_spot[ranker("deepgini", signals).rank(answers, 50).rows].any()
 
 
-@pytest.mark.parametrize("name", LEARNERS[:3])
+@pytest.mark.parametrize("name", LEARNERS[:4])
 def test_none_of_these_raises_look_alikes_and_bad_image_teaches_nothing(name, signals, pool):
     rows = np.flatnonzero(pool.blind_spot)
     selector, none = ranker(name, signals), Answers.none(600)
@@ -116,13 +116,13 @@ def test_labels_calibrate_failrank_for_an_overconfident_model():
     assert calibration_error(ranking.scores[200:], pool.wrong[200:]) < 3
 
 
-def test_testranks_k_limits_how_far_a_label_reaches(signals, pool):
+def test_the_published_testranks_k_limits_how_far_a_label_reaches(signals, pool):
     wrong = np.flatnonzero(pool.blind_spot)[:1]
     right = [np.flatnonzero(~pool.wrong & (pool.truth == c))[0] for c in range(4)]
 
     def reached(k):
         before, after = (answered(pool.truth, np.array(rows)) for rows in (right, [*right, *wrong]))
-        selector = ranker("testrank", signals, k=k)
+        selector = ranker("testrank_paper", signals, k=k)
         return selector.rank(before, 0).scores != selector.rank(after, 0).scores
 
     similarity = signals.context @ signals.context[[*wrong, *right]].T
@@ -135,6 +135,6 @@ def test_testranks_k_limits_how_far_a_label_reaches(signals, pool):
 def test_the_contextual_variant_ignores_how_sure_the_model_is(signals, pool):
     flattened = Signals.from_arrays(softmax(np.log(pool.probs) / 3, axis=1), pool.embeddings)
     answers = answered(pool.truth, np.arange(120))
-    for name, same in (("testrank_context", True), ("testrank", False)):
+    for name, same in (("testrank_context", True), ("testrank_paper", False)):
         first, second = (ranker(name, given).rank(answers, 0).scores for given in (signals, flattened))
         assert np.array_equal(first, second) == same

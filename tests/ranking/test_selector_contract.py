@@ -64,7 +64,7 @@ def test_uses_only_the_signals_that_it_declares(name, signals, pool):
 def assert_same_but_for_ties(name, first, second, rows):
     """`rows` maps the second pool's rows to the first's."""
     # Sums in another order round differently, and training a network magnifies that.
-    rounding = {"abs": 0.02} if name.startswith("testrank") else {"rel": 1e-3, "abs": 1e-4}
+    rounding = {"abs": 0.02} if name.startswith("testrank_") else {"rel": 1e-3, "abs": 1e-4}
     assert second.scores == pytest.approx(first.scores[rows], **rounding)
     assert first.scores[rows[second.rows]] == pytest.approx(first.scores[first.rows], **rounding)
 

@@ -12,7 +12,7 @@ from failrank.records import Floats, Ints, Mask
 POWER = 3
 # For each message, in the order of `ClassConv.message`. A negative weight speaks for the prediction.
 START_WEIGHTS = (-1.0, 1.0, 0.2, 0.0, 0.0)
-# Messages that sum to much less than this say nothing, as those in a context of noise do.
+# Messages that sum to much less than this say little.
 START_SCALE = 0.02
 WIDTH = 8
 # The penalty on leaving the starting weights is fixed, so that a few labels cannot overrule it.
@@ -43,7 +43,7 @@ class ClassConv(MessagePassing):  # type: ignore[misc]
             predicted: The receivers' predictions, (R,).
             senders: The senders' true classes and their predictions, (S, 2).
             edges: An index of a sender and one of a receiver, (2, E).
-            similarity: Of the two, (E,).
+            similarity: Of the two, (E,), which is not negative.
             share: The sender's class's share of the receiver's doubt, (E,).
         """
         sums: Tensor = self.propagate(
@@ -60,7 +60,7 @@ class ClassConv(MessagePassing):  # type: ignore[misc]
         self, truth_j: Tensor, predicted_j: Tensor, predicted_i: Tensor, similarity: Tensor, share: Tensor
     ) -> Tensor:
         """The sender is of the predicted class, of another, of a likely other, or was predicted alike: wrong, right."""
-        weight = similarity.clamp_min(0) ** POWER
+        weight = similarity**POWER
         agrees = weight * (truth_j == predicted_i)
         differs = weight - agrees
         alike = predicted_j == predicted_i

@@ -16,7 +16,7 @@ GROWTH = 0.1
 # Between fits, a label in a large pool reaches this many of the best items, and those within two hops of it.
 SHORTLIST = 1024
 # Keeps the log odds finite where the model gives a probability of one.
-_LEAST_DOUBT = 1e-12
+_LEAST_PROBABILITY = 1e-12
 _MAX_LOG_ODDS = 30
 
 
@@ -58,7 +58,8 @@ class TestRank(Selector[ClassFit]):
     def __init__(self, signals: Signals, options: Options) -> None:
         super().__init__(signals, options)
         self._doubt = by_chunks(_doubt, signals.probs)
-        self._own = np.log(self._doubt / signals.probs[np.arange(len(self._doubt)), signals.predicted])
+        top = signals.probs[np.arange(len(self._doubt)), signals.predicted].astype(np.float32)
+        self._own = np.log(self._doubt / np.maximum(top, _LEAST_PROBABILITY))  # The model's log odds of being wrong.
         self._reaches: tuple[Trained | None, dict[int, tuple[Ints, Floats]]] = (None, {})
 
     @classmethod
@@ -72,7 +73,7 @@ class TestRank(Selector[ClassFit]):
         from failrank.ranking.class_gcn import ClassConv  # torch-geometric takes seconds to import.
 
         network = ClassConv(self.options.seed)
-        parts = [self._link(network, rows, labeled, labels) for rows in row_chunks(len(labels), 8 * self.options.k)]
+        parts = [self._link(network, rows, labeled, labels) for rows in row_chunks(len(labels), 4 * self.options.k)]
         sums, weakest = map(np.concatenate, zip(*parts, strict=True))
         network.learn(sums[labeled], self._own[labeled], is_failure(labels, self.signals.predicted)[labeled])
         scores = _chance(network.log_odds(sums, self._own))
@@ -105,26 +106,27 @@ class TestRank(Selector[ClassFit]):
         return scores
 
     def _link(self, network: "ClassConv", part: slice, labeled: Ints, labels: Ints) -> tuple[Floats, Floats]:
-        """Return the messages that these items get from their k nearest labels, and the k-th one's similarity."""
+        """Return the messages that these items get from their k nearest labels, and the k-th's similarity, or 0."""
         k = self.options.k
         rows = np.arange(part.start, part.stop)
         found, similarities = nearest(self.signals.context[part], self.signals.context[labeled], k + 1)
         # An item that saw its own label would teach the network to copy it.
         linked = labeled[found] != rows[:, None]
         linked[linked.all(axis=1), k:] = False
-        weakest = similarities.min(axis=1, where=linked, initial=1) * (linked.sum(axis=1) == k)
         linked &= similarities > 0
+        weakest = similarities.min(axis=1, where=linked, initial=1) * (linked.sum(axis=1) == k)
         edges = np.stack([found[linked], np.repeat(np.arange(len(rows)), linked.sum(axis=1))])
-        return self._send(network, labeled, labels[labeled], rows, edges, similarities[linked]), np.maximum(weakest, 0)
+        return self._send(network, labeled, labels[labeled], rows, edges, similarities[linked]), weakest
 
     def _reach(self, row: int, trained: Trained) -> tuple[Ints, Floats]:
         """Return the items that have this one among their nearest labels, and their similarities to it."""
         context = self.signals.context
-        rows = np.arange(0 if self.signals.is_large else len(context))
         if self.signals.is_large:
             near = self.signals.neighbors[row]
             rows = np.unique(np.concatenate([trained.shortlist, near, self.signals.neighbors[near].ravel()]))
             context = context[rows]
+        else:
+            rows = np.arange(len(context))
         # Not BLAS, whose idle threads would spin while torch's need the cores.
         similarity = np.einsum("nd,d->n", context, self.signals.context[row])
         linked = (similarity >= trained.weakest[rows]) & (rows != row)
@@ -147,7 +149,7 @@ def _doubt(probs: Floats) -> Floats:
     """Sum the other classes' probabilities, as one less the top one rounds to zero for a sure model."""
     others = probs.astype(np.float32)
     others[np.arange(len(others)), others.argmax(axis=1)] = 0
-    return np.asarray(np.maximum(others.sum(axis=1), _LEAST_DOUBT))
+    return np.asarray(np.maximum(others.sum(axis=1), _LEAST_PROBABILITY))
 
 
 def _chance(log_odds: Floats) -> Floats:

@@ -132,7 +132,7 @@ def test_with_many_classes_a_large_pool_follows_newer_labels_beyond_its_shortlis
     before, after, undone = (live.rank(answers, 0).scores for answers in (*steps, steps[0]))
     moved = np.abs(exact - stale) > 0.05
     assert moved.sum() > 100
-    assert np.mean(np.abs(after - exact)[moved] < 0.01) > 0.9
+    assert np.abs(after - exact)[moved].sum() < 0.1 * np.abs(stale - exact)[moved].sum()
     assert np.array_equal(undone, before)
     assert np.array_equal(ranker("testrank", signals).rank(steps[1], 0).scores, after)
 
@@ -146,7 +146,8 @@ from failrank.ranking.registry import SELECTORS
 from failrank.ranking.selector import Options, Signals
 from failrank.records import Answers
 signals = Signals.from_arrays(np.float32([[0.6, 0.4], [0.1, 0.9], [1, 0]]), np.eye(3))
-print(Ranker(SELECTORS["testrank"](signals, Options())).rank(Answers.none(3), 3).scores.round(4), "torch" in sys.modules)
+scores = Ranker(SELECTORS["testrank"](signals, Options())).rank(Answers.none(3), 3).scores
+print(*scores.round(4), "torch" in sys.modules)
 """
     printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
-    assert printed.split() == ["[0.4", "0.1", "0.", "]", "False"]
+    assert printed.split() == ["0.4", "0.1", "0.0", "False"]

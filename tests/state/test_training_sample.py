@@ -1,4 +1,5 @@
 import shutil
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from failrank.ranking.training_fit import training_fit
 from failrank.state import training_fit as state
 from failrank.state.open_project import OpenProject
 from failrank.workflows.ingest import creation
-from failrank.workflows.ingest.staged import first_slice
+from failrank.workflows.ingest.staged import first_slice, stages
 from pools import write_images
 
 TINTS = {name: np.roll([200, 30, 30], place) for place, name in enumerate("rgb")}
@@ -80,10 +81,13 @@ def test_ranking_goes_without_a_sample_and_never_makes_one(tmp_path, create, mod
     assert fit_of(project) is None
     project.sync()
     assert fit_of(project) is not None
+    tab = OpenProject(project.path)
+    assert tab.signals.training_fit is not None
     model_file.unlink()
     project.attach(train=labeled_set(tmp_path / "other"))
     assert "cannot draw on the training set" in caplog.text
     assert fit_of(project) is None
+    assert tab.refresh().signals.training_fit is None
 
 
 def test_the_indexer_embeds_it_in_the_background(tmp_path, create, monkeypatch):
@@ -92,6 +96,16 @@ def test_the_indexer_embeds_it_in_the_background(tmp_path, create, monkeypatch):
     monkeypatch.setattr(creation, "index_in_background", lambda *_: None)
     project = create(train=labeled_set(tmp_path / "train"), background=True)
     assert fit_of(project) is None
+    project.index()
+    assert (fit_of(project) > 0).tolist() == [True] * 12
+
+
+def test_the_indexer_brings_it_back_if_the_cache_goes_meanwhile(tmp_path, create, monkeypatch):
+    monkeypatch.setattr(first_slice, "MIN_IMAGES", 4)
+    monkeypatch.setattr(first_slice, "MAX_IMAGES", 4)
+    monkeypatch.setattr(creation, "index_in_background", lambda *_: None)
+    project = create(train=labeled_set(tmp_path / "train"), background=True)
+    monkeypatch.setattr(stages, "connected", lambda _: nullcontext(shutil.rmtree(project.path / "cache")))
     project.index()
     assert (fit_of(project) > 0).tolist() == [True] * 12
 

@@ -76,6 +76,7 @@ class OpenProject:
     def _use_version(self, version: int) -> None:
         self.version = version
         self.predictor = predictor_of(self.folder, version, self._module)
+        self._train = self.folder.settings.train
         self._training_stamp = sample_stamp(self.folder)
         self._signals: Signals | None = None
         self._predicted: Ints | None = None
@@ -84,6 +85,11 @@ class OpenProject:
 
     def _has_new_rows(self) -> bool:
         return self.folder.was_synced()
+
+    def _has_other_training_sample(self) -> bool:
+        """One that only went with the cache stays in use."""
+        is_replaced = self._training_stamp is not None and self.folder.settings.train != self._train
+        return is_replaced or sample_stamp(self.folder) not in (None, self._training_stamp)
 
     def refresh(self) -> Self:
         """Follow a promotion, new items, a new context or a change of settings, also one that another process made."""
@@ -94,7 +100,7 @@ class OpenProject:
                 version = self.folder.versions.current()
             if has_new_rows:
                 self._read(ProjectFolder(self.folder.path))
-            elif version != self.version or sample_stamp(self.folder) not in (None, self._training_stamp):
+            elif version != self.version or self._has_other_training_sample():
                 self._use_version(version)
         return self
 

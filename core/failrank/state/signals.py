@@ -13,7 +13,7 @@ from failrank.records import Floats, Ints, Progress, by_chunks, no_progress
 from failrank.state.derived import context_embeddings
 from failrank.state.in_sync import check_predicted
 from failrank.state.predictor import predictor_of
-from failrank.state.training_fit import embed_training_sample, stored_training_fit
+from failrank.state.training_fit import embed_training_sample, sample_stamp, stored_training_fit
 from failrank.store.folder import ProjectFolder
 
 CONTEXT = f"evened{CONTEXT_DIMENSIONS}"
@@ -48,9 +48,8 @@ def signals_with_gaps(folder: ProjectFolder, progress: Progress, version: int = 
     """The caller leaves out the `unpredicted` items. The context is the same for every model version."""
     context, neighbors, similarities = _cached_graph(folder)
     if context is None or neighbors is None or similarities is None or not _is_cached(folder):
-        indexes_again = folder.home_of("embeddings").get("embeddings") is None
         context, neighbors, similarities = build_graph(folder, progress)
-        if indexes_again:
+        if sample_stamp(folder) is None:  # It went with the cache.
             embed_training_sample(predictor_of(folder), progress)
     probs = predictor_of(folder, version).probabilities(progress)
     sees_images = not (folder.settings.partial_probs and folder.settings.context == "probabilities")

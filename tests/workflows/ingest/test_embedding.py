@@ -18,6 +18,7 @@ from failrank.ranking.selector import Options
 from failrank.state import cached_results
 from failrank.state.derived import context_embeddings
 from failrank.state.maps import map_name
+from failrank.store.database import put_setting
 from failrank.store.folder import ProjectFolder
 from failrank.workflows.ingest import embedding
 from failrank.workflows.ingest.request import Embedding
@@ -296,3 +297,49 @@ def test_the_training_sample_is_embedded_again_too(root, dino, task_original):
     expected = Workspace(made(root, "new", encoder=dino, encoder_size=28, train=train).path).signals.training_fit
     assert expected is not None
     assert Workspace(project.path).signals.training_fit == pytest.approx(expected, abs=1e-4, nan_ok=True)
+
+
+@pytest.fixture
+def train(tmp_path):
+    for number, (pixels, code) in enumerate(zip(*draw(12, 3, seed=2), strict=True)):
+        save(tmp_path / "train" / CLASSES[code] / f"{number}.png", pixels)
+    return tmp_path / "train"
+
+
+def training_fit_of(project):
+    return Workspace(project.path).signals.training_fit
+
+
+def test_the_training_fit_follows_a_promotion_also_one_that_rebuilds_the_cache(root, dino, train):
+    project = made(root, encoder=dino, encoder_size=28, train=train)
+    before = Workspace(project.path).signals
+    label(project, project.audit(20))
+    label(project, [entry.item for entry in project.queue(12)])
+    project.retrain(steps=5)
+    shutil.rmtree(project.path / "cache")
+    Project.open(project.path).promote(1)
+    after = Workspace(project.path).signals
+    same = after.predicted == before.predicted
+    assert 0 < same.sum() < len(same)
+    assert np.isclose(after.training_fit, before.training_fit, atol=1e-4).tolist() == same.tolist()
+    project.roll_back()
+    assert training_fit_of(project) == pytest.approx(before.training_fit, abs=1e-4)
+
+
+def test_a_training_set_that_is_attached_meanwhile_is_embedded_too(root, dino, train):
+    project = made(root, embeddings=GIVEN)
+
+    def progress(stage, done, total):
+        if stage == "Embedding images" and not project.status()["train"]:
+            project.attach(train=train)
+
+    embed_with(project, progress, dino, 28)
+    assert np.isfinite(training_fit_of(project)).all()
+
+
+def test_a_size_is_applied_where_the_project_has_none_on_record(root, dino, monkeypatch):
+    project = made(root, encoder=dino, encoder_size=42)
+    with ProjectFolder(project.path).database.writing() as connection:
+        put_setting(connection, "side_always_holds", False)  # As format 3 stored it.
+    monkeypatch.setattr(embedding, "_SAME_EMBEDDING", -1)  # Two sizes can give much the same embeddings.
+    assert Project.open(project.path).embed(encoder_size=28)["encoder_size"] == 28

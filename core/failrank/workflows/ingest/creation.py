@@ -23,7 +23,7 @@ from failrank.state.model_checks import MODEL_CHECK, inspect_new_model, model_wa
 from failrank.state.model_files import MODEL_FILES, stamp_files
 from failrank.state.model_spec import model_settings, prepare_model
 from failrank.state.predictor import predictor_of
-from failrank.state.signals import get_ready_to_rank
+from failrank.state.signals import build_graph, get_ready_to_rank
 from failrank.state.training_fit import embed_training_sample
 from failrank.state.truth import chosen_by_a_selector
 from failrank.store.backlog import Known, Run
@@ -154,6 +154,7 @@ def _fill(
     _store(folder, index, truth, pool.metadata)
     early = {name: code for name, code in labels.items() if name not in folder.row_of} if rest else {}
     LabelLog(folder.database, len(folder.names)).record(folder.by_row(labels), "imported", early=early)
+    build_graph(folder, progress)  # Apart, or it would pass for a lost cache and load the networks again.
     get_ready_to_rank(folder, progress)
     if rest:
         known = Known(truth, pool.metadata, from_source, labels if fair else {})

@@ -47,16 +47,20 @@ def embed_project(path: Path, request: Embedding, progress: Progress) -> None:
         check_all_there(folder, rows, progress)
         encoder = _chosen_encoder(folder, request, progress)
         try:
-            if _is_in_use(folder, encoder, rows, journal, progress):
+            # A size that is not on record cannot be taken for the one that was asked for.
+            is_comparable = request.encoder_size is None or folder.settings.encoder_size is not None
+            if is_comparable and _is_in_use(folder, encoder, rows, journal, progress):
                 log_note(f"The pool is already embedded with {encoder.name} at {encoder.side} px.")
                 return
             drafted = folder.with_encoder(encoder.name, encoder.side)
             drafted.cache.put("embeddings", _embeddings(folder, encoder, rows, journal, progress, cluster))
             _score_heads(folder, progress)
-            get_ready_to_rank(drafted, progress)
             embed_training_sample(predictor_of(drafted), progress, (None, encoder))
+            get_ready_to_rank(drafted, progress)
             switch_context(drafted)
             shutil.rmtree(journal, ignore_errors=True)
+            if (switched := ProjectFolder(path)).settings.train != drafted.settings.train:  # Attached meanwhile.
+                embed_training_sample(predictor_of(switched), progress, (None, encoder))
         finally:
             drop_other_contexts(ProjectFolder(path))
 

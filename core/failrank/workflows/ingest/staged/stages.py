@@ -20,7 +20,7 @@ from failrank.state.partial import waiting_answers
 from failrank.state.pixel_scale import keep_survey
 from failrank.state.predictor import predictor_of
 from failrank.state.signals import get_ready_to_rank
-from failrank.state.training_fit import embed_training_sample
+from failrank.state.training_fit import embed_training_sample, sample_stamp
 from failrank.store.backlog import Run
 from failrank.store.catalog import add_stage
 from failrank.store.folder import ProjectFolder
@@ -90,11 +90,14 @@ class Indexer:
         self._check_root()
         self._check_model()
         embed_training_sample(predictor_of(self._folder), self._report, (self._classifier, self._encoder))
+        had_sample = sample_stamp(self._folder) is not None
         with connected(self.run.cluster):
             while self._folder.waiting:
                 self._next_stage()
         self._folder.backlog.delete()
         get_ready_to_rank(self._folder, self._progress)  # Only if the cache was deleted meanwhile.
+        if had_sample and sample_stamp(self._folder) is None:
+            embed_training_sample(predictor_of(self._folder), self._progress, (self._classifier, self._encoder))
 
     def _next_stage(self) -> None:
         start = self._position

@@ -68,9 +68,11 @@ def test_a_failure_from_an_audit_is_followed_up_and_an_undo_ends_that(merged):
     assert np.array_equal(queue.rank(Answers.none(SIZE), 30).rows, before.rows)
 
 
-def test_the_training_set_shows_classes_that_are_swapped():
+@pytest.mark.parametrize("removed", [[], range(0, SIZE, 5)])
+def test_the_training_set_shows_classes_that_are_swapped(removed):
     signals, truth = clusters([0, 1, 2, 3, 5, 4])
     informed = replace(signals, training_fit=np.where(truth >= 4, -0.5, 0.5))
+    informed.training_fit[removed] = np.nan
     first_30 = [truth[ranker("failrank", each).rank(Answers.none(SIZE), 30).rows] for each in (signals, informed)]
     assert [set(classes[classes >= 4]) for classes in first_30] == [set(), {4, 5}]
 

@@ -64,9 +64,7 @@ class BlindSpots:
         self._in_core[regions.members] = depths < CORE
         signs = np.nan_to_num((regions.strangeness - STRANGE) / STRANGENESS_SCALE, nan=-np.inf)
         if signals.training_fit is not None:
-            fits = np.bincount(regions.cell[regions.members], signals.training_fit[regions.members], len(self._sizes))
-            fit = (regions.cells @ fits) / (regions.cells @ self._sizes)
-            signs = np.fmax(signs, (UNLIKE_TRAINING - fit) / TRAINING_SCALE)
+            signs = np.fmax(signs, (UNLIKE_TRAINING - regions.means(signals.training_fit)) / TRAINING_SCALE)
         risk = BASE_RISK + (1 - 2 * BASE_RISK) * (1 + np.tanh(signs / 2)) / 2
         self._log_odds = np.log(risk / (1 - risk))
         shares = (regions.cells @ self._sizes) / len(chances)

@@ -47,6 +47,14 @@ class Regions:
     def rows(self, cell: int) -> Ints:
         return self.members[self.starts[cell] : self.starts[cell + 1]]
 
+    def means(self, values: Floats) -> Floats:
+        """Return each region's mean of those of the items' values that are not NaN, or NaN if it has none."""
+        rows = self.members[~np.isnan(values[self.members])]
+        sums, counts = (
+            self.cells @ np.bincount(self.cell[rows], each, self.cells.shape[1]) for each in (values[rows], None)
+        )
+        return np.where(counts > 0, sums / np.maximum(counts, 1), np.nan)
+
 
 def _divide(signals: Signals, safe: Mask) -> Arrays:
     context = signals.context

@@ -21,7 +21,7 @@ from failrank.store.label_log import LabelLog
 from failrank.store.metadata import stored_metadata
 from failrank.workflows.report.groups import Suspicion, describe_groups
 from failrank.workflows.report.overlap import shared_images
-from failrank.workflows.report.reach import describe_unreached
+from failrank.workflows.report.reach import describe_unreached, reach_notes
 
 
 def build_report(folder: ProjectFolder, progress: Progress) -> Report:
@@ -68,7 +68,7 @@ def build_report(folder: ProjectFolder, progress: Progress) -> Report:
         "slices": sliced,
         "review": review,
         "shared": shared,
-        "notes": [*changed_model_warnings(folder), *partial_notes(folder), *notes],
+        "notes": [*changed_model_warnings(folder), *partial_notes(folder), *reach_notes(folder), *notes],
     }
 
 

@@ -12,6 +12,16 @@ _CLASSES_LISTED = 10
 _EXAMPLES = 8
 
 
+def reach_notes(folder: ProjectFolder) -> list[str]:
+    """Without it, a count of none would pass for an all-clear."""
+    if folder.settings.context != "probabilities":
+        return []
+    return [
+        "Look-alikes are judged by the model's own probabilities, so a label counts as near every image that the "
+        "model scores alike. A blind spot would not show as far from any label."
+    ]
+
+
 def describe_unreached(folder: ProjectFolder, signals: Signals, codes: Ints, progress: Progress) -> Unreached:
     among = folder.usable() & (codes != BAD_IMAGE)
     predicted = signals.predicted

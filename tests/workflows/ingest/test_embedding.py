@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -343,3 +344,7 @@ def test_a_size_is_applied_where_the_project_has_none_on_record(root, dino, monk
         put_setting(connection, "side_always_holds", False)  # As format 3 stored it.
     monkeypatch.setattr(embedding, "_SAME_EMBEDDING", -1)  # Two sizes can give much the same embeddings.
     assert Project.open(project.path).embed(encoder_size=28)["encoder_size"] == 28
+
+
+def test_an_encoders_folder_may_be_a_path(root, dino):
+    assert made(root, embeddings=GIVEN).embed(Path(dino), encoder_size=28)["encoder"] == dino

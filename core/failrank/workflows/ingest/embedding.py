@@ -70,7 +70,7 @@ def _chosen_encoder(folder: ProjectFolder, request: Embedding, progress: Progres
     from failrank.models.encoder import Encoder, chosen_encoder, stored_name
 
     settings = folder.settings
-    name = stored_name(request.encoder or settings.encoder or DEFAULT_ENCODER)
+    name = stored_name(str(request.encoder or settings.encoder or DEFAULT_ENCODER))
     if name == settings.encoder and settings.encoder_side and request.encoder_size is None:
         return Encoder(name, settings.encoder_side, settings.side_always_holds)
     sample = sample_images(folder.pool_root(), list(folder.row_of), settings.pixel_ranges)

@@ -87,7 +87,7 @@ class Embedding:
     def check(self) -> None:
         cluster_named(self.ray)
         _check_encoder_size(self.encoder_size)
-        if self.encoder is not None and (not isinstance(self.encoder, str) or self.encoder in ("", "none")):
+        if self.encoder is not None and (not is_path(self.encoder) or self.encoder in ("", "none")):
             raise FailrankError(f"encoder: must be a Hugging Face name or folder, not {self.encoder!r:.60}")
 
 

@@ -131,3 +131,15 @@ def test_a_small_class_among_many_is_probed_early():
     kept = (truth != 8) | (np.arange(3000) < 1200)  # Together, the two are too few to be halved for their size.
     ranking = ranker("failrank", Signals.from_arrays(probs[kept], embeddings[kept])).rank(Answers.none(kept.sum()), 40)
     assert 7 in truth[kept][ranking.rows]
+
+
+def test_copies_of_one_failure_are_no_follow_up_and_no_blind_spot():
+    signals, truth = clusters(range(6))
+    random = np.random.default_rng(0)
+    embeddings = 3 * np.eye(16)[truth] + random.normal(0, 0.5, (SIZE, 16))
+    copies = np.flatnonzero(truth == 5)[:6]
+    embeddings[copies] = 3 * np.eye(16)[5] + random.normal(0, 0.15, 16)
+    truth[copies] = 0
+    queue = ranker("failrank", Signals.from_arrays(signals.probs, embeddings))
+    assert not set(queue.rank(answered(truth, copies[:1]), 30).rows) & set(copies)
+    assert Reason.BLIND_SPOT not in queue.rank(answered(truth, copies), SIZE).reasons.values()

@@ -23,6 +23,7 @@ PROBE_SPACING = 10
 MAX_PROBES = 20  # in one queue
 # A label among this many images in the middle of a cell speaks for the cell.
 CORE = 8
+_CORE_CANDIDATES = 512
 FOLLOW_UPS = 3
 _BLIND_FAILURE_RATE = 0.9
 _LEAST_CHANCE = 0.02
@@ -60,8 +61,9 @@ class BlindSpots:
         self._regions = regions = Regions.of(signals, chances)
         self._sizes = np.diff(regions.starts)
         self._in_core = np.zeros(len(chances), dtype=bool)
-        depths = np.arange(len(regions.members)) - np.repeat(regions.starts[:-1], self._sizes)
-        self._in_core[regions.members] = depths < CORE
+        self._cores = [_core(signals, regions.rows(cell)) for cell in range(len(self._sizes))]
+        for core in self._cores:
+            self._in_core[core] = True
         signs = np.nan_to_num((regions.strangeness - STRANGE) / STRANGENESS_SCALE, nan=-np.inf)
         if signals.training_fit is not None:
             signs = np.fmax(signs, (UNLIKE_TRAINING - regions.means(signals.training_fit)) / TRAINING_SCALE)
@@ -132,7 +134,7 @@ class BlindSpots:
         return np.asarray(cells.indices[cells.indptr[region] : cells.indptr[region + 1]])
 
     def _middle(self, cell: int, among: Mask) -> int | None:
-        core = self._regions.rows(cell)[:CORE]
+        core = self._cores[cell]
         return next(iter(core[among[core]].tolist()), None)
 
     def _tally(self, labels: Ints) -> _Tally:
@@ -146,3 +148,15 @@ class BlindSpots:
         return _Tally(
             *(np.bincount(self._regions.cell[rows], each, len(self._sizes)).astype(float) for each in weights)
         )
+
+
+def _core(signals: Signals, rows: Ints) -> Ints:
+    """Return the first of a cell's rows, with one of each group of near-duplicates: a copy is no second witness."""
+    rows = rows[:_CORE_CANDIDATES]
+    vectors = signals.context[rows]
+    kept = np.ones(len(rows), dtype=bool)
+    for turn in range(CORE):
+        if len(places := np.flatnonzero(kept)) > turn:
+            after = places[turn] + 1
+            kept[after:] &= vectors[after:] @ vectors[after - 1] < signals.duplicates.least_similarity
+    return rows[kept][:CORE]

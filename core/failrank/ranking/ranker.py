@@ -68,8 +68,9 @@ class Ranker:
         """An item that is given a place takes the priority of the one that follows it, so that they still fall."""
         if n == 0:
             return answered[:0], scores[:0], {}
-        arrangement = self._selector.arrange(labels, self._fit, scores, unanswered, n)
-        picks = self._folded(arrangement.priorities, unanswered, answered, n)
+        fresh = unanswered & ~self._stood_for(answered)
+        arrangement = self._selector.arrange(labels, self._fit, scores, fresh, n)
+        picks = self._folded(arrangement.priorities, unanswered, fresh, n)
         priorities = arrangement.priorities[picks]
         placed = {}
         for place, (row, reason) in sorted(arrangement.placed.items()):
@@ -80,13 +81,17 @@ class Ranker:
                 placed[row] = reason
         return picks, priorities, self._selector.reasons(labels, picks) | placed
 
-    def _folded(self, scores: Floats, unanswered: Mask, answered: Ints, n: int) -> Ints:
-        """Return the best that stand for their near-duplicates, then those that they or an answered item stand for."""
+    def _stood_for(self, answered: Ints) -> Mask:
+        """Mark the near-duplicates of the answered items."""
         duplicates = self._selector.signals.duplicates
         for change, (now, before) in ((1, (answered, self._answered)), (-1, (self._answered, answered))):
             np.add.at(self._answered_duplicates, duplicates.of_each(np.setdiff1d(now, before, True)), change)
         self._answered = answered
-        fresh = unanswered & (self._answered_duplicates == 0)
+        return np.asarray(self._answered_duplicates > 0)
+
+    def _folded(self, scores: Floats, unanswered: Mask, fresh: Mask, n: int) -> Ints:
+        """Return the best that stand for their near-duplicates, then those that they or an answered item stand for."""
+        duplicates = self._selector.signals.duplicates
         looked_at = 2 * n
         while len(picks := duplicates.distinct(best := top_among(scores, fresh, looked_at), n)) < n:
             if len(best) < looked_at:

@@ -21,7 +21,7 @@ from failrank.workspace import Workspace
 LABELS_BEFORE = 1000
 STEPS = 200
 QUEUE = 64
-MAX_PRODUCTS = 3
+MAX_PRODUCTS = 1
 MIN_OVER_REBUILDING = 100
 MIN_OVER_PEER = 5
 

@@ -30,13 +30,19 @@ def unit_length(vectors: Floats) -> Floats:
     return np.ascontiguousarray(vectors / np.maximum(lengths, 1e-30), dtype=np.float32)
 
 
+def mean_direction(embeddings: Floats) -> Floats:
+    """The mean of the rows at unit length, in double precision."""
+    total = sum(unit_length(embeddings[rows]).sum(axis=0, dtype=np.float64) for rows in row_chunks(*embeddings.shape))
+    return np.asarray(total / max(len(embeddings), 1))
+
+
 def reduce_context(embeddings: Floats) -> Floats:
     """Centred unit vectors along the leading principal axes: (N, D) to (N, at most 128).
 
     Each axis is divided by the root of its spread, so that a few strong ones do not decide alone who is near.
     """
     chunks = list(row_chunks(*embeddings.shape))
-    centre = sum(unit_length(embeddings[rows]).sum(axis=0, dtype=np.float64) for rows in chunks) / len(embeddings)
+    centre = mean_direction(embeddings)
 
     def centred(rows: slice) -> Floats:
         vectors = unit_length(embeddings[rows])

@@ -6,7 +6,7 @@ import numpy as np
 
 from failrank.ranking.regions import Regions
 from failrank.ranking.selector import Signals
-from failrank.records import UNANSWERED, Floats, Ints, Mask
+from failrank.records import UNANSWERED, Floats, Ints, Mask, Reason
 
 # The chance that a region is a blind spot: without any sign, and at which strangeness it is one in two.
 BASE_RISK = 0.03
@@ -85,9 +85,18 @@ class BlindSpots:
     def is_blind(self, labels: Ints, rows: Ints) -> Mask:
         return np.append(self._tally(labels).blind, False)[self._regions.cell[rows]]
 
-    def follow_ups(self, labels: Ints, among: Mask) -> list[int]:
-        """Return an item of each cell in or beside which a failure was a surprise, and that is not yet settled."""
+    def placed(self, labels: Ints, among: Mask, n: int) -> dict[int, tuple[int, Reason]]:
+        """Return the follow-ups and the probes, each with its reason, by their places among the next `n` picks."""
         tally = self._tally(labels)
+        follow_ups = self._follow_ups(tally, among)
+        placed = {2 * turn: (row, Reason.FOLLOW_UP) for turn, row in enumerate(follow_ups)}
+        for place, row in self._probes(tally, labels, among, n).items():
+            if row not in follow_ups:
+                placed[place + (place in placed)] = (row, Reason.PROBE)
+        return placed
+
+    def _follow_ups(self, tally: _Tally, among: Mask) -> list[int]:
+        """Return an item of each cell in or beside which a failure was a surprise, and that is not yet settled."""
         cells = self._regions.cells
         in_core = tally.wrong_in_core + tally.right_in_core
         wanted = tally.failing & (in_core < FOLLOW_UPS)
@@ -102,9 +111,8 @@ class BlindSpots:
         order = np.flatnonzero(wanted)[np.lexsort((-self._sizes[wanted], tally.wrong[wanted] == 0))]
         return [row for cell in order.tolist() if (row := self._middle(cell, among)) is not None]
 
-    def probes(self, labels: Ints, among: Mask, n: int) -> dict[int, int]:
+    def _probes(self, tally: _Tally, labels: Ints, among: Mask, n: int) -> dict[int, int]:
         """Return the middles of regions that no label has reached, by their places among the next `n` picks."""
-        tally = self._tally(labels)
         count = int(np.count_nonzero(labels != UNANSWERED))
         # A failure at the edge of a cell says little, since the queue goes for those.
         reached = (tally.right + tally.wrong_in_core > 0).astype(float)

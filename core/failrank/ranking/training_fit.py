@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from failrank.neighbors import unit_length
+from failrank.neighbors import mean_direction, unit_length
 from failrank.records import Floats, Ints, row_chunks
 
 
@@ -18,8 +18,7 @@ def training_fit(embeddings: Floats, predicted: Ints, training_embeddings: Float
     if len(classes) < 2:
         return fit
     chunks = list(row_chunks(len(embeddings), max(embeddings.shape[1], len(classes))))
-    total = sum(unit_length(embeddings[rows]).sum(axis=0, dtype=np.float64) for rows in chunks)
-    centre = np.asarray(total / max(len(embeddings), 1), np.float32)
+    centre = mean_direction(embeddings).astype(np.float32)
     sums = np.zeros((len(classes), embeddings.shape[1]), np.float32)
     np.add.at(sums, places, unit_length(unit_length(training_embeddings) - centre))
     means = unit_length(sums)

@@ -87,12 +87,7 @@ class FailRank(Selector[TrueClassFit]):
 
     def arrange(self, labels: Ints, fit: TrueClassFit, scores: Floats, among: Mask, n: int) -> Arrangement:
         assert fit.kinds is not None
-        follow_ups = self._blind_spots.follow_ups(labels, among)
-        placed = {2 * turn: (row, Reason.FOLLOW_UP) for turn, row in enumerate(follow_ups)}
-        for place, row in self._blind_spots.probes(labels, among, n).items():
-            if row not in follow_ups:
-                placed[place + (place in placed)] = (row, Reason.PROBE)
-        return Arrangement(fit.kinds.priorities(labels, scores), placed)
+        return Arrangement(fit.kinds.priorities(labels, scores), self._blind_spots.placed(labels, among, n))
 
     def reasons(self, labels: Ints, rows: Ints) -> dict[int, Reason]:
         return dict.fromkeys(rows[self._blind_spots.is_blind(labels, rows)].tolist(), Reason.BLIND_SPOT)

@@ -6,6 +6,8 @@ import numpy as np
 from PIL import Image
 from scipy.special import softmax
 
+from failrank.state.finishing import FinishView
+
 CLASSES = ["ant", "bee", "cat", "dog"]
 
 
@@ -40,3 +42,7 @@ def write_images(root, colours, size=(16, 16)):
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         Image.new("RGB", size, tuple(int(value) for value in colour)).save(root / name)
     return root
+
+
+def checking_sample(workspace):
+    return FinishView(workspace.folder, workspace.answers()).sampled

@@ -15,7 +15,7 @@ from failrank.workflows.explore.filtering import Filtering
 from failrank.workflows.explore.memo import Memo
 from failrank.workflows.explore.ordering import ordered_rows
 from failrank.workflows.explore.request import Facet, Query, View, is_revealing
-from failrank.workflows.explore.table import pool_table, table_as_csv
+from failrank.workflows.explore.table import pool_table
 from failrank.workspace_parts.maps import MapsPart
 from failrank.workspace_parts.text_search import TextSearchPart
 
@@ -75,10 +75,6 @@ class ExploringPart(MapsPart, TextSearchPart):
         """Return these rows, or else those of all items. Unlike a view, it hides nothing of an audit's images."""
         columns = self.refresh().columns(exact=True)
         return pool_table(columns, columns.name_order if rows is None else np.asarray(rows, dtype=np.int64))
-
-    def table_csv(self, rows: Sequence[int] | Ints) -> bytes:
-        """Return these rows of the table as a file for a page, which is blind to audit images that have no answer."""
-        return table_as_csv(pool_table(self.columns(), np.asarray(rows, dtype=np.int64), blind=True))
 
     def rows_where(self, conditions: Sequence[str]) -> Ints:
         """Return the rows of the table that meet conditions such as "predicted=cat"."""

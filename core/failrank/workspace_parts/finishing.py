@@ -1,7 +1,7 @@
 """A workspace's way to a pool that is labeled throughout, the rest of it by the machine."""
 
 from failrank.finish_records import ClassOutcome, FinishState, Forecast, Promise
-from failrank.records import Ints, Mask
+from failrank.records import Ints
 from failrank.state.finishing import FinishView, machine_labels
 from failrank.workflows.label import finishing
 from failrank.workspace_parts.base import WorkspaceBase
@@ -38,10 +38,6 @@ class FinishingPart(WorkspaceBase):
     def promise(self) -> Promise | None:
         """What is promised of the machine's labels, if there are any."""
         return self._finish_view().promise
-
-    def checking_sample(self) -> Mask:
-        """These rows are to be answered on cards, where no suggestion is accepted in bulk."""
-        return self._finish_view().sampled
 
     def machine_labels(self) -> Ints:
         """Each row's class code, or UNANSWERED where it has no machine label or a person has answered."""

@@ -1,6 +1,5 @@
 """Filters, counts and sorts, against pandas on `table()`."""
 
-import csv
 import shutil
 import threading
 from dataclasses import replace
@@ -18,7 +17,7 @@ from failrank.workflows.explore import filtering
 from failrank.workflows.explore.memo import Memo
 from failrank.workflows.explore.request import SORTS, Lasso, View, literal
 from failrank.workspace import Workspace
-from pools import CLASSES, blind_spot_pool, write_images
+from pools import CLASSES, blind_spot_pool, checking_sample, write_images
 
 COUNT = 160
 POOL = blind_spot_pool(COUNT)
@@ -176,13 +175,11 @@ def test_nothing_tells_of_an_audit_image_before_its_answer(oracle):
     workspace = oracle.workspace
     columns = workspace.columns()
     rows = np.flatnonzero(oracle.hidden)
-    exported = workspace.table_csv(rows).decode("utf-8-sig").splitlines()[1:]
 
     assert all(
         (columns.blinded(key).codes[rows] == -1).all() for key in ("predicted", "suggested", "folder", "meta.lux")
     )
     assert all(np.isnan(columns.blinded_numbers(key)[rows]).all() for key in ("score", "confidence"))
-    assert [(cells[5:11], cells[-3:]) for cells in csv.reader(exported)] == [([""] * 6, [""] * 3)] * 8
     assert oracle.names(View())[-8:] == oracle.names(View(sort="score", reverse=True))[-8:] != [NAMES[r] for r in rows]
     assert [workspace.view_withheld(View().where(key, "a")) for key in ("folder", "tag")] == [8, 0]
 
@@ -264,7 +261,7 @@ def test_the_machines_labels_are_a_filter_of_their_own(tmp_path, pool):
     project = Project.create(tmp_path / "p", embeddings=pool.embeddings, classes=CLASSES)
     workspace = Workspace(project.path)
     while not (step := project.finish(0.9)).done:
-        waiting = workspace.checking_sample() & workspace.mask_of([int(item) for item in step.items])
+        waiting = checking_sample(workspace) & workspace.mask_of([int(item) for item in step.items])
         assert not workspace.view_mask(View().where("suggested", *CLASSES))[waiting].any()
         project.label(pool.true_labels([int(item) for item in step.items]))
     table = project.table()

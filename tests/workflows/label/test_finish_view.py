@@ -15,7 +15,7 @@ from failrank.ui.label.finish_card import finish_panel
 from failrank.workflows.label import finishing
 from failrank.workflows.label.request import Seat
 from failrank.workspace import Workspace
-from pools import CLASSES
+from pools import CLASSES, checking_sample
 
 
 def ask(workspace, answers=(), tab="one", wait=True, **fields):
@@ -58,7 +58,7 @@ def test_two_labelers_reach_the_promise_and_see_no_guess_in_the_sample(tmp_path,
         queues[tab] = reply["queue"]
         assert ("audit still waits for 3 images" in finish_panel(progress, reply)["about"]) == (not given)
         assert not set(queues["one"]) & set(queues["two"])
-        sample = workspace.checking_sample()
+        sample = checking_sample(workspace)
         for card in reply["cards"]:
             is_blind = sample[card["row"]] or card["item"] in audited
             assert card.get("blind", False) == is_blind and card.get("checking", False) == sample[card["row"]]
@@ -72,7 +72,7 @@ def test_two_labelers_reach_the_promise_and_see_no_guess_in_the_sample(tmp_path,
 
 
 def test_the_ordinary_queue_hides_the_guess_for_the_sample_too(workspace, project, pool):
-    while not (sample := workspace.checking_sample()).any():
+    while not (sample := checking_sample(workspace)).any():
         project.label(pool.true_labels(project.finish(0.9).items))
     row = np.flatnonzero(sample)[0]
     project.label({str(row): None})

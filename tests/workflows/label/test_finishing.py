@@ -14,7 +14,7 @@ from failrank.ranking.kernel_votes import corrected
 from failrank.ranking.true_class import Suggestions
 from failrank.records import UNANSWERED
 from failrank.workspace import Workspace
-from pools import CLASSES, blind_spot_pool, write_images
+from pools import CLASSES, blind_spot_pool, checking_sample, write_images
 
 POOL = blind_spot_pool(440, seed=1)
 SIZE = 400
@@ -78,7 +78,7 @@ def test_the_machine_labels_the_rest_and_its_labels_are_nobodys(done):
     assert (step.done, step.items, step.remaining, step.machine_labels) == (True, [], 0, np.sum(machine >= 0))
     assert [each.machine for each in step.classes] == np.bincount(machine[machine >= 0]).tolist()
     assert [each.people for each in step.classes] == np.bincount(people[people >= 0]).tolist()
-    assert sum(each.checked for each in step.classes) == workspace.checking_sample().sum() > 0
+    assert sum(each.checked for each in step.classes) == checking_sample(workspace).sum() > 0
 
 
 def test_a_persons_answer_outranks_a_machine_label_and_an_error_found_raises_the_bound(done):
@@ -125,12 +125,12 @@ def test_removing_a_class_takes_its_machine_labels(done):
 
 def test_an_undone_or_corrected_answer_of_the_sample_ends_the_promise_until_it_is_made_good(done):
     workspace = opened(done)
-    row = np.flatnonzero(workspace.checking_sample() & (workspace.predicted == POOL.truth[:SIZE]))[0]
+    row = np.flatnonzero(checking_sample(workspace) & (workspace.predicted == POOL.truth[:SIZE]))[0]
     item = workspace.names[row]
     done.label({item: None})
     assert opened(done).promise().lapse is Lapse.ANSWERS_CHANGED
     assert finish(done) == [item]
-    done.label({workspace.names[row]: Answer.NONE_OF_THESE for row in np.flatnonzero(workspace.checking_sample())[:9]})
+    done.label({workspace.names[row]: Answer.NONE_OF_THESE for row in np.flatnonzero(checking_sample(workspace))[:9]})
     assert opened(done).promise().lapse is Lapse.ANSWERS_CHANGED
     done.undo()
     assert opened(done).promise().stands
@@ -148,7 +148,7 @@ def test_new_images_are_not_covered_and_take_few_labels(done):
 def test_a_checked_image_that_leaves_still_counts_and_a_smaller_pool_allows_fewer_errors(done):
     workspace = opened(done)
     errors = (1 - workspace.promise().bound) * SIZE
-    gone = np.flatnonzero(workspace.checking_sample())
+    gone = np.flatnonzero(checking_sample(workspace))
     for row in gone:
         (done.path.parent / "images" / workspace.names[row]).unlink()
     done.sync()

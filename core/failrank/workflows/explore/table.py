@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 TableColumn = Column | Measure | MetadataColumn | Mapping[str, Ints]  # The last has the rows of each tag.
-_FROM_PEOPLE = ["label", "answer", "labeler", "outcome", "tags"]
 
 
 def table_columns(columns: PoolColumns) -> dict[str, Callable[[], TableColumn]]:
@@ -42,8 +41,8 @@ def table_columns(columns: PoolColumns) -> dict[str, Callable[[], TableColumn]]:
     return found
 
 
-def pool_table(columns: PoolColumns, rows: Ints, blind: bool = False) -> "DataFrame":
-    """What is not known is missing. If `blind`, a drawn image without an answer has only what people gave it."""
+def pool_table(columns: PoolColumns, rows: Ints) -> "DataFrame":
+    """What is not known is missing."""
     import pandas as pd
 
     def series(column: TableColumn) -> Any:
@@ -55,8 +54,6 @@ def pool_table(columns: PoolColumns, rows: Ints, blind: bool = False) -> "DataFr
         return pd.Series(values, dtype=str).where(pd.notna(values))
 
     table = pd.DataFrame({name: series(column()) for name, column in table_columns(columns).items()})
-    if blind:
-        table.loc[columns.hidden[rows], table.columns.difference(_FROM_PEOPLE)] = np.nan
     names = columns.folder.names
     return table.set_axis(pd.Index([names[row] for row in rows.tolist()], name="item"))
 

@@ -18,10 +18,10 @@ _SOFT_LABELS = "Also learn the ranker's best guess at each unlabeled image's cla
 _AUGMENT = "Each is used only if the model's predictions withstand it."
 
 
-def training_inputs(session: Session, key: str, cases: int = 0) -> Training:
-    """What is chosen lasts for the session, on both views."""
-    known = session.training
-    key = f"{key}-{session.workspace.identity}"
+def training_inputs(session: Session, form: str, cases: int = 0) -> Training:
+    """What is chosen lasts for the session. Each form keeps its own, so a trial's few steps reach no real round."""
+    known = session.training.get(form, Training())
+    key = f"{form}-{session.workspace.identity}"
     modes = list(_MODE_CAPTIONS)
     mode = known.mode
     if session.workspace.has_model:
@@ -43,5 +43,5 @@ def training_inputs(session: Session, key: str, cases: int = 0) -> Training:
         batch = optional("Batch size", known.batch, 2, MAX_BATCH, step=16)
         rate = optional("Learning rate", known.learning_rate, 1e-9, 1.0, step=1e-4, format="%g")
         seed = st.number_input("Seed", 0, MAX_SEED, known.seed, key=f"{key}-seed", width=160)
-    session.training = Training(mode, soft, steps, batch, rate, seed, augment, with_cases)
-    return session.training
+    session.training[form] = Training(mode, soft, steps, batch, rate, seed, augment, with_cases)
+    return session.training[form]

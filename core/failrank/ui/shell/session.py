@@ -67,7 +67,7 @@ class Session:
     workspace: Workspace
     region: Region | None = None
     options: Options = field(default_factory=Options)
-    training: Training = field(default_factory=Training)
+    training: dict[str, Training] = field(default_factory=dict)  # by the form that it was chosen on
 
     def follow_pool(self) -> Workspace:
         """Take up the pool as it is now. Only here do its rows change for this session."""

@@ -11,6 +11,7 @@ from typing import Literal, NotRequired, TypedDict, final
 from failrank.records import Estimate
 
 Origin = Literal["pool", "train", "holdout"]
+Stacking = Literal["random", "guided"]
 Mode = Literal["finetune", "scratch", "last_layer"]
 # A project without a model trains a head on its embeddings.
 VersionOrigin = Literal["original", "retrained", "added"]
@@ -759,6 +760,7 @@ class GenerationSettings(TypedDict):
     keep: int
     epsilon: float
     against: list[str]
+    stacking: NotRequired[Stacking]  # An earlier release's run lacks it, and was guided.
 
 
 class ClassRates(_OfClass):
@@ -775,13 +777,26 @@ class StackedCounts(TypedDict):
     failed: int
 
 
-class NeuronCoverage(TypedDict):
-    """DeepTest's images activate these shares of the model's neurons."""
+class TwoWayShares(TypedDict):
+    """These shares of the on/off combinations of two neurons of a layer were seen, before a search and after it."""
+
+    per_source: list[float]
+    all_sources: list[float]
+
+
+class SearchCoverage(TypedDict):
+    """A search's images activate these shares of the model's neurons."""
 
     neurons: int
-    transformations: dict[str, float]  # for each source, with all severities of one transformation
     per_source: list[float]  # by the number of calls in the search, from zero
     all_sources: list[float]
+    two_way: NotRequired[TwoWayShares | None]  # None if no layer has two neurons. An earlier release's run lacks it.
+
+
+class NeuronCoverage(SearchCoverage):
+    """DeepTest also has the coverage of each transformation alone."""
+
+    transformations: dict[str, float]  # for each source, with all severities of one transformation
 
 
 @final
@@ -795,12 +810,31 @@ class DeepTestFigures(TypedDict):
     coverage: NeuronCoverage | None  # None if the model hides its neurons
 
 
+class MutantCounts(TypedDict):
+    """DeepHunter ran the model on this many mutants with one last mutation."""
+
+    tried: int
+    queued: int
+    failed: int
+
+
+@final
+class DeepHunterFigures(TypedDict):
+    """A DeepHunter run counts what became of its mutants."""
+
+    mutations: dict[str, MutantCounts]
+    failed_sources: list[int]  # by the number of calls for each source, from zero
+    coverage: SearchCoverage | None  # None if the model hides its neurons
+
+
 class ModelCoverage(TypedDict):
     """A model in DeepXplore has this neuron coverage, or None if it hides its neurons."""
 
     name: str
     sources: float | None
     with_cases: float | None
+    two_way_sources: NotRequired[float | None]  # An earlier release's run lacks these two.
+    two_way_with_cases: NotRequired[float | None]
 
 
 @final
@@ -821,7 +855,7 @@ class AttackFigures(TypedDict):
     accuracy: list[float]
 
 
-RunFigures = DeepTestFigures | DeepXploreFigures | AttackFigures
+RunFigures = DeepTestFigures | DeepHunterFigures | DeepXploreFigures | AttackFigures
 
 
 class Spread(TypedDict):
@@ -884,7 +918,7 @@ class TransformationStep(TypedDict):
 
 @final
 class DeepTestParameters(TypedDict):
-    """DeepTest made a case by these steps, in order."""
+    """DeepTest or DeepHunter made a case by these steps, in order."""
 
     steps: list[TransformationStep]
 

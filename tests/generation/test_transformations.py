@@ -109,7 +109,10 @@ def test_a_search_spends_its_calls_and_lists_what_really_failed(stacker):
     assert [len(chains) for chains in found.failures] == sum(seen != classes for _, seen in calls).tolist() != [0, 0]
     hidden = torch.stack([model[:3](batch) for batch, _ in calls]).detach()
     low, high = hidden.amin(2, True), hidden.amax(2, True)
-    assert found.own.tolist() == ((hidden - low) > 0.2 * (high - low)).cummax(dim=0).values.sum(dim=2).tolist()
+    assert (
+        np.array(found.trace.own).tolist()
+        == ((hidden - low) > 0.2 * (high - low)).cummax(dim=0).values.sum(dim=2).tolist()
+    )
 
 
 def test_evenness_and_distance_by_hand():

@@ -22,7 +22,7 @@ from failrank.cli import (
 )
 from failrank.evaluation.comparison import Protocol
 from failrank.formats.labels.writing import FORMATS
-from failrank.generation.plan import METHODS, ORIGINS, TRANSFORMATIONS, Generation
+from failrank.generation.plan import METHODS, ORIGINS, STACKINGS, TRANSFORMATIONS, Generation
 from failrank.models.description import OUTPUTS, SCALES
 from failrank.printable import printable
 from failrank.ranking.registry import PROJECT_DEFAULT, SELECTORS
@@ -382,12 +382,14 @@ def _add_generation(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--seed", type=int, default=Generation.seed, metavar="N", help="for all that is random (default: %(default)s)"
     )
-    names = f"deeptest's: {', '.join(TRANSFORMATIONS)} (default: all)"
+    names = f"for deeptest and, but for the last two, deephunter: {', '.join(TRANSFORMATIONS)} (default: all)"
     parser.add_argument("--transformations", nargs="+", default=TRANSFORMATIONS, metavar="NAME", help=names)
-    calls = "of the model for each source, in deeptest's search (default: %(default)s)"
+    calls = "of the model for each source, in deeptest's search or deephunter's (default: %(default)s)"
     parser.add_argument("--calls", type=int, default=Generation.calls, metavar="N", help=calls)
-    keep = "deeptest's failures to save for each source (default: %(default)s)"
+    keep = "deeptest's or deephunter's failures to save for each source (default: %(default)s)"
     parser.add_argument("--keep", type=int, default=Generation.keep, metavar="N", help=keep)
+    stacking = "deeptest stacks three at random, or is guided by coverage as in its paper (default: %(default)s)"
+    parser.add_argument("--stacking", choices=STACKINGS, default=Generation.stacking, help=stacking)
     epsilon = "the most that fgsm, bim and pgd change a pixel in [0, 1] (default: 16/255)"
     parser.add_argument("--epsilon", type=fraction, default=Generation.epsilon, metavar="X", help=epsilon)
     against = "deepxplore's other models, by version or name (default: all)"

@@ -10,6 +10,7 @@ from failrank.printable import printable_lines
 from failrank.project import Project
 from failrank.wording import cases as words
 from failrank.wording.common import counted
+from failrank.wording.coverage import coverage_rows
 
 _LISTED = 40
 
@@ -17,9 +18,11 @@ _LISTED = 40
 def generate(options: Namespace) -> Result:
     project = Project.open(options.project)
     quoted = shlex.quote(options.project)
-    given = ("seeds", "source", "seed", "transformations", "calls", "keep", "epsilon", "against")
+    given = ("seeds", "source", "seed", "transformations", "calls", "keep", "epsilon", "against", "stacking")
     run = project.generate(options.method, **{name: getattr(options, name) for name in given})
     parts = [printable_lines([words.outcome_of(run), *words.findings(run)]), aligned(words.figure_rows(run))]
+    if coverage := coverage_rows(run):
+        parts.append(aligned(coverage))
     if run["failures"]:
         parts.append(f"Review them on the Stress page, or with: failrank cases {quoted} --run {run['run']}")
     return Result(run, "\n\n".join(parts))

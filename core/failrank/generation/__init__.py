@@ -1,1 +1,1 @@
-"""Making images that a model gets wrong: transformations, DeepXplore and attacks."""
+"""Making images that a model gets wrong: transformations, fuzzing, DeepXplore and attacks."""

@@ -9,18 +9,20 @@ from torch.nn import functional
 
 from failrank.generation.plan import CONSTRAINTS
 from failrank.generation.subject import (
+    Activity,
     Candidate,
     Generator,
     Sources,
-    active_among,
+    activity_of,
     as_file,
     has_changed,
     with_gradients,
 )
+from failrank.generation.two_way import TwoWayCoverage
 from failrank.models.classifier import Classifier
 from failrank.models.neurons import neurons_and_logits
 from failrank.records import Ints, Mask
-from failrank.results import DeepXploreFigures, DeepXploreParameters
+from failrank.results import DeepXploreFigures, DeepXploreParameters, ModelCoverage
 
 # The paper's λ1 and λ2.
 _OWN_WEIGHT = 1.0
@@ -35,6 +37,26 @@ _SPECK_SIDE = 1 / 17
 _SPECKS_TRIED = 8
 
 
+class _Coverage:
+    """The neurons that some images have activated, and the combinations of two."""
+
+    def __init__(self) -> None:
+        self.neurons: Mask | None = None
+        self._pairs: TwoWayCoverage | None = None
+
+    def add(self, active: Mask, widths: Sequence[int]) -> None:
+        if active.size:
+            self.neurons = np.asarray(active.any(axis=0) | (False if self.neurons is None else self.neurons))
+            self._pairs = self._pairs or TwoWayCoverage(widths)
+            self._pairs.add(active)
+
+    def share(self) -> float | None:
+        return None if self.neurons is None else float(self.neurons.mean())
+
+    def two_way(self) -> float | None:
+        return None if self._pairs is None else self._pairs.share()
+
+
 class Member:
     """A model that takes part, with its neurons that the run has activated. `size` is its input's height and width."""
 
@@ -42,25 +64,29 @@ class Member:
         self.name = name
         self.classifier = classifier
         self._size = list(size)
-        self.covered: Mask | None = None
-        self.covered_by_sources: Mask | None = None
+        self.covered = _Coverage()
+        self.covered_by_sources = _Coverage()
 
-    def look(self, images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, Mask]:
+    def look(self, images: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, Activity]:
         """The logits, each neuron's output on its layer's scale, and which are active."""
         if list(images.shape[2:]) != self._size:
             images = functional.interpolate(images, self._size, mode="bilinear", antialias=True)
         *layers, logits = with_gradients(self.classifier, partial(self._outputs, images), images)
         scaled = [layer / (layer.amax(1, True) - layer.amin(1, True)).detach().clamp_min(1e-6) for layer in layers]
-        return logits, torch.cat([images.new_zeros(len(images), 0), *scaled], dim=1), active_among(layers, len(images))
+        return logits, torch.cat([images.new_zeros(len(images), 0), *scaled], dim=1), activity_of(layers, len(images))
 
     def _outputs(self, images: torch.Tensor) -> list[torch.Tensor]:
         parts = [neurons_and_logits(self.classifier, batch) for batch in self.classifier.form.batches(images)]
         return [torch.cat(column)[: len(images)] for column in zip(*parts, strict=True)]
 
-    def cover(self, active: Mask, by_sources: bool = False) -> None:
-        if active.size:
-            self.covered = _union(self.covered, active)
-            self.covered_by_sources = _union(self.covered_by_sources, active) if by_sources else self.covered_by_sources
+    def figures(self) -> ModelCoverage:
+        return {
+            "name": self.name,
+            "sources": self.covered_by_sources.share(),
+            "with_cases": self.covered.share(),
+            "two_way_sources": self.covered_by_sources.two_way(),
+            "two_way_with_cases": self.covered.two_way(),
+        }
 
 
 class DeepXplore(Generator):
@@ -76,10 +102,11 @@ class DeepXplore(Generator):
         agreed = np.ones(len(sources), dtype=bool)
         inactive = []
         for member in self._members:
-            logits, _, active = member.look(sources.images)
-            member.cover(active, by_sources=True)
+            logits, _, activity = member.look(sources.images)
+            member.covered.add(activity.active, activity.widths)
+            member.covered_by_sources.add(activity.active, activity.widths)
             agreed &= logits.argmax(dim=1).numpy() == sources.classes
-            inactive.append(~active)
+            inactive.append(~activity.active)
         self._tried, self._disputed = self._tried + len(sources), self._disputed + int((~agreed).sum())
         return [candidate for name in CONSTRAINTS for candidate in self._ascend(sources, name, inactive)]
 
@@ -104,8 +131,8 @@ class DeepXplore(Generator):
                 ]
                 parameters = DeepXploreParameters(constraint=constraint, iterations=step, unmoved=keeping)
                 found.append(Candidate(int(left[place]), batch[place].detach(), parameters))
-            for member, (_, _, active) in zip(self._members, looks, strict=True):
-                member.cover(active[done])
+            for member, (_, _, activity) in zip(self._members, looks, strict=True):
+                member.covered.add(activity.active[done], activity.widths)
             if done.all() or step == _MAX_STEPS:
                 break
             gradients = torch.autograd.grad(objective, batch)[0][~done].nan_to_num()
@@ -119,19 +146,12 @@ class DeepXplore(Generator):
         return {
             "disputed": self._disputed,
             "constraints": {name: count / self._tried for name, count in self._found.items()},
-            "models": [
-                {
-                    "name": member.name,
-                    "sources": _share(member.covered_by_sources),
-                    "with_cases": _share(member.covered),
-                }
-                for member in self._members
-            ],
+            "models": [member.figures() for member in self._members],
         }
 
 
 def _objective(
-    looks: list[tuple[torch.Tensor, torch.Tensor, Mask]], classes: Ints, neurons: list[Ints]
+    looks: list[tuple[torch.Tensor, torch.Tensor, Activity]], classes: Ints, neurons: list[Ints]
 ) -> torch.Tensor:
     rows = np.arange(len(classes))
     # In double precision, or a confident model's probability would have no gradient.
@@ -147,9 +167,9 @@ def _objective(
 
 def _wanted_neurons(member: Member, inactive: Mask, randoms: list[np.random.Generator]) -> Ints:
     """For each source, one that the run has not activated or, failing that, one that the source does not."""
-    if member.covered is None or inactive.size == 0:
+    if member.covered.neurons is None or inactive.size == 0:
         return np.full(len(randoms), -1)
-    never = np.flatnonzero(~member.covered)
+    never = np.flatnonzero(~member.covered.neurons)
     return np.array(
         [
             random.choice(never if len(never) else np.flatnonzero(off))
@@ -191,11 +211,3 @@ class _Constraint:
         sides = [max(round(side * share), 1) for side in self._size]
         starts = [self._random.integers(whole - side + 1) for whole, side in zip(self._size, sides, strict=True)]
         return slice(None), *(slice(start, start + side) for start, side in zip(starts, sides, strict=True))
-
-
-def _union(covered: Mask | None, active: Mask) -> Mask:
-    return np.asarray(active.any(axis=0) if covered is None else covered | active.any(axis=0))
-
-
-def _share(covered: Mask | None) -> float | None:
-    return None if covered is None else float(covered.mean())

@@ -6,14 +6,20 @@ from typing import Any, get_args
 
 from failrank.errors import FailrankError
 from failrank.records import check_whole
-from failrank.results import GenerationSettings, Origin
+from failrank.results import GenerationSettings, Origin, Stacking
 
 ORIGINS: tuple[Origin, ...] = get_args(Origin)
+STACKINGS: tuple[Stacking, ...] = get_args(Stacking)
 
 BOUNDED_ATTACKS = ("fgsm", "bim", "pgd")
 ATTACKS = (*BOUNDED_ATTACKS, "jsma", "deepfool", "cw")
-METHODS = ("deeptest", "deepxplore", *ATTACKS)
+WITHOUT_GRADIENTS = ("deeptest", "deephunter")
+METHODS = (*WITHOUT_GRADIENTS, "deepxplore", *ATTACKS)
 TRANSFORMATIONS = ("brightness", "contrast", "translation", "scale", "shear", "rotation", "blur", "fog", "rain")
+# DeepHunter's mutations. It always has the two noises, which are no choice of `transformations`.
+PIXEL_VALUE = ("brightness", "contrast", "blur")
+AFFINE = ("translation", "scale", "shear", "rotation")
+NOISES = ("noise", "specks")
 SEVERITIES = (1, 2, 3, 4, 5)
 CONSTRAINTS = ("lighting", "occlusion", "dirt")
 
@@ -33,18 +39,20 @@ class Generation:
     source: Origin = "pool"
     seed: int = 0
     transformations: tuple[str, ...] = TRANSFORMATIONS
-    calls: int = 30  # of the model, for each source, in DeepTest's search
-    keep: int = 3  # of DeepTest's failures, for each source
+    calls: int = 30  # of the model, for each source, in DeepTest's search or DeepHunter's
+    keep: int = 3  # of their failures, for each source
     epsilon: float = DEFAULT_EPSILON
     against: tuple[str, ...] = ()  # DeepXplore's other models; none for all
+    stacking: Stacking = "random"  # in DeepTest's search
 
     def __post_init__(self) -> None:
-        for name, choices in (("method", METHODS), ("source", ORIGINS)):
+        for name, choices in (("method", METHODS), ("source", ORIGINS), ("stacking", STACKINGS)):
             if getattr(self, name) not in choices:
                 raise FailrankError(f"{name}: must be one of {', '.join(choices)}, not {getattr(self, name)!r}")
         if self.seeds is not None:
             check_whole("seeds", self.seeds, 1, MAX_SOURCES)
-        for name, least, most in (("seed", 0, MAX_SEED), ("calls", 0, MAX_CALLS), ("keep", 1, MAX_KEPT)):
+        least_calls = int(self.method == "deephunter")
+        for name, least, most in (("seed", 0, MAX_SEED), ("calls", least_calls, MAX_CALLS), ("keep", 1, MAX_KEPT)):
             check_whole(name, getattr(self, name), least, most)
         epsilon: object = self.epsilon
         if not (isinstance(epsilon, Real) and 1 <= round(255 * float(epsilon), 1) <= 255):
@@ -68,6 +76,7 @@ class Generation:
             "keep": self.keep,
             "epsilon": self.epsilon,
             "against": list(self.against),
+            "stacking": self.stacking,
         }
 
 

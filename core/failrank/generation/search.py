@@ -1,4 +1,4 @@
-"""DeepTest's greedy search over stacked transformations, and random stacking to compare it with."""
+"""Searches over stacked transformations: at random, or by DeepTest's greedy rule."""
 
 from abc import ABC, abstractmethod
 from collections import deque
@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from failrank.generation.subject import Sources, has_changed, observe
+from failrank.generation.search_coverage import CoverageTrace
+from failrank.generation.subject import Candidate, Sources, has_changed, observe
 from failrank.generation.transformations import Step, transformed
 from failrank.models.classifier import Classifier
-from failrank.records import Floats, Mask
 
 Chain = tuple[Step, ...]
 
@@ -42,12 +42,12 @@ class Stacker(ABC):
 
 
 class RandomStacker(Stacker):
-    def __init__(self, names: Sequence[str], seed: int, lengths: Sequence[int] = (2, MAX_CHAIN_LENGTH)) -> None:
+    def __init__(self, names: Sequence[str], seed: int, length: int = MAX_CHAIN_LENGTH) -> None:
         super().__init__(names, seed)
-        self._lengths = lengths
+        self._length = length
 
     def propose(self) -> Chain:
-        return self._extended((), int(self._random.choice(self._lengths)))
+        return self._extended((), self._length)
 
     def learn(self, chain: Chain, covered_more: bool) -> None:
         return
@@ -82,27 +82,39 @@ class GuidedStacker(Stacker):
 @dataclass(frozen=True)
 class Search:
     failures: list[list[Chain]]  # for each source
-    own: Floats  # (calls + 1, N): how many neurons each source and its results have activated so far
-    joint: Mask  # (calls + 1, neurons): those that any has
-    steps: int  # in all the chains that were tried
+    trace: CoverageTrace
 
 
 def search(classifier: Classifier, sources: Sources, stackers: Sequence[Stacker], calls: int) -> Search:
     """Coverage is each source's own: over a whole set it is soon complete, and then guides nothing."""
-    covered = observe(classifier, sources.images)[1]
-    own = [covered.sum(axis=1)]
-    joint = [covered.any(axis=0)]
-    steps = 0
+    trace = CoverageTrace(observe(classifier, sources.images)[1])
     failures: list[list[Chain]] = [[] for _ in stackers]
     for _ in range(calls):
         chains = [stacker.propose() for stacker in stackers]
-        logits, active = observe(classifier, transformed(sources.images, chains))
-        for stacker, chain, more in zip(stackers, chains, (active & ~covered).sum(axis=1), strict=True):
+        logits, activity = observe(classifier, transformed(sources.images, chains))
+        for stacker, chain, more in zip(stackers, chains, trace.add(activity.active), strict=True):
             stacker.learn(chain, bool(more))
         for place in np.flatnonzero(has_changed(logits, sources.classes)):
             failures[place].append(chains[place])
-        covered = covered | active
-        steps = steps + sum(map(len, chains))
-        own.append(covered.sum(axis=1))
-        joint.append(covered.any(axis=0))
-    return Search(failures, np.array(own), np.array(joint), steps)
+    return Search(failures, trace)
+
+
+def varied(groups: Sequence[Sequence[Chain]], count: int, seed: int) -> list[Chain]:
+    """Up to `count` at random, taking the groups in turn."""
+    random = np.random.default_rng([seed, 2])
+    turns = [
+        (turn + random.random(), group[place])
+        for group in groups
+        for turn, place in enumerate(random.permutation(len(group)))
+    ]
+    return [chain for _, chain in sorted(turns, key=lambda turn: turn[0])[:count]]
+
+
+def as_candidates(sources: Sources, chains: Sequence[Sequence[Chain]]) -> list[Candidate]:
+    """Each source's chains, with their images made again."""
+    kept = [(place, chain) for place, own in enumerate(chains) for chain in own]
+    images = transformed(sources.images[[place for place, _ in kept]], [chain for _, chain in kept])
+    return [
+        Candidate(place, image, {"steps": [step.as_json() for step in chain]})
+        for (place, chain), image in zip(kept, images, strict=True)
+    ]

@@ -41,6 +41,14 @@ class Sources:
 
 
 @dataclass(frozen=True)
+class Activity:
+    """Which neurons each image activates. A model that hides its layers has none."""
+
+    active: Mask  # (N, neurons), with the layers side by side
+    widths: tuple[int, ...]  # of the layers
+
+
+@dataclass(frozen=True)
 class Candidate:
     """An image that changes its source's prediction in memory. It is a failure once its file does too."""
 
@@ -73,14 +81,16 @@ def logits_of(classifier: Classifier, images: torch.Tensor) -> torch.Tensor:
     return _finite(classifier, classifier.run(classifier, images))
 
 
-def observe(classifier: Classifier, images: torch.Tensor) -> tuple[torch.Tensor, Mask]:
-    """The logits, and which neurons are active, (N, neurons). A model that hides its layers has none."""
+def observe(classifier: Classifier, images: torch.Tensor) -> tuple[torch.Tensor, Activity]:
+    """The logits and the active neurons, from one call of the model."""
     *layers, logits = classifier.rows(partial(neurons_and_logits, classifier), images, mixed=False)
-    return _finite(classifier, logits), active_among(layers, len(images))
+    return _finite(classifier, logits), activity_of(layers, len(images))
 
 
-def active_among(layers: list[torch.Tensor], count: int) -> Mask:
-    return active_neurons([layer.detach().numpy() for layer in layers]) if layers else np.zeros((count, 0), dtype=bool)
+def activity_of(layers: list[torch.Tensor], count: int) -> Activity:
+    arrays = [layer.detach().numpy() for layer in layers]
+    active = active_neurons(arrays) if arrays else np.zeros((count, 0), dtype=bool)
+    return Activity(active, tuple(array.shape[1] for array in arrays))
 
 
 def with_gradients(classifier: Classifier, work: Callable[[], Result], images: torch.Tensor) -> Result:

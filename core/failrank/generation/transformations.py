@@ -1,4 +1,4 @@
-"""DeepTest's nine transformations (Tian et al., ICSE 2018), each at five severities."""
+"""DeepTest's nine transformations (Tian et al., ICSE 2018) and DeepHunter's two noises, at five severities."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -92,6 +92,22 @@ def _blur(images: torch.Tensor, sigma: torch.Tensor, _: Sequence[int]) -> torch.
     return filters.gaussian_blur2d(images, size, growth * sigma[:, None].expand(-1, 2), border_type="replicate")
 
 
+def _noise(images: torch.Tensor, sigma: torch.Tensor, seeds: Sequence[int]) -> torch.Tensor:
+    """Alike in all channels, so that a grey image stays grey."""
+    drawn = [np.random.default_rng(seed).standard_normal(images.shape[2:], dtype=np.float32) for seed in seeds]
+    return images + (sigma[:, None, None] * torch.from_numpy(np.stack(drawn)))[:, None]
+
+
+def _specks(images: torch.Tensor, share: torch.Tensor, seeds: Sequence[int]) -> torch.Tensor:
+    """That share of the pixels, or at least one, turns black or white."""
+    pixels = images.flatten(2).clone()
+    for image, part, seed in zip(pixels, share.tolist(), seeds, strict=True):
+        random = np.random.default_rng(seed)
+        places = random.choice(image.shape[1], max(round(part * image.shape[1]), 1), replace=False)
+        image[:, places] = torch.from_numpy(random.integers(2, size=len(places))).to(image.dtype)
+    return pixels.reshape(images.shape)
+
+
 # By name: the change, its amount at a signed severity, and whether it goes both ways.
 _KINDS: dict[str, tuple[Change, Callable[[int], float], bool]] = {
     "brightness": (_brightness, lambda severity: 0.08 * severity, True),
@@ -103,4 +119,6 @@ _KINDS: dict[str, tuple[Change, Callable[[int], float], bool]] = {
     "blur": (_blur, lambda severity: _BLUR_STEP * severity, False),
     "fog": (fog, lambda severity: 0.3 * severity, False),
     "rain": (rain, lambda severity: 0.2 * severity, False),
+    "noise": (_noise, lambda severity: 0.008 * severity, False),
+    "specks": (_specks, lambda severity: 0.002 * severity, False),
 }

@@ -14,6 +14,7 @@ from failrank.results import (
     Origin,
     Run,
     RunWithCases,
+    Stacking,
 )
 from failrank.workflows.certify.request import Certification
 
@@ -31,27 +32,30 @@ class StressPart(ProjectBase):
         keep: int = Generation.keep,
         epsilon: float = Generation.epsilon,
         against: Sequence[str | int] = (),
+        stacking: Stacking = Generation.stacking,
     ) -> RunWithCases:
         """Make and store images that change the prediction of the version in use.
 
-        DeepTest is from Tian et al., ICSE 2018, and DeepXplore from Pei et al., SOSP 2017.
+        DeepTest is from Tian et al., ICSE 2018, DeepHunter from Xie et al., ISSTA 2019, and DeepXplore from Pei et
+        al., SOSP 2017.
 
         Args:
-            method: "deeptest", "deepxplore", "fgsm", "bim", "pgd", "jsma", "deepfool" or "cw".
+            method: "deeptest", "deephunter", "deepxplore", "fgsm", "bim", "pgd", "jsma", "deepfool" or "cw".
             seeds: How many images to start from: by default 100, or 16 for inputs over 64 px.
             source: Where to take them: "pool", "train" or "holdout".
             seed: For all that is random.
-            transformations: Those that DeepTest may use. By default it uses all.
-            calls: Of the model for each source, in DeepTest's search over stacked transformations.
-            keep: The most of DeepTest's failures to save for each source.
+            transformations: Those that DeepTest and DeepHunter may use. By default they use all that they have.
+            calls: Of the model for each source, in DeepTest's search over stacks and in DeepHunter's fuzzing.
+            keep: The most of DeepTest's or DeepHunter's failures to save for each source.
             epsilon: The most that FGSM, BIM and PGD may change a pixel in [0, 1].
             against: DeepXplore's other models, by version or name. By default it takes all.
+            stacking: How DeepTest stacks transformations: three at "random", or "guided" by coverage as in its paper.
 
         Returns:
             The run, as `runs` lists it, with its cases under `failures`.
         """
         names: Any = (transformations, against)
-        plan = Generation(method, seeds, source, seed, names[0], calls, keep, epsilon, names[1])
+        plan = Generation(method, seeds, source, seed, names[0], calls, keep, epsilon, names[1], stacking)
         number = self._workspace.run(tasks.GENERATE, plan)
         return {**self._workspace.run_numbered(number), "failures": self.cases(number)}
 

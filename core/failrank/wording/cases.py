@@ -9,6 +9,7 @@ from failrank.wording.common import counted
 # The title of each, and what it does.
 METHODS = {
     "deeptest": ("DeepTest", "Light, geometry, blur, fog and rain, alone and stacked."),
+    "deephunter": ("DeepHunter", "Small changes of light, noise and position, piled up while they reach new neurons."),
     "deepxplore": ("DeepXplore", "Lighting, a patch or dirt that makes this model part from the others."),
     "fgsm": ("FGSM", "One gradient step on every pixel. The quickest attack."),
     "bim": ("BIM", "Ten small gradient steps within ε."),
@@ -44,7 +45,21 @@ def outcome_of(run: Run) -> str:
 
 
 def findings(run: Run) -> list[str]:
-    return [line for line in (sources_of(run), saving_of(run), spread_of(run), distance_of(run)) if line]
+    return [
+        line for line in (sources_of(run), fuzzing_of(run), saving_of(run), spread_of(run), distance_of(run)) if line
+    ]
+
+
+def fuzzing_of(run: Run) -> str:
+    if "mutations" not in (figures := run["figures"]):
+        return ""
+    counts = figures["mutations"].values()
+    why = "activated a new neuron and" if figures["coverage"] else "did not and, as the model hides its neurons, all"
+    return (
+        f"Of {counted(sum(each['tried'] for each in counts), 'mutant')} (changed images), "
+        f"{sum(each['failed'] for each in counts):,} changed the prediction. "
+        f"Another {sum(each['queued'] for each in counts):,} {why} joined the queue, to be changed further."
+    )
 
 
 def sources_of(run: Run) -> str:
@@ -112,6 +127,10 @@ def figure_rows(run: Run) -> list[list[str]]:
     if "rates" in figures:
         rows = ([name, *(f"{rate:.0%}" for rate in rates)] for name, rates in figures["rates"].items())
         return [["Failures at severity", *map(str, figures["severities"])], *rows]
+    if "mutations" in figures:
+        counts = figures["mutations"].items()
+        rows = ([name, f"{n['tried']:,}", f"{n['queued']:,}", f"{n['failed']:,}"] for name, n in counts)
+        return [["Last change", "Tried", "Queued", "Failed"], *rows]
     if "constraints" in figures:
         return [["Constraint", "Sources that failed"], *([k, f"{v:.0%}"] for k, v in figures["constraints"].items())]
     points = list(zip(figures["epsilon"], figures["accuracy"], strict=True))

@@ -227,6 +227,7 @@ def test_a_model_without_gradients_gets_the_transformations_and_a_reason(task):
     project = task.project(model=task.root / "net.onnx")
     run = project.generate(**QUICK)
     assert (len(run["failures"]) > 0, run["figures"]["coverage"]) == (True, None)
+    assert project.generate("deephunter", seeds=2, calls=2)["figures"]["coverage"] is None
     for method in ("pgd", "deepxplore"):
         with pytest.raises(FailrankError, match=f"{method} needs gradients, which ONNX does not give"):
             project.generate(method)
@@ -241,6 +242,8 @@ def test_a_model_without_gradients_gets_the_transformations_and_a_reason(task):
     [
         ({"method": "gan"}, "one of deeptest"),
         ({"seeds": 0}, "seeds: must be"),
+        ({"stacking": "greedy"}, "one of random, guided"),
+        ({"method": "deephunter", "calls": 0}, "calls: must be"),
         ({"epsilon": 8}, "epsilon"),
         ({"epsilon": 0.001}, "least step"),
         ({"transformations": ["snow"]}, "not 'snow'"),

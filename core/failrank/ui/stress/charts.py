@@ -7,11 +7,12 @@ import plotly.graph_objects as go
 from plotly.subplots import make_subplots
 
 from failrank.generation.plan import TRANSFORMATIONS
-from failrank.results import AttackFigures, DeepTestFigures, NeuronCoverage, PoolDistance
+from failrank.results import AttackFigures, DeepHunterFigures, DeepTestFigures, PoolDistance, SearchCoverage
 from failrank.ui.shell.charts import FAINT, PALETTE, RIGHT, WRONG, short_name
 from failrank.wording.cases import NORMS
 
 _CLASSES_SHOWN = 30
+_CALLS = "Model calls for each source"
 _MARKS = ("circle", "square", "diamond", "triangle-up", "x")
 
 
@@ -57,17 +58,26 @@ def class_rates_figure(figures: DeepTestFigures) -> go.Figure:
     return _framed(figure, max(80 + 26 * len(classes), 200), top=30)
 
 
-def coverage_figure(coverage: NeuronCoverage) -> go.Figure:
-    titles = ("Gained for each source, by one transformation", "In the guided search")
-    figure = make_subplots(1, 2, subplot_titles=titles, horizontal_spacing=0.1)
-    gains = {name: 100 * (share - coverage["per_source"][0]) for name, share in coverage["transformations"].items()}
-    figure.add_bar(x=list(gains), y=list(gains.values()), marker_color=RIGHT, showlegend=False, name="", row=1, col=1)
+def coverage_figure(coverage: SearchCoverage) -> go.Figure:
+    figure = go.Figure()
     lines = ((coverage["per_source"], "For each source", RIGHT), (coverage["all_sources"], "All together", WRONG))
     for shares, name, colour in lines:
-        figure.add_scatter(y=shares, name=name, line_color=colour, mode="lines+markers", row=1, col=2)
-    figure.update_yaxes(title="Points of coverage", hoverformat=".1f", col=1).update_annotations(font_size=15)
-    figure.update_yaxes(title="Neuron coverage", tickformat=".0%", hoverformat=".1%", col=2)
-    return _framed(figure.update_xaxes(title="Model calls for each source", col=2), top=30)
+        figure.add_scatter(y=shares, name=name, line_color=colour, mode="lines+markers")
+    figure.update_yaxes(title="Neuron coverage", tickformat=".0%", hoverformat=".1%")
+    return _framed(figure.update_xaxes(title=_CALLS).update_layout(legend={"orientation": "h", "y": 1.15}))
+
+
+def gains_figure(transformations: Mapping[str, float], unchanged: float) -> go.Figure:
+    gains = [100 * (share - unchanged) for share in transformations.values()]
+    figure = go.Figure(go.Bar(x=list(transformations), y=gains, marker_color=RIGHT, name=""))
+    return _framed(figure.update_yaxes(title="Points of neuron coverage", hoverformat=".1f"))
+
+
+def fuzzing_figure(figures: DeepHunterFigures, sources: int) -> go.Figure:
+    shares = [count / sources for count in figures["failed_sources"]]
+    figure = go.Figure(go.Scatter(y=shares, line_color=WRONG, line_shape="hv", mode="lines", name=""))
+    figure.update_yaxes(title="Sources with a failure", tickformat=".0%", range=[-0.02, 1.02])
+    return _framed(figure.update_xaxes(title=_CALLS))
 
 
 def accuracy_figure(figures: AttackFigures) -> go.Figure:

@@ -17,6 +17,7 @@ from failrank.ui.stress.results import show_run
 from failrank.wording import cases as words
 from failrank.workspace import Workspace
 
+_STACKINGS = {"random": "Three at random", "guided": "Guided by coverage, as in the paper"}
 _FIRST_STEP = (
     "No cases yet. Press Generate to make images that change the model's prediction, such as the same scene in fog. "
     "Then accept those that still show their class, and retrain on them."
@@ -77,11 +78,19 @@ def _controls(workspace: Workspace) -> None:
 def _settings(workspace: Workspace, method: str) -> dict[str, Any]:
     settings: dict[str, Any] = {}
     if method == "deeptest":
-        names = plan.TRANSFORMATIONS
+        names: tuple[str, ...] = plan.TRANSFORMATIONS
         settings["transformations"] = st.pills(
             "Transformations", names, selection_mode="multi", default=names, width=340
         )
         settings["calls"] = st.number_input("Stacked tries for each image", 0, plan.MAX_CALLS, Generation.calls, 10)
+        settings["stacking"] = st.radio("Stacking", plan.STACKINGS, format_func=_STACKINGS.__getitem__)
+        settings["keep"] = st.number_input("Cases to keep for each image", 1, plan.MAX_KEPT, Generation.keep)
+    elif method == "deephunter":
+        names = (*plan.PIXEL_VALUE, *plan.AFFINE)
+        settings["transformations"] = st.pills(
+            "Changes, besides noise", names, selection_mode="multi", default=names, width=340
+        )
+        settings["calls"] = st.number_input("Tries for each image", 1, plan.MAX_CALLS, Generation.calls, 10)
         settings["keep"] = st.number_input("Cases to keep for each image", 1, plan.MAX_KEPT, Generation.keep)
     elif method == "deepxplore":
         settings["against"] = st.multiselect("Other models", workspace.rivals(), placeholder="All", width=340)

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from failrank.results import AttackFigures, DeepTestFigures, DeepXploreFigures, Run
+from failrank.results import AttackFigures, DeepHunterFigures, DeepTestFigures, DeepXploreFigures, Run, SearchCoverage
 from failrank.ui.shell.access import is_shared
 from failrank.ui.shell.charts import STILL
 from failrank.ui.shell.widgets import heading, notice, remark, showing_errors, table
@@ -10,9 +10,14 @@ from failrank.ui.stress import charts
 from failrank.ui.stress.case_gallery import case_gallery
 from failrank.wording import cases as words
 from failrank.wording.common import counted
+from failrank.wording.coverage import coverage_rows
 from failrank.workspace import Workspace
 
-_RATE_TITLES = {"deeptest": "Failure rates", "deepxplore": "Constraints and coverage"}
+_RATE_TITLES = {"deeptest": "Failure rates", "deephunter": "Fuzzing", "deepxplore": "Constraints and coverage"}
+_COVERAGE = (
+    "Neuron coverage is the share of neurons that some image activated. Two-way coverage takes each pair of neurons "
+    "in a layer, and counts which of its four on/off combinations occurred."
+)
 
 
 def show_run(workspace: Workspace, runs: list[Run]) -> None:
@@ -31,24 +36,30 @@ def show_run(workspace: Workspace, runs: list[Run]) -> None:
             _delete_button(workspace, run)
     notice(" ".join(filter(None, (words.outcome_of(run), words.sources_of(run), words.saving_of(run)))))
     figures = run["figures"]
-    deeptest = run["method"] == "deeptest"
     titles = [
         "Cases",
         _RATE_TITLES.get(run["method"], "Accuracy against ε"),
-        *["Coverage"] * deeptest,
+        *["Coverage"] * ("coverage" in figures),
         "Variety and distance",
     ]
     cases, rates, *coverage, spread = st.tabs(titles)
     with cases:
         case_gallery(workspace, number)
-    if "rates" in figures:
-        with rates:
+    with rates:
+        if "rates" in figures:
             _rates(figures)
+        elif "mutations" in figures:
+            _fuzzing(run, figures)
+        elif "constraints" in figures:
+            _constraints(run, figures)
+        else:
+            _accuracy(figures)
+    if "rates" in figures:
         with coverage[0]:
-            _coverage(figures)
-    else:
-        with rates:
-            _constraints(run, figures) if "constraints" in figures else _accuracy(figures)
+            _coverage(run, figures["coverage"], figures["coverage"]["transformations"] if figures["coverage"] else {})
+    elif "mutations" in figures:
+        with coverage[0]:
+            _coverage(run, figures["coverage"], {})
     with spread:
         _spread(run)
 
@@ -74,28 +85,37 @@ def _rates(figures: DeepTestFigures) -> None:
     )
 
 
-def _coverage(figures: DeepTestFigures) -> None:
-    if (coverage := figures["coverage"]) is None:
-        notice("This model hides its neurons, so there is no coverage, and transformations were stacked at random.")
+def _fuzzing(run: Run, figures: DeepHunterFigures) -> None:
+    remark(words.fuzzing_of(run))
+    counts, curve = st.columns(2, gap="large")
+    with counts:
+        table(words.figure_rows(run))
+    with curve:
+        st.plotly_chart(charts.fuzzing_figure(figures, run["sources"]), config=STILL, key="fuzzing")
+
+
+def _coverage(run: Run, coverage: SearchCoverage | None, transformations: dict[str, float]) -> None:
+    if coverage is None:
+        notice("This model hides its neurons, so there is no coverage, and none guided the search.")
         return
-    remark(
-        f"Of {counted(coverage['neurons'], 'neuron')}, a source activates {coverage['per_source'][0]:.1%} by itself, "
-        f"and {coverage['per_source'][-1]:.1%} with the images that the guided search made from it."
-    )
-    st.plotly_chart(charts.coverage_figure(coverage), config=STILL, key="coverage")
+    table(coverage_rows(run))
+    st.caption(f"The model has {counted(coverage['neurons'], 'neuron')}. {_COVERAGE}")
+    searched, *single = st.columns(1 + bool(transformations), gap="large")
+    with searched:
+        guided = run["method"] == "deephunter" or run["settings"].get("stacking") != "random"
+        heading("In the guided search" if guided else "In random stacking")
+        st.plotly_chart(charts.coverage_figure(coverage), config=STILL, key="coverage", width=900)
+    if transformations:
+        with single[0]:
+            heading("Gained for each source, by one transformation")
+            st.plotly_chart(charts.gains_figure(transformations, coverage["per_source"][0]), config=STILL, key="gains")
 
 
 def _constraints(run: Run, figures: DeepXploreFigures) -> None:
     table(words.figure_rows(run))
     remark(f"The models disagreed on {figures['disputed']:,} of the sources before any change.")
-    rows = [
-        [
-            model["name"],
-            *("hidden" if share is None else f"{share:.1%}" for share in (model["sources"], model["with_cases"])),
-        ]
-        for model in figures["models"]
-    ]
-    table([["Neuron coverage", "Sources", "With the cases"], *rows])
+    table(coverage_rows(run))
+    st.caption(_COVERAGE)
 
 
 def _accuracy(figures: AttackFigures) -> None:

@@ -3,7 +3,7 @@
 from importlib.util import find_spec
 
 from failrank.errors import FailrankError
-from failrank.generation.plan import ATTACKS, Generation
+from failrank.generation.plan import ATTACKS, WITHOUT_GRADIENTS, Generation
 from failrank.obstacles import Lack, Obstacle
 from failrank.state.committee import committee_obstacle, voters, voters_named
 from failrank.state.labeled_sets import origin_obstacle
@@ -11,7 +11,7 @@ from failrank.state.predictor import Predictor
 
 
 def method_obstacle(predictor: Predictor, method: str) -> Obstacle | None:
-    if method == "deeptest":
+    if method in WITHOUT_GRADIENTS:
         return predictor.obstacle("run")
     if obstacle := predictor.obstacle("gradients"):
         return obstacle

@@ -9,6 +9,7 @@ import torch
 
 from failrank.errors import FailrankError
 from failrank.generation.attacks import Attack
+from failrank.generation.deephunter import DeepHunter
 from failrank.generation.deeptest import DeepTest
 from failrank.generation.deepxplore import DeepXplore, Member
 from failrank.generation.framing import Frame
@@ -85,6 +86,8 @@ def _generator(
     folder = predictor.folder
     if plan.method == "deeptest":
         return DeepTest(classifier, plan, folder.classes)
+    if plan.method == "deephunter":
+        return DeepHunter(classifier, plan)
     photo = sample_images(folder.pool_root(), folder.names, folder.settings.pixel_ranges)[0]
 
     def member(name: str, model: Classifier) -> Member:

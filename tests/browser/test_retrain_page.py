@@ -53,7 +53,7 @@ def test_label_retrain_and_promote_change_the_queue(task, start, page):
     expect(page.get_by_text(re.compile(r"3[6-9] labels to train on"))).to_be_visible()
     set_steps(page, "Settings", 80, rate=0.02)
     button(page, "Retrain").click()
-    expect(page.locator(".st-key-live-curve .js-line").first).to_be_attached(**TRAINING)
+    expect(page.locator(".st-key-live-curve .mark-line path").first).to_be_attached(**TRAINING)
     page.goto("about:blank")
     page.goto(server.url)
     label(3)

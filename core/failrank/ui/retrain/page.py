@@ -4,14 +4,13 @@ import streamlit as st
 
 from failrank.jobs import tasks
 from failrank.jobs.background import JobStatus
-from failrank.ui.retrain.charts import training_figure
 from failrank.ui.retrain.live_head import show_live_head
 from failrank.ui.retrain.results import show_version
 from failrank.ui.retrain.simulation import show_simulation
+from failrank.ui.retrain.training_curve import show_training_curve
 from failrank.ui.retrain.training_options import training_inputs
 from failrank.ui.retrain.versions import roll_back_button, show_versions
 from failrank.ui.shell.access import is_shared
-from failrank.ui.shell.charts import STILL
 from failrank.ui.shell.indexing_view import indexing_panel
 from failrank.ui.shell.labeled_sets import attach_form
 from failrank.ui.shell.next_steps import link_to_labeling, needs_model
@@ -128,4 +127,4 @@ def _readiness(workspace: Workspace, audited: int) -> None:
 def _live_curve(status: JobStatus) -> None:
     st.caption("You can go on labeling, or close this tab. Labels given now count in the next round.")
     if status.curve:
-        st.plotly_chart(training_figure(status.curve, status.steps), config=STILL, key="live-curve")
+        show_training_curve(status.curve, status.steps, "live-curve")

@@ -14,6 +14,7 @@ from failrank.jobs import tasks
 from failrank.results import HoldoutFigures, Version
 from failrank.training.plan import Training
 from failrank.ui.retrain import charts
+from failrank.ui.retrain.training_curve import show_training_curve
 from failrank.ui.shell.charts import STILL
 from failrank.ui.shell.pictures import file_picture, picture_source
 from failrank.ui.shell.widgets import Tile, facts, heading, job_panel, notice, remark, showing_errors, table, tiles
@@ -71,7 +72,7 @@ def show_version(workspace: Workspace, records: list[Version]) -> None:
         facts(words.round_facts(record))
         for note in record["notes"]:
             notice(note)
-        st.plotly_chart(charts.training_figure(record["curve"]), config=STILL, key="stored-curve")
+        show_training_curve(record["curve"], record["settings"]["steps"], "stored-curve")
         st.caption("The weights are always the last step's. The holdout is only watched, and chooses nothing.")
     with everything:
         table(words.version_rows(records))
@@ -116,7 +117,10 @@ def _gain(workspace: Workspace, record: Version, holdout: HoldoutFigures, record
             "Against", ["By labels", "By round"], default="By labels", required=True, label_visibility="collapsed"
         )
     with_root = bool(record["root"]) or not workspace.began_without_model
-    st.plotly_chart(charts.history_figure(comparable, against == "By labels", with_root), config=STILL, key="history")
+    with st.container(key="history"):
+        for column, measure in zip(st.columns(2), charts.MEASURES, strict=True):
+            figure = charts.history_figure(comparable, measure, against == "By labels", with_root, record["version"])
+            column.plotly_chart(figure, config=STILL)
     st.caption("A bar is one accuracy's 95% interval. A gain is paired on the same images, so its own is narrower.")
     heading(f"Accuracy by class, from version {record['parent']} to {record['version']}")
     st.plotly_chart(charts.classes_figure(holdout["classes"]), config=STILL, key="classes", width=900)
@@ -125,7 +129,8 @@ def _gain(workspace: Workspace, record: Version, holdout: HoldoutFigures, record
 def _robustness(record: Version, comparable: list[Version]) -> None:
     heading("Empirical robustness by round")
     remark(f"In version {record['version']}, {words.robustness_of(record)}. Higher is more robust.")
-    st.plotly_chart(charts.robustness_figure(comparable), config=STILL, key="robustness", width=900)
+    figure = charts.robustness_figure(comparable, record["version"])
+    st.plotly_chart(figure, config=STILL, key="robustness", width=900)
 
 
 def _galleries(workspace: Workspace, record: Version, on_audit: bool) -> None:

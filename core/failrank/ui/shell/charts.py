@@ -22,6 +22,7 @@ PALETTE = (
     "#92dadd",
 )
 FAINT = "rgba(140, 140, 140, 0.45)"
+GREY = "#8c8c8c"
 # Both show on a light and on a dark page.
 RIGHT = "#3f90da"
 WRONG = "#e76300"

@@ -683,6 +683,7 @@ class RoundRecord(TypedDict):
     guarded: str | None  # the key of the holdout whose near-duplicates were kept out
     holdout: HoldoutFigures | None
     robustness: Robustness | None
+    robustness_note: str  # what the figures leave out, or why there are none
     curve: list[CurvePoint]
     seconds: float
     notes: list[str]
@@ -853,6 +854,7 @@ class AttackFigures(TypedDict):
     norm: AttackNorm
     epsilon: list[float]
     accuracy: list[float]
+    no_gradient: NotRequired[int]  # sources that stood for want of a usable gradient, and are in no accuracy
 
 
 RunFigures = DeepTestFigures | DeepHunterFigures | DeepXploreFigures | AttackFigures

@@ -7,6 +7,7 @@ from torch import nn
 
 from failrank.generation.attacks import Attack, epsilon_levels
 from failrank.generation.deepxplore import DeepXplore, Member
+from failrank.generation.gradients import gradient_fault, gradients_at
 from failrank.generation.plan import Generation
 from failrank.generation.robustness import EPSILONS, relative_distances
 from failrank.generation.subject import Sources
@@ -71,11 +72,56 @@ def test_epsilons_are_whole_levels_of_an_image_file():
     assert [epsilon_levels(most) for most in (1 / 255, 0.031, 0.04)] == [[1], [1, 2, 4, 8], [1, 2, 4, 8, 10]]
 
 
-def test_robustness_is_fgsms_least_relative_change():
+@pytest.mark.parametrize("sureness", [1, 1e4])
+def test_robustness_is_fgsms_least_relative_change_however_sure_the_model_is(sureness):
+    model = linear(sureness * NORMAL, -0.5 * sureness * float(NORMAL.sum()))
     needed = np.array(EPSILONS)[np.searchsorted(EPSILONS, (MARGINS.abs() / NORMAL.abs().sum()).numpy())]
-    assert relative_distances(MODEL, IMAGES) == pytest.approx(
-        needed * 192**0.5 / IMAGES.flatten(1).norm(dim=1).numpy(), 1e-3
-    )
+    distances, withstood = relative_distances(model, IMAGES, gradients_at(model, IMAGES))
+    assert distances == pytest.approx(needed * 192**0.5 / IMAGES.flatten(1).norm(dim=1).numpy(), 1e-3)
+    assert not withstood.any()
+
+
+@pytest.mark.parametrize("method", ["fgsm", "bim"])
+def test_a_very_sure_model_is_no_more_robust_to_an_attack(method):
+    attack = Attack(linear(1e4 * NORMAL, -0.5e4 * float(NORMAL.sum())), Generation(method))
+    attack.generate(SOURCES)
+    assert attack.figures() == attacked(method)[2]
+
+
+def behind(first):
+    """The same model with a first step that spoils the gradient."""
+    model = linear(NORMAL, -0.5 * float(NORMAL.sum()))
+    model.module.register_forward_pre_hook(lambda _, inputs: first(*inputs))
+    return model
+
+
+def misleading(images):
+    noise = images * torch.randn(images.shape, generator=torch.Generator().manual_seed(1))
+    return images.detach() + noise - noise.detach()
+
+
+@pytest.mark.parametrize(
+    ("first", "fault"),
+    [
+        (lambda images: (255 * images).round() / 255, "are zero on 12 of 12 images"),
+        (lambda images: images + (0 * images).sqrt(), "are NaN on 12 of 12 images"),
+        (misleading, "do not point toward another class on"),
+    ],
+)
+def test_a_gradient_that_leads_nowhere_gives_no_distance(first, fault):
+    gradients = gradients_at(model := behind(first), IMAGES)
+    assert gradient_fault([gradients]).startswith(fault)
+    assert np.isnan(relative_distances(model, IMAGES, gradients)[0]).tolist() == (~gradients.usable).tolist()
+
+
+def test_a_source_without_a_gradient_does_not_count_as_having_withstood_an_attack():
+    images = IMAGES.clone()
+    images[:2, 0, 0, 0] = 0
+    model = behind(lambda images: torch.where(images[:, :1, :1, :1] < 0.2, images.detach(), images))
+    assert gradient_fault([gradients_at(model, images)]) is None
+    attack = Attack(model, Generation("fgsm"))
+    attack.generate(Sources(images, model(images).argmax(dim=1).numpy(), np.arange(12)))
+    assert (attack.figures()["no_gradient"], attack.figures()["accuracy"][-1]) == (2, 0)
 
 
 def test_deepxplore_keeps_to_each_constraint_and_parts_the_models():

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from failrank.generation.gradients import gradients_at, log_odds_against
 from failrank.generation.plan import BOUNDED_ATTACKS, Generation
 from failrank.generation.subject import (
     Candidate,
@@ -61,7 +62,7 @@ class Attack(Generator):
         self._plan = plan
         self._already_wrong = already_wrong
         self._norm: AttackNorm = _NORMS.get(plan.method, "linf")
-        self._needed: list[float] = []  # For each source, the least ε that worked.
+        self._needed: list[float] = []  # For each source, the least ε that worked. NaN if it had nothing to follow.
 
     def generate(self, sources: Sources) -> list[Candidate]:
         found: dict[int, Candidate] = {}
@@ -84,6 +85,9 @@ class Attack(Generator):
         with seeded(int(sources.seeds[0])):
             for make, settings in self._attempts(sources):
                 attempt(make, settings)
+            if standing := [place for place in range(len(sources)) if place not in found]:
+                for index in np.flatnonzero(~gradients_at(self._classifier, sources.images[standing]).usable):
+                    needed[standing[index]] = np.nan
         self._needed += needed
         return [found[place] for place in sorted(found)]
 
@@ -115,12 +119,15 @@ class Attack(Generator):
         images = sources.images[left].contiguous()
         classes = torch.from_numpy(sources.classes[left]).long()
         bound = {} if epsilon is None else {"epsilon": epsilon}
-        run: Any = partial(getattr(foolbox.attacks, name)(**settings).run, model, images, classes, **bound)
+        attack = getattr(foolbox.attacks, name)(**settings)
+        if epsilon is not None:
+            attack.get_loss_fn = _unsaturated_loss
+        run: Any = partial(attack.run, model, images, classes, **bound)
         result: torch.Tensor = with_gradients(self._classifier, run, images)
         return result.detach()
 
     def figures(self) -> AttackFigures:
-        needed = np.array(self._needed)
+        needed = np.array([each for each in self._needed if not np.isnan(each)])
         steps: Floats = np.array(epsilon_levels(self._plan.epsilon)) / 255
         if self._plan.method not in BOUNDED_ATTACKS:
             sizes = needed[np.isfinite(needed)]
@@ -128,7 +135,13 @@ class Attack(Generator):
             steps = np.unique(np.quantile(sizes, shares, method="higher")) if len(sizes) else sizes
         epsilons = [0.0, *steps.tolist()]
         accuracy = [float((needed > each).sum() / (len(needed) + self._already_wrong)) for each in epsilons]
-        return {"norm": self._norm, "epsilon": epsilons, "accuracy": accuracy}
+        unmeasured = len(self._needed) - len(needed)
+        return {"norm": self._norm, "epsilon": epsilons, "accuracy": accuracy, "no_gradient": unmeasured}
+
+
+def _unsaturated_loss(model: Any, classes: Any) -> Callable[[Any], Any]:
+    """In place of foolbox's cross-entropy. All three are eagerpy's wrappers."""
+    return lambda images: type(images)(log_odds_against(model(images).raw, classes.raw).sum())
 
 
 class _Unplaced(torch.nn.Module):

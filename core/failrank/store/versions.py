@@ -185,6 +185,13 @@ class Versions:
             if missing := _RECORD_KEYS - record.keys():
                 raise ValueError(f"it has no {min(missing)!r}")
             record = {"cases": 0, "new_cases": 0, "robustness": None} | record  # Format 2 had no cases.
+            record.setdefault("robustness_note", "")
+            # Up to format 4, a model without gradients was stored with a robustness of 0.
+            if (robustness := record["robustness"]) and not (robustness["before"] and robustness["after"]):
+                record |= {
+                    "robustness": None,
+                    "robustness_note": "Not measured: the model's gradients were zero or NaN.",
+                }
             if record["holdout"]:
                 record["holdout"].setdefault("audit", False)  # Format 1 had no audits.
             return cast(StoredVersion, record)

@@ -71,6 +71,8 @@ def sources_of(run: Run) -> str:
         parts.append("Labeled images go first, so these rates are not the whole pool's.")
     if run["already_wrong"]:
         parts.append(f"Chosen images that the model gets wrong unchanged: {run['already_wrong']:,}. They gave no case.")
+    if "norm" in (figures := run["figures"]) and (unmeasured := figures.get("no_gradient")):
+        parts.append(f"Sources with no usable gradient to follow: {unmeasured:,}. The accuracy leaves them out.")
     return " ".join(parts)
 
 

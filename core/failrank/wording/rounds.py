@@ -122,7 +122,7 @@ def round_facts(record: StoredVersion) -> dict[str, str]:
         "Kept out": listed(kept_out) and f"{listed(kept_out)}, as near-duplicates of holdout or audit images",
         "Training": f"{settings['steps']:,} steps of {settings['batch']:,}, learning rate "
         f"{settings['learning_rate']:g}, seed {settings['seed']}, {record['seconds']:,.0f} s",
-        "Robustness": robustness_of(record),
+        "Robustness": ". ".join(filter(None, (robustness_of(record), record["robustness_note"]))),
         "Augmentation": " and ".join(record["augmentations"]),
     }
     return {name: value for name, value in facts.items() if value}

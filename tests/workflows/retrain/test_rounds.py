@@ -1,6 +1,7 @@
 """What a round learns from, what it leaves alone, and what it reports."""
 
 import copy
+import json
 import shutil
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from torch import nn
 
 from blind_task import CLASSES, SIDE, as_tensor, predictions, save
 from failrank import Answer, FailrankError, Project
+from failrank.wording.rounds import round_facts
 
 QUICK = {"steps": 80, "learning_rate": 0.02}
 
@@ -260,3 +262,22 @@ def test_trouble_with_the_labeled_sets_is_named(task):
         project.retrain()
     assert len(project.versions()) == 1
     assert project.classes == CLASSES
+
+
+def test_a_model_with_zero_gradients_gets_a_reason_and_no_figure_of_robustness(task):
+    (model := task.module()).register_forward_pre_hook(lambda _, inputs: (255 * inputs[0]).round() / 255)
+    project = task.project(model=model)
+    record = project.retrain(steps=2)
+    assert record["robustness"] is None
+    assert "before the round the model's gradients are zero on 90 of 90 images" in round_facts(record)["Robustness"]
+    with pytest.raises(FailrankError, match="pgd follows gradients, and this model's are zero on"):
+        project.generate("pgd", seeds=4)
+    assert project.cases() == []
+
+    # As earlier releases stored it.
+    file = Path(record["weights"]).with_name("round.json")
+    zeros = {"key": "0", "images": 90, "before": 0.0, "after": 0.0}
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"robustness": zeros, "robustness_note": ""}))
+    (stored,) = project.versions()
+    assert stored["robustness"] is None
+    assert stored["robustness_note"].startswith("Not measured")

@@ -55,14 +55,12 @@ def show_version(workspace: Workspace, records: list[Version]) -> None:
         notice(words.kept_text(record))
     else:
         remark("This round had no holdout or audit to be measured on, so its gain is not known.")
-    titles = ["Gain", "Fixed and broken"] * bool(holdout) + ["Robustness"] * bool(record["robustness"])
+    tried_robustness = bool(record["robustness"] or record["robustness_note"])
+    titles = ["Gain", "Fixed and broken"] * bool(holdout) + ["Robustness"] * tried_robustness
     *proof, training, everything = st.tabs([*titles, "Training", "All versions"])
-    if robustness := record["robustness"]:
+    if tried_robustness:
         with proof[-1]:
-            _robustness(
-                record,
-                [other for other in records if (each := other["robustness"]) and each["key"] == robustness["key"]],
-            )
+            _robustness(record, records)
     if holdout:
         with proof[0]:
             _gain(workspace, record, holdout, records)
@@ -126,9 +124,14 @@ def _gain(workspace: Workspace, record: Version, holdout: HoldoutFigures, record
     st.plotly_chart(charts.classes_figure(holdout["classes"]), config=STILL, key="classes", width=900)
 
 
-def _robustness(record: Version, comparable: list[Version]) -> None:
+def _robustness(record: Version, records: list[Version]) -> None:
     heading("Empirical robustness by round")
-    remark(f"In version {record['version']}, {words.robustness_of(record)}. Higher is more robust.")
+    if not (robustness := record["robustness"]):
+        notice(record["robustness_note"])
+        return
+    comparable = [other for other in records if (each := other["robustness"]) and each["key"] == robustness["key"]]
+    figures = f"In version {record['version']}, {words.robustness_of(record)}. Higher is more robust."
+    remark(f"{figures} {record['robustness_note']}".strip())
     figure = charts.robustness_figure(comparable, record["version"])
     st.plotly_chart(figure, config=STILL, key="robustness", width=900)
 

@@ -88,7 +88,7 @@ def retrain(predictor: Predictor, request: Round, progress: Progress, watch: Wat
         measured, predictions = _measure(
             folder, data, original, signals.probs if before is None else before, trained.network, progress
         )
-        robustness = measure_robustness(data, before, trained.network, progress)
+        robustness, robustness_note = measure_robustness(data, before, trained.network, progress)
         seen = data.signatures_of(np.flatnonzero(mix.use != UNUSED), mix.replayed)
         notes = [*_notes(mix, spent), *audit_notes, *data.unreadable_notes()]
     new_cases = len(set(mix.cases) - known_cases)
@@ -107,6 +107,7 @@ def retrain(predictor: Predictor, request: Round, progress: Progress, watch: Wat
         "guarded": guarded,
         "holdout": measured,
         "robustness": robustness,
+        "robustness_note": robustness_note,
         "curve": trained.curve,
         "seconds": round(time.perf_counter() - started, 1),
         "notes": notes,

@@ -13,6 +13,7 @@ from failrank.generation.deephunter import DeepHunter
 from failrank.generation.deeptest import DeepTest
 from failrank.generation.deepxplore import DeepXplore, Member
 from failrank.generation.framing import Frame
+from failrank.generation.gradients import gradient_fault, gradients_at
 from failrank.generation.plan import Generation
 from failrank.generation.spread import evenness
 from failrank.generation.subject import Candidate, Generator, Sources, as_file, has_changed, logits_of
@@ -36,6 +37,8 @@ from failrank.workflows.stress.source_images import SourceImages, choose_sources
 # Sources at once, by whether inputs are large. A few batches give a progress bar something to show.
 _BATCHES = {False: (25, 200), True: (2, 8)}
 _WANTED_BATCHES = 8
+# The sources on which the gradients are tried first.
+_PROBED = {False: 50, True: 8}
 
 
 def generate(predictor: Predictor, plan: Generation, progress: Progress) -> int:
@@ -99,6 +102,12 @@ def _generator(
         return Member(name, frozen, sample.shape[2:])
 
     subject = member(predictor.name, classifier)
+    _, first = next(chosen.batches(_PROBED[chosen.bank.is_large]))
+    if fault := gradient_fault([gradients_at(subject.classifier, first.images)]):
+        reason = (
+            f"{plan.method} follows gradients, and this model's {fault}; choose a method that transforms the images"
+        )
+        raise FailrankError(reason, path=classifier.name)
     if plan.method != "deepxplore":
         return Attack(subject.classifier, plan, chosen.already_wrong)
     others = (member(each.name, each.load(progress)) for each in rivals(predictor, plan.against))

@@ -1,9 +1,6 @@
 """Running a classifier many times with dropout on. Its torch calls are intercepted, so the model never changes."""
 
-import weakref
 from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -12,11 +9,11 @@ from torch.overrides import TorchFunctionMode
 
 from failrank.errors import FailrankError
 from failrank.models.classifier import Classifier
+from failrank.models.shared_prefix import LAYERS, Function, Pass, run_passes
 from failrank.records import Floats
 
 ADDED_RATE = 0.35
 
-Function = Callable[..., Any]
 # For each kind of dropout, how many trailing dimensions share one draw.
 _DROPOUTS: dict[Function, int] = {
     functional.dropout: 0,
@@ -24,7 +21,6 @@ _DROPOUTS: dict[Function, int] = {
     functional.dropout2d: 2,
     functional.dropout3d: 3,
 }
-_LAYERS = (functional.linear, functional.conv2d)
 
 
 class DropoutRunner:
@@ -54,23 +50,8 @@ class DropoutRunner:
         return logits.transpose(0, 1).contiguous().softmax(dim=2).numpy()
 
     def _logits(self, images: torch.Tensor, passes: int) -> torch.Tensor:
-        prefix: list[_Call] = []
-        outputs = []
-        for number in range(passes):
-            try:
-                outputs.append(self._run_pass(images, number, prefix))
-            except _Diverged:  # As when the first pass filled a cache inside the model.
-                prefix = []
-                outputs.append(self._run_pass(images, number, prefix))
-        return torch.stack(outputs, dim=1)
-
-    def _run_pass(self, images: torch.Tensor, number: int, prefix: list["_Call"]) -> torch.Tensor:
-        with _Pass(number, self._add_before, prefix):
-            return self._classifier.forward(images)
-
-
-class _Diverged(BaseException):
-    """Not an Exception, so that no handler in the model takes it."""
+        each = (_DropoutPass(number, self._add_before) for number in range(passes))
+        return torch.stack(list(run_passes(self._classifier, images, each)), dim=1)
 
 
 def _rate(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> float:
@@ -82,71 +63,22 @@ class _LayerProbe(TorchFunctionMode):
     has_dropout = False
 
     def __torch_function__(self, function: Function, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        self.layers += function in _LAYERS
+        self.layers += function in LAYERS
         self.has_dropout |= _rate(function, args, kwargs or {}) > 0
         return function(*args, **(kwargs or {}))
 
 
-@dataclass
-class _Call:
-    """A torch call before the first dropout. Of a tensor, only a shell is held unless the model still uses it."""
-
-    function: Function
-    result: Any
-    original: "weakref.ref[torch.Tensor] | None" = None
-
-
-class _Pass(TorchFunctionMode):
-    """Fills an empty `prefix` with the calls before the first dropout, or answers those calls from a full one."""
-
-    def __init__(self, number: int, add_before: int | None, prefix: list[_Call]) -> None:
+class _DropoutPass(Pass):
+    def __init__(self, number: int, add_before: int | None) -> None:
         self._random = torch.Generator().manual_seed(number)  # The CPU's, so that every device drops the same.
         self._add_before = add_before
-        self._prefix = prefix
-        self._recorded: list[_Call] | None = None if prefix else []
-        self._to_replay = prefix[::-1]
-        self._copies: dict[int, torch.Tensor] = {}
-        self._layers = 0
 
-    def __torch_function__(self, function: Function, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
-        self._layers += function in _LAYERS
-        rate = _rate(function, args, kwargs)
-        adding = function in _LAYERS and self._layers == self._add_before
-        if self._to_replay:
-            call = self._to_replay.pop()
-            if call.function != function or rate > 0 or adding:
-                raise _Diverged
-            return self._copy(call.result)
-        if rate > 0 or adding:
-            self._end_recording()
-            if adding:
-                return function(self._drop(args[0], ADDED_RATE, 0), *args[1:], **kwargs)
-            return self._drop(args[0], rate, _DROPOUTS[function])
-        result = function(*args, **kwargs)
-        if self._recorded is not None:
-            self._recorded.append(_Call(function, result))
-            if type(result) is torch.Tensor:
-                with suppress(RuntimeError):  # Sparse and quantised tensors have no shell.
-                    self._recorded[-1] = _Call(function, torch.empty_like(result, device="meta"), weakref.ref(result))
-        return result
-
-    def _end_recording(self) -> None:
-        for call in self._recorded or ():
-            if call.original and (alive := call.original()) is not None:
-                call.result = alive
-            self._prefix.append(_Call(call.function, self._copy(call.result)))
-        self._recorded = None
-
-    def _copy(self, result: Any) -> Any:
-        """Later layers may write into what they are given. A tensor that several calls returned stays one tensor."""
-        if type(result) in (tuple, list):
-            return type(result)(map(self._copy, result))
-        if type(result) is not torch.Tensor or result.is_meta:
-            return result
-        if id(result) not in self._copies:
-            self._copies[id(result)] = result.clone()
-        return self._copies[id(result)]
+    def replacement(self, function: Function, args: Any, kwargs: dict[str, Any]) -> Callable[[], Any] | None:
+        if function in LAYERS and self.layers == self._add_before:
+            return lambda: function(self._drop(args[0], ADDED_RATE, 0), *args[1:], **kwargs)
+        if (rate := _rate(function, args, kwargs)) > 0:
+            return lambda: self._drop(args[0], rate, _DROPOUTS[function])
+        return None
 
     def _drop(self, values: torch.Tensor, rate: float, shared: int) -> torch.Tensor:
         shape = [*values.shape[1 : values.ndim - shared], *[1] * shared]

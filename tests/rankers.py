@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import softmax
 
 from failrank.neighbors import nearest_others
-from failrank.ranking import coverage, dropout, surprise
+from failrank.ranking import coverage, dropout, mutation, surprise, unfamiliar
 from failrank.ranking.ranker import Ranker
 from failrank.ranking.registry import SELECTORS
 from failrank.ranking.selector import Options, Signals
@@ -31,6 +31,8 @@ def every_signal(pool, rows=slice(None), classes=slice(None)):
         "coverage": coverage.TrainingRanges([[train_features[:5]]]).measure([features]),
         "votes": passes[:3].argmax(axis=2).T,
         "radius": np.where(probs.max(axis=1) < 0.7, probs.max(axis=1) / 255, np.nan),
+        "mutation": mutation.change_rates(signals.predicted[:, None] != passes.argmax(axis=2).T),
+        "unfamiliar": unfamiliar.training_distances(features, train_features),
         "graph": nearest_others(signals.context, 10)[0],
     }
     for array in (signals.probs, signals.context, signals.neighbors, signals.similarities, *on_demand.values()):

@@ -20,6 +20,7 @@ Ability = Literal[
     "activity",
     "coverage",
     "radius",
+    "mutation",
 ]
 
 
@@ -34,6 +35,7 @@ class Lack(Enum):
     UNSUPPORTED = auto()  # by the model's kind or its layers
     NO_TRAINING_SET = auto()
     TRAINING_SET_GONE = auto()
+    NO_EMBEDDER = auto()
     NO_HOLDOUT = auto()
     HOLDOUT_GONE = auto()
     NO_SECOND_MODEL = auto()
@@ -57,6 +59,10 @@ _TEXTS = {
     Lack.UNSUPPORTED: "{detail}",
     Lack.NO_TRAINING_SET: "needs the training set, and this project has none (attach --train)",
     Lack.TRAINING_SET_GONE: "needs the training set, and {path} is gone",
+    Lack.NO_EMBEDDER: (
+        "needs an encoder or a model to embed the training set with: run `failrank embed`, "
+        "or add a model (add-version --promote)"
+    ),
     Lack.NO_HOLDOUT: "needs the holdout, and this project has none (attach --holdout)",
     Lack.HOLDOUT_GONE: "needs the holdout, and {path} is gone",
     Lack.NO_SECOND_MODEL: "needs a second model: retrain once, or add one (add-version)",

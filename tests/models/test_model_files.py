@@ -139,8 +139,8 @@ def selectors_off(project):
 def test_an_onnx_project_says_what_it_lacks_and_does_the_rest(task):
     write_onnx(task.root / "net.onnx", [1, 3, SIDE, SIDE])
     project = task.project(model=task.root / "net.onnx")
-    assert selectors_off(project) == {"Dropout", "Surprise", "Coverage", "Other models"}
-    assert len(lacking_features(Workspace(project.path))) == 9
+    assert selectors_off(project) == {"Dropout", "Mutants", "Surprise", "Coverage", "Other models"}
+    assert len(lacking_features(Workspace(project.path))) == 10
     with pytest.raises(FailrankError, match="selector nc needs to see the model's layers, which ONNX hides"):
         project.queue(1, "nc")
     with pytest.raises(FailrankError, match="retraining needs gradients"):
@@ -162,7 +162,7 @@ def test_retrained_weights_load_into_the_original_module(task, exported, kind, m
     assert accuracy > record["holdout"]["before"]["accuracy"]
     assert new[0].weight.equal(old[0].weight) == (mode == "last_layer")
     assert project.promote() == 1
-    assert selectors_off(project) == (set() if kind == "exported" else {"Dropout", "Surprise", "Coverage"})
+    assert selectors_off(project) == (set() if kind == "exported" else {"Dropout", "Mutants", "Surprise", "Coverage"})
     assert "cannot make" in str(Workspace(project.path).obstacle("scratch"))
 
 

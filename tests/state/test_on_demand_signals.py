@@ -12,7 +12,7 @@ from failrank.ranking.selector import Options
 from failrank.workspace import Workspace
 from pools import write_images
 
-NEED_TRAINING_SET = {"lsa", "dsa", "silhouette", "anc", "kmnc", "nbc", "snac"}
+NEED_TRAINING_SET = {"lsa", "dsa", "silhouette", "anc", "kmnc", "nbc", "snac", "unfamiliar"}
 
 
 @pytest.fixture

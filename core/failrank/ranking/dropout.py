@@ -25,7 +25,7 @@ def summarise_passes(passes: Floats) -> Floats:
     return np.column_stack(columns).astype(np.float32)
 
 
-def _ties_to_less_sure(scores: Floats, probs: Floats) -> Floats:
+def ties_to_less_sure(scores: Floats, probs: Floats) -> Floats:
     """Raise each score by the model's doubt, but by too little to pass the next higher score."""
     values, which = np.unique(scores.astype(np.float64), return_inverse=True)
     room = np.minimum(np.diff(values, append=np.inf), _MAX_TIE_BREAK)
@@ -107,7 +107,7 @@ class VarianceThenMaxP(FixedScores):
     needs = ("dropout", "probabilities")
 
     def _measure(self, signals: Signals) -> Floats:
-        return _ties_to_less_sure(signals.on_demand["dropout"][:, VARIANCE], signals.probs)
+        return ties_to_less_sure(signals.on_demand["dropout"][:, VARIANCE], signals.probs)
 
 
 class KLThenMaxP(FixedScores):
@@ -127,7 +127,7 @@ class KLThenMaxP(FixedScores):
     needs = ("dropout", "probabilities")
 
     def _measure(self, signals: Signals) -> Floats:
-        return _ties_to_less_sure(signals.on_demand["dropout"][:, VOTE_ENTROPY], signals.probs)
+        return ties_to_less_sure(signals.on_demand["dropout"][:, VOTE_ENTROPY], signals.probs)
 
 
 class MeanEntropy(FixedScores):

@@ -4,7 +4,17 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar, cast, get_args
 
 from failrank.errors import FailrankError
-from failrank.ranking import certified, coverage, disagreement, diversity, dropout, surprise, uncertainty
+from failrank.ranking import (
+    certified,
+    coverage,
+    disagreement,
+    diversity,
+    dropout,
+    mutation,
+    surprise,
+    uncertainty,
+    unfamiliar,
+)
 from failrank.ranking.plugins import Plugins
 from failrank.ranking.selector import OnDemandSignal, Selector, SelectorClass
 from failrank.ranking.teach import Teach
@@ -35,7 +45,8 @@ _BUILT_IN_FAMILIES: dict[str, tuple[SelectorClass, ...]] = {
         dropout.MeanEntropy,
         dropout.BALD,
     ),
-    "Surprise": (surprise.LSA, surprise.DSA, surprise.Silhouette),
+    "Mutants": (mutation.Mutation,),
+    "Surprise": (surprise.LSA, surprise.DSA, surprise.Silhouette, unfamiliar.Unfamiliar),
     "Coverage": (coverage.NC, coverage.ANC, coverage.KMNC, coverage.NBC, coverage.SNAC),
     "Other models": (disagreement.Disagreement,),
     "Proofs": (certified.CertifiedRadius,),

@@ -15,7 +15,9 @@ from failrank.ranking.duplicates import NearDuplicates
 from failrank.records import NO_PREDICTION, Floats, Ints, Mask, Reason, by_chunks, check_whole
 
 # These are computed only once a selector asks for them. Each is one array with a row for each item.
-OnDemandSignal = Literal["dropout", "features", "surprise", "activity", "coverage", "graph", "votes", "radius"]
+OnDemandSignal = Literal[
+    "dropout", "features", "surprise", "activity", "coverage", "graph", "votes", "radius", "mutation", "unfamiliar"
+]
 Signal = Literal["probabilities", "embeddings"] | OnDemandSignal
 Fit = TypeVar("Fit")
 
@@ -75,6 +77,8 @@ class Signals:
             - "graph", (N, k): as `neighbors`, for up to `options.k` of them.
             - "votes", (N, M): the class that each of M other models predicts.
             - "radius", (N,): the certified L∞ radius of the closest calls, and NaN for the rest.
+            - "mutation", (N,): the share of the model's mutants that change the prediction.
+            - "unfamiliar", (N,): the score of `unfamiliar`.
     """
 
     probs: Floats

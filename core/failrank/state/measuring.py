@@ -7,8 +7,10 @@ import numpy as np
 
 from failrank.errors import FailrankError
 from failrank.inference.image_sets import ImageFiles
+from failrank.models.mutation_plan import MutationPlan
 from failrank.ranking.coverage import TrainingRanges, measure_activity
 from failrank.ranking.dropout import summarise_passes
+from failrank.ranking.mutation import change_rates
 from failrank.ranking.selector import OnDemandSignal, Signals
 from failrank.ranking.surprise import measure_surprise
 from failrank.records import Floats, Ints, Mask, Progress, no_progress
@@ -42,7 +44,7 @@ class ModelRun:
         return self._over_pool("Scoring the pool", lambda images: self._classifier.predict(images)[0])
 
     def signal(self, signal: OnDemandSignal, passes: int, signals: Signals, features: Callable[[], Floats]) -> Floats:
-        """Any on-demand signal but the graph and the votes. `features` gives the pool's, which may be cached."""
+        """Any on-demand signal of the model's alone. `features` gives the pool's, which may be cached."""
         if signal == "surprise":
             return self._surprise(features(), signals.predicted)
         if signal == "radius":
@@ -54,6 +56,8 @@ class ModelRun:
             return self._over_pool("Measuring coverage", lambda images: ranges.measure(self._neurons(images)))
         if signal == "dropout":
             return self._dropout(passes)
+        if signal == "mutation":
+            return self._mutation()
         if signal == "activity":
             return self._over_pool("Counting active neurons", lambda images: measure_activity(self._neurons(images)))
         return self._over_pool("Computing the model's features", lambda images: self._classifier.predict(images)[1])
@@ -65,6 +69,18 @@ class ModelRun:
         return self._over_pool(
             f"Running {passes} dropout passes", lambda images: summarise_passes(runner.probabilities(images, passes))
         )
+
+    def _mutation(self) -> Floats:
+        from failrank.models.mutants import MutantRunner
+
+        plan = MutationPlan()
+        runner = MutantRunner(self._classifier, next(self._pool.batches("", no_progress))[1][:2], plan)
+
+        def changes(images: "Tensor") -> Floats:
+            predictions = runner.predictions(images)
+            return np.asarray(predictions[:, 1:] != predictions[:, :1], dtype=np.float32)
+
+        return change_rates(self._over_pool(f"Running {plan.mutants} mutants", changes))
 
     def _surprise(self, features: Floats, predicted: Ints) -> Floats:
         outputs = [self._classifier.predict(images) for images in self._training_batches()]

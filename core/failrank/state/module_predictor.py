@@ -65,6 +65,8 @@ class ModulePredictor(Predictor):
         elif ability == "gradients" and self.settings.kind == "onnx":  # Format 2 did not record this one.
             ability = "finetune"
         detail = self.settings.lacks.get(ability)
+        if ability == "mutation" and not detail:  # Up to format 4, only dropout looked for layers.
+            detail = self.settings.lacks.get("dropout")
         if ability == "radius" and not detail and has_sums(self.output_codes):
             return MERGED_OUTPUTS
         return Obstacle(Lack.UNSUPPORTED, detail=detail) if detail else None

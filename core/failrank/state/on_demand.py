@@ -23,11 +23,12 @@ from failrank.state.in_sync import check_in_sync
 from failrank.state.labeled_sets import origin_obstacle
 from failrank.state.measuring import ModelRun
 from failrank.state.predictor import Predictor
+from failrank.state.unfamiliar import measure_unfamiliar, obstacle_to_embedding, uses_encoder
 from failrank.store.arrays import ArrayFolder
 
 _FROM_TRAINING_SET = ("surprise", "coverage")
 # The context has no part in these, so they outlast it.
-OF_THE_MODEL = ("dropout", "coverage", "activity", "features", "radius")
+OF_THE_MODEL = ("dropout", "coverage", "activity", "features", "radius", "mutation")
 
 
 class OnDemandSignals:
@@ -63,6 +64,10 @@ class OnDemandSignals:
             if not (self._retrained_vote or self._voters()):
                 return Obstacle(Lack.NO_FURTHER_MODEL)
             to_computing = committee_obstacle(self._voters())
+        elif signal == "unfamiliar":
+            if absent := origin_obstacle(self._folder, "train"):
+                return absent
+            to_computing = obstacle_to_embedding(self._predictor)
         else:
             if lack := self._predictor.lack(signal):
                 return lack
@@ -149,6 +154,10 @@ class OnDemandSignals:
         folder = self._folder
         if signal == "votes":
             return votes(self._voters(), progress)
+        if signal == "unfamiliar":
+            # A model that hides its layers has its logits measured, which no cache holds.
+            features = partial(self.load if self._has_features() else self._compute, "features", options, progress)
+            return measure_unfamiliar(self._predictor, self._name(signal, options), features, progress)
         check_in_sync(folder, progress)
         classifier = self._predictor.load(progress)
         root = folder.training_root() if signal in _FROM_TRAINING_SET else None
@@ -160,8 +169,10 @@ class OnDemandSignals:
 
     def _name(self, signal: OnDemandSignal, options: Options) -> str:
         detail = {"dropout": options.passes, "graph": options.k}.get(signal, "")
-        if signal in _FROM_TRAINING_SET:
+        if signal in (*_FROM_TRAINING_SET, "unfamiliar"):
             detail = f"-{self._training_key()}"
+        if signal == "unfamiliar" and uses_encoder(self._folder):
+            return f"{signal}{detail}"
         if signal == "votes":
             detail = f"-{_digest(' '.join(voter.key for voter in self._voters()).encode())}"
         return f"{signal}{detail}-{self._model_key}"

@@ -71,7 +71,9 @@ def embed_training_sample(
         digest = _digest([chosen, [content_digest(root / name) for name in chosen], folder.settings.pixel_ranges])
         if (stored := _read(folder)) is not None and stored.digest == digest:
             return
-        embeddings, readable = _embed(_networks(predictor, loaded, progress), root, list(chosen), progress)
+        embeddings, readable = embed_images(
+            _networks(predictor, loaded, progress), root, list(chosen), _STAGE, progress
+        )
         sample = _Sample(embeddings, np.array([chosen[name] for name in readable]), digest)
         if (probs := predictor.of_version(folder.versions.current()).on_disk()) is not None:
             _fit(folder, sample, probs, progress)  # First, or an open page would compute it too.
@@ -122,18 +124,21 @@ def _networks(
     return Networks(None, loaded[1] if loaded else load_encoder(predictor.folder, progress), False, ranges)
 
 
-def _embed(networks: Networks, root: Path, names: list[str], progress: Progress) -> tuple[Floats, list[str]]:
+def embed_images(
+    networks: Networks, root: Path, names: list[str], stage: str, progress: Progress
+) -> tuple[Floats, list[str]]:
+    """Return the embeddings of the images that can be read, and their names."""
     readable: list[str] = []
     parts = []
     with closing(networks.run(root, names, NO_DIGESTS)) as batches:
         done = 0
-        progress(_STAGE, done, len(names))
+        progress(stage, done, len(names))
         for batch in batches:
             if batch.fresh:
                 readable += batch.fresh
                 parts.append(batch.outputs["embeddings"])
             done += batch.count
-            progress(_STAGE, done, len(names))
+            progress(stage, done, len(names))
     if not readable:
         raise FailrankError("none of the sampled images can be read", path=root)
     return np.concatenate(parts), readable

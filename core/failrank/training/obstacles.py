@@ -8,6 +8,7 @@ from PIL import Image
 from failrank.errors import FailrankError, cause_of
 from failrank.models.classifier import Classifier
 from failrank.models.dropout import DropoutRunner
+from failrank.models.mutants import mutable_layers
 from failrank.models.neurons import neuron_outputs
 from failrank.models.onnx_file import OnnxModule
 from failrank.obstacles import Lack, Obstacle
@@ -58,6 +59,8 @@ def _to_signals(classifier: Classifier, sample: torch.Tensor) -> dict[str, str]:
     obstacles = {}
     if _failure(lambda: DropoutRunner(classifier, sample)):
         obstacles["dropout"] = hidden or "needs dropout, or a linear or convolutional layer, and the model shows none"
+    if _failure(lambda: mutable_layers(classifier, sample)):
+        obstacles["mutation"] = hidden or "needs a linear or convolutional layer, and the model shows none"
     if hidden and len(neuron_outputs(classifier, sample)) == 1:
         obstacles["coverage"] = hidden
     if hidden and not classifier.shows_features(sample):

@@ -14,6 +14,7 @@ from failrank.workspace import Workspace
 _COLUMNS = 6
 _FEATURES: dict[Ability, str] = {
     "dropout": "Dropout selectors",
+    "mutation": "Mutation testing",
     "coverage": "Coverage selectors",
     "surprise": "Surprise selectors",
     "features": "Its own features as context",

@@ -156,7 +156,7 @@ class _Simulator:
 
         @cache
         def measured(signal: OnDemandSignal) -> Floats:
-            if signal in ("graph", "votes") or model is None or data.pool is None:  # No round changes it.
+            if signal in ("graph", "votes", "unfamiliar") or model is None or data.pool is None:  # It is not renewed.
                 return self._on_demand.load(signal, options, progress)
             run = ModelRun(model, data.pool, data.train, progress)
             return run.signal(signal, options.passes, signals, lambda: measured("features"))

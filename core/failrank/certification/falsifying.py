@@ -52,7 +52,9 @@ def descend(
     return where.view(count, starts, -1)[torch.arange(count), best.view(count, starts).argmin(dim=1)]
 
 
-def nearest_failures(network: Network, images: Tensor, goals: Goals, norm: Norm) -> tuple[Tensor, Tensor]:
+def nearest_failures(
+    network: Callable[[Tensor], Tensor], images: Tensor, goals: Goals, norm: Norm
+) -> tuple[Tensor, Tensor]:
     """For each image the nearest point found that misses a goal, and its distance, which may be infinite.
 
     As in Pintor et al.'s FMN, one run of PGD shrinks its ball while it succeeds and widens it while it fails.

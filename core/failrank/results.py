@@ -25,6 +25,8 @@ Decision = Literal["pending", "accepted", "rejected"]
 AttackNorm = Literal["linf", "l2", "l0"]
 CertifiedNorm = Literal["linf", "l2"]
 Noise = Literal["uniform", "gaussian"]
+SampleKind = Literal["uniform", "gaussian", "transformations"]
+AttackSearch = Literal["gradients", "scores", "verifier"]
 
 # "class" is a keyword, so the results that have this key inherit it.
 _OfClass = TypedDict("_OfClass", {"class": str})
@@ -988,6 +990,24 @@ class RunWithCases(Run):
 # Certificates
 
 
+class Sampling(TypedDict):
+    """A statistical bound is about these random changes of an image."""
+
+    kind: SampleKind
+    strength: float  # the noise's half-width or σ, or the transformations' severity
+    samples: int  # an image, fixed beforehand
+    confidence: float
+
+
+class SampledBound(TypedDict):
+    """The chance that a random change alters the prediction has this exact interval. It is no proof."""
+
+    changed: int
+    samples: int
+    low: float
+    high: float
+
+
 class Certificate(TypedDict):
     """One version's prediction for one image is bracketed by a proof and an attack, for pixels in [0, 1]."""
 
@@ -997,10 +1017,14 @@ class Certificate(TypedDict):
     right: bool | None  # None without an answer that tells
     predicted: str
     attacked: str | None  # the class at the counterexample
-    radius: float  # within which the prediction is proved to stay
+    radius: float | None  # within which the prediction is proved to stay
+    no_proof: str | None  # why there is no radius, as a sentence
     attack: float | None  # the size of the smallest one found
+    search: AttackSearch  # what found it, or was tried last
+    searched_up_to: float | None  # where none was found
     verdict: PropertyVerdict | None  # at the `epsilon` that was asked for
     noise_level: float | None  # of the `noise` that was asked for
+    sampled: SampledBound | None
     input: str  # an .npy file, like the next
     counterexample: str | None
 
@@ -1022,6 +1046,7 @@ class CertifyResult(TypedDict):
     epsilon: float | None
     noise: Noise | None
     confidence: float
+    sampling: Sampling | None  # None if no image has a statistical bound
     images: list[Certificate]
     curves: list[CertifiedCurve]
     seconds: float

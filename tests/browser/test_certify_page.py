@@ -9,15 +9,15 @@ from failrank.workflows.certify.results import cached_certificates
 
 def test_an_image_is_certified_and_its_bracket_shown(task, start, page):
     project = task.project()
+    project.audit(5)
     page.goto(f"{start('serve', project.path).url}/certify")
     expect(page.get_by_text("Nothing is certified yet")).to_be_visible()
-    choose(page, "Images", "Chosen by name")
-    page.get_by_role("combobox", name="Names").click()
-    item = page.get_by_role("option").filter(has_text=".png").first
-    name = item.inner_text().strip()
-    item.click()
-    page.keyboard.press("Escape")
-    expect(page.get_by_test_id("stMultiSelect")).to_contain_text(name)
+    choose(page, "Images", "Chosen by picture")
+    tile = page.locator("img[data-tile]").nth(1)
+    name = tile.get_attribute("data-tile")
+    expect(page.locator(".fr-grid-all")).to_have_text("Tick all 145")
+    tile.click()
+    expect(page.locator(".fr-grid-count")).to_have_text("1 ticked")
     page.get_by_role("button", name="Certify").click()
     expect(page.locator(".fr-bracket")).to_be_visible(timeout=240_000)
 
@@ -28,5 +28,8 @@ def test_an_image_is_certified_and_its_bracket_shown(task, start, page):
     images = torch.tensor(np.array([np.load(entry[key]) for key in ("input", "counterexample")]))
     before, after = task.module()(images).argmax(dim=1)
     assert before != after
-    page.get_by_role("tab", name="Certified accuracy").click()
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Download the counterexample").click()
+    assert np.array_equal(np.load(download.value.path()), images[1])
+    page.get_by_role("tab", name="Accuracy under attack").click()
     expect(page.locator(".st-key-certified .legendtext").first).to_have_text("Version 0, certified")

@@ -8,7 +8,7 @@ import torch
 from scipy.special import softmax
 
 from blind_task import BlindTask, as_tensor
-from failrank import Answer, FailrankError, Project
+from failrank import Answer, Project
 from failrank.ranking.registry import SELECTORS
 from failrank.state import class_probs
 from failrank.state.class_probs import in_classes
@@ -114,13 +114,13 @@ def test_every_figure_follows_a_change_and_its_undoing(tmp_path, used, change):
     assert runs[0]["accepted"] == sum(runs[0]["spread"]["predicted"].values()) == len(failures)
     assert [row["class"] for row in versions[0]["holdout"]["classes"]] == [*"rgb"]
 
+    (entry,) = project.certify(n=1)["images"]
+    assert entry["predicted"] == predicted[entry["item"]] != entry["attacked"]
     if change == "merge":
-        with pytest.raises(FailrankError, match="a merged class is a sum"):
-            project.certify(n=1)
+        assert (entry["radius"], "a merged class is a sum" in entry["no_proof"]) == (None, True)
+        assert (entry["attack"] > 0, entry["sampled"]["samples"]) == (True, 500)
     else:
-        for entry in project.certify(n=1)["images"]:
-            assert entry["predicted"] == predicted[entry["item"]]
-            assert 0 < entry["radius"] <= (entry["attack"] or 1)
+        assert 0 < entry["radius"] <= (entry["attack"] or 1)
     project.export_labels(tmp_path / "labels.csv")
     project.undo()
     assert seen_in(project) == before

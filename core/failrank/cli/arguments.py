@@ -30,7 +30,14 @@ from failrank.ranking.selector import Options
 from failrank.records import DEFAULT_ENCODER
 from failrank.training.plan import MODES, Training
 from failrank.ui.shell.access import PASSWORD
-from failrank.workflows.certify.request import DEFAULT_TIMEOUT, NOISES, NORMS, Certification
+from failrank.workflows.certify.request import (
+    DEFAULT_SAMPLES,
+    DEFAULT_TIMEOUT,
+    NOISES,
+    NORMS,
+    SAMPLE_KINDS,
+    Certification,
+)
 from failrank.workflows.compare.checking import FAIL_IF
 from failrank.workflows.compare.request import DEFAULT_BUDGET, DEFAULT_PICKS, DEFAULT_SELECTORS
 from failrank.workflows.ingest.request import DEMO_FOLDER
@@ -181,7 +188,7 @@ def build_parser() -> argparse.ArgumentParser:
     _add_simulation(ending("simulate", retraining.simulate, "compare selectors by simulated rounds of retraining"))
     _add_generation(ending("generate", stress.generate, "make images that change the model's predictions"))
     _add_case_review(ending("cases", stress.cases, "list generated cases, and accept or reject them"))
-    _add_certification(ending("certify", certifying.certify, "prove how far images are from another prediction"))
+    _add_certification(ending("certify", certifying.certify, "find how far images are from another prediction"))
     verify = command("verify", certifying.verify, "decide a property of a network or a tree ensemble")
     verify.add_argument("network", metavar="NETWORK", help="an ONNX file")
     verify.add_argument("property", metavar="PROPERTY", help="a VNN-LIB file, which describes the violations")
@@ -369,8 +376,13 @@ def _add_certification(parser: argparse.ArgumentParser) -> None:
     timeout = "seconds for that, an image (default: %(default)g)"
     parser.add_argument("--timeout", type=float, default=Certification.timeout, metavar="S", help=timeout)
     parser.add_argument("--noise", choices=NOISES, help="also find how much random noise a prediction withstands")
-    confidence = "with this probability (default: %(default)s)"
+    confidence = "with this probability; also a statistical bound's confidence (default: %(default)s)"
     parser.add_argument("--confidence", type=float, default=Certification.confidence, metavar="P", help=confidence)
+    sample = "also give a statistical bound under these random changes (default: gaussian, where there is no proof)"
+    parser.add_argument("--sample", choices=SAMPLE_KINDS, help=sample)
+    strength = "the noise's size (default: 8/255), or the transformations' severity from 1 to 5 (default: 2)"
+    parser.add_argument("--strength", type=fraction, metavar="X", help=strength)
+    parser.add_argument("--samples", type=int, metavar="N", help=f"for each image (default: {DEFAULT_SAMPLES})")
 
 
 def _add_generation(parser: argparse.ArgumentParser) -> None:

@@ -11,14 +11,17 @@ from failrank.workflows.certify import files
 
 def certify(options: Namespace) -> Result:
     given = ("n", "source", "seed", "norm", "versions", "epsilon", "timeout", "noise", "confidence")
-    result = Project.open(options.project).certify(options.items, **{name: getattr(options, name) for name in given})
+    settings = {name: getattr(options, name) for name in (*given, "sample", "strength", "samples")}
+    result = Project.open(options.project).certify(options.items, **settings)
     parts = []
     for curve in result["curves"]:
-        parts.append(words.summary_of(result, curve["version"]))
-        parts.append(aligned(words.bracket_rows(result, words.of_version(result, curve["version"]))))
-    if result["noise"]:
-        parts.append(f"* {words.not_a_proof(result, 'this much noise')}")
-    return Result(result, "\n\n".join(parts))
+        entries = words.of_version(result, curve["version"])
+        parts += [words.summary_of(result, curve["version"]), aligned(words.bracket_rows(result, entries))]
+        if entries[0]["noise_level"] is not None:
+            parts.append(f"* {words.not_a_proof(result, 'this much noise')}")
+        if sampling := entries[0]["sampled"] and result["sampling"]:
+            parts += [words.sampling_text(sampling), aligned(words.sampled_rows(sampling, entries))]
+    return Result(result, "\n\n".join([*parts, words.UNITS[result["norm"]]]))
 
 
 def verify(options: Namespace) -> Result:

@@ -14,6 +14,7 @@ from failrank.results import (
     Origin,
     Run,
     RunWithCases,
+    SampleKind,
     Stacking,
 )
 from failrank.workflows.certify.request import Certification
@@ -108,9 +109,13 @@ class StressPart(ProjectBase):
         timeout: float = Certification.timeout,
         noise: Noise | None = None,
         confidence: float = Certification.confidence,
+        sample: SampleKind | None = None,
+        strength: float | None = None,
+        samples: int | None = None,
     ) -> CertifyResult:
         """Find, for each image, a radius within which its prediction is proved to stay, and the smallest attack.
 
+        Where no proof is within reach, the radius is None, and a statistical bound comes with the attack.
         docs/certify.md gives the methods' papers, and the assumptions that a proof rests on.
 
         Args:
@@ -123,10 +128,16 @@ class StressPart(ProjectBase):
             epsilon: Also decide each image at this size, for pixels in [0, 1].
             timeout: The most seconds that this decision may take for an image.
             noise: "uniform" or "gaussian": also find how much such noise a prediction withstands.
-            confidence: The probability with which it must withstand it.
+            confidence: The probability with which it must withstand it, and the confidence of a statistical bound.
+            sample: "gaussian", "uniform" or "transformations": the random changes of a statistical bound. By default
+                they are `noise`, or else Gaussian. This or either of the next two asks for a bound with any model.
+            strength: The noise's σ or half-width, by default 8/255, or the transformations' severity, by default 2.
+            samples: How many are drawn for each image, by default 500.
 
         Returns:
             A certificate for each version and image under `images`, and certified accuracy under `curves`.
         """
-        request = Certification(items, n, source, seed, norm, versions, epsilon, timeout, noise, confidence)
+        request = Certification(
+            items, n, source, seed, norm, versions, epsilon, timeout, noise, confidence, sample, strength, samples
+        )
         return self._workspace.run(tasks.CERTIFY, request)

@@ -25,18 +25,20 @@ _HALVES = {torch.float16, torch.bfloat16}
 
 
 class Uncertifiable(FailrankError):
-    def __init__(self, name: str, cause: str) -> None:
-        self.obstacle = Obstacle(Lack.UNSUPPORTED, detail=f"needs a model that bounds can follow, and this one {cause}")
-        super().__init__(f"certifying {self.obstacle}", path=name)
+    def __init__(self, name: str, cause: str | Obstacle) -> None:
+        detail = f"needs a model that bounds can follow, and this one {cause}"
+        self.obstacle = cause if isinstance(cause, Obstacle) else Obstacle(Lack.UNSUPPORTED, detail=detail)
+        super().__init__(f"a proof {self.obstacle}", path=name)
 
 
 def network_of(classifier: Classifier, image: torch.Tensor) -> Network:
     """From the model's input, flat and in [0, 1], to the logits of the present classes."""
     if any(len(outputs) > 1 for outputs in classifier.class_outputs or []):
-        raise FailrankError(f"certifying {MERGED_OUTPUTS}", path=classifier.name)
+        raise Uncertifiable(classifier.name, MERGED_OUTPUTS)
     try:
         with seeded(0):
-            plain = _in_torch(classifier).eval()
+            _check_weights(classifier)
+            plain = in_torch(classifier).eval()
             single = classifier.run(classifier.outputs, image.repeat(2, 1, 1, 1)).shape[1] == 1
             threshold = THRESHOLDS[classifier.output_kind or "logits"] if single else None
             network = trace(plain.outputs, image[None], only_order=not single, threshold=threshold)
@@ -68,33 +70,48 @@ def _in_classes(network: Network, classifier: Classifier) -> Network:
     return Network([*network.nodes, Affine(((network.output, choice),), bias)], [*network.widths, len(outputs)])
 
 
-def probe_bounds(classifier: Classifier, image: torch.Tensor) -> Obstacle | None:
-    """Trace the model, to see whether bounds can follow it."""
+def network_or_obstacle(classifier: Classifier, image: torch.Tensor) -> Network | Obstacle:
     try:
-        network_of(classifier, image)
+        return network_of(classifier, image)
     except Uncertifiable as error:
         return error.obstacle
-    except FailrankError:  # An extra is missing, which may come.
-        return None
-    except Exception as error:  # No reason to refuse a new project.
+    except Exception as error:  # No reason to refuse a new project, or to withhold an attack.
         return Uncertifiable(classifier.name, f"fails when it is traced: {cause_of(error)}").obstacle
-    return None
 
 
-def _in_torch(classifier: Classifier) -> Classifier:
+def probe_bounds(classifier: Classifier, image: torch.Tensor) -> Obstacle | None:
+    """Trace the model, to see whether bounds can follow it. A missing extra does not count, as it may come."""
+    found = network_or_obstacle(classifier, image)
+    return found if isinstance(found, Obstacle) and found != NO_SOLVERS else None
+
+
+def weight_count(classifier: Classifier) -> int:
+    module = classifier.module
+    if isinstance(module, OnnxModule):
+        return module.file.stat().st_size // 4
+    return sum(weight.numel() for weight in module.parameters())
+
+
+def is_plain_torch(classifier: Classifier) -> bool:
+    return not (isinstance(classifier.module, OnnxModule) or _is_half(classifier))
+
+
+def in_torch(classifier: Classifier) -> Classifier:
     """A copy on the CPU, in single precision."""
     module = classifier.module
-    weights = (
-        module.file.stat().st_size // 4
-        if isinstance(module, OnnxModule)
-        else sum(w.numel() for w in module.parameters())
-    )
-    if weights > _MAX_WEIGHTS:
-        raise Unsupported(f"is too large: it has {weights:,} weights, and the limit is {_MAX_WEIGHTS:,}")
-    if _HALVES & {classifier.form.dtype, *(weight.dtype for weight in module.parameters())}:
-        raise Unsupported("runs in half precision, whose rounding no proof covers; give it in float32")
     if not isinstance(module, OnnxModule):
         return layers.in_full_precision(classifier)
     if not find_spec("onnx"):
-        raise FailrankError(f"certifying an ONNX model {NO_SOLVERS}", path=classifier.name)
+        raise Uncertifiable(classifier.name, NO_SOLVERS)
     return classifier.around(OnnxGraph(read_onnx(module.file), module.output), is_own=True)
+
+
+def _is_half(classifier: Classifier) -> bool:
+    return bool(_HALVES & {classifier.form.dtype, *(weight.dtype for weight in classifier.module.parameters())})
+
+
+def _check_weights(classifier: Classifier) -> None:
+    if (weights := weight_count(classifier)) > _MAX_WEIGHTS:
+        raise Unsupported(f"is too large: it has {weights:,} weights, and the limit is {_MAX_WEIGHTS:,}")
+    if _is_half(classifier):
+        raise Unsupported("runs in half precision, whose rounding no proof covers; give it in float32")

@@ -14,7 +14,7 @@ from blind_task import CLASSES, SIDE, as_tensor
 from failrank import FailrankError, Project
 from failrank.cli import main
 from failrank.store.folder import ProjectFolder
-from failrank.workflows.certify import images as certifying
+from failrank.workflows.certify import brackets as certifying
 from failrank.workflows.certify.results import cached_certificates, curve
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
@@ -112,15 +112,9 @@ def test_an_unsupported_model_is_named_at_once_and_left_out_of_a_comparison(task
     assert project.selectors()["certified_radius"].endswith("has an unsupported layer: gelu")
     folder = ProjectFolder(project.path)
     for _ in ("as recorded", "as a project of format 2 finds out"):
-        with pytest.raises(FailrankError, match=r"certifying needs a model .* unsupported layer: gelu"):
-            project.certify()
+        assert project.certify(n=1, samples=1)["images"][0]["no_proof"].endswith("unsupported layer: gelu.")
         assert any("certified_radius" in note for note in project.compare("all", budget=2, passes=2)["notes"])
         folder._update_settings(replace(folder.settings, model=replace(folder.settings.model, lacks={})))
-
-
-def test_a_model_in_half_precision_is_refused(task):
-    with pytest.raises(FailrankError, match="half precision"):
-        task.project(model=task.module().bfloat16()).certify()
 
 
 @pytest.mark.parametrize(
@@ -131,6 +125,10 @@ def test_a_model_in_half_precision_is_refused(task):
         ({"norm": "l1"}, "one of linf, l2"),
         ({"epsilon": 2}, "such as 2/255"),
         ({"confidence": 99}, "confidence"),
+        ({"sample": "fog"}, "one of uniform, gaussian, transformations"),
+        ({"strength": 8}, "such as 8/255"),
+        ({"sample": "transformations", "strength": 0.5}, "severity from 1 to 5"),
+        ({"samples": 0}, "samples: must be"),
         ({"versions": [4]}, "no model version 4"),
         ({"source": "holdout"}, "needs the holdout"),
     ],

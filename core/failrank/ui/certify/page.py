@@ -4,26 +4,36 @@ from typing import Any
 
 import streamlit as st
 
-from failrank.errors import FailrankError
+from failrank.generation.plan import SEVERITIES
 from failrank.jobs import tasks
-from failrank.ranking.registry import DEFAULT_SELECTOR
 from failrank.training.plan import MAX_SEED
+from failrank.ui.certify.picking import picked_items, picture_picker
 from failrank.ui.certify.results import show_certificates
 from failrank.ui.shell.access import is_shared
 from failrank.ui.shell.next_steps import needs_model
 from failrank.ui.shell.outbox import collect_outbox
 from failrank.ui.shell.page import ready_session
-from failrank.ui.shell.session import Session
 from failrank.ui.shell.widgets import job_panel, notice, remark, showing_errors
 from failrank.wording.certificates import NORMS
-from failrank.workflows.certify.request import MAX_IMAGES, NOISES, Certification
-
-_CHOICES = {"pool": "Random, from the pool", "holdout": "Random, from the holdout", "named": "Chosen by name"}
-_OFFERED = 200
-_FIRST_STEP = (
-    "Nothing is certified yet. An attack shows that a failure exists; a certificate shows that none does. "
-    "Press Certify to see, for a few images, how far each is from another prediction."
+from failrank.workflows.certify.request import (
+    DEFAULT_NOISE_SIZE,
+    DEFAULT_SAMPLES,
+    DEFAULT_SEVERITY,
+    MAX_IMAGES,
+    MAX_SAMPLES,
+    NOISES,
+    Certification,
 )
+from failrank.workspace import Workspace
+
+_CHOICES = {"pool": "Random, from the pool", "holdout": "Random, from the holdout", "picked": "Chosen by picture"}
+_KINDS = {"gaussian": "Gaussian noise", "uniform": "Uniform noise", "transformations": "Stress's transformations"}
+_ABOUT_NORMS = "How a change is measured: L∞ by the colour value that changes most, L2 by all of them together."
+_FIRST_STEP = (
+    "Nothing is certified yet. Press Certify to see, for a few images, how far each is from another prediction."
+)
+_WITH_PROOF = "An attack shows that a failure exists; a certified radius proves that none does within it."
+_WITHOUT_PROOF = "A proof {lack}. You get the smallest attack found, and a statistical bound from random samples."
 
 
 def show_certify_page() -> None:
@@ -31,48 +41,52 @@ def show_certify_page() -> None:
         return
     workspace = session.workspace
     collect_outbox(workspace)
-    off = workspace.obstacle("radius")
+    off = workspace.obstacle("run")
     result = workspace.last_certificates()
+    is_picking = False
     with st.container():
         if workspace.is_from_labels:
             needs_model("Certifying")
         elif off:
-            notice(f"Certifying {off}. The Stress page can look for failures in any model that it can run.", "warning")
+            notice(f"Certifying {off}.", "warning")
         elif is_shared():
             remark("The project's owner certifies images, with `failrank certify`.")
         else:
-            _controls(session)
+            is_picking = _controls(workspace)
     with st.container():
         if job := workspace.unfinished(tasks.CERTIFY):
             job_panel(job)
+    with st.container():
+        if is_picking:
+            picture_picker(workspace)
     if result:
-        show_certificates(result)
+        show_certificates(workspace, result)
     elif not (off or is_shared() or workspace.is_running(tasks.CERTIFY)):
-        notice(_FIRST_STEP)
+        lack = workspace.lack("radius")
+        notice(f"{_FIRST_STEP} {_WITHOUT_PROOF.format(lack=lack) if lack else _WITH_PROOF}")
 
 
-def _controls(session: Session) -> None:
-    workspace = session.workspace
-    choices = [choice for choice in _CHOICES if not workspace.origin_obstacle(choice)]
+def _controls(workspace: Workspace) -> bool:
+    """Returns whether the images are chosen by picture."""
+    choices = [choice for choice in _CHOICES if choice == "picked" or not workspace.origin_obstacle(choice)]
     numbers = [each["version"] for each in workspace.all_versions() if each["kind"] == "model" and not each["hidden"]]
     with st.container(horizontal=True, vertical_alignment="bottom"):
         choice = st.selectbox("Images", choices, format_func=_CHOICES.__getitem__, width=240)
-        which = _named(session) if choice == "named" else _random(choice)
-        norm: Any = st.selectbox("Norm", list(NORMS), format_func=NORMS.__getitem__, width=100)
-        versions = numbers
+        which = {} if choice == "picked" else _random(choice)
+        norm: Any = st.selectbox("Norm", list(NORMS), format_func=NORMS.__getitem__, help=_ABOUT_NORMS, width=100)
+        versions: list[int] = []
         if len(numbers) > 1:
-            usual = sorted({0, workspace.version, *numbers[-3:]} & set(numbers))
-            versions = st.multiselect("Versions", numbers, usual, placeholder="The one in use", width=260)
+            in_use = [number for number in numbers if number == workspace.version]
+            versions = st.multiselect("Versions", numbers, in_use, placeholder="The one in use", width=260)
         with st.popover("Settings"):
-            settings = _settings(norm)
+            settings = _sampling_settings() | _settings(norm)
         pressed = st.button("Certify", type="primary", disabled=workspace.is_running(tasks.CERTIFY))
     if pressed:
         with showing_errors():
-            if choice == "named" and not which["items"]:
-                raise FailrankError("Choose at least one image.")
-            request = Certification(norm=norm, versions=versions, **which, **settings)
-            workspace.start(tasks.CERTIFY, request)
+            which = which or {"items": picked_items(workspace)}
+            workspace.start(tasks.CERTIFY, Certification(norm=norm, versions=versions, **which, **settings))
             st.rerun()
+    return choice == "picked"
 
 
 def _random(source: str) -> dict[str, Any]:
@@ -80,23 +94,34 @@ def _random(source: str) -> dict[str, Any]:
     return {"source": source, "n": count}
 
 
-def _named(session: Session) -> dict[str, Any]:
-    workspace = session.workspace
-    key = f"certify-offers-{session.workspace.identity}"
-    if key not in st.session_state:  # Kept, since a new list would clear the choice.
-        rows = workspace.rank(_OFFERED, DEFAULT_SELECTOR, session.options, background=True).rows
-        st.session_state[key] = [workspace.names[row] for row in rows]
-    about = "The queue's first are listed. You can type any other item's name."
-    return {"items": st.multiselect("Names", st.session_state[key], help=about, accept_new_options=True, width=380)}
+def _sampling_settings() -> dict[str, Any]:
+    about = "It counts how many random changes of an image alter its prediction. This is not a proof."
+    unasked = "Only where there is no proof"
+    kind = st.selectbox("Statistical bound", list(_KINDS), None, _KINDS.__getitem__, help=about, placeholder=unasked)
+    if kind is None:
+        return {}
+    strength: float
+    if kind == "transformations":
+        strength = st.number_input("Severity", 1, max(SEVERITIES), DEFAULT_SEVERITY)
+    else:
+        title = "σ, in 255ths" if kind == "gaussian" else "Largest change, in 255ths"
+        strength = st.number_input(title, 0.001, 255.0, 255 * DEFAULT_NOISE_SIZE, 1.0, "%g") / 255
+    samples = st.number_input("Samples, an image", 1, MAX_SAMPLES, DEFAULT_SAMPLES, 100)
+    return {"sample": kind, "strength": strength, "samples": samples}
 
 
 def _settings(norm: str) -> dict[str, Any]:
-    unit, title = (255, "Decide at ε, in 255ths") if norm == "linf" else (1, "Decide at ε")
-    about = "Where the bracket leaves this ε open, a complete search tries to settle it."
+    about = (
+        "Of the statistical bound's interval, and the probability with which a prediction withstands the noise below."
+    )
+    confidence = st.number_input("Confidence", 0.5, 0.999999, Certification.confidence, 0.005, "%g", help=about)
+    unit, title = (255, "Decide at size ε, in 255ths") if norm == "linf" else (1, "Decide at size ε")
+    about = "Each image is then proved, broken or undecided at this size. Where it can, a complete search settles it."
     epsilon = st.number_input(title, 0.001, 255.0, None, 1.0, "%g", help=about, placeholder="No")
-    timeout = st.number_input("Seconds for that, an image", 1, 3600, round(Certification.timeout))
-    about = "PROVEN: how much random noise a prediction withstands with a stated probability. This is not a proof."
-    noise = st.selectbox("Random noise", NOISES, None, str.capitalize, help=about, placeholder="No")
-    confidence = st.number_input("With a probability of", 0.5, 0.999999, Certification.confidence, 0.005, "%g")
+    timeout = st.number_input("Seconds for that, an image", 1, 3600, round(Certification.timeout), disabled=not epsilon)
+    about = "PROVEN: how much random noise a prediction withstands. It needs a model for which there are proofs."
+    noise = st.selectbox(
+        "Find the noise that it withstands", NOISES, None, str.capitalize, help=about, placeholder="No"
+    )
     settings = {"epsilon": epsilon and epsilon / unit, "timeout": timeout, "noise": noise, "confidence": confidence}
     return settings | {"seed": st.number_input("Seed", 0, MAX_SEED, Certification.seed)}

@@ -1,7 +1,9 @@
 """Certificates on the page: each image's bracket with its counterexample, and certified accuracy against ε."""
 
 import math
+import re
 from html import escape
+from pathlib import Path
 
 import numpy as np
 import plotly.graph_objects as go
@@ -11,63 +13,115 @@ from PIL import Image
 from failrank.images.data_uris import THUMBNAIL, encode
 from failrank.results import CachedCertificates, Certificate, CertifyResult
 from failrank.ui.shell.charts import PALETTE, STILL
+from failrank.ui.shell.grid.tiles import blind_among
 from failrank.ui.shell.pictures import compared, comparison_tiles
 from failrank.ui.shell.widgets import Tile, notice, remark, tiles_html
 from failrank.wording import certificates as words
+from failrank.wording.common import counted
+from failrank.workspace import Workspace
 
 _PAGE = 12
 _COLUMNS = 3
 
 
-def show_certificates(result: CachedCertificates) -> None:
+def show_certificates(workspace: Workspace, result: CachedCertificates) -> None:
     versions = [curve["version"] for curve in result["curves"]]
+    if workspace.version not in versions:
+        remark(f"These results are not for version {workspace.version}, which is in use.")
     notice("\n".join(words.summary_of(result, version) for version in versions))
-    brackets, accuracy = st.tabs(["Brackets", "Certified accuracy"])
+    brackets, accuracy = st.tabs(["Images", "Accuracy under attack"])
     with brackets:
-        _brackets(result, versions)
+        _brackets(workspace, result, versions)
     with accuracy:
         st.plotly_chart(_accuracy_figure(result), config=STILL, key="certified", width=1000)
         entries = words.of_version(result, versions[0])
-        text = "The true accuracy under attack, on these images, lies between a version's two lines."
+        text = "The true accuracy under attack, on these images, is at most the dotted line."
+        if any(entry["radius"] is not None for entry in result["images"]):
+            text += " It is at least the solid one, which is proved."
         if unlabeled := sum(entry["right"] is None for entry in entries):
             text += f" {unlabeled:,} of the {len(entries):,} have no label, and count as right."
         remark(text)
 
 
-def _brackets(result: CachedCertificates, versions: list[int]) -> None:
+def _brackets(workspace: Workspace, result: CachedCertificates, versions: list[int]) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
-        version = versions[-1]
+        version = workspace.version if workspace.version in versions else versions[-1]
         if len(versions) > 1:
-            titles = {f"Version {number}": number for number in versions}
-            version = titles[
-                st.segmented_control(
-                    "Version", list(titles), default=list(titles)[-1], required=True, label_visibility="collapsed"
-                )
-                or ""
-            ]
-        entries = sorted(words.of_version(result, version), key=lambda entry: entry["radius"])
+            chosen = st.segmented_control(
+                "Version",
+                versions,
+                default=version,
+                format_func="Version {}".format,
+                required=True,
+                label_visibility="collapsed",
+            )
+            version = version if chosen is None else chosen
+        entries = sorted(words.of_version(result, version), key=_fragility)
+        blind = _open_audit_items(workspace, result)
+        hidden = sum(entry["item"] in blind for entry in entries)
+        proved = "" if entries[0]["no_proof"] else "blue is proved to keep the prediction, "
+        entries = [entry for entry in entries if entry["item"] not in blind]
         pages = math.ceil(len(entries) / _PAGE)
-        page = st.pagination(pages, key=f"brackets-{result['folder']}") if pages > 1 else 1
-        remark("Blue: proved to keep the prediction. Orange: an attack changes it. Grey: unknown. Most fragile first.")
-    scale = 1.1 * max(entry["attack"] or entry["radius"] for entry in result["images"]) or 1
+        page = st.pagination(pages, key=f"brackets-{result['folder']}-{pages}") if pages > 1 else 1
+        bar = f"Along a bar the size grows: {proved}grey is unknown, and from orange on an attack is known."
+        remark(f"{words.UNITS[result['norm']]} {bar} The most fragile come first.")
+    if hidden:
+        remark(f"Not shown until answered on the Label page: {counted(hidden, 'audit image')}.")
+    scale = 1.1 * max(entry["attack"] or entry["radius"] or 0 for entry in result["images"]) or 1
     shown = entries[(page - 1) * _PAGE : page * _PAGE]
     for start in range(0, len(shown), _COLUMNS):
         for column, entry in zip(st.columns(_COLUMNS), shown[start : start + _COLUMNS], strict=False):
-            column.container(border=True).html(_card(result, entry, scale))
+            with column.container(border=True):
+                tiles = _tiles(entry)
+                st.html(_card(result, entry, tiles, scale))
+                if tiles and entry["counterexample"]:
+                    _download(entry, Path(entry["counterexample"]))
 
 
-def _card(result: CertifyResult, entry: Certificate, scale: float) -> str:
-    radius, attack = (words.size_of(result["norm"], size) for size in (entry["radius"], entry["attack"]))
-    ends = [100 * entry["radius"] / scale, 100 * (entry["attack"] or scale) / scale]
+def _fragility(entry: Certificate) -> tuple[float, float]:
+    return entry["radius"] or 0, entry["attack"] or math.inf
+
+
+def _open_audit_items(workspace: Workspace, result: CertifyResult) -> set[str]:
+    """A card tells the prediction, which must not sway their answers."""
+    items = {entry["item"] for entry in result["images"] if result["source"] == "pool"}
+    rows = np.array([workspace.row_of[item] for item in items if item in workspace.row_of], dtype=np.int64)
+    return {workspace.names[row] for row in rows[blind_among(workspace, rows, sorting=False)]}
+
+
+def _card(result: CertifyResult, entry: Certificate, tiles: list[Tile], scale: float) -> str:
+    radius = words.radius_of(result["norm"], entry)
+    attack = words.attack_of(result["norm"], entry)
+    ends = [100 * (entry["radius"] or 0) / scale, 100 * (entry["attack"] or scale) / scale]
     label = f"label {entry['label']}" if entry["label"] else "no label" if entry["right"] is None else "in no class"
     name = escape(f"{entry['item']} · {label}{' · predicted wrongly' * (entry['right'] is False)}")
-    verdict = f" · At ε: {entry['verdict']}" if entry["verdict"] else ""
-    noise = f'<p class="fr-remark fr-muted">{escape(words.noise_of(result, entry))}</p>' if result["noise"] else ""
+    verdict = f" · At ε: {words.VERDICTS[entry['verdict']]}" if entry["verdict"] else ""
+    chances = [escape(words.noise_of(result, entry))]
+    if result["sampling"] and entry["sampled"]:
+        sampled = escape(words.sampled_text(result["sampling"], entry["sampled"]))
+        chances.append(f"<b>Statistical bound, not a proof.</b> {sampled}")
+    apart = "".join(f'<p class="fr-remark fr-sampled">{text}</p>' for text in chances if text)
     return (
-        f'<div class="fr-case">{tiles_html(_tiles(entry), 3)}'
+        f'<div class="fr-case"><span class="fr-line fr-remark fr-muted" title="{name}">{name}</span>'
+        f"{tiles_html(tiles, 3)}"
         f'<div class="fr-bracket" style="--proved: {ends[0]:.2f}%; --broken: {ends[1]:.2f}%"></div>'
-        f'<p class="fr-remark fr-ends">Certified radius <b>{radius}</b> · Smallest attack <b>{attack}</b>{verdict}</p>'
-        f'<span class="fr-line fr-remark fr-muted" title="{name}">{name}</span>{noise}</div>'
+        f'<p class="fr-remark fr-ends">Certified radius: <b>{radius}</b>'
+        f" · Smallest attack: <b>{attack}</b>{verdict}</p>"
+        f"{apart}</div>"
+    )
+
+
+def _download(entry: Certificate, file: Path) -> None:
+    st.download_button(
+        "Download the counterexample",
+        file.read_bytes,
+        f"{re.sub(r'[^A-Za-z0-9]+', '-', Path(entry['item']).stem)[:80]}-counterexample-v{entry['version']}.npy",
+        "application/octet-stream",
+        key=f"counterexample-{file.name}",
+        help="A NumPy array shaped (3, height, width), from 0 to 1. An image file would round most attacks away.",
+        on_click="ignore",
+        icon=":material/download:",
+        type="tertiary",
     )
 
 
@@ -95,9 +149,11 @@ def _accuracy_figure(result: CertifyResult) -> go.Figure:
             "certified": ([*curve["certified"], 0], "vh", "solid"),
             "not broken by the attack": ([*curve["unbroken"], curve["unbroken"][-1]], "hv", "dot"),
         }
+        if words.of_version(result, curve["version"])[0]["no_proof"]:
+            del lines["certified"]
         for name, (shares, shape, dash) in lines.items():
             line = {"color": PALETTE[index % len(PALETTE)], "shape": shape, "dash": dash}
             figure.add_scatter(x=sizes, y=shares, mode="lines", line=line, name=f"Version {curve['version']}, {name}")
-    figure.update_xaxes(title="ε under L∞, in 255ths" if unit > 1 else "ε under L2", fixedrange=True)
+    figure.update_xaxes(title="Size under L∞, in 255ths" if unit > 1 else "Size under L2", fixedrange=True)
     figure.update_yaxes(title="Accuracy", tickformat=".0%", range=[-0.02, 1.02], fixedrange=True)
-    return figure.update_layout(height=380, margin={"l": 0, "r": 10, "t": 10, "b": 0})
+    return figure.update_layout(showlegend=True, height=380, margin={"l": 0, "r": 10, "t": 10, "b": 0})

@@ -21,8 +21,8 @@ _FEATURES: dict[Ability, str] = {
     "finetune": "Fine-tuning",
     "last_layer": "Retraining the last layer",
     "scratch": "Training from scratch",
-    "gradients": "DeepXplore and attacks",
-    "radius": "Certifying",
+    "gradients": "DeepXplore and attacks in Stress",
+    "radius": "Proved radii",
     "export": "Export of retrained weights",
 }
 

@@ -56,6 +56,7 @@ _SCRIPTS = {
     ),
     "frame": ("frame",),
     "grid": (*_GRID, "grid_alone"),
+    "picker": (*_GRID, "grid_picking"),
 }
 
 

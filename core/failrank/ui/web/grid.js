@@ -14,6 +14,7 @@ const SMALL_PICTURES_UP_TO = 200;
 //   onLike(tile)           offers "More like this"; a tile has `row` and `item`
 //   showsSuggestions()     whether they show beside a model's predictions; without a model they always do
 //   offersQueue            offers "Make the queue"
+//   onlyTicks              nothing can be done with the ticked images here
 //   offersUndo             false, if the page has an undo button of its own
 //   size, hasRemarks       the tiles' first width, and a caption line for tags, notes and second opinions
 //   empty                  what to say of a view without images

@@ -13,7 +13,7 @@ class SelectionActions {
 
   // While another view is on its way, some ticks may be about to go.
   isPossible() {
-    return this.grid.ticks.ranges.length > 0 && !this.grid.isMoving && !this.isBusy;
+    return this.grid.ticks.ranges.length > 0 && !this.grid.isMoving && !this.isBusy && !this.grid.options.onlyTicks;
   }
 
   say(text, isProblem = false) {

@@ -1,10 +1,9 @@
-"""Brackets for a project's images: a proved radius below, and a replayed attack above. Imports torch."""
+"""Certifying a project's images: choosing and reading them, and storing what was found. Imports torch."""
 
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -12,34 +11,28 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from failrank.certification.falsifying import nearest_failures
-from failrank.certification.network import Network
-from failrank.certification.proven import noise_levels
-from failrank.certification.radius import batch_size, certified_radii
-from failrank.certification.regions import Goals, Regions
-from failrank.certification.search import Problem
-from failrank.certification.verifier import verify
 from failrank.errors import FailrankError
-from failrank.generation.subject import MIN_LEAD, has_changed, logits_of
 from failrank.inference.indexing import Index, tensor_batches
 from failrank.models.classifier import Classifier
-from failrank.records import NONE_OF_THESE, Floats, Ints, Progress, no_progress
-from failrank.results import Certificate, CertifyResult, PropertyVerdict
-from failrank.state.bounded_network import network_of
+from failrank.records import NONE_OF_THESE, Ints, Progress, is_open, no_progress
+from failrank.results import Certificate, CertifyResult, SampledBound, Sampling
 from failrank.state.labeled_sets import labeled_origin
 from failrank.state.partial import unknown_item_error
 from failrank.state.predictor import Predictor
+from failrank.state.sheets import sampled_rows
 from failrank.store.catalog import item_digest
 from failrank.store.draft_folders import draft_folder
 from failrank.store.folder import ProjectFolder
+from failrank.workflows.certify.brackets import Bracket, Certifier
 from failrank.workflows.certify.preconditions import versions_of
 from failrank.workflows.certify.request import Certification
 from failrank.workflows.certify.results import cache_certificates, certificates_folder, curve
+from failrank.workflows.certify.sampling import sampled_bound
 
-# By whether the network is cheap enough to bound several images at once.
+# By whether the model is small.
 _DEFAULT_IMAGES = {True: 20, False: 3}
-# The real model rounds otherwise than the traced one, so an attack may need to go a little farther.
-_STRETCHES = (1.0, 1.01, 1.1, 1.5)
+# An image's attack and its samples have random streams of their own, which are the same for every version.
+_ATTACK, _SAMPLES = range(2)
 
 
 def certify(predictor: Predictor, request: Certification, progress: Progress) -> CertifyResult:
@@ -54,21 +47,22 @@ def certify(predictor: Predictor, request: Certification, progress: Progress) ->
         for number in numbers:
             classifier = predictor.of_version(number).load(progress)
             example = _read(folder, request, root, names, order, 1, classifier)[1][0]
-            certifier = _Certifier(classifier, network_of(classifier, example), request)
+            certifier = Certifier(classifier, example, request)
             if not entries:
-                count = len(request.items) or request.n or _DEFAULT_IMAGES[batch_size(certifier.network) > 1]
+                count = len(request.items) or request.n or _DEFAULT_IMAGES[certifier.is_small]
             # Each version prepares the images in its own way.
             rows, images = _read(folder, request, root, names, order, count, classifier)
-            step = batch_size(certifier.network) if request.epsilon is None else 1
-            for start in range(0, len(rows), step):
-                progress(f"Certifying version {number}", start, len(rows))
-                for place, found in enumerate(certifier.brackets(images[start : start + step]), start=start):
-                    name = f"{place + 1}-for{model}" if (model := folder.versions.root(number)) else f"{place + 1}"
-                    files = _save(draft, final, name, number, images[place], found.point)
-                    entries.append(
-                        found.certificate(names[rows[place]], number, labels[rows[place]], folder.classes, files)
-                    )
-            progress(f"Certifying version {number}", len(rows), len(rows))
+            stage = f"{'Attacking' if certifier.no_proof else 'Certifying'} version {number}"
+            found = _brackets(certifier, images, _randoms(request, rows, _ATTACK), partial(progress, stage))
+            bounds: Sequence[SampledBound | None] = [None] * len(rows)
+            if certifier.no_proof or request.asks_for_samples:
+                report = partial(progress, f"Sampling random changes for version {number}")
+                bounds = _bounds(found, request.sampling(), _randoms(request, rows, _SAMPLES), report)
+            model = folder.versions.root(number)
+            for place, (row, bracket, bound) in enumerate(zip(rows, found, bounds, strict=True), start=1):
+                files = _save(draft, final, f"{place}-for{model}" if model else f"{place}", number, bracket)
+                entry = _certificate(names[row], number, labels[row], folder.classes, bracket, files)
+                entries.append({**entry, "no_proof": certifier.no_proof, "sampled": bound})
         draft.rename(final)
     result: CertifyResult = {
         "source": request.source,
@@ -76,6 +70,7 @@ def certify(predictor: Predictor, request: Certification, progress: Progress) ->
         "epsilon": request.epsilon,
         "noise": request.noise,
         "confidence": request.confidence,
+        "sampling": request.sampling() if any(entry["sampled"] for entry in entries) else None,
         "images": entries,
         "curves": [curve(number, [entry for entry in entries if entry["version"] == number]) for number in numbers],
         "seconds": round(time.perf_counter() - started, 1),
@@ -84,12 +79,45 @@ def certify(predictor: Predictor, request: Certification, progress: Progress) ->
     return result
 
 
+def _randoms(request: Certification, rows: list[int], stream: int) -> list[np.random.Generator]:
+    return [np.random.default_rng([request.seed, row, stream]) for row in rows]
+
+
+def _brackets(
+    certifier: Certifier, images: Tensor, randoms: list[np.random.Generator], report: Callable[[int, int], None]
+) -> list[Bracket]:
+    found = []
+    for start in range(0, len(images), certifier.step):
+        report(start, len(images))
+        found += certifier.brackets(images[start : start + certifier.step], randoms[start : start + certifier.step])
+    report(len(images), len(images))
+    return found
+
+
+def _bounds(
+    found: list[Bracket], sampling: Sampling, randoms: list[np.random.Generator], report: Callable[[int, int], None]
+) -> list[SampledBound]:
+    bounds: list[SampledBound] = []
+
+    def on_done(done: int) -> None:
+        report(len(bounds) * sampling["samples"] + done, len(found) * sampling["samples"])
+
+    on_done(0)
+    for bracket, random in zip(found, randoms, strict=True):
+        bounds.append(sampled_bound(bracket.target, sampling, random, on_done))
+    return bounds
+
+
 def _order(folder: ProjectFolder, request: Certification, root: Path, names: list[str]) -> Ints:
     in_pool = request.source == "pool"
     if not request.items:
-        return np.random.default_rng(request.seed).permutation(
-            np.flatnonzero(folder.usable()) if in_pool else len(names)
-        )
+        random = np.random.default_rng(request.seed)
+        if not in_pool:
+            return random.permutation(len(names))
+        rows = random.permutation(np.flatnonzero(folder.usable()))
+        answers = folder.label_log().answers()
+        # A certificate tells the prediction, so open audit images come last.
+        return rows[np.argsort((sampled_rows(folder, answers) & is_open(answers.codes))[rows], kind="stable")]
     row_of = folder.row_of if in_pool else {name: row for row, name in enumerate(names)}
     for item in request.items:
         if item not in row_of:
@@ -131,99 +159,37 @@ def _read(
     return rows, torch.cat(parts)[:count].clamp(0, 1).contiguous()
 
 
-def _save(
-    draft: Path, final: Path, name: str, version: int, image: Tensor, point: Tensor | None
-) -> tuple[str, str | None]:
+def _save(draft: Path, final: Path, name: str, version: int, bracket: Bracket) -> tuple[str, str | None]:
     """Both are saved as arrays, since most attacks are finer than an image file's levels."""
 
     def saved(file: str, values: Tensor) -> str:
-        np.save(draft / file, values.view_as(image).numpy())
+        np.save(draft / file, values.numpy())
         return str(final / file)
 
-    return saved(f"{name}.npy", image), None if point is None else saved(f"{name}-v{version}.npy", point)
+    attack = bracket.attack
+    return saved(f"{name}.npy", bracket.target.image), saved(f"{name}-v{version}.npy", attack.point) if attack else None
 
 
-@dataclass
-class _Bracket:
-    predicted: int
-    radius: float = 0.0
-    attack: float | None = None
-    point: Tensor | None = None
-    attacked: int | None = None
-    verdict: PropertyVerdict | None = None
-    noise_level: float | None = None
-
-    def certificate(
-        self, item: str, version: int, label: int, classes: Sequence[str], files: tuple[str, str | None]
-    ) -> Certificate:
-        return {
-            "item": item,
-            "version": version,
-            "label": classes[label] if label >= 0 else None,
-            "right": bool(label == self.predicted) if label >= 0 or label == NONE_OF_THESE else None,
-            "predicted": classes[self.predicted],
-            "attacked": None if self.attacked is None else classes[self.attacked],
-            "radius": self.radius,
-            "attack": self.attack,
-            "verdict": self.verdict,
-            "noise_level": self.noise_level,
-            "input": files[0],
-            "counterexample": files[1],
-        }
-
-
-class _Certifier:
-    def __init__(self, classifier: Classifier, network: Network, request: Certification) -> None:
-        self._classifier = classifier
-        self.network = network
-        self._request = request
-
-    @torch.no_grad()
-    def brackets(self, images: Tensor) -> list[_Bracket]:
-        request = self._request
-        flat = images.flatten(1)
-        classes = logits_of(self._classifier, images).argmax(dim=1)
-        logits = self.network(flat)
-        found = [_Bracket(code) for code in classes.tolist()]
-        goals = Goals.keeping(logits, classes).tightened(logits)
-        distances, points = nearest_failures(
-            self.network, flat, Goals(goals.rows, goals.offsets.abs() + 2 * MIN_LEAD), request.norm
-        )
-        for bracket, image, point, distance in zip(found, images, points, distances, strict=True):
-            for stretch in _STRETCHES if distance.isfinite() else ():
-                if (
-                    self._replay(bracket, image, (image.flatten() + stretch * (point - image.flatten())).clamp(0, 1))
-                    is not None
-                ):
-                    break
-        most = torch.tensor([np.inf if each.attack is None else each.attack for each in found], dtype=torch.float32)
-        radii = certified_radii(self.network, flat, goals, request.norm, most)
-        levels = noise_levels(self.network, flat, goals, request.noise, request.confidence) if request.noise else None
-        for place, bracket in enumerate(found):
-            bracket.radius, bracket.noise_level = float(radii[place]), None if levels is None else float(levels[place])
-            if request.epsilon is not None:
-                bracket.verdict = self._decide(bracket, images[place], goals[place : place + 1], request.epsilon)
-        return found
-
-    def _replay(self, bracket: _Bracket, image: Tensor, point: Tensor) -> Floats | None:
-        """Takes the point into the bracket, if the real model changes its prediction there."""
-        logits = logits_of(self._classifier, point.view_as(image)[None])
-        if not has_changed(logits, np.array([bracket.predicted]))[0]:
-            return None
-        bracket.attack = float((point - image.flatten()).norm(torch.inf if self._request.norm == "linf" else 2))
-        bracket.point, bracket.attacked = point.clone(), int(logits.argmax())
-        return point.numpy()
-
-    def _decide(self, bracket: _Bracket, image: Tensor, goals: Goals, epsilon: float) -> PropertyVerdict:
-        if bracket.radius >= epsilon:
-            return "holds"
-        if bracket.attack is not None and bracket.attack <= epsilon:
-            return "violated"
-        region = Regions.around(image.flatten()[None], torch.tensor([epsilon]), self._request.norm)
-        deadline = time.monotonic() + self._request.timeout
-        verdict = verify(Problem(self.network, region, goals, partial(self._replay, bracket, image), deadline)).verdict
-        if verdict == "holds":
-            bracket.radius = epsilon
-        elif verdict == "violated" and bracket.attack is not None:
-            bracket.attack = min(bracket.attack, epsilon)  # Single precision can put it a hair beyond.
-        return verdict
+def _certificate(
+    item: str, version: int, label: int, classes: Sequence[str], bracket: Bracket, files: tuple[str, str | None]
+) -> Certificate:
+    predicted = bracket.target.predicted
+    attack = bracket.attack
+    return {
+        "item": item,
+        "version": version,
+        "label": classes[label] if label >= 0 else None,
+        "right": bool(label == predicted) if label >= 0 or label == NONE_OF_THESE else None,
+        "predicted": classes[predicted],
+        "attacked": classes[attack.gives] if attack else None,
+        "radius": bracket.radius,
+        "no_proof": None,
+        "attack": attack.distance if attack else None,
+        "search": bracket.search,
+        "searched_up_to": None if attack else bracket.target.reach,
+        "verdict": bracket.verdict,
+        "noise_level": bracket.noise_level,
+        "sampled": None,
+        "input": files[0],
+        "counterexample": files[1],
+    }

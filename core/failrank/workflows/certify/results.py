@@ -14,11 +14,12 @@ def curve(version: int, entries: Sequence[Certificate]) -> CertifiedCurve:
     """At each ε, the share of images that are right and proved, and that of those that are right and not yet broken."""
     sound = [entry for entry in entries if entry["right"] is not False]
     attacks = [entry["attack"] for entry in sound if entry["attack"] is not None]
-    epsilons = sorted({0.0, *(entry["radius"] for entry in sound), *attacks})
+    radii = [entry["radius"] or 0.0 for entry in sound]  # Without a proof, only the image itself is known.
+    epsilons = sorted({0.0, *radii, *attacks})
     return {
         "version": version,
         "epsilon": epsilons,
-        "certified": [sum(entry["radius"] >= size for entry in sound) / len(entries) for size in epsilons],
+        "certified": [sum(radius >= size for radius in radii) / len(entries) for size in epsilons],
         "unbroken": [(len(sound) - sum(attack <= size for attack in attacks)) / len(entries) for size in epsilons],
     }
 
@@ -36,7 +37,11 @@ def cached_certificates(folder: ProjectFolder) -> CachedCertificates | None:
     if (result := _LATEST.get(folder)) is None:
         return None
     files = certificates_folder(folder) / result["folder"]
+    result.setdefault("sampling", None)  # An earlier release's lack the newer keys.
     for entry in result["images"]:
+        entry.setdefault("search", "gradients")
+        for key in ("no_proof", "searched_up_to", "sampled"):
+            entry.setdefault(key, None)
         entry["input"] = str(files / Path(entry["input"]).name)
         entry["counterexample"] = entry["counterexample"] and str(files / Path(entry["counterexample"]).name)
     return result

@@ -12,6 +12,8 @@ from failrank.records import Estimate
 
 Origin = Literal["pool", "train", "holdout"]
 Stacking = Literal["random", "guided"]
+# "auto" takes the images whose cases can be trained on first, from the pool and the training set.
+SourceChoice = Literal["auto", Origin]
 Mode = Literal["finetune", "scratch", "last_layer"]
 # A project without a model trains a head on its embeddings.
 VersionOrigin = Literal["original", "retrained", "added"]
@@ -668,6 +670,14 @@ class Robustness(TypedDict):
     after: float
 
 
+class LeftOutCases(TypedDict):
+    """This many generated cases are not trained on, for one reason."""
+
+    cases: int
+    reason: str
+    remedy: str
+
+
 class RoundRecord(TypedDict):
     """A round is stored in its version's round.json. `Versions.record` fills in what earlier formats left out."""
 
@@ -681,6 +691,7 @@ class RoundRecord(TypedDict):
     new_labels: int
     cases: int
     new_cases: int
+    cases_left_out: list[LeftOutCases]
     images: ImageCounts
     guarded: str | None  # the key of the holdout whose near-duplicates were kept out
     holdout: HoldoutFigures | None
@@ -756,7 +767,7 @@ class GenerationSettings(TypedDict):
 
     method: str
     seeds: int | None
-    source: Origin
+    source: SourceChoice
     seed: int
     transformations: list[str]
     calls: int
@@ -892,6 +903,10 @@ class RunRecord(TypedDict):
     labeled: int  # among the sources
     already_wrong: int  # chosen images that gave no case, as the model gets them wrong unchanged
     failed_sources: int
+    # Runs of earlier releases lack these three.
+    trainable: NotRequired[int]  # sources whose cases could be trained on when the run was made
+    from_training_set: NotRequired[int]  # among the sources
+    repeats: NotRequired[int]  # failures that were not saved, as the project had them already or had rejected them
     lost_in_saving: int  # candidates whose files no longer changed the prediction
     # The pixels around each saved image that the model's crop takes off: before and after on both axes, or where
     # the axes differ, top, bottom, left and right.
@@ -934,6 +949,7 @@ class DeepXploreParameters(TypedDict):
     constraint: str
     iterations: int
     unmoved: list[str]  # the models that kept the class
+    votes: NotRequired[dict[str, int]]  # each other model's class: a code when found, an id in the store
 
 
 class AttackSettings(TypedDict, total=False):
@@ -979,6 +995,7 @@ class GeneratedCase(TypedDict):
     seed: int
     decision: Decision
     barred: str | None  # why it cannot be trained on
+    others: dict[str, str]  # by name, the predictions of DeepXplore's other models for it
 
 
 class RunWithCases(Run):

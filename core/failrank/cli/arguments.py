@@ -22,7 +22,7 @@ from failrank.cli import (
 )
 from failrank.evaluation.comparison import Protocol
 from failrank.formats.labels.writing import FORMATS
-from failrank.generation.plan import METHODS, ORIGINS, STACKINGS, TRANSFORMATIONS, Generation
+from failrank.generation.plan import METHODS, ORIGINS, SOURCE_CHOICES, STACKINGS, TRANSFORMATIONS, Generation
 from failrank.models.description import OUTPUTS, SCALES
 from failrank.printable import printable
 from failrank.ranking.registry import PROJECT_DEFAULT, SELECTORS
@@ -388,12 +388,10 @@ def _add_certification(parser: argparse.ArgumentParser) -> None:
 def _add_generation(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--method", choices=METHODS, default=Generation.method, help="default: %(default)s")
     parser.add_argument("--seeds", type=int, metavar="N", help="source images (default: 100, or 16 above 64 px)")
-    parser.add_argument(
-        "--source", choices=ORIGINS, default=Generation.source, help="where to take them (default: %(default)s)"
-    )
-    parser.add_argument(
-        "--seed", type=int, default=Generation.seed, metavar="N", help="for all that is random (default: %(default)s)"
-    )
+    source = "auto takes images whose cases can be trained on first (default: auto, or pool with --seeds)"
+    parser.add_argument("--source", choices=SOURCE_CHOICES, default=Generation.source, help=source)
+    seed = "repeats a run (default: each run brings new cases)"
+    parser.add_argument("--seed", type=int, default=Generation.seed, metavar="N", help=seed)
     names = f"for deeptest and, but for the last two, deephunter: {', '.join(TRANSFORMATIONS)} (default: all)"
     parser.add_argument("--transformations", nargs="+", default=TRANSFORMATIONS, metavar="NAME", help=names)
     calls = "of the model for each source, in deeptest's search or deephunter's (default: %(default)s)"

@@ -36,6 +36,7 @@ def retrain(options: Namespace) -> Result:
         outcome.append(f"See `failrank audit {quoted}`{attaching}, then retrain.")
     elif not (record["control"] or record["against_control"] or options.promote) and project.has_predictions:
         outcome.append("More training alone can move accuracy. The same command with --control shows by how much.")
+    outcome += words.cases_trained_on(record)
     facts = {"Version": str(number), **words.round_facts(record), "Weights": record["weights"]}
     step = "The queue now follows it." if options.promote else f"Rank by it with: failrank promote {quoted} {number}"
     return Result(record, "\n\n".join([facts_text(facts), printable_lines([*outcome, *record["notes"]]), step]))

@@ -3,6 +3,7 @@
 import shlex
 from argparse import Namespace
 
+from failrank.case_words import Bar, left_out_lines, tally
 from failrank.cli.commands import Result
 from failrank.cli.tables import aligned
 from failrank.errors import FailrankError
@@ -50,11 +51,13 @@ def cases(options: Namespace) -> Result:
     if not (runs := project.runs()):
         return Result(listed, f"No cases yet. Make some with: failrank generate {quoted} --method deeptest")
     ready = sum(case["decision"] == "accepted" and not case["barred"] for case in listed)
-    step = (
-        f"{counted(ready, 'accepted case')} can join the next round. Decide with --accept and --reject, by id or all."
-    )
+    left_out = tally(Bar(case["barred"]) for case in listed if case["barred"] and case["decision"] == "accepted")
+    steps = [
+        f"{counted(ready, 'accepted case')} can join the next round. Decide with --accept and --reject, by id or all.",
+        *left_out_lines(left_out),
+    ]
     if options.number is None:
-        return Result(listed, f"{aligned(words.run_rows(runs))}\n\n--run N lists a run's cases. {step}")
+        return Result(listed, "\n".join([aligned(words.run_rows(runs)), "", "--run N lists a run's cases.", *steps]))
     lines = [words.case_line(case) for case in listed[:_LISTED]]
     more = [f"And {len(listed) - _LISTED:,} more; --json lists them all."] * (len(listed) > _LISTED)
-    return Result(listed, printable_lines([*lines, *more, "", step]))
+    return Result(listed, printable_lines([*lines, *more, "", *steps]))

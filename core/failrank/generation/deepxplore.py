@@ -126,10 +126,9 @@ class DeepXplore(Generator):
             votes = np.array([logits.argmax(dim=1).numpy() for logits, _, _ in looks[1:]])
             done = has_changed(looks[0][0].detach(), classes) & (votes == classes).any(axis=0)
             for place in np.flatnonzero(done):
-                keeping = [
-                    m.name for m, vote in zip(self._members[1:], votes[:, place], strict=True) if vote == classes[place]
-                ]
-                parameters = DeepXploreParameters(constraint=constraint, iterations=step, unmoved=keeping)
+                said = {m.name: int(vote) for m, vote in zip(self._members[1:], votes[:, place], strict=True)}
+                keeping = [name for name, vote in said.items() if vote == classes[place]]
+                parameters = DeepXploreParameters(constraint=constraint, iterations=step, unmoved=keeping, votes=said)
                 found.append(Candidate(int(left[place]), batch[place].detach(), parameters))
             for member, (_, _, activity) in zip(self._members, looks, strict=True):
                 member.covered.add(activity.active[done], activity.widths)

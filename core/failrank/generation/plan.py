@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, get_args
+from typing import Any, cast, get_args
 
 from failrank.errors import FailrankError
 from failrank.records import check_whole
-from failrank.results import GenerationSettings, Origin, Stacking
+from failrank.results import GenerationSettings, Origin, SourceChoice, Stacking
 
 ORIGINS: tuple[Origin, ...] = get_args(Origin)
 STACKINGS: tuple[Stacking, ...] = get_args(Stacking)
+SOURCE_CHOICES: tuple[SourceChoice, ...] = get_args(SourceChoice)
 
 BOUNDED_ATTACKS = ("fgsm", "bim", "pgd")
 ATTACKS = (*BOUNDED_ATTACKS, "jsma", "deepfool", "cw")
@@ -32,21 +33,39 @@ DEFAULT_EPSILON = 16 / 255
 DEFAULT_SOURCES = {False: 100, True: 16}
 
 
+class _NoSource(str):
+    """This stands for a source that was not given, and equals the released default."""
+
+
+class _NoSeed(int):
+    """This stands for a seed that was not given, and equals the released default."""
+
+
+_NO_SOURCE = cast(SourceChoice, _NoSource("pool"))
+_NO_SEED = _NoSeed(0)
+
+
 @dataclass(frozen=True)
 class Generation:
     method: str = "deeptest"
     seeds: int | None = None  # how many source images
-    source: Origin = "pool"
-    seed: int = 0
+    source: SourceChoice = _NO_SOURCE
+    seed: int = _NO_SEED
     transformations: tuple[str, ...] = TRANSFORMATIONS
     calls: int = 30  # of the model, for each source, in DeepTest's search or DeepHunter's
     keep: int = 3  # of their failures, for each source
     epsilon: float = DEFAULT_EPSILON
     against: tuple[str, ...] = ()  # DeepXplore's other models; none for all
     stacking: Stacking = "random"  # in DeepTest's search
+    only_new: bool = False  # It goes on from earlier runs, with another seed and other sources.
 
     def __post_init__(self) -> None:
-        for name, choices in (("method", METHODS), ("source", ORIGINS), ("stacking", STACKINGS)):
+        if isinstance(self.source, _NoSource):
+            # Released programs that give only `seeds` look their sources up in the pool.
+            vars(self).update(source="auto" if self.seeds is None else "pool")
+        if isinstance(self.seed, _NoSeed):
+            vars(self).update(only_new=True)
+        for name, choices in (("method", METHODS), ("source", SOURCE_CHOICES), ("stacking", STACKINGS)):
             if getattr(self, name) not in choices:
                 raise FailrankError(f"{name}: must be one of {', '.join(choices)}, not {getattr(self, name)!r}")
         if self.seeds is not None:

@@ -30,6 +30,10 @@ _MIN_IMAGES = 16
 _MAX_IMAGES = 512
 
 
+def is_large_input(shape: Sequence[int]) -> bool:
+    return math.prod(shape) > _SMALL_INPUT_VALUES
+
+
 class ImageFiles:
     def __init__(self, root: Path, names: Sequence[str], classifier: "Classifier | None", ranges: PixelRanges) -> None:
         self.root = root
@@ -92,7 +96,7 @@ class ImageBank(ImageFiles):
 
     @property
     def is_large(self) -> bool:
-        return math.prod(self.shape) > _SMALL_INPUT_VALUES
+        return is_large_input(self.shape)
 
     @property
     def batch(self) -> int:

@@ -15,6 +15,7 @@ from failrank.results import (
     Run,
     RunWithCases,
     SampleKind,
+    SourceChoice,
     Stacking,
 )
 from failrank.workflows.certify.request import Certification
@@ -26,7 +27,7 @@ class StressPart(ProjectBase):
         method: str = Generation.method,
         *,
         seeds: int | None = None,
-        source: Origin = Generation.source,
+        source: SourceChoice = Generation.source,
         seed: int = Generation.seed,
         transformations: Sequence[str] = Generation.transformations,
         calls: int = Generation.calls,
@@ -43,8 +44,9 @@ class StressPart(ProjectBase):
         Args:
             method: "deeptest", "deephunter", "deepxplore", "fgsm", "bim", "pgd", "jsma", "deepfool" or "cw".
             seeds: How many images to start from: by default 100, or 16 for inputs over 64 px.
-            source: Where to take them: "pool", "train" or "holdout".
-            seed: For all that is random.
+            source: Where to take them: "pool", "train", "holdout" or "auto". That takes labeled images that the model
+                gets right, then the training set's, then unlabeled ones. It applies unless this or `seeds` is given.
+            seed: For all that is random, to repeat a run. If none is given, each run brings new cases.
             transformations: Those that DeepTest and DeepHunter may use. By default they use all that they have.
             calls: Of the model for each source, in DeepTest's search over stacks and in DeepHunter's fuzzing.
             keep: The most of DeepTest's or DeepHunter's failures to save for each source.

@@ -1,13 +1,13 @@
 """Cases as they stand now: whose label they inherit, whether they may be trained on, and deciding on them."""
 
 from collections.abc import Mapping, Sequence
-from enum import Enum
 from numbers import Integral
 
 import numpy as np
 
+from failrank.case_words import Bar
 from failrank.errors import FailrankError
-from failrank.records import UNANSWERED, Ints
+from failrank.records import UNANSWERED, Answers, Ints
 from failrank.results import Decision, GeneratedCase
 from failrank.state.auditing import reserved_rows
 from failrank.store.cases import Case
@@ -16,20 +16,16 @@ from failrank.store.folder import ProjectFolder
 _DECISIONS: dict[bool | None, Decision] = {True: "accepted", False: "rejected", None: "pending"}
 
 
-class Bar(Enum):
-    """Why a case may not be trained on. Each value is what `Project.cases` gives as "barred"."""
+def trainable_cases(folder: ProjectFolder, codes: Ints, run: int | None = None) -> tuple[list[Case], list[Bar]]:
+    """The accepted ones that nothing bars, and a reason for each other that is not rejected.
 
-    HOLDOUT_SOURCE = "it was made from a holdout image"
-    AUDIT_SOURCE = "it was made from an audit image"
-    LEFT_TRAINING_SET = "its source has left the training set"
-    LEFT_POOL = "its source has left the pool"
-    UNLABELED_SOURCE = "its source has no label"
-
-
-def trainable_cases(folder: ProjectFolder, codes: Ints) -> list[Case]:
-    """The accepted ones that nothing bars. A round also looks for near-duplicates of the holdout among them."""
-    cases = folder.cases.select(decision="accepted")
-    return [case for case, reason in zip(cases, _barred(folder, cases, codes), strict=True) if reason is None]
+    A round also looks for near-duplicates of the holdout among the first.
+    """
+    cases = folder.cases.select(run, "accepted")
+    bars = _barred(folder, cases, codes)
+    pending = sum(each["pending"] for each in folder.cases.runs() if run in (None, each["run"]))
+    ready = [case for case, bar in zip(cases, bars, strict=True) if bar is None]
+    return ready, [*filter(None, bars), *[Bar.PENDING] * pending]
 
 
 def _barred(folder: ProjectFolder, cases: Sequence[Case], codes: Ints) -> list[Bar | None]:
@@ -62,6 +58,11 @@ def described(folder: ProjectFolder, cases: Sequence[Case], codes: Ints) -> list
     def as_result(case: Case, barred: Bar | None) -> GeneratedCase:
         row = case.row if case.row is not None and case.row < len(codes) else None
         label = (UNANSWERED if case.label is None else classes.code_of(case.label)) if row is None else int(codes[row])
+        parameters = case.parameters.copy()
+        votes: dict[str, int] = {}
+        if "unmoved" in parameters:
+            votes = parameters.pop("votes", dict.fromkeys(parameters["unmoved"], case.before))
+        others = {name: classes.code_of(vote) for name, vote in votes.items()}
         return {
             "id": case.id,
             "run": case.run,
@@ -73,19 +74,26 @@ def described(folder: ProjectFolder, cases: Sequence[Case], codes: Ints) -> list
             "label": folder.classes[label] if label >= 0 else None,
             "before": classes.names[classes.code_of(case.before)],
             "predicted": classes.names[classes.code_of(case.after)],
-            "parameters": case.parameters,
+            "parameters": parameters,
             "seed": case.seed,
             "decision": case.decision,
             "barred": barred.value if barred else None,
+            "others": {name: classes.names[code] for name, code in others.items() if code >= 0},
         }
 
     return [as_result(case, barred) for case, barred in zip(cases, _barred(folder, cases, codes), strict=True)]
 
 
-def sources_to_label(folder: ProjectFolder, cases: Sequence[Case], codes: Ints) -> dict[int, int]:
-    """By id, the source's row of each case that lacks only a label for it."""
-    barred = zip(cases, _barred(folder, cases, codes), strict=True)
-    return {case.id: case.row for case, bar in barred if bar is Bar.UNLABELED_SOURCE and case.row is not None}
+def sources_to_label(folder: ProjectFolder, cases: Sequence[Case], answers: Answers) -> dict[int, tuple[int, int]]:
+    """By id, the source's row and the action behind its answer, for each case whose source may be labeled on its card.
+
+    An audit's image may not: the card shows the prediction, which would sway the answer.
+    """
+    return {
+        case.id: (case.row, int(answers.actions[case.row]))
+        for case, bar in zip(cases, _barred(folder, cases, answers.codes), strict=True)
+        if case.row is not None and bar in (None, Bar.UNLABELED_SOURCE)
+    }
 
 
 def decide(folder: ProjectFolder, decisions: Mapping[int, bool | None], annotator: str) -> None:

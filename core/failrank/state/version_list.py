@@ -22,7 +22,7 @@ _RATE_TOLERANCE = 0.25
 _NO_ROUND: dict[str, Any] = {
     **dict.fromkeys(Version.__annotations__),
     **dict.fromkeys(("labels", "new_labels", "cases", "new_cases", "seconds"), 0),
-    **dict.fromkeys(("augmentations", "curve"), ()),
+    **dict.fromkeys(("augmentations", "curve", "cases_left_out"), ()),
     "control": False,
     "settings": dict.fromkeys(TrainingSettings.__annotations__),
     "images": dict.fromkeys(ImageCounts.__annotations__, 0),

@@ -185,6 +185,7 @@ class Versions:
             if missing := _RECORD_KEYS - record.keys():
                 raise ValueError(f"it has no {min(missing)!r}")
             record = {"cases": 0, "new_cases": 0, "robustness": None} | record  # Format 2 had no cases.
+            record.setdefault("cases_left_out", [])
             record.setdefault("robustness_note", "")
             # Up to format 4, a model without gradients was stored with a robustness of 0.
             if (robustness := record["robustness"]) and not (robustness["before"] and robustness["after"]):

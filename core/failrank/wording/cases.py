@@ -19,6 +19,7 @@ METHODS = {
     "cw": ("Carlini-Wagner", "Optimises for the least visible change. The slowest attack."),
 }
 ORIGINS = {"pool": "the pool", "train": "the training set", "holdout": "the holdout"}
+SOURCE_TITLES = {"auto": "Images that can train", **{name: text.capitalize() for name, text in ORIGINS.items()}}
 NORMS = {
     "linf": "ε: the largest change of a pixel, in 255ths",
     "l2": "ε: the change's L2 norm",
@@ -37,11 +38,18 @@ def run_title(run: Run) -> str:
 
 
 def outcome_of(run: Run) -> str:
-    sources = f"{counted(run['sources'], 'image')} from {ORIGINS[run['settings']['source']]}"
+    sources = f"{counted(run['sources'], 'image')} from {_origins_of(run)}"
     return (
         f"{METHODS[run['method']][0]} changed version {run['version']}'s prediction for {run['failed_sources']:,} of "
         f"{sources}, and saved {counted(case_count(run), 'case')}."
     )
+
+
+def _origins_of(run: Run) -> str:
+    if (source := run["settings"]["source"]) != "auto":
+        return ORIGINS[source]
+    counts = {"pool": run["sources"] - run["from_training_set"], "train": run["from_training_set"]}
+    return " and ".join(ORIGINS[origin] for origin, count in counts.items() if count)
 
 
 def findings(run: Run) -> list[str]:
@@ -67,7 +75,7 @@ def sources_of(run: Run) -> str:
     parts = []
     if unlabeled:
         parts.append(f"Sources without a label: {unlabeled:,}. The model's prediction stands in for it.")
-    if run["labeled"] and run["settings"]["source"] == "pool":
+    if run["labeled"] and run["settings"]["source"] in ("auto", "pool"):
         parts.append("Labeled images go first, so these rates are not the whole pool's.")
     if run["already_wrong"]:
         parts.append(f"Chosen images that the model gets wrong unchanged: {run['already_wrong']:,}. They gave no case.")
@@ -77,8 +85,11 @@ def sources_of(run: Run) -> str:
 
 
 def saving_of(run: Run) -> str:
-    lost = run["lost_in_saving"]
-    return f"Dropped, as the saved file no longer changed the prediction: {lost:,}." if lost else ""
+    dropped = {
+        "the saved file no longer changed the prediction": run["lost_in_saving"],
+        "an earlier run found them, or they were rejected": run.get("repeats", 0),
+    }
+    return " ".join(f"Dropped, as {reason}: {count:,}." for reason, count in dropped.items() if count)
 
 
 def spread_of(run: Run) -> str:
@@ -118,8 +129,12 @@ def recipe_of(case: GeneratedCase) -> str:
     return " + ".join(f"{step['name']} {step['severity']}" for step in parameters["steps"])
 
 
+def others_of(case: GeneratedCase) -> list[str]:
+    return [f"{name} says {predicted}" for name, predicted in case["others"].items()]
+
+
 def case_line(case: GeneratedCase) -> str:
-    change = f"{case['before']} → {case['predicted']}"
+    change = ", ".join([f"{case['before']} → {case['predicted']}", *others_of(case)])
     return f"{case['id']:>5}  {case['decision']:8}  {case['source']}: {change} ({recipe_of(case)})  {case['path']}"
 
 

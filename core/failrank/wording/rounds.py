@@ -73,6 +73,13 @@ def outcome_lines(record: Version) -> list[str]:
     return lines
 
 
+def cases_trained_on(record: StoredVersion) -> list[str]:
+    """A round that had no cases to choose from has no line."""
+    if not (record["cases"] or record["cases_left_out"]):
+        return []
+    return [f"Version {record['version']} was trained on {counted(record['cases'], 'generated case')}."]
+
+
 def kept_text(record: Version) -> str:
     """This is for a round that began from no model."""
     kept = f"Version {record['version']} keeps what {counted(record['labels'], 'label')} taught."

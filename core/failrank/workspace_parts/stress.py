@@ -2,17 +2,22 @@
 
 from collections.abc import Mapping
 
+from failrank.case_words import Bar, SourceCounts, tally
+from failrank.generation.plan import Generation
 from failrank.obstacles import Obstacle
+from failrank.records import no_progress
 from failrank.results import (
     CachedCertificates,
     Decision,
     GeneratedCase,
+    LeftOutCases,
     Run,
 )
 from failrank.state import cases
 from failrank.state.labeled_sets import origin_obstacle
 from failrank.workflows.certify.results import cached_certificates
 from failrank.workflows.stress.preconditions import method_obstacle, rivals
+from failrank.workflows.stress.source_order import SourceOrder
 from failrank.workspace_parts.base import WorkspaceBase
 
 
@@ -39,14 +44,19 @@ class StressPart(WorkspaceBase):
 
     def case_page(
         self, run: int, decision: Decision | None, start: int, count: int
-    ) -> tuple[list[GeneratedCase], dict[int, int]]:
-        """The cases and, by id, the source's row of each that lacks only a label for it."""
+    ) -> tuple[list[GeneratedCase], dict[int, tuple[int, int]]]:
+        """The cases and, by id, the row and the last action of each source that may be labeled on its card."""
         chosen = self.folder.cases.select(run, decision, start, count)
-        codes = self.answers().codes
-        return cases.described(self.folder, chosen, codes), cases.sources_to_label(self.folder, chosen, codes)
+        answers = self.answers()
+        return cases.described(self.folder, chosen, answers.codes), cases.sources_to_label(self.folder, chosen, answers)
 
-    def trainable_cases(self, run: int) -> int:
-        return sum(case.run == run for case in cases.trainable_cases(self.folder, self.answers().codes))
+    def trainable_cases(self, run: int) -> tuple[int, list[LeftOutCases]]:
+        """How many of the run's accepted cases can be trained on, and why the others cannot."""
+        ready, bars = cases.trainable_cases(self.folder, self.answers().codes, run)
+        return len(ready), tally(bar for bar in bars if bar is not Bar.PENDING)
+
+    def expected_sources(self, plan: Generation) -> SourceCounts:
+        return SourceOrder(self.predictor, plan, no_progress).expected()
 
     def decide_cases(self, decisions: Mapping[int, bool | None], labeler: str) -> None:
         cases.decide(self.folder, decisions, labeler)

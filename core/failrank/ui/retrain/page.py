@@ -2,6 +2,7 @@
 
 import streamlit as st
 
+from failrank.case_words import left_out_lines
 from failrank.jobs import tasks
 from failrank.jobs.background import JobStatus
 from failrank.ui.retrain.live_head import show_live_head
@@ -104,6 +105,9 @@ def _controls(session: Session, outlook: NextRound) -> None:
             to_learn += f" Also {counted(outlook.cases, 'generated case')}, {outlook.new_cases:,} new."
         remark(f"{in_use}, and the next round starts from it. {to_learn}")
         roll_back_button(workspace)
+    with st.container():
+        if outlook.cases_left_out and training.cases:
+            notice("\n".join(["In the next round:", *left_out_lines(outlook.cases_left_out)]), "warning")
     if reason:
         notice(f"{'Training from scratch' if training.mode == 'scratch' else 'Retraining'} {reason}.", "warning")
 

@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 import streamlit as st
 
+from failrank.case_words import left_out_lines
 from failrank.evaluation.gain import same_holdout
 from failrank.images.data_uris import THUMBNAIL, placeholder
 from failrank.jobs import tasks
@@ -55,6 +56,8 @@ def show_version(workspace: Workspace, records: list[Version]) -> None:
         notice(words.kept_text(record))
     else:
         remark("This round had no holdout or audit to be measured on, so its gain is not known.")
+    if lines := words.cases_trained_on(record):
+        notice("\n".join([*lines, *left_out_lines(record["cases_left_out"])]))
     tried_robustness = bool(record["robustness"] or record["robustness_note"])
     titles = ["Gain", "Fixed and broken"] * bool(holdout) + ["Robustness"] * tried_robustness
     *proof, training, everything = st.tabs([*titles, "Training", "All versions"])

@@ -9,13 +9,14 @@ from pathlib import Path
 import numpy as np
 import streamlit as st
 
+from failrank.case_words import left_out_lines
 from failrank.images.data_uris import placeholder
 from failrank.images.decode import UnreadableImage, read_image
-from failrank.results import Decision, GeneratedCase, Run
+from failrank.results import Decision, GeneratedCase, LeftOutCases, Run
 from failrank.ui.shell.pictures import compared, comparison_tiles
 from failrank.ui.shell.session import page_path
 from failrank.ui.shell.sign_in import labeler
-from failrank.ui.shell.widgets import remark, showing_errors, tiles_html
+from failrank.ui.shell.widgets import notice, remark, showing_errors, tiles_html
 from failrank.wording import cases as words
 from failrank.wording.common import counted
 from failrank.workspace import Workspace
@@ -35,7 +36,8 @@ def case_gallery(workspace: Workspace, number: int) -> None:
     with showing_errors():
         run = workspace.run_numbered(number)
         if not words.case_count(run):
-            remark("The model withstood this run. Try more images, or another method.")
+            outcome = "This run found nothing new." if run.get("repeats") else "The model withstood this run."
+            remark(f"{outcome} Try more images, or another method.")
             return
         with st.container(horizontal=True, vertical_alignment="center"):
             shown = st.segmented_control(
@@ -43,8 +45,8 @@ def case_gallery(workspace: Workspace, number: int) -> None:
             )
             decision = _FILTERS[shown or "All"]
             pages = math.ceil((run[decision] if decision else words.case_count(run)) / _PAGE)
-            page = st.pagination(pages, key=f"cases-{number}-{shown}-{pages}") if pages > 1 else 1
-            cases, unlabeled = workspace.case_page(number, decision, (page - 1) * _PAGE, _PAGE)
+            page = _page_number(f"cases-{workspace.identity}-{number}-{shown}", pages)
+            cases, sources = workspace.case_page(number, decision, (page - 1) * _PAGE, _PAGE)
             pending = [case["id"] for case in cases if case["decision"] == "pending"]
             accept = partial(_decide, workspace, pending, True)
             title = f"Accept the {len(pending)} pending on this page"
@@ -52,13 +54,22 @@ def case_gallery(workspace: Workspace, number: int) -> None:
             st.button(title, f"accept-{pending}", on_click=accept, disabled=not pending)
             if run["pending"] > _PAGE:
                 _accept_all(workspace, run)
-        _tally(run, workspace.trainable_cases(number))
+        _tally(run, *workspace.trainable_cases(number))
         if not cases:
             remark(f"None is {decision}.")
         for start in range(0, len(cases), _COLUMNS):
             for column, case in zip(st.columns(_COLUMNS), cases[start : start + _COLUMNS], strict=False):
                 with column.container(border=True, key=f"case-{case['id']}", gap="xsmall"):
-                    _card(workspace, case, unlabeled.get(case["id"]), run["border"])
+                    _card(workspace, case, sources.get(case["id"]), run["border"])
+
+
+def _page_number(key: str, pages: int) -> int:
+    """It stays as decisions shorten the list, or becomes the last."""
+    if pages <= 1:
+        return 1
+    if st.session_state.get(key, 1) > pages:
+        st.session_state[key] = pages
+    return st.pagination(pages, key=key)
 
 
 def _accept_all(workspace: Workspace, run: Run) -> None:
@@ -70,7 +81,7 @@ def _accept_all(workspace: Workspace, run: Run) -> None:
         st.button(f"Accept all {run['pending']:,} pending", on_click=accept, type="primary")
 
 
-def _tally(run: Run, ready: int) -> None:
+def _tally(run: Run, ready: int, left_out: list[LeftOutCases]) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         remark(
             f"Reject a case that no longer shows its class. {run['accepted']:,} accepted, {run['rejected']:,} rejected"
@@ -78,16 +89,21 @@ def _tally(run: Run, ready: int) -> None:
         )
         if ready:
             st.page_link(page_path("retrain"), label="Go to retraining", icon=":material/arrow_forward:")
+    with st.container():
+        if left_out:
+            notice("\n".join(left_out_lines(left_out)), "warning")
 
 
-def _card(workspace: Workspace, case: GeneratedCase, unlabeled_source: int | None, border: Sequence[int]) -> None:
+def _card(workspace: Workspace, case: GeneratedCase, source: tuple[int, int] | None, border: Sequence[int]) -> None:
     pictures = _pictures(Path(case["source_path"]), Path(case["path"]), tuple(border), workspace.identity)
     shown = comparison_tiles(case["source"], pictures, case["before"], case["predicted"])
     label = f"Label: {case['label']}" if case["label"] else "No label"
-    lines = (f"{label} · {words.recipe_of(case)}", f"Case {case['id']} · {case['source']} · seed {case['seed']}")
+    origin = "" if case["origin"] == "pool" else f" in {words.ORIGINS[case['origin']]}"
+    lines = dict.fromkeys([f"{label} · {words.recipe_of(case)}", *words.others_of(case)], "")
+    lines[f"Case {case['id']} · {case['source']}{origin} · seed {case['seed']}"] = "fr-muted"
     text = "".join(
         f'<span class="fr-line fr-remark {look}" title="{escape(line)}">{escape(line)}</span>'
-        for line, look in zip(lines, ("", "fr-muted"), strict=True)
+        for line, look in lines.items()
     )
     st.html(f'<div class="fr-case">{tiles_html(shown, 3)}{text}</div>')
     with st.container(horizontal=True, vertical_alignment="center", gap="xsmall"):
@@ -100,19 +116,22 @@ def _card(workspace: Workspace, case: GeneratedCase, unlabeled_source: int | Non
                 on_click=partial(_decide, workspace, [case["id"]], None if chosen else accepted),
                 type="primary" if chosen else "secondary",
             )
-        if unlabeled_source is not None:
-            _source_label(workspace, unlabeled_source, f"source-{case['id']}")
+        if source:
+            _source_label(workspace, case, *source)
         elif case["barred"]:
             remark(f"Not for training: {case['barred']}.")
+        else:
+            remark("Its folder gives the label.")
 
 
-def _source_label(workspace: Workspace, row: int, name: str) -> None:
-    key = f"{name}-{workspace.class_mark}"
+def _source_label(workspace: Workspace, case: GeneratedCase, row: int, action: int) -> None:
+    """`action` is behind the answer that is shown, so that a colleague's newer one is not overwritten unseen."""
+    key = f"source-{case['id']}-{action}-{workspace.class_mark}"
 
     def store() -> None:
         if (code := st.session_state.pop(key)) is not None:
             with showing_errors():
-                workspace.label({row: code}, labeler(), seen={row: 0})  # It was shown without a label.
+                workspace.label({row: code}, labeler(), seen={row: action})
 
     st.selectbox(
         "The source's class",
@@ -121,7 +140,7 @@ def _source_label(workspace: Workspace, row: int, name: str) -> None:
         format_func=workspace.classes.__getitem__,
         key=key,
         on_change=store,
-        placeholder="Label the source",
+        placeholder="Correct the label" if case["label"] else "Label the source",
         label_visibility="collapsed",
     )
 

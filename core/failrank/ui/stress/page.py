@@ -4,6 +4,7 @@ from typing import Any
 
 import streamlit as st
 
+from failrank.case_words import sources_text
 from failrank.generation import plan
 from failrank.generation.plan import Generation
 from failrank.jobs import tasks
@@ -51,17 +52,21 @@ def show_stress_page() -> None:
 
 def _controls(workspace: Workspace) -> None:
     reasons = {method: workspace.method_obstacle(method) for method in plan.METHODS}
-    origins = [origin for origin in plan.ORIGINS if not workspace.origin_obstacle(origin)]
+    origins = [origin for origin in plan.SOURCE_CHOICES if not workspace.origin_obstacle(origin)]
     with st.container(horizontal=True, vertical_alignment="bottom"):
         method = st.selectbox("Method", plan.METHODS, format_func=lambda name: words.METHODS[name][0], width=190)
         seeds = st.number_input("Images", 1, plan.MAX_SOURCES, None, step=50, placeholder="Automatic", width=160)
-        source = st.selectbox("From", origins, format_func=lambda name: words.ORIGINS[name].capitalize(), width=190)
+        source = st.selectbox("From", origins, format_func=words.SOURCE_TITLES.__getitem__, width=220)
         with st.popover("Settings"):
             settings = _settings(workspace, method)
         pressed = st.button(
             "Generate", type="primary", disabled=workspace.is_running(tasks.GENERATE) or bool(reasons[method])
         )
-    remark(words.METHODS[method][1] + " Cases from the holdout are never trained on." * (source == "holdout"))
+    with st.container(), showing_errors():
+        sources = workspace.expected_sources(Generation(method, seeds, source, settings["seed"]))
+        remark(f"{words.METHODS[method][1]} {sources_text(sources)}")
+        if untrainable := workspace.obstacle("last_layer"):
+            notice(f"No case can be trained on for now: retraining {untrainable}.", "warning")
     if reason := reasons[method]:
         notice(f"{words.METHODS[method][0]} {reason}.", "warning")
     elif reasons["fgsm"] and reasons["fgsm"] == reasons["deepxplore"]:
@@ -96,4 +101,5 @@ def _settings(workspace: Workspace, method: str) -> dict[str, Any]:
         settings["against"] = st.multiselect("Other models", workspace.rivals(), placeholder="All", width=340)
     elif method in plan.BOUNDED_ATTACKS:
         settings["epsilon"] = st.number_input("Largest ε, in 255ths", 1, 255, round(255 * Generation.epsilon)) / 255
-    return settings | {"seed": st.number_input("Seed", 0, plan.MAX_SEED, Generation.seed)}
+    seed = st.number_input("Seed, to repeat a run", 0, plan.MAX_SEED, None, placeholder="New cases each run")
+    return settings | {"seed": Generation.seed if seed is None else seed}

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from failrank.case_words import tally
 from failrank.errors import FailrankError
 from failrank.records import UNANSWERED, is_verdict
 from failrank.state.auditing import reserved_rows
@@ -48,11 +49,13 @@ def next_round(project: OpenProject) -> NextRound:
     audits = project.audit_state()
     codes = np.where(audits.reserved, UNANSWERED, project.answers().codes)
     known = known_labels(project.folder, project.version, codes)
-    cases = {case.id for case in trainable_cases(project.folder, codes)}
+    ready, bars = trainable_cases(project.folder, codes)
+    cases = {case.id for case in ready}
     return NextRound(
         labels=int(np.sum(codes >= 0)),
         new_labels=int(np.sum((codes >= 0) & (codes != known))),
         cases=len(cases),
         new_cases=len(cases - versions.cases(project.version)),
+        cases_left_out=tally(bars),
         audit_labels=int(is_verdict(audits.codes[audits.counted_rows]).sum()) if audits.is_representative else 0,
     )

@@ -7,6 +7,7 @@ from dataclasses import asdict, replace
 import numpy as np
 from torch import nn
 
+from failrank.case_words import Bar, left_out_lines, tally
 from failrank.errors import FailrankError
 from failrank.evaluation.gain import accuracy, class_changes, mean_loss, paired_gain
 from failrank.models.classifier import Classifier
@@ -62,10 +63,11 @@ def retrain(predictor: Predictor, request: Round, progress: Progress, watch: Wat
         parent, training = _as_control(folder, codes, training) if control else (versions.current(), training)
     known = known_labels(folder, parent, codes)
     known = np.where(audit_state.reserved, UNANSWERED, known)
-    cases = trainable_cases(folder, codes) if training.cases else []
+    ready, bars = trainable_cases(folder, codes)
     codes = known if control else codes
     known_cases = versions.cases(parent)
-    cases = [case for case in cases if case.id in known_cases or not control]
+    cases = [case for case in ready if training.cases and (case.id in known_cases or not control)]
+    bars += [Bar.CONTROL if training.cases else Bar.TURNED_OFF] * (len(ready) - len(cases))
     signals = load_signals(folder, progress, parent)
     if control and not signals.has_predictions:
         raise FailrankError(_NO_CONTROL, path=folder.path)
@@ -90,7 +92,8 @@ def retrain(predictor: Predictor, request: Round, progress: Progress, watch: Wat
         )
         robustness, robustness_note = measure_robustness(data, before, trained.network, progress)
         seen = data.signatures_of(np.flatnonzero(mix.use != UNUSED), mix.replayed)
-        notes = [*_notes(mix, spent), *audit_notes, *data.unreadable_notes()]
+        left_out = tally([*bars, *[Bar.KEPT_OUT] * mix.counts["kept_out_cases"]])
+        notes = [*left_out_lines(left_out), *_notes(mix, spent), *audit_notes, *data.unreadable_notes()]
     new_cases = len(set(mix.cases) - known_cases)
     record: RoundRecord = {
         "parent": parent,
@@ -103,6 +106,7 @@ def retrain(predictor: Predictor, request: Round, progress: Progress, watch: Wat
         "new_labels": int(((codes >= 0) & (codes != known)).sum()),
         "cases": len(mix.cases),
         "new_cases": new_cases,
+        "cases_left_out": left_out,
         "images": mix.counts,
         "guarded": guarded,
         "holdout": measured,
@@ -219,11 +223,6 @@ def _notes(mix: DataMix, spent: int) -> list[str]:
         notes.append(
             f"Training images that look like copies of holdout images: {shared:,}. They were not replayed, but the "
             "original model learned from them, so accuracy may be a little high before and after."
-        )
-    if dropped := mix.counts["kept_out_cases"]:
-        notes.append(
-            "Accepted cases left out, because they or their sources have changed, cannot be read, or are "
-            f"near-duplicates of holdout or audit images: {dropped:,}."
         )
     if spent:
         notes.append(

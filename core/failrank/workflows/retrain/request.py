@@ -7,6 +7,7 @@ from failrank.evaluation.comparison import MAX_SEEDS, Protocol
 from failrank.ranking.registry import GOALS
 from failrank.ranking.selector import Options
 from failrank.records import check_whole
+from failrank.results import LeftOutCases
 from failrank.training.plan import Training
 
 MAX_ROUNDS = 100
@@ -27,6 +28,7 @@ class NextRound:
     new_labels: int
     cases: int
     new_cases: int
+    cases_left_out: list[LeftOutCases]
     audit_labels: int  # that it can be measured on
 
 

@@ -1,28 +1,25 @@
 """One run: generate from the version in use, keep what still fails once it is saved, and store it. Imports torch."""
 
 import time
-from contextlib import closing
-from pathlib import Path
+from contextlib import ExitStack
+from dataclasses import replace
 
 import numpy as np
-import torch
 
+from failrank.case_words import sources_text
 from failrank.errors import FailrankError
 from failrank.generation.attacks import Attack
 from failrank.generation.deephunter import DeepHunter
 from failrank.generation.deeptest import DeepTest
 from failrank.generation.deepxplore import DeepXplore, Member
-from failrank.generation.framing import Frame
 from failrank.generation.gradients import gradient_fault, gradients_at
-from failrank.generation.plan import Generation
+from failrank.generation.plan import MAX_SEED, Generation
 from failrank.generation.spread import evenness
-from failrank.generation.subject import Candidate, Generator, Sources, as_file, has_changed, logits_of
-from failrank.images.decode import read_image
+from failrank.generation.subject import Generator
 from failrank.inference.indexing import sample_images
 from failrank.models.classifier import Classifier
-from failrank.records import Ints, Progress, timestamp
-from failrank.results import Origin, RunRecord, Spread
-from failrank.state.labeled_sets import labeled_origin, read_class_ids
+from failrank.records import Progress, log_note, timestamp
+from failrank.results import RunRecord, Spread
 from failrank.state.predictor import Predictor
 from failrank.store.cases import Case
 from failrank.store.class_list import ClassList
@@ -32,7 +29,9 @@ from failrank.training.loop import seeded
 from failrank.training.obstacles import probe_gradients
 from failrank.workflows.stress.naturalness import measure_distance
 from failrank.workflows.stress.preconditions import rivals
-from failrank.workflows.stress.source_images import SourceImages, choose_sources, open_bank
+from failrank.workflows.stress.saving import Saver
+from failrank.workflows.stress.source_images import SourceImages, choose_sources
+from failrank.workflows.stress.source_order import SourceOrder
 
 # Sources at once, by whether inputs are large. A few batches give a progress bar something to show.
 _BATCHES = {False: (25, 200), True: (2, 8)}
@@ -46,45 +45,49 @@ def generate(predictor: Predictor, plan: Generation, progress: Progress) -> int:
     started = time.perf_counter()
     folder = predictor.folder
     classifier = predictor.load(progress)
-    root, names, labels = labeled_origin(folder, plan.source)
-    with (
-        closing(open_bank(folder, root, names, classifier)) as bank,
-        draft_folder(folder.cases.path) as draft,
-        seeded(plan.seed),
-    ):
-        chosen = choose_sources(predictor, plan, bank, labels, classifier, progress)
+    if plan.only_new:
+        plan = replace(plan, seed=folder.cases.next_seed(plan.method) % (MAX_SEED + 1))
+    order = SourceOrder(predictor, plan, progress)
+    with ExitStack() as banks, draft_folder(folder.cases.path) as draft, seeded(plan.seed):
+        chosen = choose_sources(folder, order, plan, classifier, banks, progress)
+        counts = order.counts({each.origin: each.rows for each in chosen})
+        log_note(sources_text(counts))
+        named = [(each.origin, each.bank.names[row]) for each in chosen for row in each.rows]
+        large = chosen[0].bank.is_large
         generator = _generator(predictor, plan, classifier, chosen, progress)
-        ids = None if plan.source == "pool" else dict(zip(*read_class_ids(root, folder.class_list), strict=True))
-        saver = _Saver(classifier, folder.versions.outputs(predictor.version), chosen, plan.source, ids, draft)
+        saver = Saver(predictor, classifier, chosen, draft, plan.only_new)
+        size = int(np.clip(len(named) // _WANTED_BATCHES, *_BATCHES[large]))
         done = 0
-        for rows, sources in chosen.batches(
-            int(np.clip(len(chosen.rows) // _WANTED_BATCHES, *_BATCHES[bank.is_large]))
-        ):
-            progress("Generating from the source images", done, len(chosen.rows))
-            saver.save(rows, sources, generator.generate(sources))
-            done += len(rows)
+        for images in chosen:
+            for rows, sources in images.batches(size, plan.seed):
+                progress("Generating from the source images", done, len(named))
+                saver.save(images, rows, sources, generator.generate(sources))
+                done += len(rows)
         progress("Generating from the source images", done, done)
         record: RunRecord = {
             "method": plan.method,
             "version": predictor.version,
             "created": timestamp(),
             "settings": plan.as_settings(),
-            "sources": len(chosen.rows),
-            "labeled": int((labels[chosen.rows] >= 0).sum()),
-            "already_wrong": chosen.already_wrong,
-            "failed_sources": len({case.source_file for case in saver.cases}),
+            "sources": len(named),
+            "labeled": len(named) - counts.unlabeled,
+            "trainable": counts.labeled + counts.training,
+            "from_training_set": counts.training,
+            "already_wrong": sum(len(each.already_wrong) for each in chosen),
+            "failed_sources": len(saver.failed_sources),
             "lost_in_saving": saver.lost,
+            "repeats": saver.repeats,
             "border": saver.frame.border,
             "figures": generator.figures(),
             "spread": _spread(saver.cases, folder.class_list),
-            "distance": measure_distance(folder, draft, saver.cases, classifier, bank.is_large, progress),
+            "distance": measure_distance(folder, draft, saver.cases, classifier, large, progress),
             "seconds": round(time.perf_counter() - started, 1),
         }
-        return folder.cases.add_run(draft, record, saver.cases)
+        return folder.cases.add_run(draft, record, saver.cases, named)
 
 
 def _generator(
-    predictor: Predictor, plan: Generation, classifier: Classifier, chosen: SourceImages, progress: Progress
+    predictor: Predictor, plan: Generation, classifier: Classifier, chosen: list[SourceImages], progress: Progress
 ) -> Generator:
     folder = predictor.folder
     if plan.method == "deeptest":
@@ -102,90 +105,16 @@ def _generator(
         return Member(name, frozen, sample.shape[2:])
 
     subject = member(predictor.name, classifier)
-    _, first = next(chosen.batches(_PROBED[chosen.bank.is_large]))
+    _, first = next(batch for each in chosen for batch in each.batches(_PROBED[each.bank.is_large], plan.seed))
     if fault := gradient_fault([gradients_at(subject.classifier, first.images)]):
         reason = (
             f"{plan.method} follows gradients, and this model's {fault}; choose a method that transforms the images"
         )
         raise FailrankError(reason, path=classifier.name)
     if plan.method != "deepxplore":
-        return Attack(subject.classifier, plan, chosen.already_wrong)
+        return Attack(subject.classifier, plan, sum(len(each.already_wrong) for each in chosen))
     others = (member(each.name, each.load(progress)) for each in rivals(predictor, plan.against))
     return DeepXplore([subject, *others])
-
-
-class _Saver:
-    """Writes candidates, and reads each back as any image would be read. Only those that still fail become cases."""
-
-    def __init__(
-        self,
-        classifier: Classifier,
-        outputs: list[int],
-        chosen: SourceImages,
-        origin: Origin,
-        labels: dict[str, int] | None,
-        draft: Path,
-    ) -> None:
-        """`outputs` are the class ids of the model's outputs, and `labels` those of sources outside the pool."""
-        self._outputs = outputs
-        self._labels = labels
-        self._classifier = classifier
-        self._chosen = chosen
-        self._origin = origin
-        self._draft = draft
-        self.frame = Frame(classifier.prepare, *chosen.bank.shape[:2])
-        self.cases: list[Case] = []
-        self.lost = 0
-
-    def save(self, rows: Ints, sources: Sources, candidates: list[Candidate]) -> None:
-        candidates = sorted(candidates, key=lambda each: each.place)
-        batch = self._chosen.bank.batch
-        for start in range(0, len(candidates), batch):
-            self._save(rows, sources, candidates[start : start + batch])
-
-    def _save(self, rows: Ints, sources: Sources, candidates: list[Candidate]) -> None:
-        first = len(self.cases) + self.lost + 1
-        paths = [self._draft / f"{number}.png" for number in range(first, first + len(candidates))]
-        for path, candidate in zip(paths, candidates, strict=True):
-            self.frame.around(as_file(self._classifier, candidate.image[None])[0]).save(path)
-        images = torch.stack([self._classifier.prepare(read_image(path)) for path in paths])
-        logits = logits_of(self._classifier, images)
-        changed = has_changed(logits, sources.classes[[candidate.place for candidate in candidates]])
-        for path, candidate, fails, image, code in zip(
-            paths, candidates, changed, images, logits.argmax(dim=1).tolist(), strict=True
-        ):
-            if fails:
-                after = self._class_id(image, code)
-                self.cases.append(self._case(int(rows[candidate.place]), sources, candidate, after, path))
-            else:
-                path.unlink()
-                self.lost += 1
-
-    def _class_id(self, image: torch.Tensor, code: int) -> int:
-        """Of a merged class it is the likeliest part's, which holds if the merge is undone."""
-        model = self._classifier
-        own = [code] if model.class_outputs is None else model.class_outputs[code]
-        likeliest = int(model.run(model.own_logits, image[None])[0, own].argmax()) if len(own) > 1 else 0
-        return self._outputs[own[likeliest]]
-
-    def _case(self, row: int, sources: Sources, candidate: Candidate, after: int, path: Path) -> Case:
-        bank = self._chosen.bank
-        place = candidate.place
-        if not (source_file := self._draft / f"source-{row}.png").exists():
-            self.frame.around(sources.images[place]).save(source_file)
-        return Case(
-            origin=self._origin,
-            source=bank.names[row],
-            row=row if self._labels is None else None,
-            digest=bank.digests[bank.names[row]] or "",
-            label=None if self._labels is None else int(self._labels[bank.names[row]]),
-            before=self._class_id(sources.images[place], int(sources.classes[place])),
-            after=after,
-            seed=int(sources.seeds[place]),
-            file=path.name,
-            source_file=source_file.name,
-            parameters=candidate.parameters,
-        )
 
 
 def _spread(cases: list[Case], class_list: ClassList) -> Spread:

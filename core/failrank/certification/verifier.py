@@ -11,9 +11,10 @@ from failrank.certification.bounds import Crown
 from failrank.certification.falsifying import descend
 from failrank.certification.input_splitting import split_inputs
 from failrank.certification.milp import solve_goals
-from failrank.certification.optimising import Bounds, bound_goals
+from failrank.certification.optimising import Bounds, blended, bound_goals
 from failrank.certification.relu_splitting import ReluSplitting, undecided_neurons
 from failrank.certification.search import Problem, Violated
+from failrank.certification.semidefinite import FirstLayer
 from failrank.formats.deadline import OutOfTime
 from failrank.formats.properties import Verdict
 
@@ -27,6 +28,7 @@ _SLOPE_STEPS = 60
 _MAX_SLOPES = 30_000_000
 # Of the time that is left when each starts.
 _BOUNDING_SHARE = 0.35
+_SEMIDEFINITE_SHARE = 0.5
 _MILP_SHARE = 0.4
 # Multiplications that one step of an attack may take.
 _ATTACK_COST = 5e7
@@ -75,6 +77,17 @@ def _stages(problem: Problem) -> Iterator[Stage]:
             problem = replace(problem, goals=problem.goals[:, bounds.least[0] <= 0])
         return bool((bounds.least > 0).all())
 
+    def bound_jointly(layer: FirstLayer) -> bool:
+        nonlocal problem, crown
+        stop = (1 - _SEMIDEFINITE_SHARE) * problem.seconds_left
+        crown = layer.narrowed(crown, lambda: problem.seconds_left < stop)
+        plain = bound_goals(crown, problem.goals, 20)
+        is_open = ~(plain.least[0] > 0)
+        rows, offsets = (each[0, is_open] for each in blended(problem.goals, plain.blends))
+        least = layer.least(crown, network.output, rows, _SLOPE_STEPS, lambda: problem.seconds_left < stop) + offsets
+        problem = replace(problem, goals=problem.goals[:, is_open][:, ~(least > 0)])
+        return bool((least > 0).all())
+
     yield "an attack", partial(attack, 1, region.centres)
     crown = Crown(network, region, check=problem.check_time)
     bounds = bound_goals(crown, problem.goals)
@@ -88,6 +101,8 @@ def _stages(problem: Problem) -> Iterator[Stage]:
         and not _is_tiny(problem, crown)
     ):
         yield "branch and bound on the inputs", lambda: split_inputs(problem)
+    if layer := FirstLayer.of(crown):
+        yield "semidefinite bounds", partial(bound_jointly, layer)
     slopes = sum(
         neurons.numel() * sum(network.widths[i] for i in crown.lines if i < node)
         for node, neurons in crown.narrowed.items()

@@ -6,6 +6,7 @@ import pytest
 from streamlit.testing.v1 import AppTest
 
 from failrank.store.database import Database
+from failrank.store.folder import ProjectFolder
 from failrank.ui.shell.session import server
 from ticking import grid_of_page
 
@@ -55,3 +56,11 @@ def test_an_empty_read_only_project_does_not_point_to_the_queue_that_it_lacks(pr
     monkeypatch.setattr(Database, "is_read_only", lambda database: database.path.parent == project.path)
     text = shown(project)[1]
     assert "No labels yet." in text and "Queue" not in text
+
+
+def test_a_round_that_a_stopped_server_left_is_named_until_it_is_dismissed(project, shown):
+    ProjectFolder.job_marks_of(project.path).begin("retrain").release()
+    app, text = shown(project)
+    assert "A round of retraining, begun" in text
+    app.button("dismiss-retrain").click().run()
+    assert "A round of retraining" not in shown(project)[1]

@@ -1,6 +1,7 @@
 """A task running in a worker process, with progress and a way to cancel it."""
 
 import json
+import signal
 import subprocess
 import sys
 import threading
@@ -9,10 +10,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Literal
 
 from failrank.processes import GRACE_SECONDS, worker_environment
 from failrank.results import Curve
+from failrank.store.folder import ProjectFolder
 
 _TELLING_SECONDS = 3.0
 _looked_at: ContextVar[set["Job"] | None] = ContextVar("looked_at", default=None)
@@ -45,10 +48,16 @@ class JobStatus:
 
 
 class Job:
-    """The worker stops when its standard input closes: on `cancel`, or when this process ends."""
+    """The worker stops when its standard input closes: on `cancel`, or when this process ends.
 
-    def __init__(self, task: str, **arguments: Any) -> None:
+    A `marked` job leaves a mark in the project unless it is done, cancelled or has given its reason for failing.
+    """
+
+    def __init__(self, task: str, marked: bool = False, /, **arguments: Any) -> None:
         self.arguments = arguments
+        self._task = task
+        self._marks = ProjectFolder.job_marks_of(Path(arguments["path"]))
+        self._claim = self._marks.begin(task) if marked else None
         self._progress = JobStatus()
         self._cancelled = False
         self._started = self._stage_started = time.monotonic()
@@ -82,6 +91,7 @@ class Job:
 
     def cancel(self) -> None:
         self._cancelled = True
+        self._unmark()
         if self._process.stdin:
             self._process.stdin.close()
         # Compiled code can keep the worker from noticing.
@@ -92,6 +102,10 @@ class Job:
     def wait(self, timeout: float | None = None) -> JobStatus:
         self._follower.join(timeout)
         return self.status
+
+    def _unmark(self) -> None:
+        if self._claim and self._claim.is_locked:  # Afterwards the mark may be a later job's.
+            self._marks.clear(self._task)
 
     def _follow(self) -> None:
         for line in self._process.stdout or ():
@@ -104,10 +118,19 @@ class Job:
         for pipe in (self._process.stdin, self._process.stdout):
             if pipe:
                 pipe.close()
+        if self._progress.error:
+            self._unmark()
+        if self._claim:
+            self._claim.release()
         if code == 0:
             self._progress = replace(self._progress, state="done")
         elif self._cancelled:
             self._progress = replace(self._progress, state="cancelled")
         else:
-            error = self._progress.error or f"The worker stopped with exit code {code}; see the terminal."
-            self._progress = replace(self._progress, state="failed", error=error)
+            self._progress = replace(self._progress, state="failed", error=self._progress.error or _unexplained(code))
+
+
+def _unexplained(code: int) -> str:
+    if sys.platform != "win32" and code == -signal.SIGKILL:
+        return "The worker was killed before it finished. The system does that when memory runs out."
+    return f"The worker stopped with exit code {code}; see the terminal."

@@ -52,6 +52,7 @@ class Task(Generic[Request, Result]):
     imports_torch: bool = False  # before it can report any progress
     blocks_labeling: bool = False  # so that its worker does not give way to the labeler
     writes: bool = False  # what must last, so that a read-only project refuses it at once
+    automatic: bool = False  # A page starts it again by itself, so that nobody need be told that it was cut off.
 
     def execute(self, context: Context, request: Request) -> Result:
         if self.writes:
@@ -59,9 +60,12 @@ class Task(Generic[Request, Result]):
         if self.check:
             self.check(context.predictor, request)
         try:
-            return self.run(context, request)
+            result = self.run(context, request)
         except FileNotFoundError as error:  # The cache, or any other file, can go while long work runs.
             raise FailrankError(cause_of(error), path=error.filename) from error
+        # Here and not in the server, which may stop before a worker that has done its work has ended.
+        ProjectFolder.job_marks_of(context.path).clear(self.name)
+        return result
 
 
 def request_from(kind: type[Request], values: Mapping[str, Any]) -> Request:

@@ -158,6 +158,7 @@ REPORT = Task(
     ReportRequest,
     run=_report,
     cache=lambda folder, request, report: cached.REPORT.put(folder, {"state": request.state, **report}),
+    automatic=True,
 )
 RETRAIN = Task("retrain", Round, run=_retrain, check=check_can_retrain, imports_torch=True, writes=True)
 SIMULATE = Task(

@@ -27,6 +27,7 @@ from failrank.store.cases import Cases
 from failrank.store.class_list import ClassList
 from failrank.store.database import CATALOG, Database, get_setting, put_setting
 from failrank.store.finishing import Finishing
+from failrank.store.job_marks import JobMarks
 from failrank.store.label_log import LabelLog
 from failrank.store.pair_samples import PairSamples
 from failrank.store.pictures import Pictures
@@ -145,6 +146,10 @@ class ProjectFolder:
     @staticmethod
     def backlog_of(path: Path) -> Backlog:
         return Backlog(path / _INPUTS / BACKLOG)
+
+    @staticmethod
+    def job_marks_of(path: Path) -> JobMarks:
+        return JobMarks(path / _CACHE / "jobs")
 
     def indexing_counts(self) -> tuple[int, int, int] | None:
         """As they stand now: the items, the images that wait, and all that were listed. None if none waits."""

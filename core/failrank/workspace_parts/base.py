@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, cast
@@ -88,7 +89,7 @@ class WorkspaceBase(OpenProject):
             self.folder.database.check_writable()
         if task.check:
             task.check(self.predictor, request)
-        return self._job(task.name, task, request, restart=True)
+        return self._job(task.name, task, request, restart=True, marked=not (task.automatic or self.read_only))
 
     def job(self, task: Task[Any, Any]) -> Job | None:
         """The latest that `start` gave."""
@@ -103,6 +104,15 @@ class WorkspaceBase(OpenProject):
     def unfinished(self, task: Task[Any, Any]) -> Job | None:
         """The task's job, if it is running, failed or was cancelled."""
         return job if (job := self.job(task)) and job.status.state != "done" else None
+
+    def cut_off_jobs(self) -> dict[str, datetime]:
+        """The tasks that a server began and never saw end, with when. This server's own are shown as their jobs."""
+        marked = {} if self.read_only else self.folder.job_marks_of(self.path).cut_off()
+        return {task: began for task, began in marked.items() if task not in self._shared.jobs}
+
+    def dismiss_cut_off(self, task: str) -> None:
+        if task in self.cut_off_jobs():
+            self.folder.job_marks_of(self.path).clear(task)
 
     def rebuild_job(self, restart: bool = False) -> Job:
         key = tasks.REBUILD.name
@@ -119,12 +129,12 @@ class WorkspaceBase(OpenProject):
             return None
         return self._job(name, tasks.SIGNALS, SignalRequest(selector, options), restart or name in finished)
 
-    def _job(self, key: str, task: Task[Any, Any], request: Any, restart: bool) -> Job:
+    def _job(self, key: str, task: Task[Any, Any], request: Any, restart: bool, marked: bool = False) -> Job:
         """The job under `key`. It starts when first asked for; one that has ended runs again only on `restart`."""
         with self._lock:
             job = self._shared.jobs.get(key)
             if job is None or (restart and not job.status.active):
-                job = self._shared.jobs[key] = Job(task.name, path=str(self.path), **asdict(request))
+                job = self._shared.jobs[key] = Job(task.name, marked, path=str(self.path), **asdict(request))
             return job
 
     def _is_done(self, key: str) -> bool:

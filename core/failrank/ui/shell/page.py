@@ -16,6 +16,8 @@ from failrank.ui.shell.navigation import enter_through_app
 from failrank.ui.shell.session import Session, current_session, page_path, server
 from failrank.ui.shell.sign_in import admit
 from failrank.ui.shell.widgets import job_panel, notice, showing_errors
+from failrank.wording.jobs import cut_off_text
+from failrank.workspace import Workspace
 
 
 @contextmanager
@@ -39,14 +41,25 @@ def page(title: str) -> Iterator[None]:
     ended = server().ended_jobs()
     with showing_errors():
         with st.container(key="alerts"):
-            for alert in session.workspace.alerts() if (session := current_session()) else []:
-                notice(alert, "warning")
+            if session := current_session():
+                _alerts(session.workspace)
         with jobs_looked_at() as shown:
             yield
         # A job that ended in mid-page leaves the first part drawn as busy, and no progress bar to rerun it.
         # Any other job must cause no rerun, which would wipe a prepared download or a message.
         if shown & (server().ended_jobs() - ended):
             st.rerun()
+
+
+def _alerts(workspace: Workspace) -> None:
+    for alert in workspace.alerts():
+        notice(alert, "warning")
+    # Those who sign in cannot start most jobs, and must not dismiss what the owner has yet to see.
+    for task, began in ({} if is_shared() else workspace.cut_off_jobs()).items():
+        text, button = st.columns([9, 1], vertical_alignment="center")
+        with text:
+            notice(cut_off_text(task, began), "warning")
+        button.button("Dismiss", f"dismiss-{task}", on_click=workspace.dismiss_cut_off, args=(task,), width="stretch")
 
 
 def add_styles(file: str) -> None:

@@ -41,10 +41,11 @@ def summary_of(result: CertifyResult, version: int) -> str:
     norm = result["norm"]
     radii = [entry["radius"] for entry in entries if entry["radius"] is not None]
     attacks = [entry["attack"] for entry in entries if entry["attack"] is not None]
-    proved = f"the median certified radius is {size_of(norm, median(radii))}" if radii else "there is no proof"
+    typical = "the median" if len(entries) > 1 else "the"
+    proved = f"{typical} certified radius is {size_of(norm, median(radii))}" if radii else "there is no proof"
     attacked = "no attack was found"
     if attacks:
-        attacked = f"the median of the smallest attacks is {size_of(norm, median(attacks))}"
+        attacked = f"{typical} smallest attack is {size_of(norm, median(attacks))}"
         attacked += f" (none was found for {len(entries) - len(attacks):,})" * (len(attacks) < len(entries))
     images = f"{counted(len(entries), 'image')} from {ORIGINS[result['source']]}"
     sentences = [f"Version {version}, {images}, under {NORMS[norm]}: {proved}, and {attacked}."]

@@ -6,14 +6,15 @@ from playwright.sync_api import expect
 from app_server import IMAGE, answer, set_preference, shown, tick_only, wait_drawn, wait_saved, wait_until, with_map
 
 TRAINING = {"timeout": 240_000}
-# Training waits in its middle for as long as the file `hold` is there.
+# Training waits at its pass N for as long as the file `hold-N` is there.
 HELD = """
 import itertools, time, torch
 def held():
     steps = itertools.count()
     def wait(*_):
-        if torch.is_grad_enabled() and next(steps) == 40:
-            while Path(__file__).with_name("hold").exists():
+        if torch.is_grad_enabled():
+            hold = Path(__file__).with_name(f"hold-{next(steps)}")
+            while hold.exists():
                 time.sleep(0.05)
     (model := load()).register_forward_pre_hook(wait)
     return model
@@ -37,7 +38,8 @@ def test_label_retrain_and_promote_change_the_queue(task, start, page):
     with (task.root / "model.py").open("a") as source:
         source.write(HELD)
     project = with_map(task.project(model=f"{task.root / 'model.py'}:held"))
-    (task.root / "hold").touch()
+    (task.root / "hold-30").touch()
+    (task.root / "hold-50").touch()
     set_preference(page, project, "audit-credit", 100)  # Or quick keys could outrun the audit's first draw.
     server = start("serve", project.path)
     page.goto(server.url)
@@ -53,11 +55,17 @@ def test_label_retrain_and_promote_change_the_queue(task, start, page):
     expect(page.get_by_text(re.compile(r"3[6-9] labels to train on"))).to_be_visible()
     set_steps(page, "Settings", 80, rate=0.02)
     button(page, "Retrain").click()
-    expect(page.locator(".st-key-live-curve .mark-line path").first).to_be_attached(**TRAINING)
+    expect(page.locator(".st-key-live-curve .mark-line path")).to_have_count(3, **TRAINING)
+    line = page.locator(".st-key-live-curve .mark-line path").last
+    chart = page.locator(".st-key-live-curve svg.marks").last.element_handle()
+    drawn = line.get_attribute("d")
+    (task.root / "hold-30").unlink()
+    expect(line).not_to_have_attribute("d", drawn, **TRAINING)
+    assert chart.evaluate("chart => chart.isConnected")  # It took the new points in place, and so did not flicker.
     page.goto("about:blank")
     page.goto(server.url)
     label(3)
-    (task.root / "hold").unlink()
+    (task.root / "hold-50").unlink()
     wait_until(project.versions, seconds=240)
     before = project.queue(20)
 

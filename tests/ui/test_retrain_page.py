@@ -45,15 +45,22 @@ def test_versions_on_one_spot_share_a_name():
     assert [name.text for name in place_names(points, (0, 100), (0, 1), 7)] == ["v0, v4", "v1–v3", "v5", "v7 +2"]
 
 
+def outline(name, point, width):
+    """The corners of the name in pixels, about as plotly sets it."""
+    level, side = name.position.split()
+    length = 6.5 * len(name.text)
+    left = point[0] * width + (6 if side == "right" else -6 - length)
+    middle = point[1] * HEIGHT + {"top": 13, "middle": 0, "bottom": -13}[level]
+    return np.array([[left, middle - 7], [left + length, middle + 7]])
+
+
 def test_no_two_names_meet_at_any_width_and_the_shown_version_has_one():
-    rises = {"top right": 13, "middle right": 0, "bottom right": -13}
-    for seed in range(30):
+    for seed in range(10):
         random = np.random.default_rng(seed)
         points = {number: (random.integers(20) / 20, random.normal(0.5, 0.04)) for number in range(25)}
-        names = place_names(points, (0, 1), (0, 1), seed % 25)
-        assert seed % 25 in [name.version for name in names]
+        names = place_names(points, (0, 1), (0, 1), seed)
+        assert seed in [name.version for name in names]
         assert len(names) > 8
-        for left, right in combinations(sorted(names, key=lambda name: points[name.version]), 2):
-            across, up = np.subtract(points[right.version], points[left.version])
-            is_above = abs(up * HEIGHT + rises[right.position] - rises[left.position]) >= 14
-            assert is_above or across * 230 >= 7 * len(left.text)
+        for width in (230, 300, 420, 600, 1200):
+            for one, other in combinations([outline(name, points[name.version], width) for name in names], 2):
+                assert (one[1] <= other[0]).any() or (other[1] <= one[0]).any()

@@ -122,7 +122,10 @@ def _gain(workspace: Workspace, record: Version, holdout: HoldoutFigures, record
         for column, measure in zip(st.columns(2), charts.MEASURES, strict=True):
             figure = charts.history_figure(comparable, measure, against == "By labels", with_root, record["version"])
             column.plotly_chart(figure, config=STILL)
-    st.caption("A bar is one accuracy's 95% interval. A gain is paired on the same images, so its own is narrower.")
+    st.caption(
+        "A bar is one accuracy's 95% interval. A gain is paired on the same images, so its own is narrower. "
+        "Point at a dot for its version and figure."
+    )
     heading(f"Accuracy by class, from version {record['parent']} to {record['version']}")
     st.plotly_chart(charts.classes_figure(holdout["classes"]), config=STILL, key="classes", width=900)
 

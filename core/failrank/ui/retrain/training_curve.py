@@ -38,6 +38,7 @@ def _spec(title: str, form: str, lines: list[str], steps: int) -> dict[str, Any]
     colours = {"domain": lines, "range": [_COLOURS[line] for line in lines]}
     return {
         "mark": {"type": "line", "point": {"size": 24}},
+        "padding": {"right": 12},
         "encoding": {
             "x": step | {"scale": {"domain": [0, steps], "nice": False}, "axis": {"format": ",d", "tickMinStep": 1}},
             "y": value | {"scale": {"zero": False}, "axis": {"format": form, "minExtent": 44}},

@@ -14,6 +14,7 @@ def test_cases_are_generated_reviewed_accepted_and_trained_on(task, start, page)
     expect(page.get_by_role("button", name="Generate")).to_be_disabled()
     choose(page, "Method", "DeepTest")
     expect(page.get_by_text("Light, geometry")).to_be_visible()
+    expect(page.get_by_text("can be trained on: up to 62 of 100")).to_be_visible()
     page.get_by_role("button", name="Generate").click()
     expect(page.get_by_text("DeepTest changed version 0's prediction")).to_be_visible(**WORKING)
 

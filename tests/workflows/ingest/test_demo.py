@@ -29,7 +29,11 @@ def test_simulated_labeling_finds_the_demo_models_blind_spot_and_a_round_mends_i
     for _ in range(20):
         project.label({entry.item: truth[entry.item] for entry in project.queue(10)})
     assert project.status()["failures"] > 1.2 * by_uncertainty
-    assert project.retrain(steps=80)["holdout"]["gain"]["verdict"] == "better"
+    cases = project.generate()["failures"]
+    project.review_cases({case["id"]: True for case in cases})
+    record = project.retrain(steps=80)
+    assert record["holdout"]["gain"]["verdict"] == "better"
+    assert record["cases"] == len(cases) - sum(each["cases"] for each in record["cases_left_out"]) > 0.9 * len(cases)
     before = {entry.item for entry in project.queue(20)}
     project.promote()
     assert len(before & {entry.item for entry in project.queue(20)}) < 10

@@ -45,6 +45,7 @@ def rival(task, name="rival", red=0.0):
 def test_every_saved_case_changes_the_users_own_models_prediction(task, method, capsys):
     project, model = task.project(labels=3), task.module()
     project.add_model(**rival(task, red=30))
+    other = task.module(task.root / "rival.safetensors")
     assert main(["generate", str(project.path), "--method", method, "--seeds", "4", "--epsilon", "1/4", "--json"]) == 0
     run = json.loads(capsys.readouterr().out)
     assert run["failures"] == project.cases(run["run"]) != []
@@ -52,6 +53,8 @@ def test_every_saved_case_changes_the_users_own_models_prediction(task, method, 
         before, after = predictions(model, np.array([project.image(case["source"]), pixels(case["path"])]))
         assert (CLASSES[before], CLASSES[after]) == (case["before"], case["predicted"])
         assert before != after
+        rivals = [CLASSES[code] for code in predictions(other, pixels(case["path"])[None])] * (method == "deepxplore")
+        assert list(case["others"].values()) == rivals
         assert case["label"] == project.labels().get(case["source"])
     assert (len(project.items), len(project.labels())) == (150, 3)
 

@@ -16,6 +16,7 @@ from failrank.project_parts.exploring import ExploringPart
 from failrank.project_parts.finishing import FinishingPart
 from failrank.project_parts.labeling import LabelingPart
 from failrank.project_parts.measuring import MeasuringPart
+from failrank.project_parts.mutation import MutationPart
 from failrank.project_parts.sheets import SheetsPart
 from failrank.project_parts.stress import StressPart
 from failrank.project_parts.text_search import TextSearchPart
@@ -41,6 +42,7 @@ class Project(
     MeasuringPart,
     VersionsPart,
     StressPart,
+    MutationPart,
     TextSearchPart,
 ):
     """A pool of images, its labels, and a model's predictions if it has a model. Get one from `create` or `open`.

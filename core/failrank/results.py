@@ -1082,6 +1082,45 @@ class InputRange(TypedDict):
     upper: list[float | None]
 
 
+class MutationFigures(TypedDict):
+    """These are DeepMutation's figures for some mutants. Without any mutant, the shares are None."""
+
+    mutants: int
+    killed: int  # those that get any image wrong
+    score: float | None  # the share of the pairs of a mutant and a class in which it gets one of the class wrong
+    error_rate: float | None
+
+
+class KilledClass(TypedDict):
+    """This is one class's part in a mutation score."""
+
+    name: str
+    right: int  # its labeled images that the model gets right
+    score: float  # the share of mutants that get one of those wrong
+
+
+class MutationScore(MutationFigures):
+    """`mutation_score` returns how well a labeled set reveals faults that are planted in the model."""
+
+    left_out: int  # mutants that are too broken
+    version: int
+    source: Origin
+    settings: dict[str, float]
+    labeled: int
+    right: int
+    layers: int
+    mutated_layers: int
+    operators: dict[str, MutationFigures]
+    classes: list[KilledClass]
+    seconds: float
+
+
+class CachedMutationScore(MutationScore):
+    """A page shows this."""
+
+    labels: str  # the `Answers.digest` that it began with
+
+
 class ViolationDetails(TypedDict, total=False):
     """A network's violation comes with `outputs`, and a tree ensemble's with the other keys."""
 

@@ -71,7 +71,7 @@ WORDS = {
     "version": "0",
 }
 NEEDS = {
-    "certify generate": "needs a model that runs on images, and none is in use: add one",
+    "certify generate mutation_score mutation-score": "needs a model that runs on images, and none is in use: add one",
     "check": "has only one version; run `failrank add-version` or `failrank retrain`",
     "compare": r"needs a model's predictions, and no model is in use: .*\(retrain --promote\)",
     "complete_version": "version 0 is no model; .*add-version",

@@ -12,6 +12,7 @@ from failrank.cli import (
     commands,
     exploring,
     finishing,
+    mutation,
     notes,
     reporting,
     retraining,
@@ -56,6 +57,7 @@ _COMPUTING = (
     "table",
     "arrays",
     "prepare-search",
+    "mutation-score",
 )
 
 
@@ -188,6 +190,9 @@ def build_parser() -> argparse.ArgumentParser:
     _add_simulation(ending("simulate", retraining.simulate, "compare selectors by simulated rounds of retraining"))
     _add_generation(ending("generate", stress.generate, "make images that change the model's predictions"))
     _add_case_review(ending("cases", stress.cases, "list generated cases, and accept or reject them"))
+    mutation.add_arguments(
+        ending("mutation-score", mutation.mutation_score, "score the labels by the faults they catch")
+    )
     _add_certification(ending("certify", certifying.certify, "find how far images are from another prediction"))
     verify = command("verify", certifying.verify, "decide a property of a network or a tree ensemble")
     verify.add_argument("network", metavar="NETWORK", help="an ONNX file")

@@ -8,7 +8,7 @@ from typing import Any
 
 from failrank.generation.plan import Generation
 from failrank.jobs.task import Context, NoRequest, Task
-from failrank.results import CertifyResult, Comparison, Report, SimulationResult, SyncResult
+from failrank.results import CertifyResult, Comparison, MutationScore, Report, SimulationResult, SyncResult
 from failrank.state import cached_results as cached
 from failrank.state.maps import compute_map
 from failrank.state.model_checks import inspect_model, model_check
@@ -40,6 +40,7 @@ from failrank.workflows.report.request import ReportRequest
 from failrank.workflows.retrain.model_export import export_model
 from failrank.workflows.retrain.preconditions import check_can_retrain, check_version
 from failrank.workflows.retrain.request import ModelExport, Promotion, Round, Simulation
+from failrank.workflows.stress.mutation_request import MutationTest, check_can_mutate
 from failrank.workflows.stress.preconditions import check_can_generate
 
 
@@ -94,6 +95,15 @@ def _certify(context: Context, request: Certification) -> CertifyResult:
     from failrank.workflows.certify.images import certify
 
     return certify(context.predictor, request, context.progress)
+
+
+def _mutation_score(context: Context, request: MutationTest) -> MutationScore:
+    from failrank.workflows.stress.mutation_testing import mutation_score
+
+    labels = context.folder.label_log().answers().digest()
+    result = mutation_score(context.predictor, request, context.progress)
+    cached.mutation_score_of(context.predictor.key).put(context.folder, {**result, "labels": labels})
+    return result
 
 
 CREATE = Task(
@@ -187,5 +197,6 @@ EXPORT_MODEL = Task(
 )
 GENERATE = Task("generate", Generation, run=_generate, check=check_can_generate, imports_torch=True, writes=True)
 CERTIFY = Task("certify", Certification, run=_certify, check=check_can_certify, imports_torch=True, writes=True)
+MUTATION = Task("mutation", MutationTest, run=_mutation_score, check=check_can_mutate, imports_torch=True)
 
 BY_NAME: dict[str, Task[Any, Any]] = {task.name: task for task in list(vars().values()) if isinstance(task, Task)}

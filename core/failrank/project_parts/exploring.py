@@ -25,8 +25,9 @@ class ExploringPart(ProjectBase):
             A row for each of `items`, indexed by item. People's answers are in `label` (a class), `answer` (any other),
             `labeler` and `outcome` ("right" or "wrong"). The model's are in `predicted` and `confidence`. `score` is
             the default selector's, for an unlabeled item. `suggested` is the likeliest true class, with its
-            `suggested_chance`, and `auto_label` is the class that `finish` gave. `tags` has a list. Each column of the
-            metadata follows, as text.
+            `suggested_chance`, and `auto_label` is the class that `finish` gave. `unfamiliar` is the distance from the
+            training set, once the selector of that name has ranked. `tags` has a list. Each column of the metadata
+            follows, as text.
         """
         return self._workspace.table()
 

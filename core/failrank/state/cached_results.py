@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from failrank.files import atomic_write
-from failrank.results import AddedVersion, CachedReport, Comparison, SimulationResult, SyncResult
+from failrank.results import AddedVersion, CachedMutationScore, CachedReport, Comparison, SimulationResult, SyncResult
 from failrank.store.folder import ProjectFolder
 
 Result = TypeVar("Result")
@@ -59,3 +59,7 @@ COMPARED_LABELS = {
     mode: CachedResult[str](f"comparison-{mode}-labels", from_context=True, of_classes=True) for mode in COMPARISONS
 }
 SIMULATION = CachedResult[SimulationResult]("comparison-rounds", from_context=True, of_classes=True)
+
+
+def mutation_score_of(predictor_key: str) -> CachedResult[CachedMutationScore]:
+    return CachedResult(f"mutation-score-{predictor_key}", of_classes=True)

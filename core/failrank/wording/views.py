@@ -52,7 +52,7 @@ def _filter_text(key: str, values: tuple[str, ...]) -> str:
         return "A failure group"
     if key == keys.DIFFER:
         return f"Versions differ: {', '.join(value.replace('-', ' and ') for value in values)}"
-    is_range = key in (keys.SCORE, keys.CONFIDENCE) or key.startswith(keys.RANGE)
+    is_range = key in (keys.SCORE, keys.CONFIDENCE, keys.UNFAMILIAR) or key.startswith(keys.RANGE)
     named = [_range_text(value) if is_range else keys.shown(value) for value in values[:_VALUES_NAMED]]
     more = f" and {len(values) - _VALUES_NAMED:,} more" if len(values) > _VALUES_NAMED else ""
     title = _TITLES.get(key) or key.partition(".")[2] or key.capitalize()

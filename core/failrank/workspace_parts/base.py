@@ -129,6 +129,10 @@ class WorkspaceBase(OpenProject):
             return None
         return self._job(name, tasks.SIGNALS, SignalRequest(selector, options), restart or name in finished)
 
+    def started_signal_job(self, selector: str, options: Options) -> Job | None:
+        """As `signal_job`, but it starts none."""
+        return self._shared.jobs.get(self.on_demand.missing(selector, options) or "")
+
     def _job(self, key: str, task: Task[Any, Any], request: Any, restart: bool, marked: bool = False) -> Job:
         """The job under `key`. It starts when first asked for; one that has ended runs again only on `restart`."""
         with self._lock:

@@ -8,12 +8,14 @@ from failrank.obstacles import Obstacle
 from failrank.records import no_progress
 from failrank.results import (
     CachedCertificates,
+    CachedMutationScore,
     Decision,
     GeneratedCase,
     LeftOutCases,
     Run,
 )
 from failrank.state import cases
+from failrank.state.cached_results import mutation_score_of
 from failrank.state.labeled_sets import origin_obstacle
 from failrank.workflows.certify.results import cached_certificates
 from failrank.workflows.stress.preconditions import method_obstacle, rivals
@@ -60,6 +62,10 @@ class StressPart(WorkspaceBase):
 
     def decide_cases(self, decisions: Mapping[int, bool | None], labeler: str) -> None:
         cases.decide(self.folder, decisions, labeler)
+
+    def last_mutation_score(self) -> CachedMutationScore | None:
+        """It is of the version in use."""
+        return mutation_score_of(self.predictor.key).get(self.folder)
 
     def delete_run(self, number: int) -> None:
         self.folder.cases.delete_run(number)

@@ -130,7 +130,7 @@ def test_a_random_view_agrees_with_pandas(oracle, data):
     assert oracle.workspace.read_view(view.to_query()) == (view, [])
     assert (names[: len(expected)], set(names[len(expected) :])) == (expected, set(table.index[last]))
     assert oracle.workspace.view_mask(view).sum() == len(names)
-    for facet in oracle.workspace.facets(view):
+    for facet in (facet for facet in oracle.workspace.facets(view) if facet["name"] != "unfamiliar"):
         key = facet["spread"]["key"] if facet["spread"] else facet["key"]
         others = oracle.holds(view, but=key) & (~oracle.hidden | (key not in BLIND))
         if facet["spread"]:
@@ -147,7 +147,7 @@ def test_every_column_that_has_a_choice_is_offered_and_a_long_one_can_be_searche
     (few,) = oracle.workspace.facets(View().where("meta.lux", "36"), ["meta.lux"])
     (found,) = oracle.workspace.facets(View(), ["meta.camera.side"], "LEF")
 
-    assert set(facets) == set(oracle.sets) - {"name", "range.lux", "range.day"} | {"meta.lux", "meta.day"}
+    assert set(facets) == set(oracle.sets) - {"name", "range.lux", "range.day"} | {"meta.lux", "meta.day", "unfamiliar"}
     assert [facets["meta.day"]["spread"][end] for end in ("low", "high")] == ["2024-01-01", "2024-12-05"]
     assert (few["choices"][0]["text"], few["choices"][-1]["value"]) == ("(no value)", "36")
     assert len(few["choices"]) + few["more"] == oracle.table["lux"][~oracle.hidden].nunique(dropna=False)
@@ -279,7 +279,7 @@ def test_a_large_pool_gives_its_slow_facets_only_when_asked(original, oracle, mo
 
     waiting = [facet["name"] for facet in workspace.facets(View()) if not facet["ready"]]
 
-    assert waiting == ["suggested", "score", "differ", "meta.camera.side", "meta.day", "meta.lux"]
+    assert waiting == ["suggested", "score", "unfamiliar", "differ", "meta.camera.side", "meta.day", "meta.lux"]
     assert workspace.facets(View(), waiting[2:]) == oracle.workspace.facets(View(), waiting[2:])
 
 

@@ -11,6 +11,7 @@ from failrank.ranking.registry import SELECTORS
 from failrank.ranking.selector import Options
 from failrank.records import Ints
 from failrank.search_words import searched_text
+from failrank.ui.map.unfamiliar import unfamiliar_state
 from failrank.ui.shell.asking import UNREADABLE, Lookup, Params
 from failrank.ui.shell.grid.lookups import GridServer
 from failrank.wording.views import view_chips, view_remarks
@@ -45,7 +46,13 @@ class ViewServer:
 
     @property
     def lookups(self) -> dict[str, Lookup]:
-        return {"grid.open": self.open, "view.facets": self.facets, "view.news": self.news, "view.idle": self.idle}
+        return {
+            "grid.open": self.open,
+            "view.facets": self.facets,
+            "view.news": self.news,
+            "view.idle": self.idle,
+            "view.unfamiliar": lambda params: unfamiliar_state(self.grid.workspace.refresh(), params.get("action")),
+        }
 
     @staticmethod
     def rows_of(workspace: Workspace, view: View) -> Ints:

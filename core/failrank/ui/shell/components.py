@@ -50,7 +50,7 @@ _SCRIPTS = {
     "cookie": ("outbox", "cookie"),
     "explorer": (
         *_GRID,
-        *("explore_address", "filters_range", "filters", "text_search", "explore_bar"),
+        *("explore_address", "filters_range", "filters_unfamiliar", "filters", "text_search", "explore_bar"),
         *("pool_map_canvas", "pool_map_gestures", "pool_map_legend", "pool_map_job", "pool_map_tip", "pool_map"),
         "explore",
     ),

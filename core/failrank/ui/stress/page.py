@@ -14,6 +14,7 @@ from failrank.ui.shell.outbox import collect_outbox
 from failrank.ui.shell.page import ready_session
 from failrank.ui.shell.widgets import job_panel, notice, remark, showing_errors
 from failrank.ui.stress.further_models import further_models_panel
+from failrank.ui.stress.mutation import mutation_section
 from failrank.ui.stress.results import show_run
 from failrank.wording import cases as words
 from failrank.workspace import Workspace
@@ -48,6 +49,7 @@ def show_stress_page() -> None:
         show_run(workspace, runs)
     elif not (off or is_shared() or workspace.is_running(tasks.GENERATE)):
         notice(_FIRST_STEP)
+    mutation_section(workspace)
 
 
 def _controls(workspace: Workspace) -> None:

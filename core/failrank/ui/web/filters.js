@@ -92,13 +92,16 @@ class FacetSection {
     const ontoggle = () => (this.root.open ? this.offer(this.offered) : (this.room.style.minHeight = ""));
     this.root = element("details", { className: "fr-facet", open, ontoggle }, summary, this.range.root, this.search, this.room);
     this.root.dataset.facet = name;
+    if (name === "unfamiliar") summary.after((this.measuring = new UnfamiliarOffer(this)).root);
   }
 
   // What is slow in a large pool, and what a search narrows, is asked for by name once the section is open.
   offer(facet) {
     this.offered = facet;
     this.asking?.abort();
+    if (this.root.open) this.measuring?.ask();
     if (facet.ready && !this.search.value) this.take(facet);
+    else if (this.measuring) this.range.take(null);
     else if (this.root.open) this.load();
   }
 

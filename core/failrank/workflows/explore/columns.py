@@ -14,7 +14,8 @@ from failrank.evaluation import slices
 from failrank.ranking.ranker import Ranking
 from failrank.ranking.registry import SELECTORS
 from failrank.ranking.selector import LARGE_POOL, Options
-from failrank.records import NO_PREDICTION, UNANSWERED, Floats, Ints, Mask, is_failure, is_open, is_verdict
+from failrank.ranking.unfamiliar import Unfamiliar
+from failrank.records import NO_PREDICTION, UNANSWERED, Floats, Ints, Mask, is_failure, is_open, is_verdict, no_progress
 from failrank.state.cached_results import GROUP_ROWS, REPORT
 from failrank.state.finishing import machine_labels
 from failrank.state.open_project import OpenProject
@@ -89,6 +90,7 @@ class PoolColumns:
             keys.OUTCOME: lambda: self.outcome if has_predictions else None,
             keys.SCORE: lambda: Measure(self.scores(selector)) if self.can_score(selector) else None,
             keys.CONFIDENCE: lambda: Measure(self.confidence) if has_predictions else None,
+            keys.UNFAMILIAR: lambda: Measure(self.unfamiliar) if self.can_score(Unfamiliar.name) else None,
             keys.TAG: lambda: RowSets.of_tags(self.count, self.tags),
             keys.LABELER: lambda: self.labeler,
             keys.FOLDER: lambda: self._kept(key, (), lambda: Folders(self.folder.names, self.present)),
@@ -141,6 +143,14 @@ class PoolColumns:
             return confidence
 
         return self._kept(keys.CONFIDENCE, self._model_stamp, compute)
+
+    @cached_property
+    def unfamiliar(self) -> Floats:
+        """These are the distances from the training set. All are NaN until they are measured."""
+        if not self.can_score(Unfamiliar.name):
+            return np.full(self.count, np.nan)
+        distances = self.project.on_demand.load("unfamiliar", Options(), no_progress)
+        return np.where(self.project.usable, distances.astype(np.float64), np.nan)
 
     @property
     def outcome(self) -> Column:

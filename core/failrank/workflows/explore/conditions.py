@@ -6,11 +6,12 @@ from difflib import get_close_matches
 import numpy as np
 
 from failrank.errors import FailrankError
+from failrank.ranking.unfamiliar import Unfamiliar
 from failrank.records import Ints, Mask
 from failrank.workflows.explore.column_kinds import Column, Measure, RowSets
 from failrank.workflows.explore.columns import PoolColumns
 from failrank.workflows.explore.metadata_columns import MetadataColumn
-from failrank.workflows.explore.request import NO_TAG, literal
+from failrank.workflows.explore.request import NO_TAG, UNFAMILIAR, literal
 from failrank.workflows.explore.table import TableColumn, table_columns
 
 _LISTED = 20
@@ -29,6 +30,8 @@ def rows_where(columns: PoolColumns, conditions: Sequence[str]) -> Ints:
             given, equals, _ = condition.partition("=")
             cause = f"there is no column {given!r:.80}" if equals else "must be COLUMN=VALUE"
             raise _refusal(condition, f"{cause}. {_advice(given, list(known), 'columns', len(known))}")
+        if name == UNFAMILIAR:
+            columns.scores(Unfamiliar.name)  # It measures the distances, or says what that needs.
         mask = _matching(known[name](), condition, condition[len(name) + 1 :], columns.count)
         masks[name] = masks[name] | mask if name in masks else mask
     rows = columns.name_order

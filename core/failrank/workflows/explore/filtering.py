@@ -24,6 +24,7 @@ _TITLES = {
     keys.OUTCOME: "Outcome",
     keys.SCORE: "Score",
     keys.CONFIDENCE: "Confidence",
+    keys.UNFAMILIAR: "Unfamiliar",
     keys.TAG: "Tag",
     keys.LABELER: "Labeler",
     keys.FOLDER: "Folder",
@@ -120,6 +121,11 @@ class Filtering:
 
     def _is_quick(self, name: str) -> bool:
         columns = self._columns
+        if name == keys.UNFAMILIAR:  # Where a model has learned from some images, the page offers to measure it.
+            is_offered = columns.folder.settings.train or (
+                columns.folder.settings.images and columns.project.has_predictions
+            )
+            return not is_offered or columns.get(name) is not None
         if self._is_used(name) or not columns.is_large:
             return True
         if name == keys.DIFFER:
@@ -211,6 +217,8 @@ def _text(key: str, value: str) -> str:
 def _left_out(key: str, values: list[str], is_column: bool) -> str:
     if key == keys.GROUP:
         return "The failure group was left out, as the latest report does not have it."
+    if key == keys.UNFAMILIAR and not is_column:
+        return "The filter by distance from the training set was left out. Measure it first, under “Unfamiliar”."
     if not is_column:
         return f"The filter by {title_of(key)!r:.80} was left out, as this project does not have that."
     listed = ", ".join(f"{keys.shown(value)!r:.80}" for value in values[:3])

@@ -22,6 +22,7 @@ SUGGESTED = "suggested"
 OUTCOME = "outcome"  # "right" or "wrong"
 SCORE = "score"  # a range, such as "0.5..0.9" or "..0.2", with its ends
 CONFIDENCE = "confidence"  # a range
+UNFAMILIAR = "unfamiliar"  # a range of distances from the training set
 TAG = "tag"
 LABELER = "labeler"
 FOLDER = "folder"  # with the folders inside it
@@ -33,7 +34,19 @@ META = "meta."  # a value
 SLICE = "slice."  # a slice of the Report's
 RANGE = "range."  # a range of numbers, or of dates such as "2024-01-01..2024-03-31"
 
-_REVEALING = (AUTO_LABEL, PREDICTED, SUGGESTED, SCORE, CONFIDENCE, FOLDER, FOLDER_SLICE, NAME, DIFFER, GROUP)
+_REVEALING = (
+    AUTO_LABEL,
+    PREDICTED,
+    SUGGESTED,
+    SCORE,
+    CONFIDENCE,
+    UNFAMILIAR,
+    FOLDER,
+    FOLDER_SLICE,
+    NAME,
+    DIFFER,
+    GROUP,
+)
 _PLAIN_KEYS = (LABEL, OUTCOME, TAG, LABELER, *_REVEALING)
 
 # Values in brackets are failrank's own. `literal` keeps a user's text apart from them.

@@ -28,6 +28,7 @@ def table_columns(columns: PoolColumns) -> dict[str, Callable[[], TableColumn]]:
         "predicted": lambda: columns.predicted,
         "confidence": lambda: Measure(columns.confidence),
         "score": lambda: Measure(columns.scores()),
+        "unfamiliar": lambda: Measure(columns.unfamiliar),
         "suggested": lambda: columns.suggested[0],
         "suggested_chance": lambda: Measure(columns.suggested[1]),
         "auto_label": lambda: columns.auto_label,

@@ -1,0 +1,63 @@
+"""A mutation score in words."""
+
+from failrank.ranking.mutation import MAX_CHANGED
+from failrank.results import MutationFigures, MutationScore, Origin
+from failrank.wording.common import counted
+
+ABOUT = (
+    "Would your labeled images notice a fault in the model? A mutant is the model with a few neurons damaged. "
+    "The score is the share of pairs of a mutant and a class in which the mutant gets an image of that class wrong "
+    "that the model gets right. Higher means a more searching test set, not a better model."
+)
+SOURCES: dict[Origin, str] = {"pool": "your labels", "holdout": "the holdout", "train": "the training set"}
+_CLASSES_NAMED = 5
+
+
+def headline(result: MutationScore) -> str:
+    return (
+        f"The mutation score of {SOURCES[result['source']]} is {_percent(result['score'])} on version "
+        f"{result['version']}. The images catch {result['killed']:,} of {counted(result['mutants'], 'mutant')}, "
+        f"and the average mutant gets {_percent(result['error_rate'])} of them wrong."
+    )
+
+
+def findings(result: MutationScore) -> list[str]:
+    lines = [
+        f"Only images that the model gets right count: {result['right']:,} of {result['labeled']:,}. "
+        f"The mutants are in {result['mutated_layers']:,} of its {counted(result['layers'], 'layer')}, from the end."
+    ]
+    if result["left_out"]:
+        lines[0] += (
+            f" Left out as too broken, for changing over {MAX_CHANGED:.0%} of predictions: {result['left_out']}."
+        )
+    classes = result["classes"]
+    if untested := [each["name"] for each in classes if not each["right"]]:
+        share = f"{len(untested):,} of {len(classes):,} classes"
+        lines.append(f"No such image tests {share}: {_listed(untested)}. Labeling some would raise the score.")
+    tested = sorted((each for each in classes if each["right"]), key=lambda each: each["score"])
+    if len(tested) > 1 and tested[0]["score"] < tested[-1]["score"]:
+        weakest = [f"{each['name']} ({each['score']:.0%})" for each in tested[: min(3, len(tested) - 1)]]
+        lines.append(f"Of the tested classes, these catch the fewest mutants: {', '.join(weakest)}.")
+    return lines
+
+
+def operator_rows(result: MutationScore) -> list[list[str]]:
+    def row(name: str, figures: MutationFigures) -> list[str]:
+        caught = f"{figures['killed']:,} of {figures['mutants']:,}"
+        return [
+            name.replace("_", " ").capitalize(),
+            caught,
+            _percent(figures["score"]),
+            _percent(figures["error_rate"]),
+        ]
+
+    return [["Kind of fault", "Caught", "Score", "Error rate"], *(row(*each) for each in result["operators"].items())]
+
+
+def _percent(share: float | None) -> str:
+    return "–" if share is None else f"{share:.1%}"
+
+
+def _listed(names: list[str]) -> str:
+    more = len(names) - _CLASSES_NAMED
+    return ", ".join(names[:_CLASSES_NAMED]) + f" and {more:,} more" * (more > 0)

@@ -22,7 +22,7 @@ def test_the_public_names():
         name for name in failrank._HOMES | {"FailrankError": ""} if getattr(failrank, name)
     )
     assert set(failrank.__all__) == {
-        *("Answer", "Estimate", "FailrankError", "Project", "QueueEntry", "use_device", "verify"),
+        *("Answer", "Estimate", "FailrankError", "Project", "QueueEntry", "check_learner", "use_device", "verify"),
         *("Relation", "RelationResult", "same_class", "transformation", "within_mse"),
         *("Selector", "Signals", "register_selector"),
     }

@@ -11,6 +11,7 @@ from failrank.errors import FailrankError
 
 if TYPE_CHECKING:
     from failrank.devices import use_device
+    from failrank.evaluation.learners.checking import check_learner
     from failrank.generation.relations import Relation, RelationResult, same_class, transformation, within_mse
     from failrank.project import Project
     from failrank.ranking.registry import register_selector
@@ -31,6 +32,7 @@ __all__ = [
     "RelationResult",
     "Selector",
     "Signals",
+    "check_learner",
     "register_selector",
     "same_class",
     "transformation",
@@ -46,6 +48,7 @@ _HOMES = {
     "QueueEntry": "records",
     "Selector": "ranking.selector",
     "Signals": "ranking.selector",
+    "check_learner": "evaluation.learners.checking",
     "register_selector": "ranking.registry",
     "use_device": "devices",
     "verify": "workflows.certify.files",

@@ -13,7 +13,7 @@ from failrank.results import CurvePoint
 from failrank.ui.shell.charts import GREY, RIGHT
 
 _BATCHES = "Training batches"
-_HOLDOUT = "A sample of the holdout"
+_HOLDOUT = "Holdout sample"
 _COLOURS = {_BATCHES: GREY, _HOLDOUT: RIGHT}
 
 

@@ -1,0 +1,1 @@
+"""Metamorphic testing of a learning algorithm: `check_learner`."""

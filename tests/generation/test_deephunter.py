@@ -12,11 +12,13 @@ from torch import nn
 
 from failrank.generation.deephunter import DeepHunter, Seed, SeedQueue, hunt, mutations_among, within_limits
 from failrank.generation.deeptest import DeepTest
+from failrank.generation.deepxplore import DeepXplore, Member
 from failrank.generation.plan import AFFINE, TRANSFORMATIONS, Generation
 from failrank.generation.subject import Sources
 from failrank.generation.transformations import Step, as_saved, transformed
 from failrank.generation.two_way import MAX_WIDTH, TwoWayCoverage
 from failrank.models.loaded import Loaded
+from failrank.wording.coverage import coverage_rows
 
 SMOOTH = ndimage.gaussian_filter(np.random.default_rng(0).random((3, 3, 16, 16)), (0, 0, 1.5, 1.5))
 IMAGES = as_saved(torch.tensor((SMOOTH - SMOOTH.min()) / np.ptp(SMOOTH), dtype=torch.float32))
@@ -151,6 +153,35 @@ def test_a_runs_coverage_is_that_of_the_images_that_the_model_saw():
         "per_source": pytest.approx([0.25, np.mean([brute_force(active[:, each], [40]) for each in range(3)])]),
         "all_sources": pytest.approx([brute_force(active[0], [40]), brute_force(active.reshape(-1, 40), [40])]),
     }
+
+
+def test_deepxplore_has_two_way_coverage_of_its_sources_and_with_its_cases():
+    model = Watched()
+    steady = nn.Sequential(nn.Flatten(), nn.Linear(768, 5))
+    nn.init.zeros_(steady[1].weight)
+    steady[1].bias.data = torch.eye(5)[model.sources.classes[1]]
+    other = Member("b", Loaded("b", steady).classifier((16, 16), None, None), (16, 16))
+    explorer = DeepXplore([Member("a", model.classifier(), (16, 16)), other])
+    cases = explorer.generate(Sources(IMAGES[1:2], model.sources.classes[1:2], np.arange(1)))
+    model.batches = [IMAGES[1:2], *(case.image[None] for case in cases)]
+    own, hidden = explorer.figures()["models"]
+    assert 0.25 == own["two_way_sources"] < own["two_way_with_cases"]
+    assert own["two_way_with_cases"] == pytest.approx(brute_force(model.active()[:, 0], [40]))
+    assert hidden["two_way_with_cases"] is None
+
+
+def test_the_coverage_table_shows_two_way_figures_where_a_run_has_them():
+    def shares(**figures):
+        return [row[1:] for row in coverage_rows({"figures": figures})[1:]]
+
+    old = {"neurons": 9, "per_source": [0.1, 0.15, 0.2], "all_sources": [0.3, 0.35, 0.4]}
+    pairs = {"per_source": [0.25, 0.5], "all_sources": [0.6, 0.7]}
+    assert shares(coverage=old) == [["10.0%", "20.0%"], ["30.0%", "40.0%"]]
+    assert shares(coverage=old | {"two_way": pairs})[2:] == [["25.0%", "50.0%"], ["60.0%", "70.0%"]]
+    model = {"name": "a", "sources": 0.1, "with_cases": 0.2}
+    models = [model, model | {"two_way_sources": 0.3, "two_way_with_cases": 0.4}]
+    assert shares(models=models) == [["10.0%", "20.0%"], ["10.0%", "20.0%"], ["30.0%", "40.0%"]]
+    assert shares(coverage=None) == shares(norm="l2") == []
 
 
 @pytest.mark.parametrize(("settings", "lengths"), [({}, {1, 3}), ({"stacking": "guided"}, {1, 2, 3})])

@@ -13,16 +13,16 @@ def coverage_rows(run: Run) -> list[list[str]]:
         return [["Coverage", "Sources", "With the cases"], *rows]
     if "norm" in figures or (coverage := figures["coverage"]) is None:
         return []
-    return [["Coverage", "Unchanged", "After the search"], *_search_rows(coverage)]
+    return [["Coverage", "Before", "After"], *_search_rows(coverage)]
 
 
 def _search_rows(coverage: SearchCoverage) -> list[list[str]]:
     rows = [
-        _row("Neurons, for each source", coverage["per_source"]),
+        _row("Neurons, each source", coverage["per_source"]),
         _row("Neurons, all together", coverage["all_sources"]),
     ]
     if pairs := coverage.get("two_way"):
-        rows.append(_row("Two-way, for each source", pairs["per_source"]))
+        rows.append(_row("Two-way, each source", pairs["per_source"]))
         rows.append(_row("Two-way, all together", pairs["all_sources"]))
     return rows
 

@@ -99,7 +99,7 @@ def _coverage(run: Run, coverage: SearchCoverage | None, transformations: dict[s
         notice("This model hides its neurons, so there is no coverage, and none guided the search.")
         return
     table(coverage_rows(run))
-    st.caption(f"The model has {counted(coverage['neurons'], 'neuron')}. {_COVERAGE}")
+    st.caption(f"Of {counted(coverage['neurons'], 'neuron')}, before and after the search. {_COVERAGE}")
     searched, *single = st.columns(1 + bool(transformations), gap="large")
     with searched:
         guided = run["method"] == "deephunter" or run["settings"].get("stacking") != "random"

@@ -1,8 +1,9 @@
 """`failrank verify` on VNN-COMP 2021's mnistfc, checked against the competition's verdicts.
 
-    python benchmarks/verification.py DATA
+    python benchmarks/verification.py DATA [--networks '*x6*'] [--properties 'prop_1_*']
 
-Each instance is a fresh command, and its time limit includes importing torch.
+Each instance is a fresh command, and its time limit includes importing torch. A subset is checked only for
+contradictions.
 """
 
 import argparse
@@ -17,13 +18,15 @@ from collections import Counter
 from itertools import product
 from pathlib import Path
 
-TARGET = 50
+TARGET = 65
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--timeout", type=float, default=30)
+    parser.add_argument("--networks", default="*", help="a pattern for the networks' file names")
+    parser.add_argument("--properties", default="*", help="a pattern for the properties' file names")
     options = parser.parse_args()
 
     tally: Counter[tuple[str, str]] = Counter()
@@ -34,7 +37,11 @@ def main() -> None:
         folder = Path(temporary) / "mnistfc"
         rows = csv.DictReader((folder / "expected.csv").read_text().splitlines())
         expected = {(row["network"], row["property"]): row["verdict"] for row in rows}
-        for files in product(sorted(folder.glob("*.onnx")), sorted(folder.glob("*.vnnlib"))):
+        every = list(product(sorted(folder.glob("*.onnx")), sorted(folder.glob("*.vnnlib"))))
+        chosen = [files for files in every if files[0].match(options.networks) and files[1].match(options.properties)]
+        if not chosen:
+            raise SystemExit("No instance matches these patterns")
+        for files in chosen:
             known = expected.get((files[0].name, files[1].name), "not listed")
             command = [sys.executable, "-m", "failrank", "verify", *map(str, files), "--json"]
             started = time.monotonic()
@@ -58,7 +65,7 @@ def main() -> None:
         print(f"{count:3}  {verdict}: {reason}")
     decided = sum(count for (verdict, _), count in tally.items() if verdict != "unknown")
     print(f"Decided {decided} of {tally.total()}, with {len(contradictions)} contradictions. Longest: {longest:.1f} s.")
-    if contradictions or decided < TARGET:
+    if contradictions or (chosen == every and decided < TARGET):
         raise SystemExit(f"Missed: at least {TARGET} decided, and no contradiction")
 
 

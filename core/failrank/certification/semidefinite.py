@@ -89,6 +89,7 @@ class FirstLayer:
             least[start : start + size] = self._optimise(crown, target, rows[start : start + size], steps)
         return least
 
+    @torch.no_grad()
     def _optimise(self, crown: Crown, target: int, rows: Tensor, steps: int) -> Tensor:
         """Takes turns: the vectors seek the worst case, and the slopes and shares answer it."""
         count = len(self._neurons)

@@ -3,6 +3,7 @@
 import gzip
 import json
 import time
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -197,6 +198,13 @@ def test_a_time_out_is_unknown_and_the_command_prints_one_value(tmp_path, absolu
     written(tmp_path, [-1, -1], [1, 1], 2, "(>= Y_1 2)")
     assert main(command) == 0
     assert "Counterexample: X_0 = 1, X_1 = 1\n" in capsys.readouterr().out
+
+
+def test_the_start_of_the_command_counts_toward_its_limit(tmp_path, absolute, capsys, monkeypatch):
+    monkeypatch.setattr("failrank.cli.time", SimpleNamespace(monotonic=lambda: time.monotonic() - 600))
+    prop = written(tmp_path, [-1, -1], [1, 1], 2, "(>= Y_0 5)")
+    assert main(["verify", str(absolute), str(prop), "--timeout", "600", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["reason"] == "the time ran out"
 
 
 def test_a_property_is_not_read_on_after_the_time_has_run_out(tmp_path, absolute):

@@ -3,6 +3,7 @@
 import io
 import json
 import sys
+import time
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 
@@ -17,10 +18,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal can show every name.
     exit_code = 0
+    started = time.monotonic()
     try:
         from failrank.cli.arguments import build_parser  # Slow enough to be interrupted.
 
         options = build_parser().parse_args(argv)
+        options.started = started
         if getattr(options, "device", None):
             use_device(options.device)
         # The user's model code may print, and standard output is for the result alone.

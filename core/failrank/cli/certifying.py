@@ -25,5 +25,5 @@ def certify(options: Namespace) -> Result:
 
 
 def verify(options: Namespace) -> Result:
-    result = files.verify(options.network, options.property, timeout=options.timeout)
+    result = files.verify_since(options.started, options.network, options.property, options.timeout)
     return Result(result, words.verdict_text(result))

@@ -27,8 +27,8 @@ _COMPARED = 20
 def verify(network: PathLike, property: PathLike, *, timeout: float = DEFAULT_TIMEOUT) -> VerifyResult:
     """Decide whether an ONNX network or tree ensemble can violate a VNN-LIB property.
 
-    Networks are decided by linear bounds, branch and bound and a MILP, and tree ensembles by an SMT solver.
-    docs/certify.md gives the methods' papers, and the assumptions that a proof rests on.
+    Networks are decided by linear and semidefinite bounds, branch and bound and a MILP, and tree ensembles by an SMT
+    solver. docs/certify.md gives the methods' papers, and the assumptions that a proof rests on.
 
     Args:
         network: An ONNX file.
@@ -42,8 +42,12 @@ def verify(network: PathLike, property: PathLike, *, timeout: float = DEFAULT_TI
     Raises:
         FailrankError: A file cannot be read or is unsupported, the two do not fit, or the extra `solvers` is missing.
     """
+    return verify_since(time.monotonic(), network, property, timeout)
+
+
+def verify_since(started: float, network: PathLike, property: PathLike, timeout: float) -> VerifyResult:
+    """The time limit counts from `started`, so that a command's own start is within it."""
     check_seconds(timeout)
-    started = time.monotonic()
     path = user_path(network)
     property_path = user_path(property)
     if not all(map(find_spec, ("onnx", "highspy", "z3"))):

@@ -1,11 +1,13 @@
 """Interval bounds (Gowal et al., 2018) and CROWN's linear bounds (Zhang et al., 2018), for a batch of regions."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
 from failrank.certification.network import Activation, Affine, Network
+from failrank.certification.patches import Patches, neighbourhoods
 from failrank.certification.regions import CANCELLING, Regions, dot, half_width
 from failrank.certification.relaxations import Relaxation, relaxation
 
@@ -16,6 +18,8 @@ Through = Callable[[int, Tensor], tuple[Tensor, Tensor]]
 # Multiplications that one layer of one region may take. The neurons beyond them keep their intervals.
 _LAYER_BUDGET = 2e10
 _CHUNK_VALUES = 600_000
+# Multiplications of one region's layer from which patches are quicker than whole maps.
+_PATCHES_FROM = 3e7
 
 
 def interval_of(network: Network, index: int, ranges: list[Range]) -> Range:
@@ -81,7 +85,8 @@ class Crown:
     """The range of every node. Where intervals leave an activation undecided, CROWN narrows its input's.
 
     `choices` are the relaxations' free slopes, by the node being bounded and the activation, for the neurons in
-    `narrowed`. `known` are ranges that hold already, such as a larger region's.
+    `narrowed`. `known` are ranges that hold already, such as a larger region's. With `centred`, the first slopes follow
+    the regions' centres.
     """
 
     def __init__(
@@ -92,6 +97,7 @@ class Crown:
         check: Callable[[], None] = lambda: None,
         choices: Mapping[tuple[int, int], Tensor] | None = None,
         narrowed: Mapping[int, Tensor] | None = None,
+        centred: bool = False,
     ) -> None:
         self.network = network
         self.regions = regions
@@ -102,23 +108,26 @@ class Crown:
         self.roundings: dict[int, Tensor] = {}
         self.narrowed: dict[int, Tensor] = {}  # By node, the neurons: (B, count).
         kinds = {node.source: node.kind for node in network.activations.values()}
-        centres = None if regions.radii is None else network.values(regions.centres)
         for index, node in enumerate(network.nodes[1:], start=1):
             if isinstance(node, Activation):
-                self.lines[index] = relaxation(node.kind, *self.ranges[node.source])
+                centres = self._centres[node.source] if centred else None
+                self.lines[index] = relaxation(node.kind, *self.ranges[node.source], centres)
             else:
                 self.roundings[index] = rounding_of(node, self.ranges)
             found = interval_of(network, index, self.ranges)
             if known:
                 found = tighter(found, known[index])
-            if centres and regions.radii is not None and index in network.gains:
+            if regions.radii is not None and index in network.gains:
                 reach = regions.radii[:, None] * network.gains[index]
-                found = tighter(found, (centres[index] - reach, centres[index] + reach))
+                found = tighter(found, (self._centres[index] - reach, self._centres[index] + reach))
             if index in kinds and network.mixings[index] > 1:
                 neurons = self._undecided(index, kinds[index], *found) if narrowed is None else narrowed.get(index)
                 if neurons is not None:
                     self.narrowed[index] = neurons
-                    found = self._narrow(index, neurons, *found)
+                    if choices is None and self._suits_patches(index, neurons):
+                        found = self._narrow_by_patches(index, kinds[index], *found)
+                    else:
+                        found = self._narrow(index, neurons, *found)
             self.ranges.append(found)
 
     def linear_bound(self, target: int, rows: Tensor, part: slice = slice(None)) -> tuple[Tensor, Tensor]:
@@ -142,9 +151,8 @@ class Crown:
 
     def _undecided(self, index: int, kind: str, lower: Tensor, upper: Tensor) -> Tensor | None:
         """The most doubtful first."""
-        doubt = upper - lower if kind == "tanh" else torch.minimum(-lower, upper)
-        count = min(int((doubt > 0).sum(dim=1).max()), int(_LAYER_BUDGET / 2 / self.network.costs[index]))
-        return doubt.topk(count, dim=1).indices if count else None
+        neurons = _most_doubtful(_doubt(kind, lower, upper), self.network.costs[index])
+        return neurons if neurons.numel() else None
 
     def _narrow(self, index: int, neurons: Tensor, lower: Tensor, upper: Tensor) -> Range:
         count = neurons.shape[1]
@@ -159,6 +167,44 @@ class Crown:
         least = torch.cat(parts, dim=1)
         found = lower.scatter(1, neurons, least[:, :count]), upper.scatter(1, neurons, -least[:, count:])
         return tighter(found, (lower, upper))
+
+    def _suits_patches(self, index: int, neurons: Tensor) -> bool:
+        return index in self.network.positions and neurons.shape[1] * self.network.costs[index] >= _PATCHES_FROM
+
+    def _narrow_by_patches(self, index: int, kind: str, lower: Tensor, upper: Tensor) -> Range:
+        """First the end that could decide a neuron, which gives the other end loosely. Then that one, if it did not."""
+        lower = lower.clone()
+        upper = upper.clone()
+        sides = torch.where(self._centres[index] > 0, 1.0, -1.0)
+        for region, (low, high) in enumerate(zip(lower, upper, strict=True)):
+            bands = {node: lines.bands(region) for node, lines in self.lines.items()}
+            roundings = {node: each[region] for node, each in self.roundings.items()}
+            patches = Patches(self.network, self.regions[region : region + 1], bands, roundings)
+            (undecided,) = _most_doubtful(_doubt(kind, low, high)[None], patches.cost(index))
+            for signs in (sides[region], -sides[region]):
+                undecided = undecided[_doubt(kind, low, high)[undecided] > 0]
+                for neurons in neighbourhoods(self.network.positions[index], undecided) if len(undecided) else ():
+                    self.check()
+                    least, greatest = patches.bound(index, neurons, signs[neurons])
+                    is_up = signs[neurons] > 0
+                    found = torch.where(is_up, least, -greatest), torch.where(is_up, greatest, -least)
+                    low[neurons], high[neurons] = tighter(found, (low[neurons], high[neurons]))
+        return lower, upper
+
+    @cached_property
+    def _centres(self) -> list[Tensor]:
+        return self.network.values(self.regions.centres)
+
+
+def _doubt(kind: str, lower: Tensor, upper: Tensor) -> Tensor:
+    """Above zero where an activation is not linear on its range."""
+    return upper - lower if kind == "tanh" else torch.minimum(-lower, upper)
+
+
+def _most_doubtful(doubt: Tensor, cost: int) -> Tensor:
+    """As many undecided neurons as the budget allows, at this cost for each bound."""
+    count = min(int((doubt > 0).sum(dim=1).max()), int(_LAYER_BUDGET / 2 / cost))
+    return doubt.topk(count, dim=1).indices
 
 
 def tighter(one: Range, other: Range) -> Range:

@@ -3,10 +3,17 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
+from itertools import product
+from typing import NamedTuple
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
+
+Places = NDArray[np.int64]  # in a flat vector
 
 
 class LinearMap(ABC):
@@ -80,11 +87,38 @@ class Sparse(LinearMap):
     def transposed(self, rows: Tensor) -> Tensor:
         return _scattered(rows, self._targets, self.weights, self._sources, self._shape[1])
 
+    def rows_at(self, targets: Places) -> tuple[Places, Places, NDArray[np.float32]]:
+        """For each entry in these outputs' rows: which of them it is in, its input and its weight."""
+        starts, counts, sources, weights = self._by_target
+        counts = counts[targets]
+        which = np.repeat(np.arange(len(targets)), counts)
+        entries = (starts[targets] - counts.cumsum() + counts)[which] + np.arange(len(which))
+        return which, sources[entries], weights[entries]
+
+    @cached_property
+    def _by_target(self) -> tuple[Places, Places, Places, NDArray[np.float32]]:
+        order = self._targets.argsort(stable=True)
+        counts = self._targets.bincount(minlength=self._shape[0]).numpy()
+        return counts.cumsum() - counts, counts, self._sources[order].numpy(), self.weights[order].numpy()
+
 
 def _scattered(values: Tensor, taken: Tensor, weights: Tensor, given: Tensor, width: int) -> Tensor:
     lead = values.shape[:-1]
     picked = values.gather(-1, taken.expand(*lead, -1)) * weights
     return values.new_zeros(*lead, width).scatter_add_(-1, given.expand(*lead, -1), picked)
+
+
+class Window(NamedTuple):
+    """A rectangle of a convolution's output, with its values in the order (H, W, N, C)."""
+
+    corner: tuple[int, int]
+    shape: tuple[int, int, int, int]
+    places: Places  # where the values that it was drawn around are in it
+    cost: int
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
 
 
 class Convolution(LinearMap):
@@ -122,6 +156,45 @@ class Convolution(LinearMap):
             maps, self.weights, None, stride, padding, self._leftover, groups, dilation
         )
         return result.reshape(*rows.shape[:-1], -1)
+
+    @cached_property
+    def coordinates(self) -> NDArray[np.int64]:
+        """Each output's plane, which counts the images' channels, its row and its column."""
+        return np.indices((self._after[0] * self._after[1], *self._after[2:])).reshape(3, -1)
+
+    def window_around(self, places: Places) -> Window:
+        planes, rows, columns = self.coordinates.take(places, axis=1)
+        top = int(rows.min())
+        left = int(columns.min())
+        shape = (int(rows.max()) + 1 - top, int(columns.max()) + 1 - left, self._after[0], self._after[1])
+        inside = ((rows - top) * shape[1] + columns - left) * (shape[2] * shape[3]) + planes
+        return Window((top, left), shape, inside, math.prod(shape) * self.weights[0].numel())
+
+    def transposed_in(self, window: Window, maps: Tensor) -> tuple[Places, Tensor]:
+        """For coefficients (the window's size, S), the inputs that it reads, and theirs in that order."""
+        (stride, padding, dilation, groups) = self._settings
+        kernel = self.weights.shape[2:]
+        spans = [(window.shape[axis] - 1) * stride[axis] + 1 for axis in (0, 1)]
+        sides = [spans[axis] + dilation[axis] * (kernel[axis] - 1) for axis in (0, 1)]
+        # Plain products, since torch's convolutions would set up a kernel for each new shape.
+        products = self._taps @ maps.view(-1, groups, len(self.weights) // groups, maps.shape[1])
+        products = products.view(*window.shape[:3], groups, *kernel, -1)
+        result = maps.new_zeros(*sides, *products.shape[2:4], products.shape[-1])
+        for row, column in product(*map(range, kernel)):
+            moved = result[row * dilation[0] :, column * dilation[1] :]
+            moved[: spans[0] : stride[0], : spans[1] : stride[1]].add_(products[:, :, :, :, row, column])
+        places = np.arange(self._before[0] * self._before[1]) * math.prod(self._before[2:])
+        for axis in (1, 0):  # What falls on the padding is cut off.
+            start = window.corner[axis] * stride[axis] - padding[axis]
+            kept = np.arange(max(start, 0), min(start + sides[axis], self._before[2 + axis]))
+            result = result.narrow(axis, int(kept[0]) - start if len(kept) else 0, len(kept))
+            places = np.add.outer(kept * (1 if axis else self._before[3]), places)
+        return places.ravel(), result
+
+    @cached_property
+    def _taps(self) -> Tensor:
+        """(groups, kernel's cells × a group's inputs, a group's outputs)."""
+        return self.weights.unflatten(0, (self._settings[3], -1)).permute(0, 3, 4, 2, 1).flatten(1, 3).contiguous()
 
 
 def scaling(width: int, factor: float = 1.0) -> Diagonal:

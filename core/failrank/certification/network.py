@@ -7,7 +7,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from failrank.certification.linear_maps import LinearMap, Sparse
+from failrank.certification.linear_maps import Convolution, Dense, LinearMap, Sparse
 
 
 @dataclass(frozen=True)
@@ -98,6 +98,26 @@ class Network:
             if isinstance(node, Affine) and self.mixings[index] <= 1:
                 gains[index] = node.terms[0][1].lengths(gains[node.terms[0][0]])
         return gains
+
+    @cached_property
+    def positions(self) -> dict[int, Tensor]:
+        """Where each value is in the image, (2, n) in [0, 1], for nodes after a convolution and no dense layer."""
+        positions: dict[int, Tensor] = {}
+        for index, node in enumerate(self.nodes):
+            if isinstance(node, Activation):
+                if node.source in positions:
+                    positions[index] = positions[node.source]
+            elif node.terms and isinstance(first := node.terms[0][1], Convolution):
+                cells = torch.from_numpy(first.coordinates[1:]) + 0.5
+                positions[index] = cells / (cells.amax(dim=1, keepdim=True) + 0.5)
+            elif sums := [
+                linear.spread(torch.cat([positions[source], torch.ones(1, self.widths[source])]))
+                for source, linear in node.terms
+                if source in positions and not isinstance(linear, Dense)
+            ]:
+                total = torch.stack(sums).sum(dim=0)
+                positions[index] = (total[:2] / total[2]).nan_to_num(0, 0, 0)
+        return positions
 
     def ending_at(self, output: int) -> "Network":
         """Without the nodes that `output` does not depend on."""

@@ -58,13 +58,16 @@ def _lift(room: Tensor, noise: Noise) -> Tensor:
 def noise_levels(network: Network, images: Tensor, goals: Goals, noise: Noise, confidence: float) -> Tensor:
     """For each image the largest size found at which the prediction stands with at least this probability."""
     allowed = 1 - confidence
+    outside = 0.0 if noise == "uniform" else allowed / 2
     nested = NestedBounds(network)
 
     def attempt(which: Tensor, sizes: Tensor) -> Tensor:
         bound = partial(nested.crown, which, sizes=sizes)
-        chances = failure_chances(network, images[which], goals[which], sizes, noise, allowed / 2, bound)
-        return (math.log(allowed) - chances).clamp_max(-math.log(allowed))
+        chances = failure_chances(network, images[which], goals[which], sizes, noise, outside, bound)
+        # The logarithm of the chance within the box goes with the inverse square of the size.
+        inside = (chances.double().exp() - outside).clamp(1e-9 * allowed, 1 - 1e-9)
+        return (math.log(allowed - outside) / inside.log()).float()
 
-    margins, guesses = slope_distances(network, images, goals, "linf")
+    guesses = slope_distances(network, images, goals, "linf")[1]
     first = guesses * (1.0 if noise == "uniform" else 0.22)
-    return largest_proved(attempt, (margins > 0) * -math.log(allowed), first, torch.ones_like(first), 0.05)
+    return largest_proved(attempt, first, torch.ones_like(first), 0.02)

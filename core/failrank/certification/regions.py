@@ -52,6 +52,14 @@ class Regions:
         free = rows * torch.where(rows > 0, can_fall, can_rise)
         return torch.maximum(least, dot(rows, self.centres) - self.radii[:, None] * free.norm(dim=2))
 
+    def extremes(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """The same, with an upper bound."""
+        return self.least(rows), -self.least(-rows)
+
+    def over(self, values: Tensor) -> "Regions":
+        """What they allow of these values of the input."""
+        return Regions(self.lower[:, values], self.upper[:, values], self.centres[:, values], self.radii)
+
     def worst(self, rows: Tensor) -> Tensor:
         """Points at which those products are least, or nearly."""
         if self.radii is None:

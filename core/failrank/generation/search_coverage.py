@@ -1,6 +1,7 @@
 """The coverage that a search reaches, for each source by itself and for all together."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from failrank.generation.subject import Activity
 from failrank.generation.two_way import TwoWayCoverage
@@ -14,7 +15,7 @@ class CoverageTrace:
     def __init__(self, sources: Activity) -> None:
         self.sources = sources
         self._covered = sources.active
-        self._packed: list[np.typing.NDArray[np.uint8]] = []
+        self._packed: list[NDArray[np.uint8]] = []
         self.own: list[Floats] = []  # by call: how many neurons each source and its results have activated so far
         self.joint: list[Mask] = []  # by call: those that any has
         self.add(sources.active)

@@ -59,7 +59,8 @@ def findings(run: Run) -> list[str]:
 
 
 def fuzzing_of(run: Run) -> str:
-    if "mutations" not in (figures := run["figures"]):
+    figures = run["figures"]
+    if "mutations" not in figures:
         return ""
     counts = figures["mutations"].values()
     why = "activated a new neuron and" if figures["coverage"] else "did not and, as the model hides its neurons, all"

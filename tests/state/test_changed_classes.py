@@ -118,7 +118,7 @@ def test_every_figure_follows_a_change_and_its_undoing(tmp_path, used, change):
     assert entry["predicted"] == predicted[entry["item"]] != entry["attacked"]
     if change == "merge":
         assert (entry["radius"], "a merged class is a sum" in entry["no_proof"]) == (None, True)
-        assert (entry["attack"] > 0, entry["sampled"]["samples"]) == (True, 500)
+        assert entry["sampled"]["samples"] == 500
     else:
         assert 0 < entry["radius"] <= (entry["attack"] or 1)
     project.export_labels(tmp_path / "labels.csv")

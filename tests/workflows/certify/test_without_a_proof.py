@@ -39,6 +39,9 @@ class Colours(nn.Module):
 def gelu():
     return Colours(nn.GELU())
 
+def plain():
+    return Colours(nn.Identity())
+
 def half():
     return Colours(nn.Identity()).half()
 
@@ -144,6 +147,14 @@ def test_a_model_without_a_proof_gets_an_attack_and_a_bound(project_of, model, c
     assert np.abs(change).max() == pytest.approx(entry["attack"])
     assert result["sampling"] == {"kind": "uniform", "strength": 8 / 255, "samples": 500, "confidence": 0.99}
     assert entry["sampled"] == {"changed": 0, "samples": 500, "low": 0, "high": pytest.approx(1 - 0.005 ** (1 / 500))}
+
+
+def test_a_merged_class_is_attacked_as_the_sum_of_its_outputs(project_of):
+    project = project_of("plain")
+    project.merge_classes(["g", "b"], into="cold")
+    (entry,) = project.certify("r/1.png", samples=1)["images"]
+    assert (entry["radius"], entry["attacked"]) == (None, "cold")
+    assert entry["attack"] == pytest.approx((2490 / 255 - np.logaddexp(100 / 255, 200 / 255)) / 20, rel=0.005)
 
 
 def test_the_command_says_what_is_not_known(project_of, capsys):

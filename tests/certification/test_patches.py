@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import nn
 
-from failrank.certification import bounds, patches
+from failrank.certification import bounds, linear_maps, patches
 from failrank.certification.bounds import Crown
 from failrank.certification.patches import Patches, neighbourhoods
 from failrank.certification.regions import Regions
@@ -13,14 +13,14 @@ from small_networks import ACTIVATIONS, BLOCKS
 
 
 class Folded(nn.Module):
-    """Convolves the channels as a batch, in one dimension, and passes a dense layer between convolutions."""
+    """Convolves the channels as a batch, in one dimension. A constant and a dense layer follow."""
 
     def __init__(self):
         super().__init__()
         self.line, self.dense = nn.Conv1d(9, 4, 3, stride=2), nn.Linear(4, 5)
 
     def forward(self, maps):
-        return self.dense(self.line(maps[0]).relu())[None]
+        return self.dense(torch.maximum(self.line(maps[0]), torch.linspace(-1, 1, 4)))[None]
 
 
 MIDDLES = BLOCKS | {
@@ -50,7 +50,8 @@ CASES = [
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)
-def test_a_patch_gives_crowns_bound_and_a_sound_far_end(case):
+def test_a_patch_gives_crowns_bound_and_a_sound_far_end(case, monkeypatch):
+    monkeypatch.setattr(linear_maps, "_BLOCK_VALUES", 20_000)
     network, regions = deep_network(*case)
     crown = Crown(network, regions, centred=True)
     index = network.activations[max(network.activations)].source
@@ -58,7 +59,7 @@ def test_a_patch_gives_crowns_bound_and_a_sound_far_end(case):
     signs = torch.randn(width).sign()
     rows = signs.diag().expand(2, -1, -1)
     bands = {node: lines.bands(1) for node, lines in crown.lines.items()}
-    some = Patches(network, regions[1:], bands, {node: each[1] for node, each in crown.roundings.items()})
+    some = Patches(network, regions[1:], bands, {node: each[-1] for node, each in crown.roundings.items()})
     corners = regions.worst(crown.linear_bound(index, -rows)[0])
     reached = signs * network.values(corners[1])[index].diag()
     whole = crown.least(index, rows)[1]

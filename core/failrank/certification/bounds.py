@@ -178,7 +178,7 @@ class Crown:
         sides = torch.where(self._centres[index] > 0, 1.0, -1.0)
         for region, (low, high) in enumerate(zip(lower, upper, strict=True)):
             bands = {node: lines.bands(region) for node, lines in self.lines.items()}
-            roundings = {node: each[region] for node, each in self.roundings.items()}
+            roundings = {node: each.expand(len(lower), -1)[region] for node, each in self.roundings.items()}
             patches = Patches(self.network, self.regions[region : region + 1], bands, roundings)
             (undecided,) = _most_doubtful(_doubt(kind, low, high)[None], patches.cost(index))
             for signs in (sides[region], -sides[region]):

@@ -15,6 +15,8 @@ from torch.nn import functional
 
 Places = NDArray[np.int64]  # in a flat vector
 
+_BLOCK_VALUES = 1_000_000
+
 
 class LinearMap(ABC):
     weights: Tensor
@@ -174,15 +176,17 @@ class Convolution(LinearMap):
         """For coefficients (the window's size, S), the inputs that it reads, and theirs in that order."""
         (stride, padding, dilation, groups) = self._settings
         kernel = self.weights.shape[2:]
-        spans = [(window.shape[axis] - 1) * stride[axis] + 1 for axis in (0, 1)]
-        sides = [spans[axis] + dilation[axis] * (kernel[axis] - 1) for axis in (0, 1)]
-        # Plain products, since torch's convolutions would set up a kernel for each new shape.
-        products = self._taps @ maps.view(-1, groups, len(self.weights) // groups, maps.shape[1])
-        products = products.view(*window.shape[:3], groups, *kernel, -1)
-        result = maps.new_zeros(*sides, *products.shape[2:4], products.shape[-1])
-        for row, column in product(*map(range, kernel)):
-            moved = result[row * dilation[0] :, column * dilation[1] :]
-            moved[: spans[0] : stride[0], : spans[1] : stride[1]].add_(products[:, :, :, :, row, column])
+        height, width, images, _ = window.shape
+        sides = [(window.shape[axis] - 1) * stride[axis] + 1 + dilation[axis] * (kernel[axis] - 1) for axis in (0, 1)]
+        result = maps.new_zeros(*sides, images, groups, self.weights.shape[1] * maps.shape[1])
+        lines = maps.view(height, width * images, groups, -1, maps.shape[1])
+        step = max(_BLOCK_VALUES // (width * result[0, 0].numel() * math.prod(kernel)), 1)
+        for top in range(0, height, step):
+            # Plain products, since torch's convolutions would set up a kernel for each new shape.
+            products = (self._taps @ lines[top : top + step]).view(-1, width, images, groups, *kernel, result.shape[4])
+            for row, column in product(*map(range, kernel)):
+                moved = result[top * stride[0] + row * dilation[0] :: stride[0], column * dilation[1] :: stride[1]]
+                moved[: len(products), :width].add_(products[:, :, :, :, row, column])
         places = np.arange(self._before[0] * self._before[1]) * math.prod(self._before[2:])
         for axis in (1, 0):  # What falls on the padding is cut off.
             start = window.corner[axis] * stride[axis] - padding[axis]

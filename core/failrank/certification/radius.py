@@ -70,7 +70,9 @@ def largest_proved(attempt: Attempt, first: Tensor, most: Tensor, precision: flo
         used[left] = attempt(left, sizes[left]).nan_to_num(torch.inf).clamp(1e-3, 1e30)
         proved = torch.where(used < 1, sizes, proved)
         failed = torch.where(used < 1, failed, sizes)
-        powers = ((used / last_used).log() / (sizes / last_sizes).log()).nan_to_num(2).clamp_min(1)
+        powers = (used / last_used).log() / (sizes / last_sizes).log()
+        # After one try the power is a guess. Bounds loosen ever faster, so it is higher for a wide miss.
+        powers = torch.where(powers.isnan(), 2 + used.log().clamp_min(0) / 3, powers).clamp_min(1)
         limits = sizes * used.pow(-1 / powers).clamp(0.2, 2)
         is_near = torch.maximum(used.log().abs(), last_used.log().abs()) < 0.3  # So the secant can be believed.
         ends = torch.where(is_near & (used < 1), torch.minimum(limits, failed), failed)

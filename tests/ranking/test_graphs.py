@@ -13,7 +13,7 @@ from torch_geometric.nn import GCNConv
 
 from failrank.neighbors import nearest_others, reduce_context, unit_length
 from failrank.ranking import evidence, softmax_fit, true_class
-from failrank.ranking.gcn import normalised_adjacency
+from failrank.ranking.gcn import ContextGCN, normalised_adjacency
 from failrank.ranking.labeled_graph import NO_LINK, LabeledGraph
 from failrank.ranking.selector import Options, Signals
 from failrank.records import UNANSWERED
@@ -65,6 +65,14 @@ def test_the_adjacency_equals_torch_geometrics_own_normalisation():
     ours.load_state_dict(peer.state_dict())
     features = torch.tensor(POINTS)
     torch.testing.assert_close(ours(features, normalised_adjacency(graph)), peer(features, edges, weights))
+
+    network, adjacency = ContextGCN(features.shape[1]), normalised_adjacency(graph)
+    expected = features * features.shape[1] ** 0.5
+    for layer in network.layers:
+        expected = layer(expected, adjacency).relu()
+    found = network(features, adjacency, adjacency.t().to_sparse_csr())
+    gradients = [torch.autograd.grad(each.sum(), network.layers.parameters()) for each in (found, expected)]
+    torch.testing.assert_close((found, gradients[0]), (expected, gradients[1]))
 
 
 def test_failrank_matches_a_dense_model_fitted_by_autograd(pool):

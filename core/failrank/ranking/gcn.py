@@ -5,7 +5,7 @@ import threading
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -31,6 +31,19 @@ _SEEDING = threading.Lock()
 warnings.filterwarnings("ignore", message="Sparse (CSR tensor support is in beta|invariant checks)")
 
 
+class _Spread(torch.autograd.Function):
+    """A product with a sparse matrix. Torch's own gradient would transpose the matrix anew in each step."""
+
+    @staticmethod
+    def forward(kept: Any, values: torch.Tensor, matrix: torch.Tensor, transposed: torch.Tensor | None) -> Any:
+        kept.transposed = transposed
+        return torch.sparse.mm(matrix, values)
+
+    @staticmethod
+    def backward(kept: Any, *gradients: torch.Tensor) -> Any:
+        return torch.sparse.mm(kept.transposed, gradients[0]), None, None
+
+
 class ContextGCN(nn.Module):
     def __init__(self, dimensions: int) -> None:
         super().__init__()
@@ -38,11 +51,15 @@ class ContextGCN(nn.Module):
         self.layers = nn.ModuleList(GCNConv(size, WIDTH, normalize=False) for size in inputs)
         self.head = nn.Linear(WIDTH, 1)
 
-    def forward(self, context: torch.Tensor, adjacency: torch.Tensor) -> torch.Tensor:
-        """Return the contextual attributes, (N, WIDTH)."""
+    def forward(
+        self, context: torch.Tensor, adjacency: torch.Tensor, transposed: torch.Tensor | None = None
+    ) -> torch.Tensor:
+        """Return the contextual attributes, (N, WIDTH). Only training needs the adjacency `transposed`."""
         hidden: torch.Tensor = context * context.shape[1] ** 0.5  # From unit length to unit variance.
+        layer: Any
+        spread: Callable[..., torch.Tensor] = _Spread.apply
         for layer in self.layers:
-            hidden = layer(hidden, adjacency).relu()
+            hidden = (spread(layer.lin(hidden), adjacency, transposed) + layer.bias).relu()
         return hidden
 
 
@@ -109,13 +126,15 @@ def train(graph: Graph, context: Floats, intrinsic: Floats | None, labeled: Mask
         graph_part = _copy(gcn, device)
         joint_part = _copy(mlp, device)
         features = torch.tensor(context, device=device)
-        adjacency = normalised_adjacency(graph).to(device)
+        adjacency = normalised_adjacency(graph)
+        both_ways = adjacency.to(device), adjacency.t().to_sparse_csr().to(device)
         known = torch.tensor(labeled, device=device)
         targets = torch.tensor(wrong[labeled, None], device=device).float()
-        _minimise(graph_part, lambda: graph_part.head(graph_part(features, adjacency)[known]), targets, GCN_EPOCHS)
+        _minimise(graph_part, lambda: graph_part.head(graph_part(features, *both_ways)[known]), targets, GCN_EPOCHS)
         if intrinsic is None:
             return Networks(graph_part.cpu(), None)
-        joined = torch.cat([graph_part(features, adjacency).detach(), torch.tensor(intrinsic, device=device)], 1)[known]
+        contextual = graph_part(features, *both_ways).detach()
+        joined = torch.cat([contextual, torch.tensor(intrinsic, device=device)], 1)[known]
         _minimise(joint_part, lambda: joint_part(joined), targets, MLP_EPOCHS)
         return Networks(graph_part.cpu(), joint_part.cpu())
 

@@ -25,6 +25,24 @@ def signals(pool):
     return every_signal(pool)
 
 
+@pytest.fixture(scope="module")
+def with_rows_shuffled(pool):
+    rows = np.random.default_rng(0).permutation(SIZE)
+    return rows, every_signal(pool, rows)
+
+
+@pytest.fixture(scope="module")
+def with_classes_renamed(pool):
+    classes = np.array([2, 0, 3, 1])
+    return classes, every_signal(pool, classes=classes)
+
+
+@pytest.fixture(scope="module", params=[1, 2, 30])
+def identical(request):
+    probs = np.tile(np.float32([1, 0, 0, 0]), (request.param, 1))
+    return every_signal(Pool(probs, np.ones((request.param, 12), np.float32), None, None))
+
+
 def test_offers_each_unlabeled_item_once_best_first(name, signals, pool):
     for labeled in (LABELED[:0], LABELED):
         selector, answers = ranker(name, signals), answered(pool.truth, labeled)
@@ -70,11 +88,11 @@ def assert_same_but_for_ties(name, first, second, rows):
 
 
 @pytest.mark.parametrize("labeled", [0, 60])
-def test_shuffling_rows_changes_nothing_but_ties(name, labeled, signals, pool):
-    rows = np.random.default_rng(0).permutation(SIZE)
+def test_shuffling_rows_changes_nothing_but_ties(name, labeled, signals, pool, with_rows_shuffled):
+    rows, changed = with_rows_shuffled
     first = ranker(name, signals).rank(answered(pool.truth, LABELED[:labeled]), 30)
     shuffled = answered(pool.truth[rows], np.flatnonzero(rows < labeled))
-    second = ranker(name, every_signal(pool, rows)).rank(shuffled, 30)
+    second = ranker(name, changed).rank(shuffled, 30)
     if name == "random":  # To it every item is a tie, which it breaks by row.
         assert np.array_equal(first.scores, second.scores)
     else:
@@ -82,18 +100,16 @@ def test_shuffling_rows_changes_nothing_but_ties(name, labeled, signals, pool):
 
 
 @pytest.mark.parametrize("labeled", [0, 60])
-def test_renaming_classes_changes_nothing_but_ties(name, labeled, signals, pool):
-    classes = np.array([2, 0, 3, 1])
+def test_renaming_classes_changes_nothing_but_ties(name, labeled, signals, pool, with_classes_renamed):
+    classes, changed = with_classes_renamed
     first = ranker(name, signals).rank(answered(pool.truth, LABELED[:labeled]), 30)
     renamed = answered(np.argsort(classes)[pool.truth], LABELED[:labeled])
-    second = ranker(name, every_signal(pool, classes=classes)).rank(renamed, 30)
+    second = ranker(name, changed).rank(renamed, 30)
     assert_same_but_for_ties(name, first, second, np.arange(SIZE))
 
 
-@pytest.mark.parametrize("size", [1, 2, 30])
-def test_ranks_tiny_pools_of_identical_items(name, size):
-    probs = np.tile(np.float32([1, 0, 0, 0]), (size, 1))
-    selector = ranker(name, every_signal(Pool(probs, np.ones((size, 12), np.float32), None, None)))
+def test_ranks_tiny_pools_of_identical_items(name, identical):
+    selector, size = ranker(name, identical), len(identical.probs)
     assert sorted(selector.rank(Answers.none(size), 50).rows) == list(range(size))
     ranking = selector.rank(Answers.none(size).changed(np.array([0]), np.array([1]), 1), 50)
     assert sorted(ranking.rows) == list(range(1, size))

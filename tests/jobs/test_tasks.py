@@ -50,6 +50,7 @@ def test_a_request_reaches_a_worker_as_it_was(original):
     ],
     ids=lambda value: getattr(value, "name", ""),
 )
+@pytest.mark.usefixtures("warm_jobs")
 def test_a_precondition_holds_in_place_on_the_page_and_in_the_worker(project, task, asked, reason):
     workspace = Workspace(project.path)
     with pytest.raises(FailrankError, match=reason) as in_place:

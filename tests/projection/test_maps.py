@@ -125,6 +125,7 @@ def test_a_job_ends_with_the_process_that_started_it(endless):
     assert not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE
 
 
+@pytest.mark.usefixtures("warm_jobs")
 def test_a_failed_job_says_why(tmp_path):
     status = Job("create", path=str(tmp_path / "new"), probs="gone.npy").wait(60)
     assert (status.state, status.error) == ("failed", "gone.npy: cannot be read: No such file or directory")

@@ -236,6 +236,7 @@ def test_a_region_takes_in_the_new_images_of_its_cluster(staged, monkeypatch):
     assert np.array_equal(workspace.widened(blind[:200]), blind)
 
 
+@pytest.mark.usefixtures("warm_jobs")
 def test_a_kill_loses_no_label_and_little_work_and_a_pause_lasts(staged, monkeypatch, run, tmp_path):
     monkeypatch.setattr(first_slice, "MAX_IMAGES", FIRST)
     served = []

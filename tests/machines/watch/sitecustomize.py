@@ -1,5 +1,7 @@
 """With this folder on PYTHONPATH, each Python process notes in the file $LOADED when it loads faiss or torch."""
 
+import atexit
+import gc
 import os
 import sys
 
@@ -11,3 +13,6 @@ def _note(event, arguments):
 
 
 sys.addaudithook(_note)
+# As in tests/startup/sitecustomize.py, which this file hides.
+gc.set_threshold(50_000)
+atexit.register(gc.freeze)

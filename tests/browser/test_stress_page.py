@@ -1,6 +1,6 @@
 from playwright.sync_api import expect
 
-from app_server import choose
+from app_server import choose, wait_drawn
 
 WORKING = {"timeout": 240_000}
 
@@ -27,10 +27,13 @@ def test_cases_are_generated_reviewed_accepted_and_trained_on(task, start, page)
     expect(page.get_by_text("11 accepted, 1 rejected")).to_be_visible()
     assert [case["decision"] for case in project.cases()[:13]] == ["rejected", *["accepted"] * 11, "pending"]
     card = page.locator(f".st-key-case-{unlabeled['id']}")
-    card.get_by_role("combobox").click()
-    page.get_by_role("option", name="g", exact=True).click()
-    expect(card).to_contain_text("Label: g")
-    assert project.labels()[unlabeled["source"]] == "g"
+    expect(page.get_by_text("because its source has no label. Label the source")).to_be_visible()
+    for name in "rg":
+        wait_drawn(page)
+        card.get_by_role("combobox").click()
+        page.get_by_role("option", name=name, exact=True).click()
+        expect(card).to_contain_text(f"Label: {name}")
+        assert project.labels()[unlabeled["source"]] == name
 
     page.get_by_role("tab", name="Failure rates").click()
     expect(page.locator(".st-key-rates .legendtext")).to_have_count(9)
@@ -40,6 +43,8 @@ def test_cases_are_generated_reviewed_accepted_and_trained_on(task, start, page)
     assert record["images"]["cases"] == sum(case["source"] in project.labels() for case in cases[1:12]) > 0
     page.get_by_role("link", name="Retrain", exact=True).click()
     expect(page.get_by_text(f"Also {record['cases']} generated cases")).to_be_visible()
+    expect(page.get_by_text(f"Version 1 was trained on {record['cases']} generated cases")).to_be_visible()
+    expect(page.get_by_text("In the next round:")).to_contain_text("because it has not been reviewed")
     page.get_by_role("tab", name="Robustness").click()
     expect(page.locator(".st-key-robustness .textpoint")).to_have_text(["v0", "v1"])
 

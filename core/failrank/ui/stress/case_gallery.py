@@ -140,7 +140,7 @@ def _source_label(workspace: Workspace, case: GeneratedCase, row: int, action: i
         format_func=workspace.classes.__getitem__,
         key=key,
         on_change=store,
-        placeholder="Correct the label" if case["label"] else "Label the source",
+        placeholder="Relabel" if case["label"] else "Label the source",
         label_visibility="collapsed",
     )
 

@@ -1,5 +1,7 @@
 """The commands that prove things: of a project's images, and of a network's file."""
 
+import atexit
+import gc
 from argparse import Namespace
 
 from failrank.cli.commands import Result
@@ -25,5 +27,7 @@ def certify(options: Namespace) -> Result:
 
 
 def verify(options: Namespace) -> Result:
+    # Otherwise Python spends most of a second past the time limit on collecting torch's modules.
+    atexit.register(gc.freeze)
     result = files.verify_since(options.started, options.network, options.property, options.timeout)
     return Result(result, words.verdict_text(result))

@@ -5,9 +5,9 @@ from failrank.results import MutationFigures, MutationScore, Origin
 from failrank.wording.common import counted
 
 ABOUT = (
-    "Would your labeled images notice a fault in the model? A mutant is the model with a few neurons damaged. "
-    "The score is the share of pairs of a mutant and a class in which the mutant gets an image of that class wrong "
-    "that the model gets right. Higher means a more searching test set, not a better model."
+    "A mutant is the model with a few neurons damaged. A class catches it if the mutant fails on one of that class's "
+    "labeled images where the model does not. The score is the share of mutants that the average class catches. "
+    "It judges the images as a test set, not the model."
 )
 SOURCES: dict[Origin, str] = {"pool": "your labels", "holdout": "the holdout", "train": "the training set"}
 _CLASSES_NAMED = 5

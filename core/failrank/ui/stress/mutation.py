@@ -15,7 +15,7 @@ def mutation_section(workspace: Workspace) -> None:
         return
     result = workspace.last_mutation_score()
     job = workspace.unfinished(tasks.MUTATION)
-    with st.expander("Mutation score: how searching are your labels?", expanded=bool(workspace.job(tasks.MUTATION))):
+    with st.expander("Mutation score: would your labels catch a fault?", expanded=bool(workspace.job(tasks.MUTATION))):
         remark(words.ABOUT)
         with st.container():
             if obstacle := workspace.obstacle("mutation"):

@@ -24,7 +24,7 @@ def headline(result: MutationScore) -> str:
 def findings(result: MutationScore) -> list[str]:
     lines = [
         f"Only images that the model gets right count: {result['right']:,} of {result['labeled']:,}. "
-        f"The mutants are in {result['mutated_layers']:,} of its {counted(result['layers'], 'layer')}, from the end."
+        f"The faults lie in {result['mutated_layers']:,} of its {counted(result['layers'], 'layer')}."
     ]
     if result["left_out"]:
         lines[0] += (
@@ -33,9 +33,12 @@ def findings(result: MutationScore) -> list[str]:
     classes = result["classes"]
     if untested := [each["name"] for each in classes if not each["right"]]:
         share = f"{len(untested):,} of {len(classes):,} classes"
-        lines.append(f"No such image tests {share}: {_listed(untested)}. Labeling some would raise the score.")
+        lines.append(f"No such image tests {share}: {_listed(untested)}. Each counts as 0 until one does.")
     tested = sorted((each for each in classes if each["right"]), key=lambda each: each["score"])
-    if len(tested) > 1 and tested[0]["score"] < tested[-1]["score"]:
+    if blunt := [each["name"] for each in tested if not each["score"]]:
+        share = f"{len(blunt):,} of {len(classes):,} classes"
+        lines.append(f"The images of {share} catch no mutant: {_listed(blunt)}. Close calls catch the most.")
+    elif len(tested) > 1 and tested[0]["score"] < tested[-1]["score"]:
         weakest = [f"{each['name']} ({each['score']:.0%})" for each in tested[: min(3, len(tested) - 1)]]
         lines.append(f"Of the tested classes, these catch the fewest mutants: {', '.join(weakest)}.")
     return lines

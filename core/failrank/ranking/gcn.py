@@ -145,7 +145,7 @@ def _minimise(network: nn.Module, logits: Callable[[], torch.Tensor], targets: t
     share = targets.mean()
     # Class weights make right and wrong count equally, however lopsided the labels.
     loss = nn.BCEWithLogitsLoss(weight=torch.where(targets > 0, 0.5 / share, 0.5 / (1 - share)))
-    optimizer = torch.optim.Adam(network.parameters(), lr=0.01, weight_decay=DECAY / len(targets))
+    optimizer = torch.optim.Adam(network.parameters(), lr=0.01, weight_decay=DECAY / len(targets), foreach=True)
     for _ in range(epochs):
         optimizer.zero_grad()
         loss(logits(), targets).backward()

@@ -11,6 +11,7 @@ from app_server import IMAGE, answer, choose, shown, wait_drawn, wait_saved, wai
 from failrank import Project
 from failrank.bundle import APP_ROOT
 from failrank.ui.shell.routes import ROUTES
+from failrank.workflows.label.leases import LEASE_SECONDS
 from oidc_provider import Provider
 from pools import CLASSES, blind_spot_pool, write_images
 
@@ -115,9 +116,10 @@ def test_a_reload_a_dropped_connection_a_kill_and_a_full_disk_in_mid_burst_lose_
     assert len(small._workspace.log.history(100)) == 32
 
 
-def test_a_second_opinion_makes_a_conflict_and_a_closed_tab_frees_its_images(start, small, join):
+def test_a_second_opinion_makes_a_conflict_and_a_closed_tab_frees_its_images(tmp_path, start, small, join):
     small.team(overlap=1)
-    url = start("serve", small.path).url
+    (skipped := tmp_path / "skipped").touch()
+    url = start("skipping_clock", "serve", small.path, "--port", "{port}", "--no-browser").url
     first = join(url, "<b>first")
     item = answer(first, "1")
     wait_saved(first)
@@ -135,6 +137,7 @@ def test_a_second_opinion_makes_a_conflict_and_a_closed_tab_frees_its_images(sta
     assert small.labels() == {item: "ant"}
     expect(second.locator(".fr-counts")).to_contain_text("1 other tab")
     first.close()
+    skipped.write_bytes(bytes(LEASE_SECONDS))
     expect(second.locator(".fr-counts")).not_to_contain_text("other tab")
 
     second.get_by_text("Team", exact=True).click()

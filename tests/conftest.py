@@ -1,6 +1,7 @@
 import gc
 import os
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -28,6 +29,7 @@ _STATE = tempfile.TemporaryDirectory()
 os.environ["XDG_STATE_HOME"] = _STATE.name
 _STARTUP = str(Path(__file__).with_name("startup"))
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [_STARTUP, os.environ.get("PYTHONPATH")]))
+warm_start.origin_environment = dict(os.environ)
 
 
 def pytest_configure(config):
@@ -41,6 +43,8 @@ def pytest_collection():
     try:
         return (yield)
     finally:
+        if "streamlit.testing.v1" in sys.modules:
+            warm_start.scan_components_once()
         gc.freeze()
         gc.enable()
 

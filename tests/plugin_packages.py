@@ -40,6 +40,6 @@ def install_example(site):
 
 
 def put_on_path(site, monkeypatch):
-    """Processes that start from here on find its packages. One that tests/warm_start.py forks does not."""
+    """Processes that start from here on find its packages."""
     monkeypatch.setenv("PYTHONPATH", str(site), prepend=os.pathsep)
     return site

@@ -15,10 +15,12 @@ import threading
 from contextlib import ExitStack, suppress
 from functools import cache
 from importlib import import_module
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 
+_PAGES = ("certify", "compare", "label", "map", "project", "report", "retrain", "stress")
 # Not UMAP, which reads its settings from the environment on import.
 _IMPORTS = (
     "failrank.cli.arguments",
@@ -26,15 +28,27 @@ _IMPORTS = (
     "failrank.workflows.retrain.real_round",
     "failrank.workflows.stress.running",
     "failrank.workflows.certify.images",
+    *(f"failrank.ui.{name}.page" for name in _PAGES),
+    "failrank.ui.shell.gate.guard",
+    "failrank.ui.shell.routes",
     "faiss",
     "pandas",
     "plotly.graph_objects",
     "scipy.stats",
+    "streamlit.emojis",
+    "streamlit.material_icon_names",
     "streamlit.web.cli",
     "torch._dynamo",
     "torch_geometric.nn",
+    "uvicorn.protocols.http.h11_impl",
+    "uvicorn.protocols.websockets.auto",
 )
+# While a file of this name is in its folder, a job does not begin, unless it is cancelled.
+HOLD = "hold-jobs"
+# Set before any test changes its own, or what the first one installs would be there for all.
+origin_environment = None
 _address = None
+_exit_codes = []
 
 
 def popen(command, **options):
@@ -48,6 +62,13 @@ def fork_jobs(replace=setattr):
     """From here on, this process starts its workers and indexers warm."""
     for name in ("failrank.jobs.background", "failrank.jobs.resident", "failrank.workflows.ingest.staged.control"):
         replace(import_module(name), "subprocess", SimpleNamespace(**vars(subprocess) | {"Popen": popen}))
+
+
+def scan_components_once():
+    """Or each server and each `AppTest` reads the metadata of all installed packages."""
+    scanner = import_module("streamlit.components.v2.manifest_scanner")
+    scanner.scan_component_manifests = cache(scanner.scan_component_manifests)
+    scanner.scan_component_manifests()
 
 
 class Forked:
@@ -110,7 +131,7 @@ def _start_origin():
         listener.bind(f"{folder.name}/origin")
         listener.listen()
         command = [sys.executable, "-P", __file__, str(listener.fileno())]
-        origin = subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[listener.fileno()])
+        origin = subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[listener.fileno()], env=origin_environment)
         atexit.register(lambda: (origin.kill(), origin.communicate(), folder.cleanup()))
         return listener.getsockname()
 
@@ -143,6 +164,11 @@ def _become(descriptors, arguments, folder, environment, new_session):
     if new_session:
         os.setsid()
     os.chdir(folder)
+    while Path(HOLD).exists() and not select.select([0], [], [], 0.05)[0]:
+        pass
+    if environment.get("PYTHONPATH") != os.environ.get("PYTHONPATH"):
+        sys.path[:0] = environment.get("PYTHONPATH", "").split(os.pathsep)
+        sys.modules["failrank.ranking.registry"]._plugins._waiting = None  # It looks for plug-ins again.
     os.environ.clear()
     os.environ.update(environment)
     # Or forks would agree by chance where new processes do not.
@@ -151,14 +177,31 @@ def _become(descriptors, arguments, folder, environment, new_session):
     if arguments[0] != "-P":
         sys.path.insert(0, folder)
     sys.argv = arguments[arguments.index("-m") + 1 :]
-    runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
+    try:
+        runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
+        _exit_codes.append(0)
+    except SystemExit as stop:
+        if isinstance(stop.code, int):
+            _exit_codes.append(stop.code)
+        raise
+
+
+def _leave():
+    """The last exit handler. Taking the modules apart would copy most of the memory that a fork shares."""
+    for code in _exit_codes:
+        for stream in (sys.stdout, sys.stderr):
+            with suppress(OSError, ValueError):
+                stream.flush()
+        os._exit(code)
 
 
 if __name__ == "__main__":
+    atexit.register(_leave)
     gc.disable()
     for _name in _IMPORTS:
         import_module(_name)
     fork_jobs()
+    scan_components_once()
     gc.freeze()
     gc.enable()
     _listener = socket.socket(fileno=int(sys.argv[1]))

@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 
 from app_server import tick_only, wait_drawn
 from pools import CLASSES, blind_spot_pool
+from warm_start import HOLD
 
 
 def downloaded(page, name):
@@ -20,8 +21,8 @@ def upload(page, name, rows):
     expect(page.get_by_role("button", name=f"Remove {name}")).to_be_visible()
 
 
-def test_without_truth_the_page_shows_picks_and_says_why_selectors_are_off(server, small, page):
-    page.get_by_role("link", name="Compare").click()
+def test_without_truth_the_page_shows_picks_and_says_why_selectors_are_off(start, small, page):
+    page.goto(f"{start('serve', small.path).url}/compare")
     expect(page.get_by_role("checkbox", name="bald", include_hidden=True)).to_be_disabled()
     expect(page.get_by_text("Off: needs the model, and this project has only its probabilities.")).to_have_count(4)
     tick_only(page, "maxp", "kcenter")
@@ -34,11 +35,10 @@ def test_without_truth_the_page_shows_picks_and_says_why_selectors_are_off(serve
     assert int(downloaded(page, "overlap.csv")[0]["kcenter"]) == len(set(queues["maxp"]) & set(queues["kcenter"]))
 
 
-@pytest.mark.cold  # A warm job could end before the click on Cancel.
-def test_a_replay_needs_a_truth_can_be_cancelled_and_outlasts_a_reload(tmp_path, server, small, page):
+def test_a_replay_needs_a_truth_can_be_cancelled_and_outlasts_a_reload(tmp_path, start, small, page):
     truth = [(item, CLASSES[c]) for item, c in zip(small.items, blind_spot_pool(120).truth, strict=True)]
     compare = page.get_by_role("button", name="Compare")
-    page.goto(f"{server.url}/compare")
+    page.goto(f"{start('serve', small.path).url}/compare")
     page.get_by_text("Replay against the truth").click()
     expect(page.get_by_text("Labels to spend")).to_be_visible()
     compare.click()
@@ -48,9 +48,11 @@ def test_a_replay_needs_a_truth_can_be_cancelled_and_outlasts_a_reload(tmp_path,
     expect(page.get_by_role("alert")).to_contain_text("bad.csv: line 2: unknown class 'eel'")
 
     upload(page, "truth.csv", truth)
+    (tmp_path / HOLD).touch()
     compare.click()
     page.get_by_role("button", name="Cancel").click()
     expect(page.get_by_text("Cancelled.")).to_be_visible()
+    (tmp_path / HOLD).unlink()
     tick_only(page, "failrank", "random")
     compare.click()
     expect(page.locator(".legendtext").first).to_be_visible()

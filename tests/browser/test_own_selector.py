@@ -1,6 +1,5 @@
 """A selector from a separate installed package, in the app and its workers."""
 
-import pytest
 from playwright.sync_api import expect
 
 from app_server import IMAGE, tick_only, with_map
@@ -8,7 +7,6 @@ from plugin_packages import install, put_on_path, selector_source
 from pools import blind_spot_pool
 
 
-@pytest.mark.cold  # A warm process has looked for plug-ins already.
 def test_an_installed_selector_labels_maps_and_compares(tmp_path, monkeypatch, start, small, page):
     site = put_on_path(tmp_path / "site", monkeypatch)
     install(site, "own_package", selector_source("own"))

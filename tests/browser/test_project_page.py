@@ -49,8 +49,8 @@ def test_from_an_empty_app_to_a_first_label(tmp_path, images, model_file, start,
     assert Project.open(tmp_path / "mine").labels() == {item: "2"}
 
 
-def test_import_and_export(tmp_path, server, small, page):
-    page.get_by_role("link", name="Project").click()
+def test_import_and_export(tmp_path, start, small, page):
+    page.goto(f"{start('serve', small.path).url}/project")
     for name, label, result in (("bad.csv", "eel", "bad.csv has 1 bad row"), ("good.csv", "bee", "1 new, 0 unchanged")):
         (tmp_path / name).write_text(f"item;label\n{small.items[0]};{label}\n")
         page.locator("input[type=file]").set_input_files(tmp_path / name)

@@ -98,7 +98,7 @@ def square_search(target: Target, random: np.random.Generator) -> Attack | None:
     margins = margins_at(size, signs)
     pattern = signs[margins.argmin()]
     margin = margins.min()
-    best = None
+    best: Attack | None = None
     for step in range(_ROUNDS + 1):
         if margin < 0 and (found := bisected(target, size * pattern, 0.05)):
             best = found if best is None or found.distance < best.distance else best

@@ -86,7 +86,7 @@ def _randoms(request: Certification, rows: list[int], stream: int) -> list[np.ra
 def _brackets(
     certifier: Certifier, images: Tensor, randoms: list[np.random.Generator], report: Callable[[int, int], None]
 ) -> list[Bracket]:
-    found = []
+    found: list[Bracket] = []
     for start in range(0, len(images), certifier.step):
         report(start, len(images))
         found += certifier.brackets(images[start : start + certifier.step], randoms[start : start + certifier.step])

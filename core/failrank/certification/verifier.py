@@ -10,7 +10,9 @@ import torch
 from failrank.certification.bounds import Crown
 from failrank.certification.falsifying import descend
 from failrank.certification.input_splitting import split_inputs
+from failrank.certification.linear_maps import Convolution
 from failrank.certification.milp import solve_goals
+from failrank.certification.network import Affine, Network
 from failrank.certification.optimising import Bounds, blended, bound_goals
 from failrank.certification.relu_splitting import ReluSplitting, undecided_neurons
 from failrank.certification.search import Problem, Violated
@@ -101,7 +103,7 @@ def _stages(problem: Problem) -> Iterator[Stage]:
         and not _is_tiny(problem, crown)
     ):
         yield "branch and bound on the inputs", lambda: split_inputs(problem)
-    if layer := FirstLayer.of(crown):
+    if not _begins_with_a_convolution(network) and (layer := FirstLayer.of(crown)):
         yield "semidefinite bounds", partial(bound_jointly, layer)
     slopes = sum(
         neurons.numel() * sum(network.widths[i] for i in crown.lines if i < node)
@@ -122,6 +124,14 @@ def _stages(problem: Problem) -> Iterator[Stage]:
     yield "branch and bound", lambda: ReluSplitting(problem, bounds).prove()
     if exact:
         yield "a MILP", lambda: solve_goals(problem, bounds, problem.seconds_left)
+
+
+def _begins_with_a_convolution(network: Network) -> bool:
+    """Its neurons share few inputs, so bounding them together costs more time than it saves."""
+    before = network.nodes[1 : min(network.activations, default=0)]
+    return any(
+        isinstance(linear, Convolution) for node in before if isinstance(node, Affine) for _, linear in node.terms
+    )
 
 
 def _is_tiny(problem: Problem, crown: Crown) -> bool:

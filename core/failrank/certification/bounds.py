@@ -180,7 +180,9 @@ class Crown:
             bands = {node: lines.bands(region) for node, lines in self.lines.items()}
             roundings = {node: each.expand(len(lower), -1)[region] for node, each in self.roundings.items()}
             patches = Patches(self.network, self.regions[region : region + 1], bands, roundings)
-            (undecided,) = _most_doubtful(_doubt(kind, low, high)[None], patches.cost(index))
+            doubt = _doubt(kind, low, high)
+            is_ample = (doubt > 0).sum() <= self.narrowed[index].shape[1]  # Even for whole maps.
+            (undecided,) = _most_doubtful(doubt[None], 1 if is_ample else patches.cost(index))
             for signs in (sides[region], -sides[region]):
                 undecided = undecided[_doubt(kind, low, high)[undecided] > 0]
                 for neurons in neighbourhoods(self.network.positions[index], undecided) if len(undecided) else ():

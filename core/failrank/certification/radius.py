@@ -18,8 +18,8 @@ _TRIES = 12
 _PRECISION = 0.001
 _SLOPE_STEPS = 10
 _BATCH_COST = 3e9
-# Of the distance to a failure: about where proofs end.
-_FIRST_SHARE = {"linf": 0.65, "l2": 0.3}
+# Of the distance to a failure. High, so that the first try usually fails, and its ranges serve all the rest.
+_FIRST_SHARE = {"linf": 0.85, "l2": 0.4}
 
 
 class NestedBounds:
@@ -71,8 +71,9 @@ def largest_proved(attempt: Attempt, first: Tensor, most: Tensor, precision: flo
         proved = torch.where(used < 1, sizes, proved)
         failed = torch.where(used < 1, failed, sizes)
         powers = (used / last_used).log() / (sizes / last_sizes).log()
-        # After one try the power is a guess. Bounds loosen ever faster, so it is higher for a wide miss.
-        powers = torch.where(powers.isnan(), 2 + used.log().clamp_min(0) / 3, powers).clamp_min(1)
+        # After one try the power is a guess: higher for a wide miss, and after a proof so low that the next try fails.
+        guesses = torch.where(used < 1, 1, 1.3 + used.log() / 2)
+        powers = torch.where(powers.isnan(), guesses, powers).clamp_min(1)
         limits = sizes * used.pow(-1 / powers).clamp(0.2, 2)
         is_near = torch.maximum(used.log().abs(), last_used.log().abs()) < 0.3  # So the secant can be believed.
         ends = torch.where(is_near & (used < 1), torch.minimum(limits, failed), failed)

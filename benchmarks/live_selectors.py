@@ -49,7 +49,7 @@ def demo_with_rivals(work: Path) -> Project:
         network = runpy.run_path(str(code))["FashionNet"]()
         optimizer = torch.optim.Adam(network.parameters(), 3e-3)
         for _ in range(EPOCHS):
-            for rows in torch.randperm(len(labels)).split(64):
+            for rows in torch.split(torch.randperm(len(labels)), 64):
                 optimizer.zero_grad()
                 torch.autograd.backward(torch.nn.functional.cross_entropy(network(images[rows]), labels[rows]))
                 optimizer.step()
@@ -78,7 +78,7 @@ def report(title: str, project: Project, selectors: Sequence[str]) -> None:
 def resnet_cost(data: Path) -> None:
     module = call_factory(data / "models" / "grocery_resnet.py", "grocery_a")
     classifier = Loaded("grocery a", module).classifier((160, 160), None, None)
-    batches = torch.rand(64, 3, 160, 160).split(16)
+    batches = torch.split(torch.rand(64, 3, 160, 160), 16)
     runner = MutantRunner(classifier, batches[0], MutationPlan())
     plain = 1000 * seconds_of(lambda: [classifier.predict(batch) for batch in batches]) / 64
     mutated = 1000 * seconds_of(lambda: [runner.predictions(batch) for batch in batches]) / 64

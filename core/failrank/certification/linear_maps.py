@@ -198,7 +198,8 @@ class Convolution(LinearMap):
     @cached_property
     def _taps(self) -> Tensor:
         """(groups, kernel's cells × a group's inputs, a group's outputs)."""
-        return self.weights.unflatten(0, (self._settings[3], -1)).permute(0, 3, 4, 2, 1).flatten(1, 3).contiguous()
+        grouped = torch.unflatten(self.weights, 0, (self._settings[3], -1))
+        return grouped.permute(0, 3, 4, 2, 1).flatten(1, 3).contiguous()
 
 
 def scaling(width: int, factor: float = 1.0) -> Diagonal:

@@ -61,6 +61,7 @@ def _stages(problem: Problem) -> Iterator[Stage]:
     network = problem.network
     region = problem.region
     random = torch.Generator().manual_seed(0)
+    crown: Crown
     bounds: Bounds
 
     def attack(effort: int, first: torch.Tensor) -> bool:

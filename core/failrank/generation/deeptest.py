@@ -28,7 +28,7 @@ class DeepTest(Generator):
     def generate(self, sources: Sources) -> list[Candidate]:
         plan = self._plan
         seeds = sources.seeds.tolist()
-        guided = plan.stacking == "guided" and sum(observe(self._classifier, sources.images[:1])[1].widths)
+        guided = plan.stacking == "guided" and any(observe(self._classifier, sources.images[:1])[1].widths)
         stackers: list[Stacker] = [(GuidedStacker if guided else RandomStacker)(plan.transformations, s) for s in seeds]
         calls = plan.calls if len(plan.transformations) > 1 else 0
         found = search(self._classifier, sources, stackers, calls)

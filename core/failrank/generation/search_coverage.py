@@ -26,7 +26,7 @@ class CoverageTrace:
         self._covered = self._covered | active
         self._packed.append(np.packbits(active, axis=1))
         self.own.append(self._covered.sum(axis=1))
-        self.joint.append(self._covered.any(axis=0))
+        self.joint.append(np.asarray(self._covered.any(axis=0)))
         return np.asarray(raised)
 
     def of_source(self, place: int) -> Mask:

@@ -61,7 +61,7 @@ class Learner:
         """Each with the rows that it holds out. Every class stays in every training set, in the caller's order."""
         order = np.lexsort((random.random(len(self._codes)), self._codes))
         order = order[np.bincount(self._codes)[self._codes[order]] > 1]
-        splits = []
+        splits: list[tuple[Split, Ints]] = []
         for fold in range(FOLDS):
             held_out = np.sort(order[fold::FOLDS])
             rest = np.setdiff1d(np.arange(len(self._codes)), held_out)

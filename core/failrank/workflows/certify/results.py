@@ -40,8 +40,9 @@ def cached_certificates(folder: ProjectFolder) -> CachedCertificates | None:
     result.setdefault("sampling", None)  # An earlier release's lack the newer keys.
     for entry in result["images"]:
         entry.setdefault("search", "gradients")
-        for key in ("no_proof", "searched_up_to", "sampled"):
-            entry.setdefault(key, None)
+        entry.setdefault("no_proof", None)
+        entry.setdefault("searched_up_to", None)
+        entry.setdefault("sampled", None)
         entry["input"] = str(files / Path(entry["input"]).name)
         entry["counterexample"] = entry["counterexample"] and str(files / Path(entry["counterexample"]).name)
     return result

@@ -50,7 +50,7 @@ def measure_robustness(
     for when, batches in zip(("before", "after"), gradients, strict=True):
         if fault := gradient_fault(batches):
             return None, _UNMEASURED.format(f"{when} the round the model's gradients {fault}")
-    kept = ~np.isnan(distances).any(axis=0)
+    kept = np.asarray(~np.isnan(distances).any(axis=0))
     old, new = distances[:, kept].mean(axis=1).tolist()
     key = hashlib.sha256(repr([bank.digests[bank.names[row]] for row in rows[kept]]).encode()).hexdigest()[:16]
     return {"key": key, "images": int(kept.sum()), "before": old, "after": new}, _gaps(kept, withstood[:, kept])

@@ -98,7 +98,7 @@ class Saver:
             source=name,
             row=row if in_pool else None,
             digest=chosen.bank.digests[name] or "",
-            label=None if in_pool else int(self._labels[chosen.origin][name]),
+            label=None if chosen.origin == "pool" else int(self._labels[chosen.origin][name]),
             before=self._class_id(sources.images[place], int(sources.classes[place])),
             after=after,
             seed=int(sources.seeds[place]),

@@ -9,7 +9,7 @@ from failrank.models.mutation_plan import MutationPlan
 from failrank.printable import printable_lines
 from failrank.project import Project
 from failrank.wording import mutation as words
-from failrank.workflows.stress.mutation_request import MutationTest
+from failrank.workflows.stress.request import MutationTest
 
 
 def add_arguments(parser: ArgumentParser) -> None:

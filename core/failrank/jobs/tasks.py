@@ -40,8 +40,8 @@ from failrank.workflows.report.request import ReportRequest
 from failrank.workflows.retrain.model_export import export_model
 from failrank.workflows.retrain.preconditions import check_can_retrain, check_version
 from failrank.workflows.retrain.request import ModelExport, Promotion, Round, Simulation
-from failrank.workflows.stress.mutation_request import MutationTest, check_can_mutate
 from failrank.workflows.stress.preconditions import check_can_generate
+from failrank.workflows.stress.request import MutationTest, check_can_mutate
 
 
 def _sync(context: Context, request: SyncRequest) -> SyncResult:

@@ -4,7 +4,7 @@ from failrank.jobs import tasks
 from failrank.models.mutation_plan import MutationPlan
 from failrank.project_parts.base import ProjectBase
 from failrank.results import MutationScore, Origin
-from failrank.workflows.stress.mutation_request import MutationTest
+from failrank.workflows.stress.request import MutationTest
 
 
 class MutationPart(ProjectBase):

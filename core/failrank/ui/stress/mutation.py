@@ -6,7 +6,7 @@ from failrank.jobs import tasks
 from failrank.ui.shell.access import is_shared
 from failrank.ui.shell.widgets import job_panel, notice, remark, showing_errors, table
 from failrank.wording import mutation as words
-from failrank.workflows.stress.mutation_request import MutationTest
+from failrank.workflows.stress.request import MutationTest
 from failrank.workspace import Workspace
 
 

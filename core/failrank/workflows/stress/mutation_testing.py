@@ -17,7 +17,7 @@ from failrank.results import MutationScore
 from failrank.state.in_sync import check_in_sync
 from failrank.state.labeled_sets import labeled_origin
 from failrank.state.predictor import Predictor
-from failrank.workflows.stress.mutation_request import MutationTest
+from failrank.workflows.stress.request import MutationTest
 
 # Broken mutants are told on a random sample of the pool. Hunted labels are close calls, which any mutant changes.
 _SAMPLE_SIZE = 200

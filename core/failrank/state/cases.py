@@ -10,6 +10,7 @@ from failrank.errors import FailrankError
 from failrank.records import UNANSWERED, Answers, Ints
 from failrank.results import Decision, GeneratedCase
 from failrank.state.auditing import reserved_rows
+from failrank.state.sheets import sampled_rows
 from failrank.store.cases import Case
 from failrank.store.folder import ProjectFolder
 
@@ -87,12 +88,13 @@ def described(folder: ProjectFolder, cases: Sequence[Case], codes: Ints) -> list
 def sources_to_label(folder: ProjectFolder, cases: Sequence[Case], answers: Answers) -> dict[int, tuple[int, int]]:
     """By id, the source's row and the action behind its answer, for each case whose source may be labeled on its card.
 
-    An audit's image may not: the card shows the prediction, which would sway the answer.
+    One that an audit or a check of the machine's labels has drawn may not: the card's prediction would sway the answer.
     """
+    sampled = sampled_rows(folder, answers)
     return {
         case.id: (case.row, int(answers.actions[case.row]))
         for case, bar in zip(cases, _barred(folder, cases, answers.codes), strict=True)
-        if case.row is not None and bar in (None, Bar.UNLABELED_SOURCE)
+        if case.row is not None and bar in (None, Bar.UNLABELED_SOURCE) and not sampled[case.row]
     }
 
 

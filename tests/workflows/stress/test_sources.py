@@ -11,6 +11,7 @@ from failrank.cli import main
 from failrank.generation.plan import Generation
 from failrank.workflows.stress import running
 from failrank.workspace import Workspace
+from pools import checking_sample
 
 ATTACK = {"method": "fgsm", "epsilon": 1}
 UNLABELED = "its source has no label"
@@ -45,6 +46,23 @@ def test_the_default_takes_right_labels_then_the_training_set_and_never_an_audit
     for given in ({"source": "pool"}, {"seeds": 10}):
         assert project.generate(**ATTACK, **given)["from_training_set"] == 0
         assert caplog.messages[-1].endswith("--source auto.")
+
+
+def test_an_image_that_checks_the_machines_labels_is_no_source_and_takes_no_label_on_a_card(task):
+    project = task.project(train=None, holdout=None)
+    project.generate(**ATTACK, seeds=150)
+    while True:
+        items = project.finish(0.6).items
+        workspace = Workspace(project.path)
+        if (sample := checking_sample(workspace)).any():
+            break
+        assert items
+        project.label({item: task.truth[item] for item in items})
+    drawn = {project.items[row] for row in np.flatnonzero(sample)}
+    cases, to_label = workspace.case_page(1, None, 0, 150)
+    assert drawn & {case["source"] for case in cases}
+    assert set(to_label) == {case["id"] for case in cases if case["source"] not in drawn}
+    assert not sources(project.generate(**ATTACK, seeds=150, seed=0)) & (drawn - set(project.labels()))
 
 
 def test_a_promoted_version_starts_from_every_label_that_it_gets_right(task):

@@ -120,8 +120,10 @@ def _card(workspace: Workspace, case: GeneratedCase, source: tuple[int, int] | N
             _source_label(workspace, case, *source)
         elif case["barred"]:
             remark(f"Not for training: {case['barred']}.")
-        else:
+        elif case["origin"] == "train":
             remark("Its folder gives the label.")
+        else:
+            remark("Its source is in a random check, on the Label page.")
 
 
 def _source_label(workspace: Workspace, case: GeneratedCase, row: int, action: int) -> None:

@@ -16,6 +16,7 @@ from failrank.state.auditing import reserved_rows
 from failrank.state.in_sync import unpredicted
 from failrank.state.labeled_sets import labeled_origin, origin_obstacle
 from failrank.state.predictor import Predictor
+from failrank.state.sheets import sampled_rows
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class SourceOrder:
         self.images = cache(partial(labeled_origin, predictor.folder))
 
     def turns(self) -> Iterator[Turn]:
-        """None has an image that an audit waits for: its card would show the prediction to whoever is to label it."""
+        """None has an image that a sample waits for: its card would show the prediction to whoever is to label it."""
         plan = self._plan
         folder = self._predictor.folder
         if plan.source in ("train", "holdout"):
@@ -54,7 +55,8 @@ class SourceOrder:
         codes = self.images("pool")[2]
         predicted = self._predictor.probabilities(self._progress).argmax(axis=1)
         right = (codes >= 0) & (self._unsure | (codes == predicted))
-        unlabeled = order[(is_open(codes) & ~self._drawn)[order]]
+        sampled = sampled_rows(folder, folder.label_log().answers())
+        unlabeled = order[(is_open(codes) & ~sampled)[order]]
         trainable: list[tuple[Origin, Ints, Ints]] = [("pool", order[(right & ~self._drawn)[order]], uses)]
         if plan.source == "auto" and not origin_obstacle(folder, "train"):
             trainable.append(("train", *self._shuffled("train")))

@@ -24,7 +24,7 @@ def upload(page, name, rows):
 def test_without_truth_the_page_shows_picks_and_says_why_selectors_are_off(start, small, page):
     page.goto(f"{start('serve', small.path).url}/compare")
     expect(page.get_by_role("checkbox", name="bald", include_hidden=True)).to_be_disabled()
-    expect(page.get_by_text("Off: needs the model, and this project has only its probabilities.")).to_have_count(4)
+    expect(page.get_by_text("Off: needs the model, and this project has only its probabilities.")).to_have_count(5)
     tick_only(page, "maxp", "kcenter")
     page.get_by_role("button", name="Compare").click()
     expect(page.locator(".fr-picks")).to_have_count(2)

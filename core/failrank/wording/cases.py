@@ -76,7 +76,9 @@ def sources_of(run: Run) -> str:
     parts = []
     if unlabeled:
         parts.append(f"Sources without a label: {unlabeled:,}. The model's prediction stands in for it.")
-    if run["labeled"] and run["settings"]["source"] in ("auto", "pool"):
+    if run.get("from_training_set"):
+        parts.append("The model has learned from the training set, so these rates are not the pool's.")
+    elif run["labeled"] and run["settings"]["source"] in ("auto", "pool"):
         parts.append("Labeled images go first, so these rates are not the whole pool's.")
     if run["already_wrong"]:
         parts.append(f"Chosen images that the model gets wrong unchanged: {run['already_wrong']:,}. They gave no case.")

@@ -10,7 +10,7 @@ def coverage_rows(run: Run) -> list[list[str]]:
     figures = run["figures"]
     if "models" in figures:
         rows = (row for model in figures["models"] for row in _model_rows(model))
-        return [["Coverage", "Sources", "With the cases"], *rows]
+        return [["Coverage", "Sources", "With cases"], *rows]
     if "norm" in figures or (coverage := figures["coverage"]) is None:
         return []
     return [["Coverage", "Before", "After"], *_search_rows(coverage)]

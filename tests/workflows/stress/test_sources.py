@@ -9,6 +9,7 @@ from failrank import FailrankError
 from failrank.case_words import SourceCounts
 from failrank.cli import main
 from failrank.generation.plan import Generation
+from failrank.wording.cases import sources_of
 from failrank.workflows.stress import running
 from failrank.workspace import Workspace
 from pools import checking_sample
@@ -42,6 +43,7 @@ def test_the_default_takes_right_labels_then_the_training_set_and_never_an_audit
     assert [run[key] for key in ("sources", "trainable", "from_training_set")] == [100, 68, 60]
     assert "can be trained on: 68 of 100 (8 labeled images" in caplog.text
     assert not sources(run) & set(audited)
+    assert "has learned from the training set, so these rates are not the pool's" in sources_of(run)
     assert {case["barred"] for case in run["failures"]} == {None, UNLABELED}
     for given in ({"source": "pool"}, {"seeds": 10}):
         assert project.generate(**ATTACK, **given)["from_training_set"] == 0

@@ -102,7 +102,7 @@ def _card(result: CertifyResult, entry: Certificate, tiles: list[Tile], scale: f
         chances.append(f"<b>Statistical bound, not a proof.</b> {sampled}")
     apart = "".join(f'<p class="fr-remark fr-sampled">{text}</p>' for text in chances if text)
     return (
-        f'<div class="fr-case fr-certificate"><span class="fr-line fr-remark fr-muted" title="{name}">{name}</span>'
+        f'<div class="fr-case"><span class="fr-line fr-remark fr-muted" title="{name}">{name}</span>'
         f"{tiles_html(tiles, 3)}"
         f'<div class="fr-bracket" style="--proved: {ends[0]:.2f}%; --broken: {ends[1]:.2f}%"></div>'
         f'<p class="fr-remark fr-ends">Certified radius: <b>{radius}</b>'

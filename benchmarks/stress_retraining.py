@@ -45,9 +45,7 @@ def main() -> None:
 
     project = cifar_project(options.data, "a", options.work)[0]
     if not any(run["settings"]["source"] == "train" for run in project.runs()):
-        run = project.generate(
-            "deeptest", source="train", seeds=options.sources, calls=STACKED_TRIES, stacking="guided"
-        )
+        run = project.generate("deeptest", source="train", seeds=options.sources, calls=STACKED_TRIES)
         project.review_cases({case["id"]: True for case in run["failures"]})
         print(f"{len(run['failures']):,} cases from {run['sources']:,} sources in {run['seconds']:.0f} s")
     versions = {"Original": [0]}

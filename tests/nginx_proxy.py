@@ -1,4 +1,4 @@
-"""nginx on loopback, with the configuration that docs/teams.md gives and nothing of the system's."""
+"""nginx on loopback, with the configuration that docs/reference/teams.md gives and nothing of the system's."""
 
 import re
 import subprocess
@@ -17,7 +17,7 @@ def running_nginx(program, folder, server, changes=None):
     folder.mkdir()
     port = free_port()
     subprocess.run([*_CERTIFY.split(), "-out", "cert.pem"], cwd=folder, check=True, capture_output=True)
-    (site,) = re.findall(r"```nginx\n(.*?)```", (APP_ROOT / "docs/teams.md").read_text(), re.DOTALL)
+    (site,) = re.findall(r"```nginx\n(.*?)```", (APP_ROOT / "docs/reference/teams.md").read_text(), re.DOTALL)
     own = {":8501": f":{server.port}", "listen 443": f"listen 127.0.0.1:{port}", "/etc/ssl/failrank": str(folder)}
     for old, new in ((changes or {}) | own).items():
         assert old in site

@@ -5,7 +5,7 @@ import re
 import tomllib
 from pathlib import Path
 
-_DOC = (Path(__file__).parents[1] / "docs/selectors.md").read_text("utf-8")
+_DOC = (Path(__file__).parents[1] / "docs/reference/selectors.md").read_text("utf-8")
 PACKAGE_EXAMPLE, SCRIPT_EXAMPLE = re.findall(r"```python\n(.*?)```", _DOC, re.DOTALL)
 _PROJECT = tomllib.loads(re.search(r"```toml\n(.*?)```", _DOC, re.DOTALL)[1])["project"]
 

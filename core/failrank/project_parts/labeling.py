@@ -262,7 +262,7 @@ class LabelingPart(ProjectBase):
 
         Args:
             file: Where to write them.
-            format: One of those in docs/label-formats.md. By default it follows from the extension.
+            format: One of those in docs/reference/label-formats.md. By default it follows from the extension.
             for_training: Write only classes, withhold the images that models are judged on, and record the rest.
             auto_labels: Add the labels that `finish` had the machine give, marked as such.
             among: Write only the answers for these items, such as the index of a part of `table()`.

@@ -66,7 +66,7 @@ class FailRank(Selector[TrueClassFit]):
     The labels fit the weights and the linear term, again once they have grown by 2%, or by 10% in a large pool. The
     queue offers one item of each group of near-duplicates, and holds the others back. It probes regions that look safe,
     follows up where one fails, and prefers kinds of failure that the labels have seldom shown. The method is this
-    project's own, and docs/ranking.md has its details.
+    project's own, and docs/methods/ranking.md has its details.
 
     It needs the probabilities, (N, C), and the context, (N, D), with its neighbours. It has no options. The scores,
     (N,), run from 0 to 1.

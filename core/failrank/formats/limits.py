@@ -1,4 +1,4 @@
-"""The limits on users' files, which docs/reference/limits.md states, and the checks that readers make before the slow work."""
+"""The limits on users' files (see docs/reference/limits.md), and the checks that readers make before the slow work."""
 
 import traceback
 from collections.abc import Iterator

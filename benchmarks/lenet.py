@@ -5,12 +5,12 @@ Trains the network, makes an ordinary project of the test set, and prints Kendal
 
 import argparse
 import csv
-import runpy
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import torch
+from build_fashion import FASHION_MNIST, read_split
 from PIL import Image
 from torch import nn
 from tqdm import trange
@@ -35,8 +35,6 @@ PAPER = {
     "nbc": 0.0067,
 }
 EPOCHS = 15
-FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
-read_split = runpy.run_path(str(Path(__file__).resolve().parents[1] / "scripts" / "make_demo_assets.py"))["read_split"]
 
 
 def lenet() -> nn.Module:

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from lenet import FASHION_MNIST, lenet, read_split, save_images, save_truth
+from build_fashion import FASHION_MNIST, read_split
+from lenet import lenet, save_images, save_truth
 
 from failrank import Project
 from failrank.training.layers import network_rate

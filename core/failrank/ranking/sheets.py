@@ -1,6 +1,6 @@
 """This module chooses sheets: images under one suggested class, of which as few as possible do not belong.
 
-docs/reference/sheets.md has the method, and what its constants were chosen on.
+docs/methods/finishing.md has the method, and what its constants were chosen on.
 """
 
 from collections.abc import Callable, Iterator

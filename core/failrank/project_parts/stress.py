@@ -118,7 +118,7 @@ class StressPart(ProjectBase):
         """Find, for each image, a radius within which its prediction is proved to stay, and the smallest attack.
 
         Where no proof is within reach, the radius is None, and a statistical bound comes with the attack.
-        docs/reference/certify.md gives the methods' papers, and the assumptions that a proof rests on.
+        docs/methods/certification.md gives the methods' papers, and the assumptions that a proof rests on.
 
         Args:
             items: Names in `source`.

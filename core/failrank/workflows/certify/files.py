@@ -28,7 +28,7 @@ def verify(network: PathLike, property: PathLike, *, timeout: float = DEFAULT_TI
     """Decide whether an ONNX network or tree ensemble can violate a VNN-LIB property.
 
     Networks are decided by linear and semidefinite bounds, branch and bound and a MILP, and tree ensembles by an SMT
-    solver. docs/reference/certify.md gives the methods' papers, and the assumptions that a proof rests on.
+    solver. docs/methods/certification.md gives the methods' papers, and the assumptions that a proof rests on.
 
     Args:
         network: An ONNX file.

@@ -14,6 +14,7 @@ from failrank.state.context_notes import current_notes, gap_notes
 from failrank.state.folder_warnings import alerts, folder_warnings
 from failrank.state.labeled_sets import passed_over_notes
 from failrank.state.predictor import predictor_of
+from failrank.workflows.ingest.demo import is_demo
 from failrank.workflows.ingest.staged import control
 from failrank.workflows.ingest.sync.given import needed_arrays, receiver_of
 from failrank.workflows.report.status import project_status
@@ -21,6 +22,9 @@ from failrank.workspace_parts.base import WorkspaceBase
 
 
 class PoolPart(WorkspaceBase):
+    def is_demo(self) -> bool:
+        return is_demo(self.folder.settings)
+
     def image_root(self) -> Path | None:
         return self.folder.image_root()
 

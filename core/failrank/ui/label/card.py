@@ -38,7 +38,8 @@ def show_card(
             _show_selector_banner(banner, channel)
         if settling and banner.gain:
             show_verdict(channel.session.workspace, settling, banner.gain)
-        mount("card", key, message | extras | {"showsSheets": sheets}, "request")
+        welcomes = workspace.is_demo() and workspace.has_predictions and not (settling or finishing or sheets)
+        mount("card", key, message | extras | {"showsSheets": sheets, "welcomes": welcomes}, "request")
 
 
 def _by_routes(channel: Channel, key: str) -> tuple[CardRequest, dict[str, object]]:

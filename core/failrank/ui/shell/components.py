@@ -40,6 +40,7 @@ _SCRIPTS = {
         "selector_list",
         "side_panel",
         "help",
+        "welcome",
         "card_view",
         "keys",
         "card",

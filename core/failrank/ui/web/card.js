@@ -356,5 +356,6 @@ export default function ({ parentElement, data, setStateValue }) {
     card?.view?.root.remove();
     card = parentElement.failrankCard = new (data.showsSheets ? SheetCard : Card)(parentElement, data.project, data.naming, Boolean(data.settling), data.route ? RouteLink : SocketLink);
   }
+  card.welcomes = data.welcomes;
   card.link.follow(data, setStateValue);
 }

@@ -43,6 +43,7 @@ class CardView {
         "fr-work",
         box("fr-status", this.restricted, this.counts, this.saving, this.side.finish?.bar ?? null),
         box("fr-switches", this.hide, this.button("?", "Keys")),
+        card.welcomes ? welcomeFor(card.project) : null,
         box("fr-view", this.stage.root, this.message),
         box("fr-caption", this.notes.root, this.name, this.duplicates),
         box("fr-answers", this.choices.root, box("fr-actions", ...Object.values(this.actions))),

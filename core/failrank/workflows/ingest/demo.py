@@ -13,11 +13,19 @@ from failrank.formats.classes import read_classes
 from failrank.records import Progress
 from failrank.store.drafts import check_can_create
 from failrank.store.folder import is_project
+from failrank.store.settings import Settings
 from failrank.workflows.ingest.creation import create_project
 from failrank.workflows.ingest.request import Recipe
 
 _BUNDLED = ASSETS / "demo"
 _COPIED = ("model.py", "model.safetensors", "classes.txt", "LICENSE")
+_DATA = "fashion-mnist"
+
+
+def is_demo(settings: Settings) -> bool:
+    """Every release has unpacked the demo's files to the same places inside its project."""
+    places = (settings.images, settings.model and settings.model.location)
+    return [place and place.relative for place in places] == [f"{_DATA}/pool", f"{_DATA}/model.py"]
 
 
 def create_demo(path: Path, progress: Progress) -> None:
@@ -25,7 +33,7 @@ def create_demo(path: Path, progress: Progress) -> None:
     if is_project(path):
         return
     check_can_create(path)
-    data = path / "fashion-mnist"
+    data = path / _DATA
     # Only an interrupted unpacking may be written over, never a user's own folder of that name.
     unfinished = data / ".unfinished"
     if data.exists() and not unfinished.exists():

@@ -135,7 +135,9 @@ def sync(options: Namespace) -> Result:
 
 def embed(options: Namespace) -> Result:
     summary = Project.open(options.project).embed(options.encoder, encoder_size=options.encoder_size, ray=options.ray)
-    return Result(summary, printable_lines([f"The context is {context_of(summary)}.", *summary["notes"]]))
+    return Result(
+        summary, printable_lines([f"Look-alike images are now found with {context_of(summary)}.", *summary["notes"]])
+    )
 
 
 def _set_aside_lines(reasons: dict[str, str]) -> list[str]:
@@ -254,7 +256,7 @@ def _summary_text(summary: Status, project: str) -> str:
         "Images": summary["source"] or "none",
         "Model": f"{model_of(summary)}, {len(summary['classes']):,} classes",
         "Classes": first_classes(summary["classes"], _CLASSES_SHOWN) or "none yet: add them while you label",
-        "Context": context_of(summary),
+        "Embeddings": context_of(summary),
         "Items": f"{summary['items']:,}, with {len(summary['set_aside']):,} set aside",
         "Labeled": f"{summary['labeled']:,}",
         "Other answers": f"{summary['none_of_these']:,} none of these classes, {summary['bad_images']:,} bad image",

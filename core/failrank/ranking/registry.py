@@ -34,7 +34,7 @@ DEFAULT_SELECTOR = FailRank.name
 # The default of the `selector` that users give. It stands for `teach` while no model is in use.
 PROJECT_DEFAULT = _NotChosen(DEFAULT_SELECTOR)
 _BUILT_IN_FAMILIES: dict[str, tuple[SelectorClass, ...]] = {
-    "Context": (FailRank, TestRank, PaperTestRank, ContextualTestRank, ExactTestRank),
+    "Look-alikes": (FailRank, TestRank, PaperTestRank, ContextualTestRank, ExactTestRank),
     "Uncertainty": (uncertainty.DeepGini, uncertainty.MaxP, uncertainty.Margin, uncertainty.Entropy, uncertainty.MCP),
     "Dropout": (
         dropout.Variance,

@@ -20,7 +20,7 @@ _HOLDOUT = (
 
 def weak_context_note(has_model: bool, has_images: bool) -> str:
     remedy = (
-        "To mend this and keep your labels, run `failrank embed`, or use Change the context on the Project page."
+        "To mend this and keep your labels, run `failrank embed`, or use “Change the embeddings” on the Project page."
         if has_images
         else "To mend this, make the project again with its images (--images) or independent embeddings (--embeddings)."
     )

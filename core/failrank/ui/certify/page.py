@@ -106,7 +106,7 @@ def _sampling_settings() -> dict[str, Any]:
     else:
         title = "σ, in 255ths" if kind == "gaussian" else "Largest change, in 255ths"
         strength = st.number_input(title, 0.001, 255.0, 255 * DEFAULT_NOISE_SIZE, 1.0, "%g") / 255
-    samples = st.number_input("Samples, an image", 1, MAX_SAMPLES, DEFAULT_SAMPLES, 100)
+    samples = st.number_input("Samples for each image", 1, MAX_SAMPLES, DEFAULT_SAMPLES, 100)
     return {"sample": kind, "strength": strength, "samples": samples}
 
 

@@ -28,15 +28,19 @@ def show_context_form(workspace: Workspace, status: Status) -> None:
     # Outside the expander, which a reload closes.
     with st.container():
         if job and job.status.state == "done":
-            notice(f"The context is {context_of(status)}.", "success")
+            notice(f"Look-alike images are now found with {context_of(status)}.", "success")
         elif job and job.status.state == "cancelled":
-            notice(f"Cancelled. The context is {context_of(status)}. The same request goes on from where it stopped.")
+            notice(
+                f"Cancelled. Look-alike images are still found with {context_of(status)}. "
+                "If you ask for the same again, it goes on from where it stopped."
+            )
         elif job:
             job_panel(job)
-    with st.expander("Change the context", expanded=status["context"] in ("model", "probabilities")):
+    with st.expander("Change the embeddings", expanded=status["context"] in ("model", "probabilities")):
         remark(
-            "Embed the images again, with another encoder or size. Labeling goes on meanwhile, and labels and audits "
-            "stay valid." + (" It waits until indexing is complete." if workspace.waiting else "")
+            "Embeddings are the vectors by which look-alike images are found. You can compute them again with another "
+            "encoder or size. Labeling goes on meanwhile, and labels and audits stay valid."
+            + (" It waits until indexing is complete." if workspace.waiting else "")
         )
         with st.form(f"embed-{workspace.identity}", border=False, enter_to_submit=False, width=720):
             left, right = st.columns([2, 1])

@@ -17,7 +17,7 @@ _FEATURES: dict[Ability, str] = {
     "mutation": "Mutation testing",
     "coverage": "Coverage selectors",
     "surprise": "Surprise selectors",
-    "features": "Its own features as context",
+    "features": "Its own features as embeddings",
     "finetune": "Fine-tuning",
     "last_layer": "Retraining the last layer",
     "scratch": "Training from scratch",

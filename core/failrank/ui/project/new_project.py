@@ -99,7 +99,7 @@ def _form(busy: bool) -> None:
                 "You can leave out the class names too, and add classes as you label."
             )
         with right:
-            st.markdown("**Context**: what finds look-alike images")
+            st.markdown("**Embeddings**, by which look-alike images are found")
             fields["encoder"] = st.text_input(
                 "Encoder",
                 placeholder=DEFAULT_ENCODER,

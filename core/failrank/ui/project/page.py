@@ -108,7 +108,7 @@ def _summary(workspace: Workspace) -> None:
         | {
             "Model": model_of(status),
             "Metadata": " · ".join(status["metadata"]) or "none",
-            "Context": context_of(status),
+            "Embeddings": context_of(status),
             "Classes": first_classes(status["classes"], _CLASSES_SHOWN) or "none yet",
         }
     )

@@ -25,7 +25,7 @@ def use_screen(page, width, height, touch):
     page.evaluate(_FRAMES)
 
 
-def assert_fits(page):
+def assert_fits(page, image_share=1):
     """The image and every answer are in view on both screens, and the page is left as on the laptop."""
     for width, height, touch in (PHONE, LAPTOP):
         use_screen(page, width, height, touch)
@@ -37,7 +37,7 @@ def assert_fits(page):
             assert 0 <= box["left"] < box["right"] <= width, box
             assert 0 <= box["top"] < box["bottom"] <= height, box
         assert [box for box in answers if not box["reached"]] == []
-        assert image["width"] * image["height"] > column["width"] * column["height"]
+        assert image["width"] * image["height"] > image_share * column["width"] * column["height"]
         assert page.get_by_test_id("stMain").evaluate("main => main.scrollWidth <= main.clientWidth")
         if touch:
             controls = page.evaluate(_BOXES, '[data-testid="stMain"] :is(button, input, select)')

@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 from app_server import IMAGE, answer, set_preference, shown, wait_saved, wait_until, with_map
 from failrank import Answer, Project
 from pools import write_images
+from screen_fit import assert_fits
 from ticking import LABELS, cell, label_ticked
 
 RECORD_KEYS = """
@@ -31,6 +32,9 @@ def test_fifty_demo_labels_at_ten_keys_a_second_survive_a_restart(tmp_path, star
     page.goto(server.url)
     expect(page.locator(".fr-next img")).to_have_count(6)
     assert shown(page) == first_queue[0]
+    welcome = page.get_by_role("region", name="Welcome")
+    expect(welcome.locator("p")).to_have_count(3)
+    assert_fits(page, image_share=0.5)
 
     # Like a person, the test answers only an image that it has seen. benchmarks/labeling.py presses blind.
     item = None
@@ -49,11 +53,14 @@ def test_fifty_demo_labels_at_ten_keys_a_second_survive_a_restart(tmp_path, star
     assert len(set(expected) - set(first_queue[:50])) >= 10
     queue = [entry.item for entry in project.queue(20)]
     assert queue != [item for item in first_queue if item not in expected][:20]
+    welcome.get_by_role("button", name="Dismiss").dblclick()
+    expect(welcome).to_be_hidden()
 
     server.kill()
     server.start()
     page.goto(server.url)
     expect(page.locator(".fr-counts")).to_contain_text("50 labeled")
+    expect(welcome).to_be_hidden()
     assert Project.open(project.path).labels() == expected
     assert shown(page) in (queue[0], *project.audit_queue())
 
@@ -65,6 +72,7 @@ def test_each_key_stores_its_own_answer_and_undo_brings_the_image_back(server, s
     wait_saved(page)
     assert small.answers() == dict(zip(items, given, strict=True))
     assert page.locator(IMAGE).count() == 1
+    expect(page.get_by_role("region", name="Welcome")).to_be_hidden()
     expect(page.locator(".fr-near img")).to_have_count(4)
     expect(page.locator(".fr-map canvas")).to_be_visible()
 

@@ -39,6 +39,7 @@ REVIEW = "review"
 # The source of a label that was accepted on a sheet. It also stands for the selector, where a sheet offered the item.
 SHEET: Final = "sheet"
 SHEET_SIZE = 24
+MAX_SHEET_SIZE = 1000
 
 DEFAULT_ENCODER = "facebook/dinov2-small"
 MAX_INPUT_SIDE = 4096

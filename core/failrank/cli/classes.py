@@ -1,6 +1,6 @@
 """The `classes` command."""
 
-from argparse import SUPPRESS, ArgumentParser, Namespace
+from argparse import Namespace
 
 from failrank.cli.commands import Result
 from failrank.errors import FailrankError
@@ -12,36 +12,6 @@ from failrank.wording.classes import change_line, removal_text
 from failrank.wording.common import counted
 from failrank.wording.finishing import removal_warning
 from failrank.workspace import Workspace
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--annotator", metavar="NAME", help="who makes the change (default: the login name)")
-    actions = parser.add_subparsers(dest="action", metavar="ACTION", help="without one, the classes are listed")
-
-    def action(name: str, summary: str) -> ArgumentParser:
-        subparser = actions.add_parser(name, help=summary, description=summary)
-        # These may stand before the action or after it.
-        subparser.add_argument("--json", action="store_true", default=SUPPRESS, help="print the result as JSON")
-        subparser.add_argument("--annotator", metavar="NAME", default=SUPPRESS, help="who makes the change")
-        return subparser
-
-    for name, summary in (("add", "add a class"), ("describe", "set a class's description or key")):
-        describing = action(name, summary)
-        describing.add_argument("name", metavar="CLASS")
-        describing.add_argument("--description", metavar="TEXT", help="what labelers see beside the name")
-        describing.add_argument("--key", help='its letter or digit on the Label page, or "" for none')
-    rename = action("rename", "give a class a new name")
-    rename.add_argument("name", metavar="CLASS")
-    rename.add_argument("new", metavar="NEW")
-    merge = action("merge", "make classes one")
-    merge.add_argument("names", metavar="CLASS", nargs="+")
-    merge.add_argument("--into", metavar="CLASS", required=True, help="a new name, one of theirs, or another class")
-    remove = action("remove", 'remove a class, whose labels then read as "None of these classes"')
-    remove.add_argument("name", metavar="CLASS")
-    remove.add_argument("--yes", action="store_true", help="remove it though it has labels")
-    action("undo", "take back the latest change of classes, whoever made it")
-    action("log", "list the changes of classes")
-
 
 _NO_CLASSES = "There are no classes yet. Add them while you label, or with `failrank classes PROJECT add NAME`."
 

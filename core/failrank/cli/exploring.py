@@ -1,6 +1,6 @@
 """The `table` and `arrays` commands, and `--where`."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from codecs import BOM_UTF8
 
 import numpy as np
@@ -16,22 +16,6 @@ from failrank.workflows.explore.table import table_as_csv
 from failrank.workspace import Workspace
 
 _ROWS_SHOWN = 20
-
-
-def add_where(parser: ArgumentParser) -> None:
-    about = "only the items with this value, or range LOW..HIGH, in a column of `table`; may be repeated"
-    parser.add_argument("--where", action="append", default=[], metavar="COLUMN=VALUE", help=about)
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--csv", metavar="FILE", help="write every row to this file")
-    add_where(parser)
-
-
-def add_array_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--probs", metavar="FILE", help="write the probabilities to this .npy file")
-    parser.add_argument("--embeddings", metavar="FILE", help="write the embeddings to this .npy file")
-    parser.add_argument("--version", type=int, metavar="N", help="whose probabilities (default: the one in use)")
 
 
 def arrays(options: Namespace) -> Result:

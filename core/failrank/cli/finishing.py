@@ -1,7 +1,7 @@
 """The `finish` command."""
 
 import shlex
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from dataclasses import asdict
 
 from failrank.cli.commands import Result
@@ -12,20 +12,6 @@ from failrank.finish_words import flagged, forecast_text, promise_text, share_te
 from failrank.printable import printable, printable_lines
 from failrank.project import Project
 from failrank.workspace import Workspace
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--accuracy",
-        type=float,
-        metavar="SHARE",
-        help=f"the share of the pool that must be right (default: the present target, or else {DEFAULT_ACCURACY})",
-    )
-    parser.add_argument("--seed", type=int, default=0, help="for the checking sample (default: %(default)s)")
-    either = parser.add_mutually_exclusive_group()
-    either.add_argument("--dry-run", action="store_true", help="store nothing; say about how many labels it takes")
-    either.add_argument("--stop", action="store_true", help="ask for no more labels")
-    either.add_argument("--discard", action="store_true", help="stop, and remove the machine's labels")
 
 
 def finish(options: Namespace) -> Result:

@@ -1,20 +1,11 @@
 """The `note` command."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 
 from failrank.cli.commands import Result
 from failrank.errors import FailrankError
 from failrank.printable import printable_lines
 from failrank.project import Project
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("item", metavar="ITEM", nargs="?", help="without one, every note and question is listed")
-    parser.add_argument("text", metavar="TEXT", nargs="?", help='the new note, or "" to remove it')
-    question = parser.add_mutually_exclusive_group()
-    question.add_argument("--ask", action="store_const", const=True, help="ask your colleagues about the image")
-    question.add_argument("--dismiss", dest="ask", action="store_const", const=False, help="close its question")
-    parser.add_argument("--annotator", metavar="NAME", help="who writes or asks (default: the login name)")
 
 
 def note(options: Namespace) -> Result:

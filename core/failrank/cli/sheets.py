@@ -1,17 +1,11 @@
 """The `sheet` command."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 from dataclasses import asdict
 
 from failrank.cli.commands import Result
 from failrank.printable import printable_lines
 from failrank.project import Project
-from failrank.records import SHEET_SIZE
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("-n", type=int, default=SHEET_SIZE, help="the most items (default: %(default)s)")
-    parser.add_argument("--hunt", action="store_true", help="only items for which the model predicts one other class")
 
 
 def sheet(options: Namespace) -> Result:

@@ -1,6 +1,6 @@
 """The `tag` command."""
 
-from argparse import ArgumentParser, Namespace
+from argparse import Namespace
 
 from failrank.cli.commands import Result
 from failrank.cli.tables import aligned
@@ -9,15 +9,6 @@ from failrank.files import user_path
 from failrank.printable import printable, printable_lines
 from failrank.wording.common import counted
 from failrank.workspace import Workspace
-
-
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("tag", metavar="TAG", nargs="?", help="without one, every tag is listed with its count")
-    parser.add_argument("items", metavar="ITEM", nargs="*", help="without any, the tag's items are listed")
-    parser.add_argument("--file", metavar="FILE", help="more items: one a line, or a table with a column of them")
-    parser.add_argument("--remove", action="store_true", help="take the tag off these items")
-    parser.add_argument("--delete", action="store_true", help="take the tag off every item")
-    parser.add_argument("--annotator", metavar="NAME", help="who tags them (default: the login name)")
 
 
 def tag(options: Namespace) -> Result:

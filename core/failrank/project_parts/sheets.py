@@ -6,10 +6,8 @@ import numpy as np
 
 from failrank.errors import FailrankError
 from failrank.project_parts.base import ProjectBase
-from failrank.records import SHEET, SHEET_SIZE, Sheet, check_whole
+from failrank.records import MAX_SHEET_SIZE, SHEET, SHEET_SIZE, Sheet, check_whole
 from failrank.state.sheets import can_tell_classes_apart, rows_for_sheets
-
-_MAX_SIZE = 1000
 
 
 class SheetsPart(ProjectBase):
@@ -27,7 +25,7 @@ class SheetsPart(ProjectBase):
         Raises:
             FailrankError: There is no model, and `hunt` is set or fewer than two classes have a label.
         """
-        check_whole("n", n, 1, _MAX_SIZE)
+        check_whole("n", n, 1, MAX_SHEET_SIZE)
         workspace = self._workspace.refresh()
         answers = workspace.answers()
         wanted = rows_for_sheets(workspace.folder, answers)

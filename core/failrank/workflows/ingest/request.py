@@ -15,13 +15,13 @@ from failrank.state.recipe import ModelRecipe
 
 DEMO_FOLDER = "failrank-demo"
 NOTHING_TO_LEARN_FROM = "a project without a model learns from the images' embeddings"
-_MIN_ENCODER_SIZE = 28
-_MAX_ENCODER_SIZE = 1024
+MIN_ENCODER_SIZE = 28
+MAX_ENCODER_SIZE = 1024
 
 
 def _check_encoder_size(size: int | None) -> None:
     if size is not None:
-        check_whole("encoder size", size, _MIN_ENCODER_SIZE, _MAX_ENCODER_SIZE)
+        check_whole("encoder size", size, MIN_ENCODER_SIZE, MAX_ENCODER_SIZE)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -134,3 +134,17 @@ def test_the_retraining_commands(run, task):
     assert [value(f"{command}")["version"] for command in (f"rollback {path}", f"promote {path} 1")] == [0, 1]
     simulate = f"simulate {path} --truth task/truth.csv --selectors maxp,random --rounds 1 --labels 5 --steps 2"
     assert "1 simulated round of 5 labels" in run(simulate)[1]
+
+
+def test_help_and_status_load_no_library_that_they_do_not_use(project):
+    """SciPy loads a subpackage on first use, if the code says `import scipy` and then `scipy.optimize.minimize`."""
+    slow = {f"scipy.{name}" for name in ("optimize", "stats", "cluster", "spatial", "fft")}
+    slow |= {"pandas", "pyarrow", "sklearn", "faiss", "torch", "streamlit"}
+    code = (
+        "import contextlib, sys; from failrank.cli import main\n"
+        "with contextlib.suppress(SystemExit): main(['--help'])\n"
+        "assert main(['status', sys.argv[1]]) == 0; print(*sys.modules, file=sys.stderr)"
+    )
+    done = subprocess.run([sys.executable, "-c", code, project.path], capture_output=True, text=True, check=True)
+    assert "usage: failrank" in done.stdout and "failrank.project" in done.stderr
+    assert not slow & set(done.stderr.split())

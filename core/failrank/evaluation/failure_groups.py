@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import optimize, special
-from scipy.cluster import hierarchy, vq
+import scipy
+from scipy import special
 
 from failrank.evaluation.scatter import Scatter, centres_of
 from failrank.neighbors import unit_length
@@ -27,7 +27,7 @@ def calibrated(chances: Floats, total: float) -> Floats:
     odds = special.logit(np.clip(chances, 1e-9, 1 - 1e-9))
     if not 0 < total < len(chances):
         return np.full(len(chances), float(total > 0))
-    shift = optimize.brentq(lambda shift: special.expit(odds + shift).sum() - total, -100, 100)
+    shift = scipy.optimize.brentq(lambda shift: special.expit(odds + shift).sum() - total, -100, 100)
     return np.asarray(special.expit(odds + shift))
 
 
@@ -53,10 +53,12 @@ def _look_alikes(rows: Ints, context: Floats) -> list[Ints]:
     """k-means cuts small pieces, whose means are far less noisy than single images; alike pieces then merge."""
     looks = context[rows]
     count = int(np.clip(math.sqrt(len(rows)) / 2, 1, _MAX_PIECES))
-    pieces, piece = np.unique(vq.vq(looks, centres_of(looks, count))[0], return_inverse=True)
+    pieces, piece = np.unique(scipy.cluster.vq.vq(looks, centres_of(looks, count))[0], return_inverse=True)
     if len(pieces) == 1:
         return [rows]
     means = unit_length(np.array([looks[piece == place].mean(axis=0) for place in range(len(pieces))]))
     distances = np.maximum(1 - means @ means.T, 0)[np.triu_indices(len(means), 1)]
-    merged = hierarchy.fcluster(hierarchy.linkage(distances, "average"), _MERGING_DISTANCE, "distance")
+    merged = scipy.cluster.hierarchy.fcluster(
+        scipy.cluster.hierarchy.linkage(distances, "average"), _MERGING_DISTANCE, "distance"
+    )
     return [rows[merged[piece] == number] for number in np.unique(merged)]

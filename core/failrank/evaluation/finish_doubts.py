@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import optimize
+import scipy
 
 from failrank.finish_records import Batch, Beliefs
 from failrank.records import UNANSWERED, Floats, Ints, Mask
@@ -58,7 +58,7 @@ def calibrated(doubts: Floats, batches: Sequence[Batch], codes: Ints, accuracy: 
             return float(loss), gradient + _PULL * (fit - start)
 
         bounds = [(None, None), (0.05, None), (None, np.log(_MAX_FLOOR))]
-        fit = optimize.minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds).x
+        fit = scipy.optimize.minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds).x
     floor = np.exp(fit[2])
     return np.asarray(floor + (1 - floor) * _chance(fit[0] + fit[1] * _log_odds(doubts)))
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from functools import cache, reduce
 
 import numpy as np
+import scipy
 from PIL import Image
-from scipy import fft
 
 from failrank.neighbors import unit_length
 from failrank.records import Floats, Ints, Mask
@@ -98,4 +98,4 @@ def _cosines(crop: float) -> Floats:
     """Takes a row of a sketch to the frequencies of its middle part."""
     centres = np.arange(SKETCH_SIDE) - (SKETCH_SIDE - 1) / 2
     resampling = np.maximum(1 - np.abs(crop * centres[:, None] - centres), 0)
-    return np.asarray(fft.dct(resampling, axis=0, norm="ortho")[:_FREQUENCIES], dtype=np.float32)
+    return np.asarray(scipy.fft.dct(resampling, axis=0, norm="ortho")[:_FREQUENCIES], dtype=np.float32)

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.cluster import vq
+import scipy
 
 from failrank.evaluation.chance import LEVEL, MIN_FAILURES, chance_of_count
 from failrank.ranking.selector import Signals
@@ -87,7 +87,9 @@ class Scatter:
         )
 
     def _by_region(self, points: Floats) -> Ints:
-        return np.concatenate([np.bincount(vq.vq(points, cut)[0], minlength=len(cut)) for cut in self._cuts])
+        return np.concatenate(
+            [np.bincount(scipy.cluster.vq.vq(points, cut)[0], minlength=len(cut)) for cut in self._cuts]
+        )
 
 
 def centres_of(points: Floats, count: int) -> Floats:
@@ -95,4 +97,6 @@ def centres_of(points: Floats, count: int) -> Floats:
     random = np.random.default_rng(0)
     fitted = np.unique(points[random.permutation(len(points))[:_FITTED]], axis=0)
     with warnings.catch_warnings(action="ignore"):  # Of a piece that came out empty.
-        return np.asarray(vq.kmeans2(fitted, min(count, len(fitted)), iter=20, minit="++", seed=random)[0])
+        return np.asarray(
+            scipy.cluster.vq.kmeans2(fitted, min(count, len(fitted)), iter=20, minit="++", seed=random)[0]
+        )

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import optimize, sparse
+import scipy
+from scipy import sparse
 
 from failrank.neighbors import unit_length
 from failrank.ranking.pool_graph import PoolGraph
@@ -165,7 +166,7 @@ def _relevance(signals: Signals, one_hop: Floats) -> float:
     def surprise(share: float) -> float:
         return float(-np.log(share * by_neighbors + (1 - share) * by_chance).sum())
 
-    return round(float(optimize.minimize_scalar(surprise, bounds=(0, 1), method="bounded").x), 2)
+    return round(float(scipy.optimize.minimize_scalar(surprise, bounds=(0, 1), method="bounded").x), 2)
 
 
 def _independence(signals: Signals, one_hop: Floats) -> float:

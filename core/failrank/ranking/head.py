@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import optimize
+import scipy
 
 from failrank.ranking.blas import blas
 from failrank.ranking.softmax_fit import Examples, fit_softmax, log_softmax
@@ -150,5 +150,5 @@ def _regression(inputs: Floats, targets: Ints, importance: Floats, width: int) -
 
     options = {"maxiter": _STEPS, "ftol": 1e-5, "maxcor": 5}
     start = np.zeros(inputs.shape[1] * width)
-    best = optimize.minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options=options).x
+    best = scipy.optimize.minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options=options).x
     return np.asarray(basis @ best.reshape(-1, width), dtype=np.float32)

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from numpy.typing import DTypeLike
-from scipy import optimize
 
 from failrank.records import Floats, Ints
 
@@ -75,7 +75,7 @@ def fit_softmax(examples: Examples, start: Floats) -> tuple[Floats, Floats]:
 
     zeros = np.zeros(count + shape[0] * shape[1])
     options = {"maxiter": _STEPS_IF_MANY if many else _STEPS, "ftol": 1e-7}
-    return unpack(optimize.minimize(loss_and_gradient, zeros, jac=True, method="L-BFGS-B", options=options).x)
+    return unpack(scipy.optimize.minimize(loss_and_gradient, zeros, jac=True, method="L-BFGS-B", options=options).x)
 
 
 def _centred(examples: Examples, rows: slice, precision: DTypeLike) -> Examples:

@@ -133,7 +133,7 @@ def _warm_up(project: Path) -> None:
         # A large pool's ranker would keep the grid waiting, which needs none.
         if workspace.is_ready() and not workspace.signals.is_large:
             workspace.rank(0, workspace.default_selector, Options(), background=True)
-    for module in ("failrank.ui.label.page", "failrank.ui.map.page", "streamlit.emojis", "click"):
+    for module in ("failrank.ui.label.page", "failrank.ui.map.page", "streamlit.emojis", "click", "scipy.optimize"):
         import_module(module)
     inspect.stack()  # Streamlit's first element calls it, and the first call resolves the path of every module.
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import optimize
+import scipy
 
 from failrank.neighbors import POOL_NEIGHBORS, nearest_others, reduce_context
 from failrank.ranking.selector import Options, Signals
@@ -101,7 +101,7 @@ def distilled(
             gradient += inputs[rows].T @ np.exp(np.maximum(log_belief, _LEAST_LOG))
         return float(loss), (basis.T @ gradient).ravel()
 
-    values = optimize.minimize(
+    values = scipy.optimize.minimize(
         loss_and_gradient,
         np.zeros(first.size),
         jac=True,

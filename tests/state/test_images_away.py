@@ -156,3 +156,13 @@ def test_images_that_were_away_change_nothing_in_the_graph_of_the_rest(task):
     assert (with_gaps.neighbors[20:] >= 20).all()
     for selector in ("failrank", "testrank"):
         assert np.isfinite([entry.score for entry in project.queue(10, selector)]).all()
+
+
+def test_status_says_that_the_image_folder_is_gone_until_a_sync_is_given_its_place(tmp_path, images):
+    project = Project.create(tmp_path / "moved-pool", images=images, probs=np.eye(12), embeddings=np.eye(12))
+    moved = images.rename(tmp_path / "elsewhere")
+    (warning,) = Project.open(project.path).status()["warnings"]
+    assert f"{images} is gone" in warning
+    assert "sync --images" in warning
+    project.sync(moved)
+    assert project.status()["warnings"] == []

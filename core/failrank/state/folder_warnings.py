@@ -20,3 +20,11 @@ def alerts(folder: ProjectFolder) -> list[str]:
 
 def folder_warnings(folder: ProjectFolder) -> list[str]:
     return [] if folder.read_only else [*network_warnings(folder.path), *unrecorded_warnings(folder)]
+
+
+def missing_image_warnings(folder: ProjectFolder) -> list[str]:
+    """Warn in `status` if the pool's folder is gone. The pages have their own notice, with a form."""
+    root = folder.image_root()
+    if root is None or root.is_dir():
+        return []
+    return [f"The image folder {root} is gone. If it has moved, give its new place with `failrank sync --images`."]

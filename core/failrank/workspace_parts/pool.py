@@ -11,7 +11,7 @@ from failrank.results import (
 )
 from failrank.state import cached_results, partial
 from failrank.state.context_notes import current_notes, gap_notes
-from failrank.state.folder_warnings import alerts, folder_warnings
+from failrank.state.folder_warnings import alerts, folder_warnings, missing_image_warnings
 from failrank.state.labeled_sets import passed_over_notes
 from failrank.state.predictor import predictor_of
 from failrank.workflows.ingest.demo import is_demo
@@ -48,6 +48,7 @@ class PoolPart(WorkspaceBase):
             *(alert for alert in self.alerts() if alert not in gaps),
             *status["warnings"],
             *self.folder_warnings(),
+            *missing_image_warnings(self.folder),
         ]
         return status
 

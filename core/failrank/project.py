@@ -85,29 +85,30 @@ class Project(
         background: bool = False,
         ray: str | None = None,
     ) -> "Project":
-        """Make a project, and return when it can rank. On an error nothing is left behind.
+        """Make a project, and return when its images can be labeled. On an error nothing is left behind.
 
-        With neither `model` nor `probs` it has no model, and a head on the embeddings learns from every label.
+        With neither `model` nor `probs` it has no model. A small classifier on the embeddings, the head, then learns
+        from every label.
 
         Args:
             path: The folder to make it in.
-            images: The pool: a folder, an archive, a manifest, or a Parquet or NumPy file. Without one,
-                items are row numbers as text.
+            images: The images to label: a folder, an archive, a table of paths, or a Parquet or NumPy file. Without
+                them, items are row numbers as text.
             model: A Hugging Face name or folder, `timm:NAME`, `torchvision:NAME`, a model file, `file.py:factory`,
                 or a torch module.
             probs: In place of a model, its predictions: a table, DataFrame or array with a column for each class,
                 or with each item's class and confidence, or with a single score.
-            embeddings: Context embeddings (N, D), in place of the encoder's.
+            embeddings: Your own embeddings of the images, as an array (N, D) or a file, in place of the encoder's.
             classes: Names in the model's order, a mapping between names and numbers, or a file of either. Without
                 a model they may be left out: they then come from `train`, `holdout` and `labels`, or are added later.
-            train: The training set, one sub-folder for each class.
-            holdout: An evaluation set, laid out likewise.
-            labels: A CSV file of labels to start from.
-            truth: A CSV file of true labels, kept for simulation. No selector sees it.
-            item_column: As in `import_labels`, for `labels` and `truth`.
-            label_column: Likewise.
-            count_from: Likewise.
-            metadata: A CSV file with a row for each item, whose other columns the report slices by.
+            train: The model's training set: class folders, an archive of them, or a table with labels.
+            holdout: Labeled images that are used only to measure models, given like `train`.
+            labels: Labels to start from, in any format that `import_labels` reads.
+            truth: The true classes, in any such format. They are used only to simulate labeling.
+            item_column: The column of items in `labels` and `truth`, by its header or by its number from 1.
+            label_column: Their column of labels, given in the same way.
+            count_from: The number of the first class, 0 or 1, where they give classes by number.
+            metadata: A table with a row for each item, whose other columns you can filter and report by.
             weights: A file of weights to load into the model.
             encoder: A Hugging Face image encoder, or "none". The default is facebook/dinov2-small.
             encoder_size: The side of the encoder's input in pixels, which is rounded to whole patches. For DINOv2 the
@@ -118,9 +119,9 @@ class Project(
             crop: True for a centre crop, or the share of the side that it keeps. False for the whole image.
             bgr: Whether the model takes its channels in BGR order, which `mean` and `std` then follow.
             scale: 255 for a model that takes pixels from 0 to 255, in which `mean` and `std` then are.
-            outputs: "logits", "log-probabilities", "probabilities" or "sigmoids". By default the model is tried.
+            outputs: "logits", "log-probabilities", "probabilities" or "sigmoids". By default it is detected.
             pixel_range: The values for black and for white in images of more than eight bits.
-            background: Return once a first, random slice can be ranked, and leave a process that indexes the rest.
+            background: Return once the first images can be labeled, and index the rest in another process.
             ray: The address of a Ray cluster to index on.
 
         Returns:
@@ -174,10 +175,10 @@ class Project(
         return self._workspace.path
 
     def index(self, *, background: bool = False, ray: str | None = None) -> IndexingStatus | None:
-        """Go on with the images that wait to be indexed.
+        """Continue indexing the images that `background=True` or a pause has left.
 
         Args:
-            background: Leave it to another process. Otherwise this does it, or waits for the one that does.
+            background: Index in another process, and return at once. Otherwise this returns when all is indexed.
             ray: A Ray cluster's address, or "none". By default it is that of the last run.
 
         Returns:
@@ -188,7 +189,7 @@ class Project(
         return self._workspace.refresh().indexing()
 
     def pause_indexing(self) -> IndexingStatus | None:
-        """Stop the indexer, whichever process it is, until `index` is called.
+        """Pause indexing, whichever process is doing it, until `index` is called.
 
         Returns:
             `status()["indexing"]`, which is None once the pool is complete.
@@ -199,12 +200,12 @@ class Project(
     def attach(
         self, *, train: PathLike | None = None, holdout: PathLike | None = None, metadata: PathLike | None = None
     ) -> None:
-        """Give the project any of these, in place of what it has.
+        """Add a training set, a holdout or metadata, or replace the one that the project has.
 
         Args:
             train: The training set: class folders, an archive of them, or a table with labels.
-            holdout: An evaluation set, given likewise.
-            metadata: A CSV file with a row for each item, whose other columns the report slices by.
+            holdout: Labeled images that are used only to measure models, given like `train`.
+            metadata: A table with a row for each item, whose other columns you can filter and report by.
         """
         for note in self._workspace.run(tasks.ATTACH, Attachment(train, holdout, metadata)):
             log_note(note)
@@ -216,8 +217,8 @@ class Project(
 
         Args:
             images: Where the pool is now, if not where it was.
-            probs: For the new images, if the project was made from probabilities.
-            embeddings: For the new images, if the project was made from embeddings.
+            probs: Predictions for the new images, if the project was made from saved predictions.
+            embeddings: Embeddings for the new images, if the project was made from your own.
             ray: The address of a Ray cluster to index on.
 
         Returns:
@@ -226,9 +227,9 @@ class Project(
         return self._workspace.run(tasks.SYNC, SyncRequest(images, probs, embeddings, ray))
 
     def embed(self, encoder: str | None = None, *, encoder_size: int | None = None, ray: str | None = None) -> Status:
-        """Embed the pool again, and rank by that context once it is whole. Labels and audits stay valid.
+        """Compute the embeddings again, and use them once all are done. Labels and audits stay valid.
 
-        Other processes can label meanwhile. A call that was cut short goes on where it stopped.
+        Other processes can label meanwhile. After an interruption, the next call continues where it stopped.
 
         Args:
             encoder: A Hugging Face image encoder. By default it is the project's, or else facebook/dinov2-small.

@@ -184,7 +184,8 @@ class QueueEntry:
     Attributes:
         item: Its name.
         score: The selector's score. A higher one means that the item should be labeled sooner. The default's is
-            the chance of failure, less up to 15% for a well-known kind. A spot check has the next item's score.
+            the chance of failure, lowered by up to 15% for a kind of failure that has often been found. An item that
+            is offered to probe a possible blind spot has the next item's score.
         predicted: The class that the model version in use gives it. Without a model it is the head's present guess,
             or "" until a class has a label.
     """
@@ -201,7 +202,7 @@ class Sheet:
     Attributes:
         suggested: That class. It is the machine's guess.
         items: Their names, the surest first.
-        predicted: On a hunting sheet, the other class that the model gives them all. Otherwise None.
+        predicted: With `hunt=True`, the other class that the model gives them all. Otherwise None.
     """
 
     suggested: str

@@ -15,8 +15,8 @@ Stacking = Literal["random", "guided"]
 # "auto" takes the images whose cases can be trained on first, from the pool and the training set.
 SourceChoice = Literal["auto", Origin]
 Mode = Literal["finetune", "scratch", "last_layer"]
-# A project without a model trains a head on its embeddings.
 VersionOrigin = Literal["original", "retrained", "added"]
+# A project without a model trains a head on its embeddings.
 TrainedKind = Literal["model", "head"]
 ContextKind = Literal["given", "encoder", "model", "probabilities"]
 IndexingState = Literal["running", "paused", "interrupted", "failed"]

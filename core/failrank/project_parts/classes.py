@@ -22,9 +22,9 @@ class ClassesPart(ProjectBase):
         """Add a class, as one step for `undo`. One that was removed under this name comes back with its labels.
 
         Args:
-            name: It must differ from every other class's by more than case and separators.
+            name: Its name, which must differ from every other class's by more than case and separators.
             description: What labelers see beside the name.
-            key: A letter or digit that gives the class on the Label page.
+            key: The letter or digit that chooses the class on the Label page.
         """
         self._workspace.add_class(name, self._annotator, description, key)
         if note := self._workspace.unsorted_note():
@@ -42,7 +42,7 @@ class ClassesPart(ProjectBase):
         self._note_promise()
 
     def merge_classes(self, classes: Sequence[str], into: str) -> None:
-        """Make classes one, as one step for `undo`. It has their labels, and the sum of their probabilities.
+        """Merge classes, as one step for `undo`. The result has their labels, and the sum of their probabilities.
 
         Args:
             classes: Their names.
@@ -72,7 +72,7 @@ class ClassesPart(ProjectBase):
         Args:
             name: Its name.
             description: What labelers see beside the name.
-            key: A letter or digit that gives the class on the Label page.
+            key: The letter or digit that chooses the class on the Label page.
         """
         self._workspace.describe_class(name, description, key, self._annotator)
 

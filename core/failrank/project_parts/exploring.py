@@ -32,15 +32,15 @@ class ExploringPart(ProjectBase):
         return self._workspace.table()
 
     def probabilities(self, version: int | None = None) -> Floats:
-        """Get a model version's probabilities. It raises `FailrankError` for a version that is no model.
+        """Get a model version's probabilities. It raises `FailrankError` where there is no model.
 
         Args:
-            version: By default it is the one in use.
+            version: The version's number. By default it is the one in use.
 
         Returns:
             A new float32 array with a row for each of `items` and a column for each of `classes`, both in order. It
-            has NaN for an item that the version has not scored, and for the classes that a log of only the likeliest
-            ones left out. A class that the version has no output for has 0.
+            has NaN for an item that the version has not scored, and for the classes that saved top-k predictions
+            left out. A class that the version has no output for has 0.
         """
         return self._workspace.probabilities(version)
 
@@ -56,7 +56,7 @@ class ExploringPart(ProjectBase):
         """Start the app on this project, in another process and on 127.0.0.1, and return at once.
 
         Args:
-            port: By default it is any free one.
+            port: The port to listen on. By default it is any free one.
 
         Returns:
             A handle with the app's `url` and `stop()`. The app also ends with this Python process. While it runs,

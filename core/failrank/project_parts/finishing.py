@@ -11,14 +11,14 @@ class FinishingPart(ProjectBase):
     _finish_warning: str | None = None
 
     def finish(self, accuracy: float = DEFAULT_ACCURACY, seed: int = 0) -> FinishStep:
-        """Take the next step toward a pool that is labeled throughout, the rest of it by the machine.
+        """Take the next step toward letting the machine label the rest of the pool.
 
         Label the step's `items` and call again, until it is `done`. Then `table` has the machine's labels in
         `auto_label`, and with 95% confidence at least `accuracy` of the pool has the right class.
 
         Args:
             accuracy: The share of the pool that must be right. It may change between calls.
-            seed: For the rounds of the checking sample that are still to be drawn.
+            seed: The random seed of the sample that checks the machine's guesses, for the part not yet drawn.
 
         Returns:
             The items to label next, and about how many more labels it takes; or that it is done.

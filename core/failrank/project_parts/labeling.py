@@ -38,13 +38,13 @@ class LabelingPart(ProjectBase):
         passes: int = Options.passes,
         among: Iterable[str] | None = None,
     ) -> list[QueueEntry]:
-        """Rank the unlabeled items, under every stored label.
+        """List the unlabeled items to label next. The ranking takes every stored label into account.
 
         Args:
             n: The most items to return.
-            selector: One of the names that `selectors` gives. Its class's docstring has the method and the paper.
+            selector: The ranking method, by one of the names that `selectors` gives.
                 While no model is in use, the default is "teach".
-            seed: For the selectors in which chance plays a part.
+            seed: The random seed of the selectors that use chance.
             k: TestRank's number of neighbours.
             passes: The number of dropout passes.
             among: Offer only these items, such as the index of a part of `table()`.
@@ -81,7 +81,7 @@ class LabelingPart(ProjectBase):
             item: Its name.
 
         Returns:
-            The other items that look all but the same, and have the same prediction.
+            The other items that look almost the same, and have the same prediction.
         """
         return [self._workspace.names[row] for row in self._workspace.refresh().near_duplicates(self._row(item))]
 
@@ -100,7 +100,7 @@ class LabelingPart(ProjectBase):
         self._workspace.record_pictures(by_row)
 
     def review(self, labels: Mapping[str, str | Answer | None]) -> None:
-        """Store labels that had a second look. Changed or not, they leave the review queue and the conflicts.
+        """Store labels that you have checked again. Changed or not, they are no longer doubtful or in conflict.
 
         Args:
             labels: An answer for each item, as for `label`.
@@ -141,7 +141,7 @@ class LabelingPart(ProjectBase):
         return {item: ANSWER_OF_CODE.get(code) or self._workspace.classes[code] for item, code in codes.items()}
 
     def tag(self, items: Sequence[str] | str, tag: str) -> int:
-        """Put a tag on items, all or nothing. It follows an image that is renamed, and is no label.
+        """Put a tag on items, all or nothing. A tag is not a label. It follows an image that is renamed.
 
         Args:
             items: Their names.
@@ -232,7 +232,7 @@ class LabelingPart(ProjectBase):
             file: A table, class folders, or another tool's export.
             dry_run: Check, count and warn, but store nothing.
             item_column: The table's column of items, by its header or by its number from 1.
-            label_column: Its column of labels, likewise.
+            label_column: Its column of labels, given in the same way.
             count_from: The number of the first class, 0 or 1, where the file gives classes by number.
             add_classes: Add the classes that the file names and the project lacks, in the same step.
 
@@ -262,8 +262,9 @@ class LabelingPart(ProjectBase):
 
         Args:
             file: Where to write them.
-            format: One of those in docs/reference/label-formats.md. By default it follows from the extension.
-            for_training: Write only classes, withhold the images that models are judged on, and record the rest.
+            format: One that `failrank export --help` lists. By default it follows from the file's name.
+            for_training: Write only class labels, leave out the images that models are measured on, and record
+                what was exported.
             auto_labels: Add the labels that `finish` had the machine give, marked as such.
             among: Write only the answers for these items, such as the index of a part of `table()`.
 

@@ -40,8 +40,8 @@ class MeasuringPart(ProjectBase):
 
         Args:
             n: The most items to draw.
-            seed: For the draw.
-            between: Two versions, to draw only among the items on which they differ. Such calls go on with one
+            seed: The random seed of the draw.
+            between: Two versions, to draw only among the items on which they differ. Such calls continue one
                 sample, and return its unanswered items first.
 
         Returns:
@@ -57,7 +57,7 @@ class MeasuringPart(ProjectBase):
         return [workspace.names[row] for row in rows]
 
     def audit_queue(self, between: Sequence[int] | None = None) -> list[str]:
-        """List what the audits still wait for.
+        """List the audit items that still need an answer.
 
         Args:
             between: Two versions, for the sample between them instead. Its skipped items come last.
@@ -70,7 +70,7 @@ class MeasuringPart(ProjectBase):
         return [self._workspace.names[row] for row in rows]
 
     def close_audits(self, between: Sequence[int] | None = None) -> int:
-        """End every audit where its answers end, which frees the rest of its items for training.
+        """End the open audits. Their answers are kept, and their other items may then be trained on.
 
         Args:
             between: Two versions, to end only the sample between them.
@@ -95,10 +95,11 @@ class MeasuringPart(ProjectBase):
         """Say whether a version is better than another on the pool, from the labels of `audit`.
 
         Args:
-            version: By default it is the newest.
-            against: By default it is the one in use or, if that is `version`, the one in use before.
-            fail_if: "worse", or "not-better" to fail without a verdict too.
-            class_drop: Also fail on a drop in any class, beyond noise.
+            version: The version to check. By default it is the newest.
+            against: The version to compare it with. By default it is the one in use or, if that is `version`, the one
+                in use before.
+            fail_if: "worse" fails if it is shown to be worse, and "not-better" unless it is shown to be better.
+            class_drop: Also fail if it is shown to be worse on any one class.
             keep_right: Also fail if the version is wrong on a labeled item with one of these tags.
 
         Returns:
@@ -133,7 +134,7 @@ class MeasuringPart(ProjectBase):
     def accuracy_curve(self) -> list[dict[str, float]]:
         """Give the audited accuracy against the number of labels, in a project without a model.
 
-        Each point is the head of the first so many labels, scored on all audit answers so far.
+        Each point is the head as it was after that many labels, scored on all audit answers so far.
 
         Returns:
             Up to 11 points, each with `labels`, `accuracy`, and the 95% interval `low` to `high`. The last is that of
@@ -169,17 +170,17 @@ class MeasuringPart(ProjectBase):
         k: int = Options.k,
         passes: int = Options.passes,
     ) -> Comparison:
-        """Replay the labeling loop for each selector or, with no truth, list their picks. No label is stored.
+        """Simulate labeling with each selector or, without true classes, list their picks. No label is stored.
 
         Args:
             selectors: Their names, or "all" for every one that the project can use.
-            truth: A CSV file of true labels. By default the project's own, if it has one; False for none.
+            truth: A file of true classes, or False for none. By default it is the project's, if it has one.
             audit: Score the selectors on the project's audit instead.
             budget: Labels to spend, 500 by default; or picks to list, 50 by default.
             batch: Labels between re-rankings.
             seeds: How many runs, wherever chance plays a part.
             start: Random labels that every selector is given first, outside the budget.
-            seed: That of the first run.
+            seed: The random seed of the first run.
             k: TestRank's number of neighbours.
             passes: The number of dropout passes.
 

@@ -21,10 +21,11 @@ class MutationPart(ProjectBase):
         The method is from Ma et al., "DeepMutation", ISSRE 2018. The model itself is never changed.
 
         Args:
-            source: Whose labeled images to score: "pool", "train" or "holdout".
-            mutants: How many to make. Those that change over a fifth of the pool's predictions are left out.
+            source: Which labeled images to score: "pool", "train" or "holdout".
+            mutants: How many faulty copies of the model to make. Those that change over a fifth of the pool's
+                predictions are left out.
             ratio: The share of one layer's neurons that a mutant changes.
-            seed: For the mutants.
+            seed: The random seed of the faults.
 
         Returns:
             The `score`, which is the share of pairs of a mutant and a class that the images kill, and the mutants'

@@ -16,11 +16,11 @@ class SheetsPart(ProjectBase):
 
         Args:
             n: The most items, up to 1,000. There are fewer where more would likely be wrong.
-            hunt: Take only items for which the model predicts one other class.
+            hunt: Take only likely failures: items that look like one class, while the model predicts another.
             among: Take only these items.
 
         Returns:
-            The sheet, or None if no item is left for one. Skipped items and those of a random sample never are.
+            The sheet, or None if no item is left for one. It never has skipped items, or those of a random sample.
 
         Raises:
             FailrankError: There is no model, and `hunt` is set or fewer than two classes have a label.
@@ -32,7 +32,7 @@ class SheetsPart(ProjectBase):
         if among is not None:
             wanted &= np.isin(np.arange(len(wanted)), workspace.rows_named(among))
         if hunt and not workspace.has_predictions:
-            raise FailrankError("has no model, so there are no failures to hunt", path=workspace.path)
+            raise FailrankError("has no model, so there are no failures to find", path=workspace.path)
         if not wanted.any():
             return None
         if not (workspace.has_predictions or can_tell_classes_apart(workspace.folder, answers)):

@@ -44,11 +44,12 @@ class StressPart(ProjectBase):
         Args:
             method: "deeptest", "deephunter", "deepxplore", "fgsm", "bim", "pgd", "jsma", "deepfool" or "cw".
             seeds: How many images to start from: by default 100, or 16 for inputs over 64 px.
-            source: Where to take them: "pool", "train", "holdout" or "auto". That takes labeled images that the model
-                gets right, then the training set's, then unlabeled ones. It applies unless this or `seeds` is given.
-            seed: For all that is random, to repeat a run. If none is given, each run brings new cases.
+            source: Where to take them: "pool", "train", "holdout" or "auto". "auto" takes labeled images that the
+                model gets right, then the training set's, then unlabeled ones. It is the default, but with `seeds`
+                the default is "pool".
+            seed: A random seed, to repeat a run. If none is given, each run brings new cases.
             transformations: Those that DeepTest and DeepHunter may use. By default they use all that they have.
-            calls: Of the model for each source, in DeepTest's search over stacks and in DeepHunter's fuzzing.
+            calls: How often DeepTest's search or DeepHunter may run the model for each source image.
             keep: The most of DeepTest's or DeepHunter's failures to save for each source.
             epsilon: The most that FGSM, BIM and PGD may change a pixel in [0, 1].
             against: DeepXplore's other models, by version or name. By default it takes all.
@@ -121,13 +122,13 @@ class StressPart(ProjectBase):
         docs/methods/certification.md gives the methods' papers, and the assumptions that a proof rests on.
 
         Args:
-            items: Names in `source`.
+            items: The images to certify, by their names in `source`.
             n: Without `items`, this many random ones: by default 20, or 3 for a larger network.
-            source: "pool", "train" or "holdout".
-            seed: For the random choice.
-            norm: "linf" or "l2".
-            versions: Their numbers, or "all". By default it is the one in use.
-            epsilon: Also decide each image at this size, for pixels in [0, 1].
+            source: Where to take them: "pool", "train" or "holdout".
+            seed: The random seed of the choice of images.
+            norm: How a change is measured: "linf" by its largest pixel change, or "l2" by its Euclidean length.
+            versions: The model versions' numbers, or "all". By default it is the one in use.
+            epsilon: Also decide whether any change of up to this size alters the prediction, for pixels in [0, 1].
             timeout: The most seconds that this decision may take for an image.
             noise: "uniform" or "gaussian": also find how much such noise a prediction withstands.
             confidence: The probability with which it must withstand it, and the confidence of a statistical bound.

@@ -15,7 +15,7 @@ from failrank.workflows.explore.text_indexing import TextIndexing
 
 class TextSearchPart(ProjectBase):
     def prepare_search(self, model: PathLike | None = None, *, dry_run: bool = False) -> SearchPlan:
-        """Turn on search by text, by embedding the images that are not yet. A run that was cut short goes on.
+        """Prepare the images for search by text. After an interruption or a sync, it does only those that are left.
 
         Args:
             model: A SigLIP or CLIP model, as a Hugging Face name or a folder. The default is the one in use, or else

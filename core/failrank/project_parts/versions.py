@@ -51,13 +51,14 @@ class VersionsPart(ProjectBase):
 
         Args:
             mode: "finetune", "last_layer" or "scratch". A project without a model trains a head on its embeddings.
-            soft_labels: Also learn from the ranker's guesses for the unlabeled pool.
+            soft_labels: Also learn from failrank's guesses for the unlabeled pool.
             augment: Shift and mirror the images, if the model's predictions withstand that.
-            control: Repeat the newest round of this mode without its new labels; or else train without any.
+            control: Train without the new labels, to see what training alone gains. It repeats the newest round of
+                this mode, if there is one.
             steps: Training steps. By default they follow from the amount of data.
             batch: Images a step. By default it follows from their size and number.
             learning_rate: By default it follows from the model's size.
-            seed: For all that is random.
+            seed: The random seed.
             cases: Also learn from the generated cases that were accepted.
 
         Returns:
@@ -89,7 +90,7 @@ class VersionsPart(ProjectBase):
 
         Args:
             selectors: Their names, or "all" for every one that the project can use.
-            truth: A CSV file of true labels. By default it is the project's own.
+            truth: A file of true classes. By default it is the project's own.
             rounds: How many rounds.
             labels: Simulated labels in each round.
             seeds: How many runs for each selector.
@@ -99,7 +100,7 @@ class VersionsPart(ProjectBase):
             steps: As for `retrain`.
             batch: As for `retrain`.
             learning_rate: As for `retrain`.
-            seed: That of the first run.
+            seed: The random seed of the first run.
             k: TestRank's number of neighbours.
             passes: The number of dropout passes.
 
@@ -135,19 +136,19 @@ class VersionsPart(ProjectBase):
         Args:
             model: Any that `create` takes. Of a module in memory, only the predictions are kept.
             probs: In place of a model, its predictions for the pool, in any form that `create` takes.
-            name: By default it is that of the model or the file.
+            name: A name for the version. By default it is that of the model or the file.
             trained_on: The images that it learned, which its figures leave out: "exported" for those exported for
                 training, "none", "labeled", a file of items, or a list of them.
             classes: The names of its outputs, if it has none of its own and they are not the project's, in order.
             add_classes: Add those of its classes that the project lacks, which are otherwise refused.
             weights: As in `create`.
-            size: Likewise.
-            mean: Likewise.
-            std: Likewise.
-            crop: Likewise.
-            bgr: Likewise.
-            scale: Likewise.
-            outputs: Likewise.
+            size: As in `create`.
+            mean: As in `create`.
+            std: As in `create`.
+            crop: As in `create`.
+            bgr: As in `create`.
+            scale: As in `create`.
+            outputs: As in `create`.
 
         Returns:
             Its number.
@@ -178,7 +179,7 @@ class VersionsPart(ProjectBase):
         return added["version"]
 
     def complete_version(self, version: int, probs: Any) -> int:
-        """Give a version of saved predictions those that it lacks, as it does for images that came later.
+        """Add saved predictions to a version that lacks some, as it does for images that were added after it.
 
         Args:
             version: Its number.
@@ -231,7 +232,7 @@ class VersionsPart(ProjectBase):
         """Score the pool with a version, and rank by it from now on. Every label is kept.
 
         Args:
-            version: 0 is the original model. By default it is the newest that is no control round.
+            version: 0 is the original model. By default it is the newest, control rounds aside.
 
         Returns:
             The version that is now in use.
@@ -256,8 +257,8 @@ class VersionsPart(ProjectBase):
         Args:
             path: A .safetensors file, or a new or empty folder. A folder takes a Hugging Face model, or a head with
                 its encoder. Without a model, version 0 is the head that the labels have taught so far.
-            version: By default it is the one in use. If that is 0 it is the newest round, but for a folder in a
-                project without a model.
+            version: By default it is the one in use. If that is 0 it is the newest round, except for a folder in
+                a project without a model.
 
         Returns:
             The version that was written.
@@ -281,12 +282,12 @@ class VersionsPart(ProjectBase):
         scale: int | None = None,
         outputs: str | None = None,
     ) -> None:
-        """Add a further model, for DeepXplore and `disagreement`: a version that learned none of the pool.
+        """Add another model for DeepXplore and `disagreement`, as a version that was not trained on the pool.
 
-        The pool is scored only once that is needed, and the same model given again takes its own place.
+        It scores the pool only when that is needed. Adding the same model again replaces it.
 
         Args:
-            model: Any that `create` takes, but for a module in memory.
+            model: Any that `create` takes, except a module in memory.
             weights: A file of weights to load into it.
             size: The side of its square input, or its height and width, in pixels.
             mean: Subtracted from pixels in [0, 1] before it: one number, or three.

@@ -94,7 +94,7 @@ def test_without_a_model_sheets_wait_for_two_classes(tmp_path, pool):
     project.label({"0": "ant"})
     with pytest.raises(FailrankError, match="first label images from the queue"):
         project.sheet()
-    with pytest.raises(FailrankError, match="no failures to hunt"):
+    with pytest.raises(FailrankError, match="no failures to find"):
         project.sheet(hunt=True)
     part = Tab(project).ask()["sheets"]
     assert (part["isTaught"], part["offered"]) == (False, [])

@@ -187,6 +187,7 @@ def test_a_blind_spot_is_far_from_any_label_until_it_has_some(project, pool, cap
 def test_reach_by_the_models_own_probabilities_is_no_all_clear(tmp_path):
     project = Project.create(tmp_path / "p", probs=np.eye(2)[np.arange(20) % 2], classes=["a", "b"])
     project.label(dict(zip(project.items[:2], "ab", strict=True)))
-    report = project.report()
+    report = project.report(tmp_path / "out.html")
+    assert "<code>failrank audit</code>" in (tmp_path / "out.html").read_text(encoding="utf-8")
     assert report["unreached"]["images"] == 0
     assert any("A blind spot would not show" in note for note in report["notes"])

@@ -9,6 +9,7 @@ from typing import Any, TypedDict
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from failrank.formats.report import words
+from failrank.markup import message_html
 from failrank.records import counted
 from failrank.results import Report
 
@@ -53,6 +54,7 @@ def _templates() -> Environment:
         "roughly": words.roughly,
         "number": "{:,}".format,
         "counted": counted,
+        "message_html": message_html,
     }
     return templates
 

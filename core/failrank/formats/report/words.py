@@ -10,7 +10,7 @@ NO_CLASS = "none of the classes"
 _NAMED = 3
 # Below this share of the pool, the images that no label is near are no finding.
 _WORTH_SAYING = 0.01
-REACH_FURTHER = "Go on with the default queue, which looks into such regions, or answer an audit."
+REACH_FURTHER = "To reach them, go on labeling: the default queue and audits both bring up such images."
 
 
 def percent(share: float, decimals: int = 1) -> str:
@@ -111,7 +111,7 @@ def findings(report: Report) -> list[str]:
     if (shared := report["shared"]) and (copies := len(shared["pairs"])):
         lines.append(
             f"The training set has near-copies of {copies:,} of the holdout's "
-            f"{counted(shared['holdout_images'], 'image')}, which flatters any accuracy measured on the holdout."
+            f"{counted(shared['holdout_images'], 'image')}, so accuracy on the holdout comes out too high."
         )
     return lines
 

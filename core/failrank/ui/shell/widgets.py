@@ -10,13 +10,13 @@ import streamlit as st
 
 from failrank.errors import FailrankError
 from failrank.jobs.background import Job, JobStatus
+from failrank.markup import message_html
 from failrank.ui.shell.access import is_shared
 from failrank.wording.common import duration
 
 _POLL_SECONDS = 0.7
 # The server's folders are no business of those who sign in.
 _FOLDERS = re.compile(r"(?<![\w.])(?:[A-Za-z]:)?[/\\](?:[^/\\:;\n]+[/\\])+")
-_COMMAND = re.compile(r"`(failrank [^`]+)`")
 
 
 def discreet(message: str) -> str:
@@ -24,7 +24,7 @@ def discreet(message: str) -> str:
 
 
 def _as_html(message: str) -> str:
-    return _COMMAND.sub(r"<code>\1</code>", escape(discreet(message)))
+    return message_html(discreet(message))
 
 
 def notice(text: str, kind: Literal["info", "warning", "error", "success"] = "info") -> None:

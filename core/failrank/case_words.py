@@ -77,11 +77,14 @@ def sources_text(counts: SourceCounts) -> str:
     lines = [f"Sources whose cases can be trained on: {share} of {total:,}{f' ({listed})' if listed else ''}."]
     if counts.unlabeled:
         lines.append(
-            f"Without a label: {counts.unlabeled:,}. Their cases can train once you label the source, which you can do "
-            "on a case's card."
+            f"Without a label: {counts.unlabeled:,}. Their cases can be trained on once you label the source, which "
+            "you can do on a case's card."
         )
     if counts.judged:
-        lines.append(f"From the holdout or an audit: {counts.judged:,}. Models are judged on those, so they never can.")
+        lines.append(
+            f"From the holdout or an audit: {counts.judged:,}. Models are tested on those, so their cases are "
+            "never trained on."
+        )
     if counts.passes_over_training_set and able < total:
         lines.append('For more, add the training set: choose "Images that can train", or --source auto.')
     return " ".join(lines)

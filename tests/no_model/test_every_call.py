@@ -88,8 +88,8 @@ NEEDS = {
 }
 NEEDS_LABELS = {
     "sheet": "first label images from the queue",
-    "accuracy_curve curve estimate": "The head has learned no class yet.*Label some from the queue",
-    "report retrain": "labels in two classes for the head to learn from; label some images from the queue",
+    "accuracy_curve curve estimate": "The classifier has learned no class yet.*Label some from the queue",
+    "report retrain": "labels in two classes for a classifier to learn from; label some images from the queue",
 }
 NEEDS_CLASSES = {"describe_class merge_classes remove_class rename_class": "there is no class named 'ant'"}
 

@@ -97,7 +97,7 @@ def test_the_figure_is_the_heads_accuracy_on_the_images_that_it_has_not_learned(
     project.label(POOL.true_labels(project.audit(160)))
     estimate = project.estimate()
     assert 0.3 < right < 0.95 and [estimate.low, estimate.accuracy, estimate.high] == pytest.approx([right] * 3)
-    assert "the head that 40 labels taught, on the 160 images that it has not learned from" in estimate.notes[0]
+    assert "the classifier that 40 labels taught, on the 160 images that it has not learned from" in estimate.notes[0]
     report = project.report(tmp_path / "report.html")
     assert (report["labels"], report["failures"]) == (160, round(160 * (1 - right)))
     text = (tmp_path / "report.html").read_text(encoding="utf-8")
@@ -132,7 +132,7 @@ def test_classes_come_from_the_labels_and_the_class_folders(task, tmp_path):
     )
     assert project.classes == ["g", "r", "b", "zebra"]
     assert project.answers() == {"0": "zebra", "1": "r", "2": "b", "3": Answer.NONE_OF_THESE}
-    assert any("the head learns only from the pool" in note for note in project.status()["notes"])
+    assert any("the classifier learns only from the pool" in note for note in project.status()["notes"])
     assert Project.create(tmp_path / "one", embeddings=POOL.embeddings, classes=["ant"]).classes == ["ant"]
 
 

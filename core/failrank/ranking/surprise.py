@@ -250,7 +250,7 @@ class Silhouette(FixedScores):
     """
 
     name = "silhouette"
-    summary = "Minus the silhouette: how much nearer another class's training images are"
+    summary = "How much nearer the training images of another class are (minus the silhouette)"
     needs = ("surprise",)
 
     def _measure(self, signals: Signals) -> Floats:

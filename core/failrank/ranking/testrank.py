@@ -53,7 +53,7 @@ class TestRank(Selector[ClassFit]):
     """
 
     name = "testrank"
-    summary = "TestRank: a GCN over the true classes of the nearest labeled images"
+    summary = "TestRank: a graph network over the true classes of the nearest labeled images"
     refit_growth = GROWTH
     uses_seed = True
 

@@ -264,7 +264,7 @@ class AuditState:
         if from_queue and pool.open:
             notes.append(
                 f"Audit images that were answered in the queue: {from_queue:,}. They count because the audit had drawn "
-                "them at random too. Leaving them out would drop its hardest images, and flatter the model."
+                "them at random too. Leaving them out would drop its hardest images, and overstate accuracy."
             )
         if outside:
             notes.append(f"Audit images in none of the classes: {outside:,}. They count as failures.")
@@ -282,7 +282,7 @@ class AuditState:
         if (version := self._version) and not (versions.added(version) or versions.is_from_labels(version)):
             notes.append(
                 f"Images that version {version} was trained on count with the prediction that they had before, since "
-                "a learned answer says nothing of the model."
+                "a model is nearly always right on what it has learned."
             )
         if pool.learned_since >= 0.5:
             notes.append(

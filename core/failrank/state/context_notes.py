@@ -6,23 +6,24 @@ from failrank.store.folder import ProjectFolder
 
 # Notes are stored as sentences, so these tell the ones about a weak context.
 NO_ENCODER = "The context encoder is not available."
-HIDDEN_FEATURES = "The model hides its features, so its class scores stand in for them as context."
+_HIDDEN = "The model hides its features"
+HIDDEN_FEATURES = f"{_HIDDEN}, so look-alike images are found by its class scores."
 _WEAK = "Look-alikes are judged by the model's own"
 _TRAINING_SET = (
-    "The training set gives the classes their examples, but the head learns only from the pool. For it to learn from "
-    "those images too, copy their class folders into the pool's folder, sync, and import that folder as labels."
+    "The training set gives the classes their examples, but the classifier learns only from the pool. For it to learn "
+    "from those images too, copy their class folders into the pool's folder, sync, and import that folder as labels."
 )
 _HOLDOUT = (
     "The holdout measures the rounds of a model that you add, and its copies are kept out of rounds and of exports for "
-    "training. The head is measured by audits."
+    "training. The classifier that learns from your labels is measured by audits instead."
 )
 
 
 def weak_context_note(has_model: bool, has_images: bool) -> str:
     remedy = (
-        "To mend this and keep your labels, run `failrank embed`, or use “Change the embeddings” on the Project page."
+        "To fix this and keep your labels, run `failrank embed`, or use “Change the embeddings” on the Project page."
         if has_images
-        else "To mend this, make the project again with its images (--images) or independent embeddings (--embeddings)."
+        else "To fix this, make the project again with its images (--images) or independent embeddings (--embeddings)."
     )
     return (
         f"{_WEAK} {'features' if has_model else 'probabilities'}, which share its blind spots. Confident mistakes "
@@ -37,7 +38,8 @@ def trained_on_notes(folder: ProjectFolder, version: int) -> list[str]:
         return [f"The figures leave out {counted(count, 'image')} whose labels version {version} has learned."]
     return [
         f"The figures leave out {counted(count, 'image')} that version {folder.versions.root(version)} was trained on. "
-        "If those were the hardest, the rest flatter it: to set it against another version, use `failrank check`."
+        "If those were the hardest images, it looks better than it is. To compare it fairly with another version, use "
+        "`failrank check`."
     ]
 
 
@@ -64,10 +66,10 @@ def _context_notes(folder: ProjectFolder) -> list[str]:
     if settings.context != "encoder":
         weak = weak_context_note(settings.model is not None, settings.images is not None)
         return [weak if note.startswith(_WEAK) else note for note in settings.notes]
-    notes = [note for note in settings.notes if not note.startswith((NO_ENCODER, HIDDEN_FEATURES, _WEAK))]
+    notes = [note for note in settings.notes if not note.startswith((NO_ENCODER, _HIDDEN, _WEAK))]
     if not (in_use := predictor_of(folder)).scores_new_images:
         notes.append(
-            f"Version {in_use.version} is a head on the project's earlier embeddings. It keeps its predictions, but "
-            "cannot score new images. Retrain and promote before you sync any in."
+            f"Version {in_use.version} was trained on the project's earlier embeddings. It keeps its predictions, "
+            "but cannot score new images. Retrain and promote before you add any with a sync."
         )
     return notes

@@ -47,7 +47,7 @@ def as_context(kind: str, values: Floats) -> Floats:
 def load_encoder(folder: ProjectFolder, progress: Progress) -> "Encoder | None":
     if not (folder.settings.encoder and folder.settings.encoder_side):
         return None
-    progress("Loading the context encoder", 0, 0)
+    progress("Loading the encoder", 0, 0)
     from failrank.models.encoder import Encoder
 
     return Encoder(folder.settings.encoder, folder.settings.encoder_side, folder.settings.side_always_holds)

@@ -9,8 +9,10 @@ from failrank.records import NO_PREDICTION, Answers, Floats, Ints, Mask, counted
 from failrank.state.auditing import AuditState
 from failrank.store.folder import ProjectFolder
 
-_NOT_TAUGHT = "The head has learned no class yet, and it never learns from audit images. Label some from the queue."
-_ALL_TAUGHT = "The head has learned from every image, so none is left to measure it on."
+_NOT_TAUGHT = (
+    "The classifier has learned no class yet, and it never learns from audit images. Label some from the queue."
+)
+_ALL_TAUGHT = "The classifier has learned from every image, so none is left to measure it on."
 # A head that has few labels is sure of much that it gets wrong, so no stratum is taken to be safer than this.
 _LEAST_CHANCE = 0.05
 
@@ -58,8 +60,9 @@ class HeadAuditState(AuditState):
         if not self._version:
             notes.insert(
                 0,
-                f"This is the accuracy of the head that {counted(int(self.unjudged.sum()), 'label')} taught, on the "
-                f"{counted(round(pool.size), 'image')} that it has not learned from. It never learns audit answers.",
+                f"This is the accuracy of the classifier that {counted(int(self.unjudged.sum()), 'label')} taught, on "
+                f"the {counted(round(pool.size), 'image')} that it has not learned from. "
+                "It never learns audit answers.",
             )
         if pool.taught_since >= 0.5 and pool.open:
             notes.append(

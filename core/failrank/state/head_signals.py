@@ -27,8 +27,8 @@ def check_taught(folder: ProjectFolder, answers: Answers, task: str) -> None:
     """`answers` are those that the head may learn."""
     if len(np.unique(answers.codes[answers.codes >= 0])) < MIN_CLASSES:
         raise FailrankError(
-            f"{task} needs a model, or labels in two classes for the head to learn from; label some images from the "
-            "queue, as the head never learns audit answers",
+            f"{task} needs a model, or labels in two classes for a classifier to learn from; label some images from "
+            "the queue, as it never learns audit answers",
             path=folder.path,
         )
 

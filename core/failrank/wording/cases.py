@@ -8,15 +8,18 @@ from failrank.wording.common import counted
 
 # The title of each, and what it does.
 METHODS = {
-    "deeptest": ("DeepTest", "Light, geometry, blur, fog and rain, alone and stacked."),
-    "deephunter": ("DeepHunter", "Small changes of light, noise and position, piled up while they reach new neurons."),
-    "deepxplore": ("DeepXplore", "Lighting, a patch or dirt that makes this model part from the others."),
-    "fgsm": ("FGSM", "One gradient step on every pixel. The quickest attack."),
-    "bim": ("BIM", "Ten small gradient steps within ε."),
-    "pgd": ("PGD", "Twenty steps within ε, from a random start. The strongest bounded attack."),
-    "jsma": ("JSMA", "Changes a few pixels as far as they go."),
-    "deepfool": ("DeepFool", "Steps to the nearest decision boundary."),
-    "cw": ("Carlini-Wagner", "Optimises for the least visible change. The slowest attack."),
+    "deeptest": ("DeepTest", "DeepTest changes light and geometry and adds blur, fog and rain, singly and stacked."),
+    "deephunter": (
+        "DeepHunter",
+        "DeepHunter piles up small changes of light, noise and position that reach new neurons.",
+    ),
+    "deepxplore": ("DeepXplore", "DeepXplore looks for light, a patch or dirt that makes the models disagree."),
+    "fgsm": ("FGSM", "FGSM takes one gradient step on every pixel. It is the quickest attack."),
+    "bim": ("BIM", "BIM takes ten small gradient steps, and changes no pixel by more than ε."),
+    "pgd": ("PGD", "PGD takes twenty steps from a random start. It is the strongest attack within a size ε."),
+    "jsma": ("JSMA", "JSMA changes a few pixels as far as they go."),
+    "deepfool": ("DeepFool", "DeepFool steps to the nearest decision boundary."),
+    "cw": ("Carlini-Wagner", "Carlini-Wagner seeks the least visible change. It is the slowest attack."),
 }
 ORIGINS = {"pool": "the pool", "train": "the training set", "holdout": "the holdout"}
 SOURCE_TITLES = {"auto": "Images that can train", **{name: text.capitalize() for name, text in ORIGINS.items()}}
@@ -63,11 +66,12 @@ def fuzzing_of(run: Run) -> str:
     if "mutations" not in figures:
         return ""
     counts = figures["mutations"].values()
-    why = "activated a new neuron and" if figures["coverage"] else "did not and, as the model hides its neurons, all"
+    queued = sum(each["queued"] for each in counts)
+    why = "activated a new neuron, and" if figures["coverage"] else "did not. As the model hides its neurons, they all"
     return (
         f"Of {counted(sum(each['tried'] for each in counts), 'mutant')} (changed images), "
         f"{sum(each['failed'] for each in counts):,} changed the prediction. "
-        f"Another {sum(each['queued'] for each in counts):,} {why} joined the queue, to be changed further."
+        f"Another {queued:,} {why} were kept to be changed further."
     )
 
 
@@ -75,7 +79,7 @@ def sources_of(run: Run) -> str:
     unlabeled = run["sources"] - run["labeled"]
     parts = []
     if unlabeled:
-        parts.append(f"Sources without a label: {unlabeled:,}. The model's prediction stands in for it.")
+        parts.append(f"Sources without a label: {unlabeled:,}. Their predictions are used as labels.")
     if run.get("from_training_set"):
         parts.append("The model has learned from the training set, so these rates are not the pool's.")
     elif run["labeled"] and run["settings"]["source"] in ("auto", "pool"):
@@ -108,11 +112,11 @@ def spread_of(run: Run) -> str:
 def distance_of(run: Run) -> str:
     if (distance := run["distance"]) is None:
         return ""
-    space = "the context encoder's space" if distance["space"] == "encoder" else "the model's own features"
+    space = "the embeddings" if distance["space"] == "encoder" else "the model's own features"
     return (
-        f"In {space}, a case's median distance from the pool is {distance['median']:.2f}, and a source's "
+        f"Measured by {space}, a case's median distance from the pool is {distance['median']:.2f}, and a source's "
         f"{distance['sources_median']:.2f}. {distance['beyond']:.0%} of the cases lie farther out than 95% of "
-        "the sources."
+        "the sources, and so may look unnatural."
     )
 
 

@@ -10,8 +10,8 @@ from failrank.wording.common import counted
 
 NORMS = {"linf": "L∞", "l2": "L2"}
 UNITS = {
-    "linf": "A size is the most that any colour value of any pixel changes: 1/255 is one step of an 8-bit image.",
-    "l2": "A size is the length of the whole change: the root of the summed squares, for colour values from 0 to 1.",
+    "linf": "The size of a change is the most that it moves any colour value: 1/255 is one step of an 8-bit image.",
+    "l2": "The size of a change is the root of its summed squares, for colour values from 0 to 1.",
 }
 VERDICTS = {"holds": "proved", "violated": "broken", "unknown": "undecided"}
 _NOISES = {"uniform": "uniform noise within ±", "gaussian": "Gaussian noise with σ = "}

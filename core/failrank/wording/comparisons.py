@@ -9,13 +9,17 @@ _Figure = Literal["failures", "trc", "atrc", "apfd", "tau", "confusions", "secon
 
 # A replay's figures: the title, the decimals and the meaning of each.
 FIGURES: dict[_Figure, tuple[str, int, str]] = {
-    "failures": ("Failures", 0, "Failures found within the budget"),
-    "trc": ("TRC", 1, "Failures found, in percent of the most that the budget could hold"),
-    "atrc": ("ATRC", 1, "The mean TRC over budgets from one to all failures"),
-    "apfd": ("APFD", 1, "How early failures come in the order of the whole pool. Random gets 50."),
-    "tau": ("Tau", 3, "Kendall's correlation between score and failure"),
-    "confusions": ("Confusions", 0, "Distinct (true, predicted) pairs among the failures found"),
-    "seconds": ("Seconds", 2, "The time of one replay, without computing an on-demand signal"),
+    "failures": ("Failures", 0, "Failures found with the labels spent"),
+    "trc": (
+        "TRC",
+        1,
+        "Test relative coverage: the failures found, in percent of the most that those labels could find",
+    ),
+    "atrc": ("ATRC", 1, "Average TRC, over every number of labels from one to the number of failures"),
+    "apfd": ("APFD", 1, "How early the failures come when all images are ranked, where a random order gets 50"),
+    "tau": ("Tau", 3, "Kendall's rank correlation between an image's score and its being a failure"),
+    "confusions": ("Confusions", 0, "The number of different mistakes found, each a true class taken for another"),
+    "seconds": ("Seconds", 2, "The time of one simulated run, without extra passes of the model"),
 }
 
 
@@ -23,11 +27,11 @@ def comparison_of(result: Comparison) -> str:
     if result["mode"] == "picks":
         picks = counted(result["budget"], "pick")
         labels = counted(result["labels"], "label")
-        return f"Each selector's next {picks}, after the project's {labels}. Without the truth, none is scored."
+        return f"Each selector's next {picks}, after the project's {labels}. Scoring them would need true labels."
     if result["mode"] == "audit":
         return (
-            f"Scored on {counted(result['labels'], 'audit label')} with their weights, {result['failures']:,} of them "
-            "failures. Each selector ranked with only the labels that came before each audit."
+            f"Scored on {counted(result['labels'], 'audit label')}, {result['failures']:,} of them failures. Each is "
+            "weighted by how many images it stands for. A selector saw only the labels given before each audit."
         )
     start = counted(result["start"], "random label") if result["start"] else "no labels"
     return (

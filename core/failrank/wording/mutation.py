@@ -5,9 +5,9 @@ from failrank.results import MutationFigures, MutationScore, Origin
 from failrank.wording.common import counted
 
 ABOUT = (
-    "A mutant is the model with a few neurons damaged. A class catches it if the mutant fails on one of that class's "
-    "labeled images where the model does not. The score is the share of mutants that the average class catches. "
-    "It judges the images as a test set, not the model."
+    "The mutation score tells how good your labeled images are as a test set. It does not judge the model. A mutant is "
+    "the model with a few neurons damaged. A class catches a mutant if one of its labeled images fools the mutant but "
+    "not the model. The score is the share of mutants that the average class catches."
 )
 SOURCES: dict[Origin, str] = {"pool": "your labels", "holdout": "the holdout", "train": "the training set"}
 _CLASSES_NAMED = 5

@@ -22,10 +22,10 @@ def model_of(status: Status) -> str:
     if status["version_origin"] == "added":
         return f"{name or 'saved predictions'}, added as version {version}"
     if not status["has_predictions"]:
-        return "none yet: a head learns from the labels"
+        return "none yet: a classifier learns from the labels"
     if version == 0:
         return name or "stored probabilities"
-    return f"{name or 'a head on the embeddings'}, retrained as version {version}"
+    return f"{name or 'a classifier on the embeddings'}, retrained as version {version}"
 
 
 def first_classes(classes: Sequence[str], count: int) -> str:
@@ -46,8 +46,8 @@ def sync_of(changes: SyncResult) -> str:
     put_by = f" Labels of removed or changed images: {changes['labels_put_by']:,}. They return if the images do."
     if unproven := changes["labels_unproven"]:
         put_by += (
-            f" {len(unproven):,} of them, such as that of {unproven[0]}, could not be carried over even if the picture"
-            " is the same, because its old pixels were not on record."
+            f" {len(unproven):,} of them, such as that of {unproven[0]}, could not be carried over. The picture may"
+            " be the same, but its old pixels were not on record to check that."
         )
     summary = f"{', '.join(counts) or 'Nothing has changed'}. The pool has {counted(changes['items'], 'image')}."
     return summary + put_by * bool(changes["labels_put_by"])

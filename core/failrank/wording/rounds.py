@@ -7,17 +7,17 @@ from failrank.wording.common import counted
 
 MODE_TITLES = {"finetune": "Fine-tune", "last_layer": "Last layer only", "scratch": "From scratch"}
 HEAD_ONLY = (
-    "Saved predictions have no model to change, so a round trains a new linear head on the context embeddings. "
-    "Your model itself does not change."
+    "Saved predictions have no model to change, so a round trains a head: a small linear classifier on the images' "
+    "embeddings. Your model itself does not change."
 )
-HEAD_FROM_LABELS = "Without a model, a round keeps what the labels have taught as a fixed head on the embeddings."
+HEAD_FROM_LABELS = "Without a model, a round saves the classifier that your labels have taught as a version."
 
 
 def unmeasured(kind: str) -> str:
     holdout = "" if kind == "head" else ", or give a holdout: images from neither the pool nor the training set"
     return (
         f"The gain cannot be measured without an audit. Label a few hundred audit images on the Label page{holdout}. "
-        "Labels from the queue are the hardest images, so they cannot stand in."
+        "Labels from the queue are the hardest images, so they cannot measure it."
     )
 
 
@@ -56,7 +56,7 @@ def outcome_lines(record: Version) -> list[str]:
     gain = holdout["gain"]
     images = counted(holdout["images"], "audit image" if holdout["audit"] else "holdout image")
     if holdout["audit"]:
-        images = f"the unlabeled pool, judged by {images} with their weights,"
+        images = f"the unlabeled pool, estimated from {images},"
     lines = [
         f"Against version {record['parent']}, {gain_text(gain)}. Accuracy on {images} "
         f"went from {before:.1%} to {after:.1%}: {gain['fixed']:,} fixed and {gain['broken']:,} broken."
@@ -68,7 +68,8 @@ def outcome_lines(record: Version) -> list[str]:
     if control := record["against_control"]:
         lacked = "labels or cases" if record["new_cases"] else "labels"
         lines.append(
-            f"Against its control, version {control['version']}, which had no new {lacked}, {gain_text(control)}."
+            f"Against its control, version {control['version']}, which had the same training but no new {lacked}, "
+            f"{gain_text(control)}."
         )
     return lines
 
@@ -106,7 +107,7 @@ def round_facts(record: StoredVersion) -> dict[str, str]:
     images = record["images"]
     sources = {
         "labeled": images["labels"],
-        "replayed from the training set": images["replayed"],
+        "from the training set": images["replayed"],
         f"with version {record['parent']}'s own predictions": images["distilled"],
         "with soft labels": images["soft"],
         "generated": images.get("cases", 0),
@@ -161,7 +162,7 @@ def origin_of(entry: VersionEntry) -> str:
     if entry["origin"] == "retrained":
         return "Retrained, and damaged" if entry["parent"] is None else f"Retrained from version {entry['parent']}"
     if entry["kind"] == "none":
-        return "No model: the head that learns from every label"
+        return "No model: the classifier that learns from every label"
     if entry["origin"] == "original":
         return f"The original model, {source}" if source else "The original predictions"
     return f"Added model, {source}" if entry["kind"] == "model" else f"Added predictions, from {source}"

@@ -4,7 +4,7 @@ from failrank.workflows.label.image_details import ImageDetails
 
 NO_SALIENCY = {
     "saved": "The version in use is saved predictions, so there is no model to show where it looked.",
-    "head": "The version in use is a head on embeddings. It never sees the pixels, so it cannot show where it looked.",
+    "head": "The version in use reads embeddings and never sees the pixels, so it cannot show where it looked.",
     "prediction": "This image has no prediction to explain. A sync gives it one.",
     "audit": "Where the model looked is hidden for an audit image, so that it cannot sway you.",
 }

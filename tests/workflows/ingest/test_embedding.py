@@ -273,7 +273,7 @@ def test_a_head_keeps_its_predictions_and_never_runs_on_other_embeddings(root, d
     project.retrain(steps=5)
     twin = Project.open(shutil.copytree(project.path, root.with_name("twin")))
     figure = project.estimate()
-    assert "Version 1 is a head" in project.embed(dino, encoder_size=28)["notes"][0]
+    assert "trained on the project's earlier embeddings" in project.embed(dino, encoder_size=28)["notes"][0]
     assert project.estimate() == figure
     for each in (project, twin):
         each.promote(2)

@@ -29,10 +29,12 @@ from failrank.workspace import Workspace
 _CHOICES = {"pool": "Random, from the pool", "holdout": "Random, from the holdout", "picked": "Chosen by picture"}
 _KINDS = {"gaussian": "Gaussian noise", "uniform": "Uniform noise", "transformations": "Stress's transformations"}
 _ABOUT_NORMS = "How a change is measured: L∞ by the colour value that changes most, L2 by all of them together."
-_FIRST_STEP = (
-    "Nothing is certified yet. Press Certify to see, for a few images, how far each is from another prediction."
+_PURPOSE = (
+    "This page measures how much an image can change before the model's prediction does. No change within the "
+    "certified radius can alter the prediction. An attack is a change that was found to alter it."
 )
-_WITH_PROOF = "An attack shows that a failure exists; a certified radius proves that none does within it."
+_FIRST_STEP = "Nothing is certified yet. Press Certify to try a few images."
+_WITH_PROOF = "Each gets a certified radius, and the smallest attack found."
 _WITHOUT_PROOF = "A proof {lack}. You get the smallest attack found, and a statistical bound from random samples."
 
 
@@ -44,6 +46,7 @@ def show_certify_page() -> None:
     off = workspace.obstacle("run")
     result = workspace.last_certificates()
     is_picking = False
+    remark(_PURPOSE)
     with st.container():
         if workspace.is_from_labels:
             needs_model("Certifying")
@@ -112,11 +115,12 @@ def _sampling_settings() -> dict[str, Any]:
 
 def _settings(norm: str) -> dict[str, Any]:
     about = (
-        "Of the statistical bound's interval, and the probability with which a prediction withstands the noise below."
+        "The confidence level of the statistical bound. It is also how likely a prediction must be to withstand the "
+        "noise that is chosen below."
     )
     confidence = st.number_input("Confidence", 0.5, 0.999999, Certification.confidence, 0.005, "%g", help=about)
     unit, title = (255, "Decide at size ε, in 255ths") if norm == "linf" else (1, "Decide at size ε")
-    about = "Each image is then proved, broken or undecided at this size. Where it can, a complete search settles it."
+    about = "Each image is then proved safe up to this size, broken by an attack within it, or left undecided."
     epsilon = st.number_input(title, 0.001, 255.0, None, 1.0, "%g", help=about, placeholder="No")
     timeout = st.number_input("Seconds for that, an image", 1, 3600, round(Certification.timeout), disabled=not epsilon)
     about = "PROVEN: how much random noise a prediction withstands. It needs a model for which there are proofs."

@@ -59,11 +59,11 @@ def _brackets(workspace: Workspace, result: CachedCertificates, versions: list[i
         entries = sorted(words.of_version(result, version), key=_fragility)
         blind = _open_audit_items(workspace, result)
         hidden = sum(entry["item"] in blind for entry in entries)
-        proved = "" if entries[0]["no_proof"] else "blue is proved to keep the prediction, "
+        proved = "" if entries[0]["no_proof"] else "blue sizes are proved to keep the prediction, "
         entries = [entry for entry in entries if entry["item"] not in blind]
         pages = math.ceil(len(entries) / _PAGE)
         page = st.pagination(pages, key=f"brackets-{result['folder']}-{pages}") if pages > 1 else 1
-        bar = f"Along a bar the size grows: {proved}grey is unknown, and from orange on an attack is known."
+        bar = f"A bar runs from small changes to large: {proved}grey ones are unknown, and orange begins at an attack."
         remark(f"{words.UNITS[result['norm']]} {bar} The most fragile come first.")
     if hidden:
         remark(f"Not shown until answered on the Label page: {counted(hidden, 'audit image')}.")

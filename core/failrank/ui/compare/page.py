@@ -15,7 +15,7 @@ from failrank.ui.shell.outbox import collect_outbox
 from failrank.ui.shell.page import ready_session
 from failrank.ui.shell.selector_options import option_inputs, selector_boxes, truth_file, truth_uploader
 from failrank.ui.shell.session import Session
-from failrank.ui.shell.view_switch import view_switch
+from failrank.ui.shell.view_switch import explained_view_switch
 from failrank.ui.shell.widgets import job_panel, notice, remark, showing_errors
 from failrank.wording.comparisons import comparison_of
 from failrank.workflows.compare.request import (
@@ -26,14 +26,21 @@ from failrank.workflows.compare.request import (
     ComparisonRequest,
 )
 
-_VIEWS = {"versions": "Model versions", "selectors": "Selectors"}
+_VIEWS = {
+    "versions": (
+        "Model versions",
+        "See which of two versions of your model is more accurate on this project's images.",
+    ),
+    "selectors": ("Selectors", "A selector orders the images for labeling. See which one finds the most failures."),
+}
 _MODES: dict[ComparisonMode, str] = {
     "replay": "Replay against the truth",
     "audit": "Score on the audit",
     "picks": "Picks, without truth",
 }
 _NEXT_STEP = {
-    "replay": "Choose selectors and press Compare, to see how many failures each finds for the labels it spends.",
+    "replay": "Choose selectors and press Compare, to see how many failures each finds for the labels it spends. "
+    "The labeling is simulated from the true labels, and your own labels are not touched.",
     "audit": "Choose selectors and press Compare, to see how early each would have found your audit's failures.",
     "picks": "Choose selectors and press Compare, to see which images each would have you label next.",
 }
@@ -45,7 +52,8 @@ def show_compare_page() -> None:
     workspace = session.workspace
     collect_outbox(workspace)
     has_versions = len(comparable_versions(workspace)) > 1 and not workspace.is_running(tasks.COMPARE)
-    view = view_switch(_VIEWS, f"compare-view-{workspace.identity}", "versions" if has_versions else "selectors")
+    first = "versions" if has_versions else "selectors"
+    view = explained_view_switch(_VIEWS, f"compare-view-{workspace.identity}", first)
     if view == "versions":
         show_versions(workspace)
     elif workspace.has_predictions:

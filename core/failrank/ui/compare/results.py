@@ -11,12 +11,13 @@ from failrank.ui.compare import charts as compare_charts
 from failrank.ui.shell.charts import STILL
 from failrank.ui.shell.grid.tiles import blind_among
 from failrank.ui.shell.pictures import picture_sources
-from failrank.ui.shell.widgets import Tile, csv_downloads, heading, notice, table, tiles
+from failrank.ui.shell.widgets import Tile, csv_downloads, facts, heading, notice, table, tiles
 from failrank.wording.comparisons import FIGURES, audit_score_rows
 from failrank.workspace import Workspace
 
 _SIDE_BY_SIDE = 4
 _THUMBNAILS = 12
+_ABBREVIATED = ("trc", "atrc", "apfd")
 
 
 def show_replay(result: ReplayComparison) -> None:
@@ -34,10 +35,14 @@ def show_replay(result: ReplayComparison) -> None:
         }
         rows = [{"Selector": entry["selector"], **{key: entry[key] for key in FIGURES}} for entry in best_first]
         st.dataframe(rows, hide_index=True, column_config=columns)
-        st.caption("Hover over a column's title for its meaning. Higher is better, but for seconds.")
+        st.caption("Higher is better, except for seconds. Point at a column's title for its meaning.")
+        facts({title: meaning for key, (title, _, meaning) in FIGURES.items() if key in _ABBREVIATED})
         csv_downloads({"figures.csv": main_table(result), "curves.csv": curves_table(result)})
     heading("Scores of right and wrong predictions")
-    st.caption("An image counts with its score when it was offered, or else at the end. The less overlap, the better.")
+    st.caption(
+        "A good selector scores wrong predictions higher than right ones, so less overlap is better. A labeled image "
+        "counts with the score that it had when it was picked, and any other with its last score."
+    )
     st.plotly_chart(compare_charts.histograms_figure(result, _SIDE_BY_SIDE), config=STILL)
 
 
@@ -49,7 +54,7 @@ def show_audit_scores(result: AuditComparison) -> None:
     with figures:
         heading("Figures")
         table(audit_score_rows(result))
-        st.caption(f"APFD: {FIGURES['apfd'][2]} Top tenth: the share of all failures in the first tenth of the order.")
+        facts({"APFD": FIGURES["apfd"][2], "Top tenth": "The share of all failures in the first tenth of the ranking"})
         csv_downloads({"figures.csv": main_table(result)})
 
 

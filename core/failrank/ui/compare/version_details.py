@@ -68,9 +68,7 @@ def _parts(parts: Sequence[PartGain], kind: str, plural: str, headings: Mapping[
     if not any(part["gain"] is not None for part in parts):
         remark("These figures come with the first random labels.")
         return
-    remark(
-        f"{words.parts_summary(parts, plural)} The intervals hold together, so each is wide until it has many labels."
-    )
+    remark(f"{words.parts_summary(parts, plural)} The intervals are widened so that all hold at once.")
 
     def cells(part: PartGain) -> dict[str, object]:
         figures = {key: part.get(key) for key in _COLUMNS}

@@ -53,7 +53,7 @@ def _too_few(count: int) -> None:
     has = "one model version, and no other to compare it with" if count else "no model versions to compare"
     notice(
         f"This project has {has} yet. Add a model that you trained elsewhere, or its predictions, with "
-        "`failrank add-version` or on the Retrain page. A round makes one too."
+        "`failrank add-version` or on the Retrain page. Retraining makes a new version too."
     )
     link_to_adding("Add a version")
 
@@ -127,7 +127,7 @@ def _verdict(workspace: Workspace, result: VersionComparison, titles: words.Titl
                 workspace.stop_between(settling.version, settling.against)
                 st.rerun()
             if is_decided:
-                remark("More labels narrow the interval, and those of the classes and slices.")
+                remark("More labels make the gain more precise, also by class and by slice.")
             else:
                 remark(
                     f"{needed_text(result)} You get random images on which the two differ, with the predictions "

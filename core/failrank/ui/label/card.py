@@ -76,5 +76,5 @@ def _show_selector_banner(banner: Banner, channel: Channel) -> None:
         notice(banner.warning, "warning")
     elif banner.job:
         instead = channel.seat.selector
-        remark(f"{chosen} is not ready yet. Meanwhile the queue is {instead}'s, and you can go on labeling.")
+        remark(f"{chosen} is not ready yet. Meanwhile {instead} orders the queue, and you can go on labeling.")
         job_panel(banner.job, restart=lambda: session.workspace.signal_job(chosen, session.options, restart=True))

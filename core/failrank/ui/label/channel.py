@@ -118,7 +118,7 @@ class Channel:
         seat = replace(self.seat, options=session.options, region=session.region.members if session.region else None)
         if "tab" in request:  # Without a tab nothing is picked, so a failure may not show.
             self.failure = ""
-        instead = f"The queue is {seat.selector}'s."
+        instead = f"The queue is ordered by {seat.selector} instead."
         if reason := workspace.selector_obstacle(chosen, session.options):
             return workspace.reply_to_card(request, seat), Banner(f"The selector {chosen} {reason}. {instead}")
         if job := workspace.signal_job(chosen, session.options):

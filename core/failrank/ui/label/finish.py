@@ -84,7 +84,7 @@ def _promise(workspace: Workspace, state: FinishState, warnings: list[str]) -> N
     if state.checked:
         remark(
             f"People checked {state.checked:,} of the machine's guesses, and corrected {state.found_wrong:,}. "
-            "That sample leans to the doubtful ones."
+            "Doubtful guesses were checked more often."
         )
     if workspace.read_only:
         return
@@ -103,8 +103,9 @@ def _start_form(workspace: Workspace, state: FinishState) -> None:
             notice("Every image has an answer, so nothing is left to the machine. Export them on the Project page.")
             return
         st.write(
-            "You label the doubtful images and a checking sample. The machine labels the rest, and promises with 95% "
-            "confidence that this share of the whole pool has the right class. Its labels are kept apart from people's."
+            "Finish labels all the images without your having to see each one. You label the doubtful ones, and a "
+            "random sample that checks the machine. The machine labels the rest, and promises with 95% confidence that "
+            "the share below of all images has the right class. Its labels are kept apart from people's."
         )
     if workspace.read_only and state.stage in _AT_WORK:
         remark(stage_text(state))

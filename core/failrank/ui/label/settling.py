@@ -55,7 +55,7 @@ def show_verdict(workspace: Workspace, settling: Settling, gain: VersionGain) ->
             workspace.stop_between(settling.version, settling.against)
             go_compare(settling)
         if gain["basis"] != "exact" and (is_over or not gain["owed"]):
-            about = "More labels narrow the interval, and those of the classes and slices."
+            about = "More labels make the gain more precise, also by class and by slice."
             if st.button("Label more", help=about, key="settle-more"):
                 go_settle(workspace, replace(settling, past_verdict=is_over or settling.past_verdict))
 
@@ -63,11 +63,11 @@ def show_verdict(workspace: Workspace, settling: Settling, gain: VersionGain) ->
 def empty_text(settling: Settling, gain: VersionGain, is_served: bool) -> str:
     """What the card says while it has no image."""
     if settling.is_over(gain):
-        return "It is settled. You can stop here: the verdict holds, though you stopped as soon as it showed."
+        return "It is settled. You can stop here: stopping as soon as a verdict shows does not weaken it."
     if is_served:
         return "Waiting for the next image…"
     if gain["owed"]:
         return "The sample's remaining images are open in other tabs. They come here if those close."
     if gain["skipped"]:
-        return f"Nothing waits but {counted(gain['skipped'], 'skipped image')}. Answer those, or choose “Label more”."
+        return f"Nothing is left but {counted(gain['skipped'], 'skipped image')}. Answer those, or choose “Label more”."
     return "The sample has been stopped. Choose “Label more” to go on with it."

@@ -39,7 +39,7 @@ def show_team(session: Session) -> None:
         heading("Agreement")
         if team["agreement"]:
             table(agreement_rows(team))
-            st.caption("Kappa is the agreement beyond chance. Queued images are hard, so expect less than on others.")
+            st.caption("Kappa is the agreement beyond chance. Queued images are hard, so expect low values.")
         else:
             notice(
                 "No image has two answers yet. That takes a share above zero, and two labelers with their own names."

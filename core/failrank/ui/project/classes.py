@@ -174,7 +174,9 @@ def _sorting(workspace: Workspace) -> None:
     else:
         st.caption(f"That is the answer for {counted(count, 'image')}.")
     if is_open and count:
-        st.caption("Similar images stand together. Tick some, and give them a class. An audit answer stays one.")
+        st.caption(
+            "Similar images stand together. Tick some, and give them a class. Audit images still count for the audit."
+        )
         labeling_grid(workspace, workspace.unsorted_rows(), "sorting", sorting=True)
     if is_open:
         undo_button(workspace, "sorting")

@@ -29,6 +29,6 @@ def _show_record(workspace: Workspace) -> None:
         table([header, *rows[:_EXPORTS_SHOWN]])
         older = f" The newest {_EXPORTS_SHOWN} of {len(rows):,} exports are listed." if rows[_EXPORTS_SHOWN:] else ""
         st.caption(
-            f"{counted(int(workspace.exported_for_training().sum()), 'image')} in all. A version that you add is taken "
-            f"to have been trained on them, unless you say otherwise.{older}"
+            f"{counted(int(workspace.exported_for_training().sum()), 'image')} in all. A version that you add is "
+            f"assumed to have been trained on them, unless you say otherwise.{older}"
         )

@@ -16,7 +16,7 @@ from failrank.ui.shell.indexing_view import indexing_panel
 from failrank.ui.shell.labeled_sets import attach_form
 from failrank.ui.shell.outbox import collect_outbox
 from failrank.ui.shell.session import current_session, page_path
-from failrank.ui.shell.widgets import facts, heading, notice, showing_errors
+from failrank.ui.shell.widgets import facts, heading, notice, remark, showing_errors
 from failrank.wording.common import counted
 from failrank.wording.project import context_of, first_classes, model_of
 from failrank.workspace import Workspace
@@ -57,6 +57,7 @@ def show_project_page() -> None:
 
 def _this_project(workspace: Workspace) -> None:
     heading(project_name(workspace.path))
+    remark("This page shows what the project holds. Here you also edit its classes, and import and export labels.")
     if not is_shared():
         _moved_images(workspace)
     with st.container():

@@ -26,6 +26,7 @@ from failrank.workspace import Workspace
 
 _GROUPS_A_PAGE = 5
 _VIEW = "report-view"
+_FAILURE = "A failure is an image that it gets wrong."
 
 
 def show_report_page() -> None:
@@ -33,7 +34,7 @@ def show_report_page() -> None:
         return
     workspace = session.workspace
     collect_outbox(workspace)
-    if not is_taught(workspace, "Without a model, the report is on the classifier that you teach. That"):
+    if not is_taught(workspace, "Without a model, the report is on a classifier that learns from your labels. It"):
         return
     st.html(f"<style>{stylesheet()}</style>")
     # Streamlit forgets a widget that was not drawn, so this tells a new visit from a click within the page.
@@ -51,11 +52,7 @@ def show_report_page() -> None:
         report, stale = _current_report(workspace, arriving)
         html = workspace.report_html(report) if report else None
         if report and html:
-            titles = version_titles(workspace.version_names())
-            if not report["has_predictions"]:
-                remark("No model is in use, so this report is on the classifier that your labels have taught.")
-            elif len(titles) > 1 and report["version"] in titles:
-                remark(f"This report is on {titles[report['version']]}.")
+            remark(_about(workspace, report))
             st.html(html.section("figures"))
     with st.container(horizontal=True, vertical_alignment="center"):
         titled = {title: title for title in views}
@@ -69,6 +66,16 @@ def show_report_page() -> None:
                 _update()
     if report and html:
         views[view](session, report, html)
+
+
+def _about(workspace: Workspace, report: CachedReport) -> str:
+    if not report["has_predictions"]:
+        return f"No model is in use, so this report is on the classifier that your labels have taught. {_FAILURE}"
+    titles = version_titles(workspace.version_names())
+    purpose = f"This page shows how accurate the model is, and where it fails. {_FAILURE}"
+    if len(titles) > 1 and report["version"] in titles:
+        return f"{purpose} This report is on {titles[report['version']]}."
+    return purpose
 
 
 def _current_report(workspace: Workspace, arriving: bool) -> tuple[CachedReport | None, bool]:

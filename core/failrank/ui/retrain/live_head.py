@@ -24,12 +24,15 @@ def show_live_head(workspace: Workspace) -> None:
     download, keep, add = st.columns(3, border=True)
     with download, showing_errors():
         heading("Take it with you")
-        remark("A folder that classifies image files through transformers alone, with the encoder and the class names.")
+        remark("Download the classifier as a Hugging Face folder. It runs with transformers, without failrank.")
         _download(workspace, is_ready)
     with keep, showing_errors():
         heading("Keep it as a version")
         labels = f" by {counted(workspace.next_round().labels, 'label')}" if is_ready else ""
-        remark(f"Freeze what was taught{labels}. Promote that to hunt its failures, or compare a later model with it.")
+        remark(
+            f"Save the classifier as taught so far{labels}. You can then promote it to find its failures, or compare "
+            "a later model with it."
+        )
         if st.button("Keep as a version", disabled=not is_ready or workspace.is_running(tasks.RETRAIN)):
             workspace.start(tasks.RETRAIN, Round(Training()))
             st.rerun()

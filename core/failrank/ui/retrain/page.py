@@ -19,14 +19,18 @@ from failrank.ui.shell.outbox import collect_outbox
 from failrank.ui.shell.page import ready_session
 from failrank.ui.shell.session import Session
 from failrank.ui.shell.version_offers import show_version_offers
-from failrank.ui.shell.view_switch import view_switch
+from failrank.ui.shell.view_switch import explained_view_switch
 from failrank.ui.shell.widgets import job_panel, notice, remark, showing_errors
 from failrank.wording import rounds as words
 from failrank.wording.common import counted
 from failrank.workflows.retrain.request import NextRound, Round
 from failrank.workspace import Workspace
 
-_VIEWS = {"rounds": "Rounds", "versions": "Versions", "selectors": "Selectors"}
+_VIEWS = {
+    "rounds": ("Rounds", "A round trains on your labels, and saves the result as a new version of the model."),
+    "versions": ("Versions", "These are the project's models. Promote one to have the queue and the report use it."),
+    "selectors": ("Selectors", "A selector orders the images for labeling. See which one improves the model most."),
+}
 
 
 def show_retrain_page() -> None:
@@ -43,7 +47,7 @@ def show_retrain_page() -> None:
         return
     busy = {"selectors": workspace.is_running(tasks.SIMULATE), "versions": workspace.is_running(tasks.ADD_VERSION)}
     first = next((view for view, is_busy in busy.items() if is_busy), "rounds")
-    view = view_switch(_VIEWS, f"retrain-view-{workspace.identity}", first)
+    view = explained_view_switch(_VIEWS, f"retrain-view-{workspace.identity}", first)
     with st.container():
         show_version_offers(workspace)
     if view == "versions":
@@ -79,9 +83,7 @@ def _rounds(session: Session) -> None:
         show_version(workspace, records)
     elif workspace.has_predictions and not workspace.is_running(tasks.RETRAIN):
         if (workspace.answers().codes >= 0).any() or workspace.cases(decision="accepted", count=1):
-            notice(
-                "No rounds yet. Press Retrain to train a copy of the model on your labels, and see what they bought."
-            )
+            notice("No rounds yet. Press Retrain to train a copy of the model on your labels, and see what it gains.")
         else:
             notice("No rounds yet, and no labels to learn from. Label some images, then come back and press Retrain.")
             link_to_labeling()
@@ -100,7 +102,7 @@ def _controls(session: Session, outlook: NextRound) -> None:
                 workspace.start(tasks.RETRAIN, Round(training))
                 st.rerun()
         in_use = words.in_use(workspace.version)
-        to_learn = f"{counted(outlook.labels, 'label')} to train on, {outlook.new_labels:,} new to it."
+        to_learn = f"{counted(outlook.labels, 'label')} to train on, {outlook.new_labels:,} of them new."
         if outlook.cases and training.cases:
             to_learn += f" Also {counted(outlook.cases, 'generated case')}, {outlook.new_cases:,} new."
         remark(f"{in_use}, and the next round starts from it. {to_learn}")
@@ -117,11 +119,14 @@ def _readiness(workspace: Workspace, audited: int) -> None:
     roots = (workspace.training_root(), workspace.holdout_root())
     if not (has_model and roots[1]):
         if audited:
-            remark(f"A round is measured on your {counted(audited, 'audit label')}. More of them make its gain surer.")
+            remark(f"A round is measured on your {counted(audited, 'audit label')}. More of them narrow the interval.")
         else:
             notice(words.unmeasured("model" if has_model else "head"), "warning")
     if has_model and roots[0] is None:
-        remark("With no training set to replay, a round keeps to the current model's predictions, so as not to forget.")
+        remark(
+            "This project has no training set. So that the model does not forget what it knows, a round also trains "
+            "it on its own current predictions."
+        )
     if has_model and not all(root and root.is_dir() for root in roots):
         with st.expander("Give a training set or a holdout"):
             if attach_form(workspace):

@@ -26,7 +26,7 @@ from failrank.workspace import Workspace
 
 _GALLERY_PAGE = 18
 _TONES: dict[str, Literal["success", "warning", "info"]] = {"better": "success", "worse": "warning"}
-_CONTROL = "The same training without the new labels, since more training alone can move accuracy."
+_CONTROL = "Repeat this training without the new labels, to see how much of the gain comes from more training alone."
 
 
 def show_version(workspace: Workspace, records: list[Version]) -> None:
@@ -74,7 +74,7 @@ def show_version(workspace: Workspace, records: list[Version]) -> None:
         for note in record["notes"]:
             notice(note)
         show_training_curve(record["curve"], record["settings"]["steps"], "stored-curve")
-        st.caption("The weights are always the last step's. The holdout is only watched, and chooses nothing.")
+        st.caption("The version has the weights of the last step. The holdout is not used to pick a better step.")
     with everything:
         table(words.version_rows(records))
 
@@ -86,7 +86,7 @@ def _was_kept(workspace: Workspace, record: Version) -> bool:
 
 def _actions(workspace: Workspace, record: Version) -> None:
     number = record["version"]
-    about = "Score the pool with this version and re-rank the queue. Every label is kept."
+    about = "Use this version from now on: it predicts every image, and the queue follows it. Every label is kept."
     if st.button(
         "In use" if record["in_use"] else "Promote",
         f"promote-{number}",
@@ -123,8 +123,8 @@ def _gain(workspace: Workspace, record: Version, holdout: HoldoutFigures, record
             figure = charts.history_figure(comparable, measure, against == "By labels", with_root, record["version"])
             column.plotly_chart(figure, config=STILL)
     st.caption(
-        "A bar is one accuracy's 95% interval. A gain is paired on the same images, so its own is narrower. "
-        "Point at a dot for its version and figure."
+        "A bar is the 95% interval of one version's accuracy. A gain compares two versions on the same images, so it "
+        "can be clear even where bars overlap. Point at a dot for its version and figure."
     )
     heading(f"Accuracy by class, from version {record['parent']} to {record['version']}")
     st.plotly_chart(charts.classes_figure(holdout["classes"]), config=STILL, key="classes", width=900)

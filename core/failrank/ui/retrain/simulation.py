@@ -29,8 +29,9 @@ def show_simulation(session: Session) -> None:
         return
     if result is None:
         notice(
-            "The best images for finding failures may not be the best to train on. Press Simulate to let each "
-            "selector pick, answer from the truth, and retrain. Your labels and versions are not touched."
+            "The best images for finding failures may not be the best to train on. Press Simulate: each "
+            "selector picks images, they get their true labels, and a copy of the model is retrained on them. Your "
+            "labels and versions are not touched."
         )
         return
     remark(words.simulation_of(result))

@@ -10,12 +10,12 @@ from failrank.ui.shell.session import Session
 from failrank.wording.rounds import MODE_TITLES
 
 _MODE_CAPTIONS: dict[Mode, str] = {
-    "finetune": "All weights, with the training set replayed",
-    "last_layer": "Much the quickest for a large model",
+    "finetune": "All weights, on your labels mixed with the training set",
+    "last_layer": "By far the quickest for a large model",
     "scratch": "Fresh weights. Needs the training set.",
 }
-_SOFT_LABELS = "Also learn the ranker's best guess at each unlabeled image's class."
-_AUGMENT = "Each is used only if the model's predictions withstand it."
+_SOFT_LABELS = "Also train on unlabeled images, with the class guessed from look-alike images and your labels."
+_AUGMENT = "Shifts and mirroring are each used only if they seldom change the model's predictions."
 
 
 def training_inputs(session: Session, form: str, cases: int = 0) -> Training:

@@ -20,7 +20,7 @@ def show_versions(workspace: Workspace) -> None:
     hidden = sum(entry["hidden"] for entry in entries)
     with st.container(horizontal=True, vertical_alignment="center"):
         in_use = words.in_use(workspace.version, workspace.has_predictions)
-        remark(f"{in_use}. Labels and audits belong to the project, and outlast any version.")
+        remark(f"{in_use}. Labels and audits are kept whichever version you use.")
         roll_back_button(workspace)
         with_hidden = bool(hidden) and st.toggle("Show hidden versions")
     with st.container():

@@ -61,7 +61,7 @@ def show_export(workspace: Workspace, with_machine: bool = False, rows: Ints | N
     title = st.selectbox("Format", titles, label_visibility="collapsed")
     download = DOWNLOADS[title]
     name = download.file_name
-    about = "Only images with a class. It withholds those that models are judged on, and records what went out."
+    about = "Export only images that have a class and are not needed to measure accuracy, and record which ones."
     for_training = st.checkbox("For training", help=about)
     auto_labels = workspace.has_machine_labels() and _asks_for_machine_labels(workspace, with_machine)
     export = partial(workspace.export_labels, format=download.format, auto_labels=auto_labels, rows=rows)
@@ -104,7 +104,7 @@ def show_export(workspace: Workspace, with_machine: bool = False, rows: Ints | N
 
 
 def _asks_for_machine_labels(workspace: Workspace, at_first: bool) -> bool:
-    about = "Each is marked as the machine's. An import passes over them."
+    about = "Each is marked as the machine's. An import skips them."
     is_ticked = st.checkbox("With the machine's labels", at_first, help=about)
     if is_ticked and not at_first and (promise := workspace.promise()) and not promise.stands:
         notice(promise_text(promise), "warning")

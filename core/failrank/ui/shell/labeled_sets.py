@@ -15,7 +15,10 @@ def attach_form(workspace: Workspace) -> bool:
         remark("The project's owner can give them, with `failrank attach`.")
         return False
     with st.form("attach", border=False, width=720), showing_errors():
-        st.caption("Class folders, an archive of them, or a table with labels. An empty field changes nothing.")
+        st.caption(
+            "The training set is what the model learned from, and the holdout is labeled images kept apart to test it. "
+            "Give class folders, an archive of them, or a table with labels. An empty field changes nothing."
+        )
         train, holdout = (st.text_input(title).strip() or None for title in ("Training set", "Holdout"))
         if st.form_submit_button("Use these folders"):
             workspace.run(tasks.ATTACH, Attachment(train, holdout))

@@ -9,7 +9,7 @@ from failrank.ui.shell.widgets import notice, showing_errors
 from failrank.workflows.ingest.versions.request import NewVersion
 from failrank.workspace import Workspace
 
-_ABOUT = "It is taken to have learned the images that were exported for training. Labels and audits stay."
+_ABOUT = "It is assumed to have been trained on the images that were exported for training. Labels and audits stay."
 
 
 def show_version_offers(workspace: Workspace) -> None:

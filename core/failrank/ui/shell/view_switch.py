@@ -4,6 +4,8 @@ from collections.abc import Mapping
 
 import streamlit as st
 
+from failrank.ui.shell.widgets import remark
+
 
 def view_switch(views: Mapping[str, str], key: str, first: str, remember: bool = True, disabled: bool = False) -> str:
     """The view is the one in the address, or else the one that this tab showed last under `key`, or else `first`."""
@@ -20,4 +22,12 @@ def view_switch(views: Mapping[str, str], key: str, first: str, remember: bool =
         disabled=disabled,
         label_visibility="collapsed",
     )
+    return view
+
+
+def explained_view_switch(views: Mapping[str, tuple[str, str]], key: str, first: str) -> str:
+    """Each view has a title, and a sentence on what it is for, which stands beside the switch."""
+    with st.container(horizontal=True, vertical_alignment="center"):
+        view = view_switch({name: title for name, (title, _) in views.items()}, key, first)
+        remark(views[view][1])
     return view

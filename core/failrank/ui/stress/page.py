@@ -20,9 +20,12 @@ from failrank.wording import cases as words
 from failrank.workspace import Workspace
 
 _STACKINGS = {"random": "Three at random", "guided": "Guided by coverage, as in the paper"}
+_PURPOSE = (
+    "This page alters images, with fog or noise for example, until the model's prediction changes. "
+    "An original image is called a source, and an altered one that fools the model is a case."
+)
 _FIRST_STEP = (
-    "No cases yet. Press Generate to make images that change the model's prediction, such as the same scene in fog. "
-    "Then accept those that still show their class, and retrain on them."
+    "No cases yet. Press Generate to make some. Then accept those that still show their class, and retrain on them."
 )
 
 
@@ -33,6 +36,7 @@ def show_stress_page() -> None:
     collect_outbox(workspace)
     runs = workspace.runs()
     off = workspace.obstacle("run")
+    remark(_PURPOSE)
     with st.container():
         if workspace.is_from_labels:
             needs_model("Generating cases")

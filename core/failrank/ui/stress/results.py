@@ -120,7 +120,9 @@ def _constraints(run: Run, figures: DeepXploreFigures) -> None:
 
 def _accuracy(figures: AttackFigures) -> None:
     st.plotly_chart(charts.accuracy_figure(figures), config=STILL, key="accuracy", width=900)
-    st.caption("Another attack may need less, so the true accuracy at each ε is at most this.")
+    st.caption(
+        "This is the accuracy when each image may be changed by up to ε. A stronger attack could lower it further."
+    )
 
 
 def _spread(run: Run) -> None:

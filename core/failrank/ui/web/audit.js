@@ -1,7 +1,7 @@
 const AUDIT_SHARES = [0, 10, 20, 33, 50, 100];
 const DEFAULT_SHARE = 20;
 const DEFAULT_REACH = 3;
-const AUDIT_LATER = "Audit images begin once indexing is complete, to speak for the whole pool.";
+const AUDIT_LATER = "Audit images begin once indexing is complete, as any image may be drawn.";
 
 // Decides which turns go to the audit: each answer earns its share of one.
 class AuditMix {
@@ -71,8 +71,8 @@ class AuditBar {
     });
     this.reach.value = reaches.includes(Number(preference("audit-reach"))) ? preference("audit-reach") : DEFAULT_REACH;
     [this.figure, this.needs, this.gaps] = ["fr-estimate", "fr-needs", "fr-gaps fr-muted"].map((className) => element("span", { className }));
-    this.goal = element("span", { className: "fr-reach" }, "For ", this.reach, " points: ", this.needs);
-    this.revisit = element("button", { className: "fr-button", title: "A skip widens the interval.", onclick: () => card.revisitSkips() });
+    this.goal = element("span", { className: "fr-reach", title: "How many more audit labels it takes to know the accuracy this precisely" }, "For ", this.reach, " points: ", this.needs);
+    this.revisit = element("button", { className: "fr-button", title: "Skipped audit images make the accuracy less precise.", onclick: () => card.revisitSkips() });
     const about = `Random images, with the ${card.belief} hidden. Only they can tell how accurate the ${card.hasModel ? "model is" : "guesses are"}.`;
     const share = element("span", { title: about }, this.share, " of images are drawn at random");
     this.root = box("fr-audit", share, card.hasModel ? this.figure : null, this.goal, this.revisit, this.gaps);
@@ -85,16 +85,16 @@ class AuditBar {
     if (signature === this.drawn) return;
     this.drawn = signature;
     this.share.value = share;
-    const until = untaught ? "It needs both labels from the queue and audit labels." : !share ? "That takes audit images." : `It comes after ${toFirstFigure ? counted(toFirstFigure, "more audit label") : "some audit labels"}.`;
+    const until = untaught ? "It needs both labels from the queue and audit labels." : !share ? "Choose a share above 0% to get one." : `It comes after ${toFirstFigure ? counted(toFirstFigure, "more audit label") : "some audit labels"}.`;
     const known = figure && ["Accuracy ", element("b", {}, figure.accuracy), figure.interval ? ` (${figure.interval})` : ", exactly", figure.leftOut && `, ${figure.leftOut}`];
     this.figure.replaceChildren(...(known ?? [indexing ? AUDIT_LATER : `No accuracy figure yet. ${until}`]));
-    this.figure.title = [this.figure.textContent, ...(figure ? [figure.about, ...figure.notes] : [])].join("\n");
+    this.figure.title = [this.figure.textContent, ...(figure ? [figure.about, ...figure.notes] : [])].join("\n").replace(/`(failrank [^`]+)`/g, "“$1”");
     const more = figure && !figure.interval ? 0 : figure?.needs[this.reach.value];
-    const blocked = !figure ? "known with the first figure" : skips ? "not while images are skipped" : "not yet in reach";
+    const blocked = !figure ? "labels needed not known yet" : skips ? "not while images are skipped" : "not yet in reach";
     this.needs.textContent = more === 0 ? "reached" : more ? `about ${counted(more, "more audit label")}` : blocked;
     this.revisit.classList.toggle("fr-unused", !skips || restricted);
     this.revisit.textContent = `Answer ${counted(skips, "skipped audit image")}`;
     const waiting = figure?.waiting ? `${counted(figure.waiting, "newer answer")} will count with the next few.` : "";
-    this.gaps.textContent = restricted && share && !indexing ? "The audit rests while the queue is restricted." : waiting;
+    this.gaps.textContent = restricted && share && !indexing ? "The audit is paused while the queue is restricted." : waiting;
   }
 }

@@ -120,7 +120,8 @@ class CardView {
     ];
     this.update(this.counts, figures, () => {
       const spans = figures.map(([count, text]) => element("span", {}, element("b", {}, count.toLocaleString("en")), ` ${text}`));
-      this.counts.title = spans.map((span) => span.textContent).join(", ");
+      const meaning = figures.includes(failures) ? "\nA failure is an image that the model gets wrong." : "";
+      this.counts.title = spans.map((span) => span.textContent).join(", ") + meaning;
       return spans;
     });
   }

@@ -181,7 +181,7 @@ class Choices {
       this.offered.classList.toggle("fr-ranked", isRanked);
       if (item === null || entries.length) return entries.map((entry, place) => this.offerButton(entry, place, isRanked));
       if (lacking) return [box("fr-empty", lacking)];
-      if (this.classes.isMany) return [box("fr-empty", "Search for its class. Without embeddings, any candidates would echo the model.")];
+      if (this.classes.isMany) return [box("fr-empty", "Search for its class. Suggestions need embeddings, and this project has none.")];
       return [box("fr-empty", isBlind ? "Hidden with the prediction" : "None for this image")];
     });
   }
@@ -200,7 +200,7 @@ class Choices {
     this.view.update(this.prediction, [top, hidden, auditing, this.card.isCheck()], () => {
       if (auditing) return note(this.card.isCheck() ? "A check" : "Audit image", ". The prediction is hidden, so that it cannot sway you. Choose its class.");
       if (hidden) return note("Hidden", ", so that it cannot sway you. Press H to show it.");
-      if (top?.length === 0) return note("No prediction", ": the image was away when the model ran. A sync gives it one.");
+      if (top?.length === 0) return note("No prediction", ": the image was missing when the model ran. A sync gives it one.");
       return (top ?? []).map(([entry, share], rank) => {
         const button = this.classButton([TOP_KEYS[rank]], entry, undefined, element("span", { className: "fr-share" }, percent(share)));
         button.style.setProperty("--share", `${100 * share}%`);

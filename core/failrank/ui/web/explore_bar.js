@@ -1,6 +1,7 @@
 // explore.css has the same breakpoint. Below it, the filters and the map lie over the grid, one at a time.
 const NARROW = matchMedia("(max-width: 899.9px)");
 // Each sort's first order, and its reverse.
+const PURPOSE = "Filter them, or tick some to label at once.";
 const SORT_TITLES = {
   name: ["Name, A to Z", "Name, Z to A"],
   score: ["Highest score", "Lowest score"],
@@ -110,7 +111,7 @@ class ExplorerBar {
     this.drawn = signature;
     const chip = ({ key, text }) => element("button", { className: "fr-chip", title: text, "aria-label": `Remove ${text}`, onclick: () => this.remove([key]) }, line(text));
     const clear = element("button", { className: "fr-explore-link", onclick: () => this.remove(chips.map(({ key }) => key)) }, "Clear all");
-    this.chips.replaceChildren(...chips.map(chip), ...(chips.length ? [clear] : []));
+    this.chips.replaceChildren(...chips.map(chip), chips.length ? clear : line(PURPOSE, "fr-muted"));
     const remark = (className) => (text) => element("p", { className }, text);
     this.remarks.replaceChildren(...dropped.map(remark("fr-notice-warning")), ...remarks.map(remark("fr-muted")));
   }

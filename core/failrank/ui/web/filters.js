@@ -75,6 +75,13 @@ class Filters {
   }
 }
 
+const FACET_MEANINGS = new Map([
+  ["suggested", "The likeliest true class, judged by look-alike images and your labels"],
+  ["outcome", "Whether the model was right, on images that have a label"],
+  ["score", "The selector’s score. The queue offers high scores first."],
+  ["confidence", "The probability that the model gives its predicted class"],
+]);
+
 // One column's choices with their counts, and its range.
 class FacetSection {
   constructor(filters, { name, title }, open) {
@@ -88,7 +95,7 @@ class FacetSection {
     this.list = element("div", { role: "group", "aria-label": title });
     this.note = element("p", { className: "fr-muted" });
     this.room = box("fr-facet-choices", this.list, this.note);
-    const summary = element("summary", { title }, line(title), this.badge);
+    const summary = element("summary", { title: FACET_MEANINGS.get(name) ?? title }, line(title), this.badge);
     const ontoggle = () => (this.root.open ? this.offer(this.offered) : (this.room.style.minHeight = ""));
     this.root = element("details", { className: "fr-facet", open, ontoggle }, summary, this.range.root, this.search, this.room);
     this.root.dataset.facet = name;

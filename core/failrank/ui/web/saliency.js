@@ -52,7 +52,7 @@ class Saliency {
   show({ method, className, heat, box: edges }) {
     const { naturalWidth, naturalHeight } = this.viewer.image;
     const isCropped = edges.some((edge, side) => (side < 2 ? edge : 1 - edge) > 0.01);
-    const meaning = heat.flat().some(Boolean) ? "Yellow counts most." : "No part speaks for it.";
+    const meaning = heat.flat().some(Boolean) ? "Yellow counts most." : "No part of the image supports it.";
     this.viewer.setOverlay(heatOverlay(heat, edges, naturalWidth / naturalHeight, isCropped));
     this.say(`${method} for “${className}”. ${meaning}${isCropped ? " It sees only what is in the frame." : ""}`);
   }

@@ -2,11 +2,11 @@ const NEXT_SHOWN = 6;
 const RECENT_SHOWN = 4;
 
 const REASONS = {
-  second_opinion: ["A second opinion. ", "It has an answer, which stays hidden. So do the suggestions."],
+  second_opinion: ["A second opinion. ", "Someone has labeled it already. Their answer and the suggestions are hidden."],
   marked: ["Marked on a sheet. ", "You said that it does not have the sheet’s class."],
   probe: ["A spot check. ", "The model seems safe on a group of images like this one, and no label has tested that yet."],
-  follow_up: ["A follow-up. ", "The model failed on a similar image that seemed safe. This one tells if that was a blind spot."],
-  blind_spot: ["A blind spot. ", "The model seemed safe on this group of images, but your labels there show it wrong."],
+  follow_up: ["A follow-up. ", "The model failed on a similar image that seemed safe. Does it fail here too?"],
+  blind_spot: ["A blind spot. ", "The model seemed safe on this group of images, but your labels show that it fails there."],
   typical: ["A typical image. ", "It stands for a group of similar images that no label has reached yet."],
   unsure: ["A close call. ", "Your labels so far do not settle its class, so its answer teaches a lot."],
 };
@@ -39,7 +39,7 @@ class SidePanel {
       section("near", ["Nearest labeled", legend], this.near),
       section("recent", ["Your last answers"], this.recent),
       section("queue", ["Queue"], this.selectorList.root, this.next),
-      section("audit", ["Audit"], this.audit.root),
+      section("audit", ["Audit", element("span", {}, "measures accuracy")], this.audit.root),
       section("map", ["Map"], this.map.root),
     );
   }
@@ -52,7 +52,7 @@ class SidePanel {
     this.drawWhy(current, auditing ? null : reply.rankedBy);
     // Neighbours' labels would sway the answer as much as the prediction does.
     if (hidden || auditing) this.view.drawTiles(this.near, "small", [], `Hidden with the ${this.card.belief}.`);
-    else this.view.drawTiles(this.near, "small", current?.near ?? [], current ? "They show here once there are labels." : "");
+    else this.view.drawTiles(this.near, "small", current?.near ?? [], current ? "Labeled images that look like this one will show here." : "");
   }
 
   drawSurroundings(reply, current, upcoming, recent) {
@@ -74,8 +74,8 @@ class SidePanel {
     if (current?.annotation?.askedBy) return ["A question. ", "Your answer closes it, and a skip leaves it to the others."];
     if (current?.checking) return CHECKING;
     if (current && selector && this.card.finishing) return DOUBTFUL;
-    if (!selector && this.card.settling) return ["Drawn at random ", "from the images on which the two versions differ. A skip widens the interval."];
-    if (!selector) return ["Drawn at random, ", `to measure ${this.card.hasModel ? "the model’s accuracy" : "the guesses, which never learn from it"}. A skip widens the interval.`];
+    if (!selector && this.card.settling) return ["Drawn at random ", "from the images on which the two versions differ. A skip makes the result less precise."];
+    if (!selector) return ["Drawn at random, ", `to measure ${this.card.hasModel ? "the model’s accuracy" : "how good the guesses are"}. A skip makes that figure less precise.`];
     if (!current) return ["", ""];
     return REASONS[current.reason] ?? (selector === "teach" ? TEACHES : null) ?? [`Score ${scoreText(current.score)}. `, `${this.selectors[selector].summary}.`];
   }

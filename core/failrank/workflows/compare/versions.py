@@ -83,16 +83,16 @@ def _notes(pair: VersionPair, result: VersionGain) -> list[str]:
     if 0 in (pair.version, pair.against) and FOLLOWED_CHANGE in pair.folder.settings.notes:
         notes.append("Version 0 is not the model that the project began with: its files changed and were scored again.")
     if not result["differing"]:
-        notes.append("The two versions give the same class to every image that is compared, so no label can part them.")
+        notes.append("The two versions give the same class to every image that is compared, so neither can be better.")
     elif result["basis"] == "none":
         notes.append(
             "Too few randomly drawn images have an answer, so the interval runs from the worst case to the best. "
-            "Labels from the queue are one version's hardest images, and cannot stand in."
+            "Labels from the queue are one version's hardest images, so they cannot be used for this."
         )
     elif result["basis"] == "audit":
         notes.append(
-            "The figure rests on the accuracy audit. Its interval is for one look: to label until a verdict shows, "
-            "draw a sample between the two versions, which also takes fewer labels."
+            "The figure rests on the accuracy audit, so its interval does not allow for labeling until a verdict "
+            "shows. For that, draw a sample between the two versions, which also takes fewer labels."
         )
     if result["trained_on"]:
         notes.append(
@@ -102,8 +102,8 @@ def _notes(pair: VersionPair, result: VersionGain) -> list[str]:
     if allowance := pair.gain.allowance:
         favoured = pair.against if allowance > 0 else pair.version
         notes.append(
-            f"Those include hunted failures of version {favoured}, so the rest flatters it by up to "
-            f"{100 * abs(allowance):.1f} points. The interval takes in zero unless it leads by more than that."
+            f"Those include failures of version {favoured} that the queue found, so it looks up to "
+            f"{100 * abs(allowance):.1f} points better on the rest. It must lead by more than that to count as better."
         )
     if result["not_covered"]:
         notes.append(

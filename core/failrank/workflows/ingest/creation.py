@@ -181,7 +181,7 @@ def _load_encoder(
 ) -> "Encoder | None":
     if not sample or recipe.embeddings is not None or recipe.encoder == "none":
         return None
-    progress("Loading the context encoder", 0, 0)
+    progress("Loading the encoder", 0, 0)
     from failrank.models.encoder import chosen_encoder
 
     name = recipe.encoder or DEFAULT_ENCODER

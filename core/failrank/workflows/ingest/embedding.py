@@ -66,7 +66,7 @@ def embed_project(path: Path, request: Embedding, progress: Progress) -> None:
 
 
 def _chosen_encoder(folder: ProjectFolder, request: Embedding, progress: Progress) -> "Encoder":
-    progress("Loading the context encoder", 0, 0)
+    progress("Loading the encoder", 0, 0)
     from failrank.models.encoder import Encoder, chosen_encoder, stored_name
 
     settings = folder.settings

@@ -26,8 +26,8 @@ from failrank.workflows.report.overlap import shared_images
 from failrank.workflows.report.reach import describe_unreached, reach_notes
 
 _OF_THE_HEAD = (
-    "No model is in use, so this report is of the head as your labels have taught it. Only audit answers count as its "
-    "labels and failures, as it has learned all the others."
+    "No model is in use, so this report is on the classifier that your labels have taught. It has learned every label "
+    "but the audit's, so only audit answers are counted here."
 )
 
 

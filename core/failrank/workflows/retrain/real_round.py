@@ -39,8 +39,8 @@ from failrank.workflows.retrain.training_data import Holdout, TrainingData
 Scores = tuple[Ints, HoldoutScores]
 
 _NO_ORIGINAL = (
-    "Version 0, the original, is no model. In these figures it stands for the head that learns as you label, given the "
-    "same labels as this round, so expect no gain over it."
+    "This project began without a model. In these figures, version 0 is the classifier that learns as you label. It "
+    "had the same labels as this round, so expect no gain over it."
 )
 _NO_CONTROL = "a control round goes without the new labels, which leaves nothing to learn from where there is no model"
 
@@ -221,7 +221,7 @@ def _notes(mix: DataMix, spent: int) -> list[str]:
     notes = []
     if shared := mix.counts["kept_out_training"]:
         notes.append(
-            f"Training images that look like copies of holdout images: {shared:,}. They were not replayed, but the "
+            f"Training images that look like copies of holdout images: {shared:,}. This round left them out, but the "
             "original model learned from them, so accuracy may be a little high before and after."
         )
     if spent:

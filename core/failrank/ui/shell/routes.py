@@ -1,6 +1,8 @@
 """The app's own HTTP routes: pictures, lookups, and the card's answers and queue. They lie behind the guard.
 
 Their addresses are relative to a page's, so they hold under a base path and whatever a proxy does to it.
+A picture's address ends in a mark of its content, so a browser may cache it. It is decoded and encoded anew, so it
+is what the model sees, and has none of the file's metadata.
 """
 
 import json

@@ -15,4 +15,7 @@ def test_the_wheel_holds_the_app_and_finds_it(tmp_path):
     assert root == str((tmp_path / "site/failrank/_app").resolve())
     for file in ("_app/app.py", "_app/pages/map.py", "_app/assets/demo/LICENSE", "ui/web/card.js"):
         assert (tmp_path / "site/failrank" / file).is_file()
+    # The docs' pictures stay out.
+    assert [file.name for file in (tmp_path / "site").rglob("*") if file.suffix in (".png", ".webp", ".jpg")] == []
+    assert (tmp_path / "site/failrank/_app/assets/logo.svg").is_file()
     assert [file.name for file in (tmp_path / "site/failrank/ui/launcher").iterdir()] == ["launch.py"]

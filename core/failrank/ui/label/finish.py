@@ -105,7 +105,7 @@ def _start_form(workspace: Workspace, state: FinishState) -> None:
         st.write(
             "Finish labels all the images without your having to see each one. You label the doubtful ones, and a "
             "random sample that checks the machine. The machine labels the rest, and promises with 95% confidence that "
-            "the share below of all images has the right class. Its labels are kept apart from people's."
+            "all the labels together reach the accuracy that you choose. Its labels are kept apart from people's."
         )
     if workspace.read_only and state.stage in _AT_WORK:
         remark(stage_text(state))

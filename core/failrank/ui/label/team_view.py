@@ -42,7 +42,7 @@ def show_team(session: Session) -> None:
             st.caption("Kappa is the agreement beyond chance. Queued images are hard, so expect low values.")
         else:
             notice(
-                "No image has two answers yet. That takes a share above zero, and two labelers with their own names."
+                "No image has two answers yet. That takes a percentage above zero, and two people who label by name."
             )
     if team["agreement"]:
         heading(f"Conflicts: {len(team['conflicts']):,}")

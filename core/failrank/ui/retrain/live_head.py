@@ -17,7 +17,7 @@ _FILE = "classifier.zip"
 
 def show_live_head(workspace: Workspace) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
-        remark("No model is in use. A classifier learns from every label as you give it, with no round to start.")
+        remark("No model is in use. A classifier learns from every label as you give it, so you need no round.")
         roll_back_button(workspace)
     with st.container():
         is_ready = is_taught(workspace, "The classifier")

@@ -90,7 +90,7 @@ class AuditBar {
     this.figure.replaceChildren(...(known ?? [indexing ? AUDIT_LATER : `No accuracy figure yet. ${until}`]));
     this.figure.title = [this.figure.textContent, ...(figure ? [figure.about, ...figure.notes] : [])].join("\n").replace(/`(failrank [^`]+)`/g, "“$1”");
     const more = figure && !figure.interval ? 0 : figure?.needs[this.reach.value];
-    const blocked = !figure ? "labels needed not known yet" : skips ? "not while images are skipped" : "not yet in reach";
+    const blocked = !figure ? "too early to tell how many labels" : skips ? "not while images are skipped" : "not yet in reach";
     this.needs.textContent = more === 0 ? "reached" : more ? `about ${counted(more, "more audit label")}` : blocked;
     this.revisit.classList.toggle("fr-unused", !skips || restricted);
     this.revisit.textContent = `Answer ${counted(skips, "skipped audit image")}`;

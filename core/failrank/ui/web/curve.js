@@ -8,7 +8,7 @@ class AccuracyCurve {
     // The drawing is stretched to its box, and the axes' words are not part of it, so they keep their size.
     this.plot = svgElement("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none", role: "img" }, ...this.paths);
     [this.up, this.along] = [box("fr-curve-up"), box("fr-curve-along")];
-    this.empty = box("fr-none fr-muted", "The curve of accuracy against labels comes with the first figure.");
+    this.empty = box("fr-none fr-muted", "Once there is an accuracy figure, a curve here shows how it grows.");
     this.root = box("fr-curve", this.up, this.plot, this.along, this.empty);
   }
 

@@ -73,6 +73,8 @@ class Reader:
                 self._command(text.removeprefix("run").strip())
             case "test", ["label", count]:
                 self._label(int(count))
+            case "test", ["finish"]:
+                self._finish()
             case "test", ["answers", file]:
                 truth = self._truth()
                 rows = [(item, truth[item]) for item in self.output.split() if item in truth]
@@ -92,6 +94,12 @@ class Reader:
         project.label({item: truth[item] for item in audit})
         for done in range(len(audit), count, 20):
             project.label({entry.item: truth[entry.item] for entry in project.queue(min(20, count - done))})
+
+    def _finish(self):
+        project = Project.open(self.project)
+        truth = self._truth()
+        while not (step := project.finish()).done:
+            project.label({item: truth[item] for item in step.items})
 
     def _block(self, language, text, first):
         with self._at(first - 1, f"```{language}"):

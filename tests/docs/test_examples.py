@@ -29,6 +29,7 @@ Comments, each on a line of its own, steer the test:
                                     Numbers and spacing may differ, and `...` stands for anything.
     <!-- test: label 60 -->         Someone labels this many images in the app, in the project last named. Those that an
                                     audit waits for come first, all of them; otherwise a fifth are a new audit.
+    <!-- test: finish -->           Someone answers all that Finish asks for.
     <!-- test: answers FILE -->     Someone writes item,label rows for the images that the block before has listed.
     <!-- test: run COMMAND -->      A command that the reader does not see, as for a button that they press.
 """
@@ -47,10 +48,13 @@ from failrank.generation import plan as generation
 from failrank.jobs import serving
 from failrank.ranking import registry
 from failrank.training.plan import Training
+from failrank.workflows.retrain import robustness
 from manual import PAGES, name_of
 from page_runner import BrokenExampleError, Reader
 
-MOST_STEPS = 20
+MOST_STEPS = 5
+MOST_SOURCES = 6
+MOST_CALLS = 5
 
 
 def use_hub_cache(monkeypatch, cache):
@@ -96,14 +100,21 @@ def folder(originals, monkeypatch):
 
 def cut_work_short(monkeypatch):
     schedule = Training.schedule
+    settle = generation.Generation.__post_init__
 
     def short_schedule(*arguments, **options):
         steps, batch = schedule(*arguments, **options)
         return min(steps, MOST_STEPS), batch
 
+    def few_sources(plan):
+        settle(plan)
+        vars(plan).update(seeds=plan.seeds and min(plan.seeds, MOST_SOURCES), calls=min(plan.calls, MOST_CALLS))
+
     monkeypatch.setattr(Training, "schedule", short_schedule)
+    monkeypatch.setattr(generation.Generation, "__post_init__", few_sources)
     for is_large in (False, True):
-        monkeypatch.setitem(generation.DEFAULT_SOURCES, is_large, 6)
+        monkeypatch.setitem(generation.DEFAULT_SOURCES, is_large, MOST_SOURCES)
+        monkeypatch.setitem(robustness._SIZES, is_large, (4, 4))
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if "```" in page.read_text(encoding="utf-8")], ids=name_of)

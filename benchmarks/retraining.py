@@ -14,7 +14,6 @@ from failrank.results import Gain, Version
 
 LABELS = 500
 BATCH = 10
-SEEDS = 3
 
 
 class Arm(NamedTuple):
@@ -65,14 +64,15 @@ def gain_of(record: Version) -> Gain:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the benchmark data folder")
-    data = parser.parse_args().data
+    parser.add_argument("--seeds", type=int, default=3, help="rounds for each row")
+    options = parser.parse_args()
     print("| Model | Labels | Training | Points gained | Seeds | Slowest round |\n|---|---|---|---|---|---|")
     gains: dict[Arm, float] = {}
     rounds: dict[Arm, list[Version]] = {}
     with tempfile.TemporaryDirectory() as work:
         for arm in ARMS:
-            project, truth = cifar_project(data, arm.model, Path(work))
-            rounds[arm] = [one_round(project, truth, arm, seed) for seed in range(SEEDS)]
+            project, truth = cifar_project(options.data, arm.model, Path(work))
+            rounds[arm] = [one_round(project, truth, arm, seed) for seed in range(options.seeds)]
             each = [100 * gain_of(record)["gain"] for record in rounds[arm]]
             gains[arm], slowest = float(np.mean(each)), max(record["seconds"] for record in rounds[arm])
             cells = [arm.model, arm.selector or "none", arm.method, f"{gains[arm]:+.1f}"]
@@ -90,7 +90,7 @@ def main() -> None:
         ("The selector's share, on top of that", f"{by_selector:+.1f}", "", True),
         ("The soft labels' share, on top of that", f"{gains[DEFAULT] - gains[HUNTED_HARD]:+.1f}", "", True),
         ("The slowest round", f"{slowest:.0f} s", "≤ 180 s", slowest <= 180),
-        ("Rounds in which model a is worse, beyond noise", f"{worse} of {SEEDS}", "none", worse == 0),
+        ("Rounds in which model a is worse, beyond noise", f"{worse} of {options.seeds}", "none", worse == 0),
     ]
     print("\n| Measure | Result | Target |\n|---|---|---|")
     for name, value, target, _ in targets:

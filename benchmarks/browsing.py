@@ -8,7 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -86,11 +86,11 @@ class Burst:
 
 
 @contextmanager
-def chromium(path: str | None = None) -> Iterator[Browser]:
+def chromium(path: str | None = None, flags: Sequence[str] = ()) -> Iterator[Browser]:
     with sync_playwright() as playwright:
         installed = shutil.which("chromium") or shutil.which("chromium-headless-shell")
         path = path or os.environ.get("FAILRANK_CHROMIUM") or installed
-        yield playwright.chromium.launch(executable_path=path)
+        yield playwright.chromium.launch(executable_path=path, args=flags)
 
 
 def recording_page(browser: Browser) -> Page:

@@ -36,7 +36,7 @@ def add_label_table_options(parser: ArgumentParser) -> None:
     add("--item-column", metavar="COL", help=about)
     about = "the column of labels, by its header or its number from 1 (default: detected)"
     add("--label-column", metavar="COL", help=about)
-    about = "the number of the first class, if the file gives classes by number (default: 0, or as in --classes)"
+    about = "the number of the first class, if the file gives classes by number (default: 0, or as in the class list)"
     add("--count-from", type=int, choices=(0, 1), help=about)
 
 

@@ -24,7 +24,7 @@ class Layout:
 
     @property
     def name(self) -> str:
-        """It is what a lasso on this layout names."""
+        """A lasso names its layout by this. The checksum keeps it from holding other images after a new layout."""
         return f"{self.method}.{layout_mark(self.positions)}"
 
 

@@ -1,6 +1,6 @@
 """Runs every `sh` and `python` block of the README and docs/, page by page and in order: `pytest tests/docs -k PAGE`.
 
-Each page starts in a fresh folder of stand-ins, with no network:
+The tutorial has its own test, on the demo. Each other page starts in a fresh folder of stand-ins, with no network:
 
     photos/                             200 images, 0000.jpg to 0199.jpg, of cat, dog, bird and fox in turn
     classes.txt, password.txt
@@ -12,13 +12,13 @@ Each page starts in a fresh folder of stand-ins, with no network:
 
 The default encoder, the default text model, `facebook/dinov2-base` and `microsoft/resnet-50` are tiny models too.
 
-The tutorial and the guides must work word for word. On any other page, `my-project` exists already, with the model,
+The guides must work word for word. On any other page, `my-project` exists already, with the model,
 train, holdout, metadata, labels and an answered audit. In Python, `project` is open on it, and `Project` must be
 imported. Making a project there replaces one of the same name, so a page can show several ways.
 
 A `failrank` line runs in this process and must exit with 0. It may set variables first, and end in `> FILE` or a pipe.
 `export` and plain file tools (cat, cp, echo, head, ls, mkdir, mv, printf) run too. `serve` and `demo` do all but start
-the server. `input()` answers "cat". Training and generation are cut short, except in the tutorial. The `failrank` lines
+the server. `input()` answers "cat". Training and generation are cut short. The `failrank` lines
 of a `yaml` block are parsed. Every block must name its language.
 
 Comments, each on a line of its own, steer the test:
@@ -49,12 +49,13 @@ from failrank.jobs import serving
 from failrank.ranking import registry
 from failrank.training.plan import Training
 from failrank.workflows.retrain import robustness
-from manual import PAGES, name_of
+from manual import PAGES, TUTORIAL, name_of
 from page_runner import BrokenExampleError, Reader
 
 MOST_STEPS = 5
 MOST_SOURCES = 6
 MOST_CALLS = 5
+WITH_EXAMPLES = [page for page in PAGES if page != TUTORIAL and "```" in page.read_text(encoding="utf-8")]
 
 
 def use_hub_cache(monkeypatch, cache):
@@ -117,13 +118,12 @@ def cut_work_short(monkeypatch):
         monkeypatch.setitem(robustness._SIZES, is_large, (4, 4))
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if "```" in page.read_text(encoding="utf-8")], ids=name_of)
+@pytest.mark.parametrize("page", WITH_EXAMPLES, ids=name_of)
 def test_page_runs(page, folder, monkeypatch):
-    is_followed = page.name == "tutorial.md" or page.parent.name == "guides"
+    is_followed = page.parent.name == "guides"
     if is_followed:
         shutil.rmtree(folder / "my-project")
-    if page.name != "tutorial.md":
-        cut_work_short(monkeypatch)
+    cut_work_short(monkeypatch)
     Reader(page, starts_over=not is_followed).follow()
 
 

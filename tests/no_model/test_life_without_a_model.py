@@ -139,7 +139,7 @@ def test_classes_come_from_the_labels_and_the_class_folders(task, tmp_path):
 def test_a_fixed_head_is_hunted_without_the_labels_that_it_learned(taught):
     taught.label(POOL.true_labels(taught.audit(30)))
     record = taught.retrain(steps=40)
-    assert record["holdout"]["after"]["accuracy"] > 0.9 and "is no model" in " ".join(record["notes"])
+    assert record["holdout"]["after"]["accuracy"] > 0.9 and "without a model" in " ".join(record["notes"])
     taught.promote()
     assert taught.has_predictions and taught.status()["trained_on"] == record["images"]["labels"] > 30
     assert {item for item, *_ in queued(taught, "failrank")} == set(taught.items) - set(taught.labels())

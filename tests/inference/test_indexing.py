@@ -77,9 +77,10 @@ def assert_right(found, pool, gain=5):
 
 
 def test_each_file_is_opened_once_and_gets_its_own_row(pool, monkeypatch):
-    opened, plain_open, steps = [], Path.open, []
+    opened, plain_open, plain_file, steps = [], Path.open, decode.FileIO, []
     with monkeypatch.context() as patch:
         patch.setattr(Path, "open", lambda path, *a, **k: opened.append(path.name) or plain_open(path, *a, **k))
+        patch.setattr(decode, "FileIO", lambda path: opened.append(Path(path).name) or plain_file(path))
         found = index(pool, counting(), progress=lambda *step: steps.append(step[1:]))
     assert sorted(name for name in opened if name.endswith(".png")) == pool[1]
     assert steps == sorted(steps) and (steps[0], steps[-1]) == ((0, 102), (102, 102))

@@ -1,12 +1,13 @@
 """An image file as an upright RGB picture."""
 
 import hashlib
+import os
 import stat
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
-from io import BufferedReader, BytesIO
+from io import BufferedReader, BytesIO, FileIO
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from failrank.errors import FailrankError, cause_of
 from failrank.images.digests import coded_digest, pixel_digest
 from failrank.images.exif import date_taken
 from failrank.images.kinds import HEAD_BYTES, extension_of, is_camera_raw, why_not_read
+from failrank.images.plain_jpeg import plain_header, plain_picture
 from failrank.images.samples import (
     MAX_PIXELS,
     ORIENTATION,
@@ -48,25 +50,31 @@ class UnreadableImage(FailrankError):
 class ImageFile:
     """Read from the disk once, for its hash and its picture. Every step raises only UnreadableImage."""
 
-    def __init__(self, path: Path, ranges: PixelRanges = None) -> None:
-        self._path = path
+    def __init__(self, path: Path | str, ranges: PixelRanges = None) -> None:
+        self._location = path  # Making a `Path` takes a third as long as decoding a tiny image.
         self._ranges = ranges
         self._kind = None
         self._head = b""
         with self._failing_clearly():
-            status = path.stat()
+            status = os.stat(path)  # noqa: PTH116
             if not stat.S_ISREG(status.st_mode):
                 raise ValueError("not a regular file")
             if status.st_size == 0:
                 raise ValueError("empty file")
-            with path.open("rb", buffering=0) as stream:
+            with FileIO(os.fspath(path)) as stream:
                 self._content = stream.read() if status.st_size <= _HELD_BYTES else None
                 self._head = (self._content or stream.read(HEAD_BYTES))[:HEAD_BYTES]
             self._kind = extension_of(self._head)
             self.byte_count = status.st_size
 
+    @property
+    def _path(self) -> Path:
+        return Path(self._location)
+
     def digest(self) -> str:
         """The same as `files.content_digest`."""
+        if self._content is not None:
+            return hashlib.sha256(self._content).hexdigest()[:32]
         with self._failing_clearly(), self._stream() as stream:
             return hashlib.file_digest(stream, "sha256").hexdigest()[:32]
 
@@ -112,6 +120,11 @@ class ImageFile:
 
     def _read(self, least_side: Callable[[int], int | None]) -> tuple[Image.Image | Samples, bool]:
         pooled = self._ranges is not None
+        if self._content and (header := plain_header(self._content)):
+            mode, size = header
+            check_size(*size)
+            if _scale(min(size), least_side(min(size))) == 1 and (picture := plain_picture(self._content, mode, size)):
+                return picture, True
         if self._kind == ".tif":
             if pooled and is_camera_raw(self._path.name):  # Or its small preview would pass for it.
                 raise ValueError(why_not_read(self._path.name, b""))

@@ -61,6 +61,7 @@ _NOT_READ: dict[str, tuple[tuple[str, ...], bytes | None]] = {
     "DDS": ((".dds",), rb"DDS \x7c\0"),
     "QOI": ((".qoi",), rb"qoif\0"),
 }
+_READ_MARKS = {extension: re.compile(mark, re.DOTALL) for extension, mark in _MARKS.items()}
 _NOT_READ_MARKS = {kind: re.compile(mark, re.DOTALL) for kind, (_, mark) in _NOT_READ.items() if mark}
 
 
@@ -78,7 +79,7 @@ def head_of(path: Path) -> bytes:
 def extension_of(head: bytes) -> str | None:
     """The usual extension of an image that begins so."""
     head = head[:_MARK_BYTES]
-    return next((extension for extension, mark in _MARKS.items() if re.match(mark, head, re.DOTALL)), None)
+    return next((extension for extension, mark in _READ_MARKS.items() if mark.match(head)), None)
 
 
 def is_hidden(part: str) -> bool:

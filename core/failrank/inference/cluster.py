@@ -18,8 +18,9 @@ from failrank.errors import FailrankError, cause_of
 from failrank.files import content_digest
 from failrank.images.decode import UnreadableImage, read_image
 from failrank.images.scale import PixelRanges
-from failrank.inference.feeding import Batch, is_unicode
+from failrank.inference.feeding import Batch
 from failrank.inference.input_needs import batch_size
+from failrank.inference.loading import is_unicode
 from failrank.inference.networks import Networks
 from failrank.inference.ray_connection import connected
 from failrank.records import Floats

@@ -2,30 +2,27 @@
 
 import os
 import sys
-from collections import deque
-from collections.abc import Callable, Generator, Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Generator, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from failrank.images.decode import ImageFile, UnreadableImage
 from failrank.images.scale import PixelRanges
-from failrank.inference.input_needs import batch_size, least_side
+from failrank.inference.input_needs import batch_size
+from failrank.inference.loading import LoadedFile, Loader
 from failrank.records import Floats
-from failrank.store.journal import NO_DIGESTS, Digests, holds
+from failrank.store.journal import NO_DIGESTS, Digests
 
 _MAX_THREADS = 32
 _BATCHES_AHEAD = 2
 _MAX_IN_A_TASK = 16
 _PASSED_AT_ONCE = 256
-
-# A file's digest, its input for each network, which a known file does without, and its picture's digest or "".
-_Loaded = tuple[str, list[Any] | None, str] | UnreadableImage
 
 
 @dataclass
@@ -51,10 +48,6 @@ def reading_threads() -> int:
     return min(cores, _MAX_THREADS)
 
 
-def is_unicode(name: str) -> bool:
-    return name.encode(errors="replace").decode() == name
-
-
 def input_batches(
     root: Path,
     names: Sequence[str],
@@ -63,61 +56,39 @@ def input_batches(
     threads: int | None = None,
     digest_pictures: bool = False,
     ranges: PixelRanges = None,
+    lane_size: int | None = None,
 ) -> Fed:
-    """In order, each with a tensor for each network if it has fresh files. Known files are hashed but not decoded."""
-    size = batch_size(networks)
+    """In order, each with a tensor for each network if it has fresh files. Known files are hashed but not decoded.
+
+    Lanes give their batch size. They fetch their own batches, so no thread keeps one ready.
+    """
+    size = lane_size or batch_size(networks)
     threads = threads or reading_threads()
-
-    def load(name: str) -> _Loaded:
-        if not is_unicode(name):
-            return UnreadableImage("its name is not valid Unicode; rename it", path=root / name)
-        try:
-            file = ImageFile(root / name, ranges)
-            if holds(known, digest := file.digest()):
-                return digest, None, ""
-            side = partial(least_side, networks)
-            picture, picture_digest = file.decode_and_digest(side) if digest_pictures else (file.decode(side), "")
-        except UnreadableImage as error:
-            return error
-        return digest, [network.prepare(picture) for network in networks], picture_digest
-
-    pool = ThreadPoolExecutor(threads, initializer=_without_threads_of_its_own)
+    loader = Loader(root, networks, known, digest_pictures, ranges)
+    pool = ThreadPoolExecutor(threads, initializer=limit_own_threads)
     try:
         task = min(max(size // threads, 1), _MAX_IN_A_TASK)
-        loaded = _mapped(pool, load, names, task, max(_BATCHES_AHEAD * size // task, threads))
-        with closing(_one_ahead(_packed(zip(names, loaded, strict=True), size))) as batches:
+        packed = _packed(loader.in_order(names, pool, task, _BATCHES_AHEAD * max(size // task, threads)), size)
+        with closing(packed if lane_size else _one_ahead(packed)) as batches:
             yield from batches
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _mapped(
-    pool: ThreadPoolExecutor, load: Callable[[str], _Loaded], names: Sequence[str], task: int, ahead: int
-) -> Generator[_Loaded, None, None]:
-    """`pool.map` would load the whole pool into memory."""
-    waiting: deque[Future[list[_Loaded]]] = deque()
-    for start in range(0, len(names), task):
-        waiting.append(pool.submit(lambda part: list(map(load, part)), names[start : start + task]))
-        if len(waiting) > ahead:
-            yield from waiting.popleft().result()
-    while waiting:
-        yield from waiting.popleft().result()
-
-
-def _packed(files: Iterable[tuple[str, _Loaded]], size: int) -> Fed:
+def _packed(files: Iterable[LoadedFile], size: int) -> Fed:
     passed = Batch()
     fresh = {}
     pictures = []
     inputs = []
-    for name, loaded in files:
-        if isinstance(loaded, UnreadableImage):
-            passed.unreadable[name] = loaded.reason
-        elif loaded[1] is None:
-            passed.known[name] = loaded[0]
+    for file in files:
+        if file.why_unreadable is not None:
+            passed.unreadable[file.name] = file.why_unreadable
+        elif file.inputs is None:
+            passed.known[file.name] = file.digest
         else:
-            fresh[name] = loaded[0]
-            inputs.append(loaded[1])
-            pictures.append(loaded[2])
+            fresh[file.name] = file.digest
+            inputs.append(file.inputs)
+            pictures.append(file.picture_digest)
         if len(inputs) == size:
             yield Batch(fresh, passed.known, passed.unreadable, pictures=pictures), _stacked(inputs)
             passed = Batch()
@@ -136,23 +107,28 @@ def _stacked(inputs: list[list[Any]]) -> list[Any]:
         return []
     import torch
 
-    return [torch.stack(column) for column in zip(*inputs, strict=True)]
+    def stack(column: Sequence[Any]) -> torch.Tensor:
+        if isinstance(column[0], np.ndarray):
+            return torch.from_numpy(np.array(column).transpose(0, 3, 1, 2).copy()) / 255
+        return torch.stack(list(column))
+
+    return [stack(column) for column in zip(*inputs, strict=True)]
 
 
 def _one_ahead(batches: Fed) -> Fed:
     """Stacking a large batch takes about as long as a GPU needs for it."""
-    with ThreadPoolExecutor(1, initializer=_without_threads_of_its_own) as packer:
+    with ThreadPoolExecutor(1, initializer=limit_own_threads) as packer:
         coming = packer.submit(next, batches, None)
         while (batch := coming.result()) is not None:
             coming = packer.submit(next, batches, None)
             yield batch
 
 
-def _without_threads_of_its_own() -> None:
+def limit_own_threads(count: int = 1) -> None:
     """Or each thread that touches a tensor starts a team as large as the machine, which spins while it waits."""
     if torch := sys.modules.get("torch"):
         torch.get_num_threads()  # A thread's first call sets its limit, and would undo this one.
-        _openmp().limit(limits=1)
+        _openmp().limit(limits=count)
 
 
 @cache

@@ -16,7 +16,8 @@ from failrank.files import content_digest
 from failrank.images.decode import UnreadableImage, read_image
 from failrank.images.scale import PixelRanges
 from failrank.inference.cluster import run_on_cluster
-from failrank.inference.feeding import Batch, input_batches, is_unicode, reading_threads
+from failrank.inference.feeding import Batch, input_batches, reading_threads
+from failrank.inference.loading import is_unicode
 from failrank.inference.networks import Networks
 from failrank.records import Floats, Progress
 from failrank.store.journal import NO_DIGESTS, Digests, Journal

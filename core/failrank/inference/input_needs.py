@@ -14,6 +14,7 @@ from failrank.devices import torch_device
 
 # Input values in a batch, and its fewest and most images. A CPU is fastest while a batch stays in its cache.
 _CPU_BATCH = (1_250_000, 2, 32)
+_LANE_BATCH = (625_000, 2, 64)
 _GPU_BATCH = (20_000_000, 4, 512)
 # A JPEG is reduced no further than this, so one that is under twice as large is always decoded whole.
 _MIN_SIDE = 640
@@ -53,6 +54,8 @@ def needs_of(network: Any) -> Needs:
 
 def least_side(networks: Sequence[Any], side: int) -> int | None:
     """One picture serves them all, so the most demanding decides."""
+    if networks and side < 2 * _MIN_SIDE:
+        return None
     sides = [needs_of(network).least_side(network.prepare, side) for network in networks]
     return None if None in sides else max(filter(None, sides), default=_PROVING_SIDE)
 
@@ -62,7 +65,15 @@ def batch_size(networks: Sequence[Any], on_gpu: bool | None = None) -> int:
     if not networks:
         return _CPU_BATCH[-1]
     on_gpu = torch_device().type != "cpu" if on_gpu is None else on_gpu
-    values, fewest, most = _GPU_BATCH if on_gpu else _CPU_BATCH
+    return _fitting(networks, *(_GPU_BATCH if on_gpu else _CPU_BATCH))
+
+
+def lane_batch_size(networks: Sequence[Any]) -> int:
+    """For a CPU that runs several batches at once."""
+    return _fitting(networks, *_LANE_BATCH)
+
+
+def _fitting(networks: Sequence[Any], values: int, fewest: int, most: int) -> int:
     fitting = values / max(math.prod(needs_of(network).shape) for network in networks)
     return min(max(1 << max(int(math.log2(fitting)), 0), fewest), most)
 

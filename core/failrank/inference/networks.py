@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +14,8 @@ from failrank.devices import torch_device
 from failrank.errors import FailrankError
 from failrank.images.scale import PixelRanges
 from failrank.inference.feeding import Batch, input_batches
+from failrank.inference.input_needs import lane_batch_size
+from failrank.inference.lanes import lanes_for
 from failrank.records import Floats
 from failrank.store.journal import Digests
 
@@ -52,14 +54,26 @@ class Networks:
     def run(
         self, root: Path, names: Sequence[str], known: Digests, threads: int | None = None
     ) -> Generator[Batch, None, None]:
-        fed = input_batches(root, names, self.present, known, threads, digest_pictures=True, ranges=self.ranges)
-        with closing(fed) as batches:
-            for batch, inputs in batches:
-                if inputs and self._takes_channels_last:
-                    inputs[0] = _channels_last(inputs[0])
-                for kind, (network, values) in self._outputs(inputs).items() if inputs else ():
+        """The batches come in order."""
+        present = self.present
+        channels_last = bool(names) and self._takes_channels_last  # This also runs a user's model, as lanes need.
+        lanes = lanes_for(present, len(names))
+        size = lane_batch_size(present) if lanes else None
+
+        def computed(networks: list[Any], fed: tuple[Batch, list[Any]]) -> Batch:
+            batch, inputs = fed
+            if inputs:
+                inputs[0] = _channels_last(inputs[0]) if channels_last else inputs[0]
+                for kind, (network, values) in self._with(networks)._outputs(inputs).items():
                     batch.outputs[kind] = _finite(values, network, list(batch.fresh))
-                yield batch
+            return batch
+
+        with closing(input_batches(root, names, present, known, threads, True, self.ranges, size)) as batches:
+            yield from lanes.map(computed, batches) if lanes else (computed(present, fed) for fed in batches)
+
+    def _with(self, networks: list[Any]) -> "Networks":
+        """`networks` take the place of `present`."""
+        return replace(self, classifier=self.classifier and networks[0], encoder=self.encoder and networks[-1])
 
     def _reference_inputs(self) -> list[Any]:
         picture = Image.fromarray(np.random.default_rng(0).integers(256, size=(12, 16, 3), dtype=np.uint8))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from PIL import Image
 
 # An RGB image to floats in [0, 1], shaped (3, H, W).
@@ -23,6 +24,14 @@ class Resizing:
     stretch: bool = False  # to just that size before the crop, whatever the image's shape
 
     def __call__(self, image: Image.Image) -> torch.Tensor:
+        return torch.from_numpy(self.pixels(image).copy()).permute(2, 0, 1) / 255
+
+    def pixels(self, image: Image.Image) -> NDArray[np.uint8]:
+        """They are shaped (H, W, 3), and read-only."""
+        resized = image if image.size == self.size and not self.crop else self._resized(image)
+        return np.frombuffer(resized.tobytes(), np.uint8).reshape(resized.height, resized.width, -1)
+
+    def _resized(self, image: Image.Image) -> Image.Image:
         scaled = self.uncropped
         if self.crop and not self.stretch:
             wide, high = scaled
@@ -31,8 +40,7 @@ class Resizing:
         # Only what is kept is computed, or a long strip would fill the memory.
         edges = (left, top, left + self.size[0], top + self.size[1])
         x0, y0, x1, y1 = (edge * own / new for edge, own, new in zip(edges, image.size * 2, scaled * 2, strict=True))
-        pixels = np.array(image.resize(self.size, self.resample, (x0, y0, x1, y1)))
-        return torch.from_numpy(pixels).permute(2, 0, 1) / 255
+        return image.resize(self.size, self.resample, (x0, y0, x1, y1))
 
     @property
     def uncropped(self) -> tuple[int, int]:

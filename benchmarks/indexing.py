@@ -1,27 +1,37 @@
 """Indexing from JPEG files, against the bare forward passes on ready tensors.
 
-Exits with an error if a case with the encoder, which is the default, misses the target.
+The bare passes get indexing's precision and memory layout, their best batch size, and their best number of passes at
+once. They are timed before and after the one run of indexing, which includes its checks and its journal.
+
+"Decoding" is plain file reads and Pillow in a process for each core, with no hashing, resizing or network. Decoding
+and the passes each fill every core, so on a CPU their times add up: limit = 1 / (1 / bare + 1 / decoding). On a GPU
+they overlap, and the limit is the slower of the two.
+
+Exits with an error if a case is under its share of the bare passes, and under 90% of the limit too.
 """
 
 import argparse
 import io
+import math
 import sys
 import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from bare_rates import Setting, best_setting, decoding_rate, forward_rate
 from image_files import cifar_names, unpacked
 from PIL import Image
 
-from failrank.devices import mixed_precision, torch_device
+from failrank.devices import torch_device
 from failrank.images.decode import read_image
 from failrank.inference.indexing import Index, index_images, tensor_batches
-from failrank.inference.input_needs import batch_size
+from failrank.inference.input_needs import least_side
 from failrank.models.classifier import Classifier
 from failrank.models.encoder import Encoder, suitable_side
 from failrank.models.factory import call_factory
@@ -29,24 +39,41 @@ from failrank.models.loaded import Loaded
 from failrank.models.loading import load_hub
 from failrank.records import DEFAULT_ENCODER, no_progress
 
-TARGET = 0.85
+CASES = ("small-encoder", "photos-encoder", "camera-encoder", "small", "photos", "camera")
+TARGET = 0.9
+SMALL_ALONE_TARGET = 0.5
 _CAMERA_PIXELS = 12e6
 _GRAIN = 4
 _CAMERA_PHOTOS = 16
+_SMALL_IMAGES = 5000
+# Of indexing's time, for each of the two timings of the bare passes, and of decoding.
+_BARE_SHARE = 1 / 8
+_DECODING_SHARE = 1 / 40
+# Indexing gets this many more images than the limit would do in its time, so that it does not end early.
+_SPARE = 1.05
 
 
 @dataclass(frozen=True)
 class Case:
     title: str
     root: Path
-    names: list[str]
+    contents: list[bytes]  # of the distinct pictures
     classifier: Classifier
     encoder: Encoder | None
     batches: tuple[int, ...]  # Those that the baseline chooses from.
+    target: float
 
     @property
     def networks(self) -> list[Any]:
         return [self.classifier, *([self.encoder] if self.encoder else [])]
+
+    def files(self, count: int) -> list[str]:
+        """Decoders ignore what follows a JPEG's end, but it changes the hash. Files of an earlier run are used."""
+        self.root.mkdir(parents=True, exist_ok=True)
+        for number in range(count):
+            if not (file := self.root / f"{number}.jpg").exists():
+                file.write_bytes(self.contents[number % len(self.contents)] + str(number).encode())
+        return [f"{number}.jpg" for number in range(count)]
 
 
 def camera_jpeg(photo: Path, seed: int) -> bytes:
@@ -59,72 +86,56 @@ def camera_jpeg(photo: Path, seed: int) -> bytes:
     return stream.getvalue()
 
 
-def distinct_copies(contents: list[bytes], count: int, folder: Path) -> list[str]:
-    """Decoders ignore what follows a JPEG's end, but it changes the hash."""
-    folder.mkdir()
-    for number in range(count):
-        (folder / f"{number}.jpg").write_bytes(contents[number % len(contents)] + str(number).encode())
-    return [f"{number}.jpg" for number in range(count)]
-
-
-def timed(work: Callable[..., object], *arguments: Any) -> Any:
-    """Seconds on the clock, and of CPU time."""
-    start = np.array([time.perf_counter(), time.process_time()])
-    work(*arguments)
-    return np.array([time.perf_counter(), time.process_time()]) - start
-
-
-def forward(network: Classifier | Encoder, inputs: torch.Tensor, batch: int) -> None:
-    """The module alone, in the precision that indexing gives it."""
-    precision = network.precision if isinstance(network, Encoder) else mixed_precision
-    with torch.no_grad(), precision(inputs.device):
-        for part in torch.split(inputs, batch):
-            network.module(part)
-    if inputs.device.type != "cpu":
-        torch.accelerator.synchronize()
-
-
-def best_batch(network: Classifier | Encoder, inputs: torch.Tensor, batches: tuple[int, ...]) -> int:
-    def seconds(batch: int) -> float:
-        # A quick network gets more turns, or chance would choose.
-        turns: list[float] = []
-        while sum(turns) < 0.3:
-            turns.append(timed(forward, network, inputs[:batch], batch)[0])
-        return min(turns) / len(inputs[:batch])
-
-    forward(network, inputs[:2], 2)
-    return min(batches, key=seconds)
-
-
-def measure(case: Case, rounds: int, channels_last: bool) -> float:
-    """Prints the case's row, and returns its ratio. The two sides take turns, and each counts its best."""
-    parts = [inputs for _, inputs in tensor_batches(case.root, case.names, case.networks, Index(), "", no_progress)]
+def ready_inputs(case: Case) -> list[torch.Tensor]:
+    """A tensor for each network, on its device."""
+    names = case.files(2 * max(case.batches))
+    parts = [inputs for _, inputs in tensor_batches(case.root, names, case.networks, Index(), "", no_progress)]
     ready = [torch.cat(column).to(torch_device()) for column in zip(*parts, strict=True)]
-    if channels_last:
+    if torch_device().type == "cpu":
         ready[0] = ready[0].contiguous(memory_format=torch.channels_last)
-    for network in case.networks:
+    return ready
+
+
+def measure(case: Case, seconds: float, settings: dict[Any, Setting]) -> bool:
+    """Prints the case's row, and returns whether it meets its target. `settings` keeps each network's best."""
+    ready = dict(zip(case.networks, ready_inputs(case), strict=True))
+    for network, inputs in ready.items():
         network.module.to(torch_device())
-    chosen = [best_batch(*pair, case.batches) for pair in zip(case.networks, ready, strict=True)]
-    bare = []
-    ours = []
-    for _ in range(rounds):
-        bare.append(sum(timed(forward, *work) for work in zip(case.networks, ready, chosen, strict=True)))
-        with tempfile.TemporaryDirectory() as journal:
-            networks = (case.classifier, case.encoder, case.encoder is None)
-            ours.append(timed(index_images, case.root, case.names, *networks, Path(journal), no_progress))
-    bare_rate, rate = (len(case.names) / np.min(times, axis=0) for times in (bare, ours))
-    ratio, cpu_ratio = rate / bare_rate
-    sides = f"{bare_rate[0]:,.1f} ({', '.join(map(str, chosen))}) | {rate[0]:,.1f} ({batch_size(case.networks)})"
+        if network not in settings:
+            settings[network] = best_setting(network, inputs, case.batches)
+    distinct = [case.root / name for name in case.files(len(case.contents))]
+    side = least_side(case.networks, min(read_image(distinct[0]).size))
+
+    def seconds_an_image() -> Any:
+        """Of the bare passes, and of decoding."""
+        each = seconds * _BARE_SHARE / len(ready)
+        passes = sum(1 / forward_rate(network, inputs, settings[network], each) for network, inputs in ready.items())
+        return np.array([passes, 1 / decoding_rate(distinct, side, seconds * _DECODING_SHARE)])
+
+    together: Callable[[Any], float] = sum if torch_device().type == "cpu" else max
+    before = seconds_an_image()
+    names = case.files(math.ceil(_SPARE * seconds / together(before)))
+    with tempfile.TemporaryDirectory() as journal:
+        start = time.perf_counter()
+        index_images(case.root, names, case.classifier, case.encoder, not case.encoder, Path(journal), no_progress)
+        elapsed = time.perf_counter() - start
+    costs = (before + seconds_an_image()) / 2
+    bare, decoding = 1 / costs
+    limit = 1 / together(costs)
+    rate = len(names) / elapsed
+    chosen = ", ".join(str(settings[network]) for network in ready)
+    run = f"{case.title} | {len(names):,} | {elapsed:.0f} | {rate:,.1f}"
     print(
-        f"| {case.title} | {len(case.names):,} | {sides} | {ratio:.0%} | {cpu_ratio:.0%} | {rate[1]:,.1f} |", flush=True
+        f"| {run} | {bare:,.1f} ({chosen}) | {rate / bare:.0%} | {decoding:,.1f} | {limit:,.1f} | {rate / limit:.0%} |",
+        flush=True,
     )
-    return float(ratio)
+    return bool(rate >= case.target * bare or rate >= TARGET * limit)
 
 
 def compare_decodes(case: Case) -> None:
     """The reduced decode against the whole one, on the distinct pictures."""
     assert case.encoder is not None
-    names = case.names[:_CAMERA_PHOTOS]
+    names = case.files(_CAMERA_PHOTOS)
     networks = case.networks
     whole = [[network.prepare(image) for network in networks] for image in (read_image(case.root / n) for n in names)]
     inputs = [torch.stack(column) for column in zip(*whole, strict=True)]
@@ -140,53 +151,70 @@ def compare_decodes(case: Case) -> None:
     print(f"| {case.title} | {same} of {len(names)} | {np.median(gaps):.4f} | {gaps.max():.4f} | {cosine:.4f} |")
 
 
-def cases(data: Path, work: Path, scratch: Path, times: int) -> list[Case]:
-    cifar = unpacked(data, "cifar10", work)
+@cache
+def classifier_of(data: Path, is_small: bool) -> Classifier:
+    if not is_small:
+        return load_hub("microsoft/resnet-50", None).classifier(None, None, None)
+    return Loaded("small", call_factory(data / "models" / "small_cnn.py", "cifar_a")).classifier((32, 32), None, None)
+
+
+@cache
+def encoder_at(side: int) -> Encoder:
+    return Encoder(DEFAULT_ENCODER, side)
+
+
+@cache
+def pictures(kind: str, data: Path, work: Path) -> list[bytes]:
+    if kind == "small":
+        return [(unpacked(data, "cifar10", work) / name).read_bytes() for name in cifar_names(data, _SMALL_IMAGES)]
     photos = sorted(unpacked(data, "photos", work).glob("*.jpg"))
-    small = Loaded("small", call_factory(data / "models" / "small_cnn.py", "cifar_a")).classifier((32, 32), None, None)
-    resnet = load_hub("microsoft/resnet-50", None).classifier(None, None, None)
-    few: tuple[int, ...]
-    tiny = cifar_names(data, 5000 * times)
-    few = (4, 8)
-    many = (16, 32, 64, 128)
-    if torch_device().type != "cpu":
-        few = (32, 64, 128, 256)
-        many = (128, 256, 512, 1024)
-    ordinary = distinct_copies([photo.read_bytes() for photo in photos], 48 * times, scratch / "photos")
-    large = [camera_jpeg(photo, seed) for seed, photo in enumerate(photos[::6][:_CAMERA_PHOTOS])]
-    camera = distinct_copies(large, 32 * times, scratch / "camera")
-    small_encoder, encoder = (
-        Encoder(DEFAULT_ENCODER, suitable_side([read_image(file)])) for file in (cifar / tiny[0], photos[0])
+    if kind == "photos":
+        return [photo.read_bytes() for photo in photos]
+    return [camera_jpeg(photo, seed) for seed, photo in enumerate(photos[::6][:_CAMERA_PHOTOS])]
+
+
+def case_named(name: str, data: Path, work: Path) -> Case:
+    kind, _, with_encoder = name.partition("-")
+    contents = pictures(kind, data, work)
+    title = {
+        "small": "CIFAR-10, small CNN",
+        "photos": "Photos, ResNet-50",
+        "camera": f"12-megapixel JPEGs of {np.mean([len(content) for content in contents]) / 1e6:.1f} MB, ResNet-50",
+    }[kind]
+    batches: tuple[int, ...]
+    if torch_device().type == "cpu":
+        batches = (16, 32, 64, 128, 256) if kind == "small" else (2, 4, 8)
+    else:
+        batches = (128, 256, 512, 1024) if kind == "small" else (32, 64, 128, 256)
+    return Case(
+        f"{title} {'and encoder' if with_encoder else 'alone'}",
+        work / f"indexing-{kind}",
+        contents,
+        classifier_of(data, kind == "small"),
+        encoder_at(suitable_side([Image.open(io.BytesIO(contents[0]))])) if with_encoder else None,
+        batches,
+        SMALL_ALONE_TARGET if name == "small" else TARGET,
     )
-    camera_title = f"12-megapixel JPEGs of {np.mean([len(content) for content in large]) / 1e6:.1f} MB, ResNet-50"
-    return [
-        Case("CIFAR-10, small CNN and encoder", cifar, tiny[: 256 * times], small, small_encoder, many[:2]),
-        Case("Photos, ResNet-50 and encoder", scratch / "photos", ordinary, resnet, encoder, few),
-        Case(f"{camera_title} and encoder", scratch / "camera", camera, resnet, encoder, few),
-        Case("CIFAR-10, small CNN alone", cifar, tiny, small, None, many),
-        Case("Photos, ResNet-50 alone", scratch / "photos", ordinary, resnet, None, few),
-        Case(f"{camera_title} alone", scratch / "camera", camera, resnet, None, few),
-    ]
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path, help="the benchmark data folder")
-    parser.add_argument("--work", type=Path, help="a folder that keeps the unpacked images between runs")
-    parser.add_argument("--times", type=int, default=1, help="multiplies the number of images, for a faster machine")
-    parser.add_argument("--rounds", type=int, default=2)
-    parser.add_argument("--channels-last", action="store_true", help="give the bare model indexing's memory layout")
+    parser.add_argument("--work", type=Path, help="a folder that keeps the image files, about 3 GB, between runs")
+    parser.add_argument("--seconds", type=float, default=60, help="how long each case's indexing runs")
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES, help="camera: photos of 12 megapixels")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        chosen = cases(arguments.data, arguments.work or Path(scratch, "data"), Path(scratch), arguments.times)
-        print(f"Images a second (batch size) on {torch_device()}, with {torch.get_num_threads()} threads:\n")
-        titles = "Case | Images | Bare forward passes | Indexing | Ratio"
-        print(f"| {titles} | By CPU time | Indexed in a CPU second |\n|{'---|' * 7}")
-        ratios = [measure(case, arguments.rounds, arguments.channels_last) for case in chosen]
-        compare_decodes(chosen[2])
-    missed = [case for case, ratio in zip(chosen, ratios, strict=True) if ratio < TARGET]
-    print(f"\nUnder {TARGET:.0%}: {'; '.join(case.title for case in missed) or 'none'}")
-    sys.exit(any(case.encoder for case in missed))
+        cases = {name: case_named(name, arguments.data, arguments.work or Path(scratch)) for name in arguments.cases}
+        print(f"Images a second on {torch_device()}, with {torch.get_num_threads()} threads:\n")
+        titles = "Case | Images | Seconds | Indexing | Bare forward passes (at once x batch) | Share of bare"
+        print(f"| {titles} | Decoding | Limit | Share of limit |\n|{'---|' * 9}")
+        settings: dict[Any, Setting] = {}
+        missed = [case.title for case in cases.values() if not measure(case, arguments.seconds, settings)]
+        if "camera-encoder" in cases:
+            compare_decodes(cases["camera-encoder"])
+    print(f"\nUnder both targets: {'; '.join(missed) or 'none'}")
+    sys.exit(bool(missed))
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ from PIL import Image
 
 from failrank.devices import mixed_precision, torch_device
 from failrank.inference.feeding import limit_own_threads, reading_threads
+from failrank.inference.lanes import keep_freed_memory
 from failrank.models.classifier import Classifier
 from failrank.models.encoder import Encoder
 
@@ -52,6 +53,7 @@ def forward_rate(network: Classifier | Encoder, inputs: torch.Tensor, setting: S
             torch.accelerator.synchronize()
         return len(batch)
 
+    keep_freed_memory()
     batches = torch.split(inputs, setting.batch)
     if setting.at_once == 1:
         return steady_rate(step, batches, seconds)

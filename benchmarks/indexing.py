@@ -5,7 +5,8 @@ once. They are timed before and after the one run of indexing, which includes it
 
 "Decoding" is plain file reads and Pillow in a process for each core, with no hashing, resizing or network. Decoding
 and the passes each fill every core, so on a CPU their times add up: limit = 1 / (1 / bare + 1 / decoding). On a GPU
-they overlap, and the limit is the slower of the two.
+they overlap, and the limit is the slower of the two. The limit leaves the disk out, so the files must stay in memory:
+on a machine that drops its file cache early, give `--work` a folder on a RAM disk.
 
 Exits with an error if a case is under its share of the bare passes, and under 90% of the limit too.
 """

@@ -11,6 +11,7 @@ from image_files import unpacked
 from indexing import camera_jpeg
 
 from failrank.images.decode import ImageFile, read_image
+from failrank.images.digests import pixel_digest
 from failrank.images.scan import list_images
 from failrank.project import Project
 from failrank.state.picture_records import record_some
@@ -31,7 +32,8 @@ def plain(file: ImageFile) -> object:
 
 
 def digested(file: ImageFile) -> object:
-    return file.digest(), file.decode_and_digest(as_for_a_model)
+    picture, coded = file.decode_for_digest(as_for_a_model)
+    return file.digest(), coded or pixel_digest(picture)
 
 
 def whole(file: ImageFile) -> object:

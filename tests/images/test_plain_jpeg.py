@@ -18,7 +18,7 @@ def jpeg(mode="RGB", **options):
 
 def outcome(path, at_least=None):
     try:
-        picture, digest = decode.ImageFile(path).decode_and_digest(lambda _: at_least)
+        picture, digest = decode.ImageFile(path).decode_for_digest(lambda _: at_least)
     except decode.UnreadableImage as error:
         return error.reason
     return picture.mode, picture.size, picture.tobytes(), digest

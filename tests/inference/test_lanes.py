@@ -12,6 +12,7 @@ from torch import nn
 from torch.nn import functional
 
 from failrank import FailrankError
+from failrank.images.decode import ImageFile
 from failrank.inference import input_needs, loading
 from failrank.inference.indexing import index_images
 from failrank.inference.lanes import Lanes, lane_count
@@ -152,6 +153,7 @@ def test_a_cancelled_and_resumed_run_gives_each_image_its_own_row(pool, monkeypa
     images = torch.tensor(np.array([Image.open(pool / name) for name in found.names])).permute(0, 3, 1, 2) / 255
     assert found.probs == pytest.approx(module(images).softmax(dim=1).detach().numpy(), abs=1e-5)
     assert found.embeddings == pytest.approx(pooled(images).numpy(), abs=1e-5)
+    assert found.pictures == {name: ImageFile(pool / name).picture_digest() for name in found.names}
     assert not module.head._forward_pre_hooks
 
 

@@ -62,7 +62,7 @@ class ImageFile:
             if status.st_size == 0:
                 raise ValueError("empty file")
             with FileIO(os.fspath(path)) as stream:
-                self._content = stream.read() if status.st_size <= _HELD_BYTES else None
+                self._content = _all_of(stream, status.st_size) if status.st_size <= _HELD_BYTES else None
                 self._head = (self._content or stream.read(HEAD_BYTES))[:HEAD_BYTES]
             self._kind = extension_of(self._head)
             self.byte_count = status.st_size
@@ -82,10 +82,10 @@ class ImageFile:
         """`least_side` turns a JPEG's shorter side into the fewest pixels that will do, or None for all."""
         return self._decode(least_side)[0]
 
-    def decode_and_digest(self, least_side: Callable[[int], int | None]) -> tuple[Image.Image, str]:
-        """With the picture's digest: that of its pixels or, if they were not all decoded, the coded one."""
+    def decode_for_digest(self, least_side: Callable[[int], int | None]) -> tuple[Image.Image, str | None]:
+        """With the coded digest, if its pixels were not all decoded. Otherwise `pixel_digest` is the picture's."""
         picture, is_whole = self._decode(least_side)
-        return picture, pixel_digest(picture) if is_whole else self._coded_digest()
+        return picture, None if is_whole else self._coded_digest()
 
     def picture_digest(self, coded: bool = False) -> str:
         """That of its pixels. With `coded`, a JPEG gives the coded one, which is far quicker."""
@@ -169,6 +169,12 @@ class ImageFile:
 def read_image(path: Path, at_least: int | None = None, ranges: PixelRanges = None) -> Image.Image:
     """Decode the file. With `at_least`, a large JPEG may be decoded faster, down to that many pixels a side."""
     return ImageFile(path, ranges).decode(lambda _: at_least)
+
+
+def _all_of(stream: FileIO, size: int) -> bytes:
+    """One system call, where `read` makes four, unless the file has changed its size or comes in parts."""
+    content = stream.read(size + 1)
+    return content if len(content) == size else content + stream.read()
 
 
 def _scale(side: int, at_least: int | None) -> int:

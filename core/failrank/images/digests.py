@@ -3,6 +3,8 @@
 import hashlib
 import re
 
+import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 from failrank.files import CODED
@@ -20,9 +22,12 @@ _FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _METADATA = {*range(0xE0, 0xF0), 0xFE} - {_ADOBE}
 
 
-def pixel_digest(picture: Image.Image) -> str:
-    """Of a whole picture in RGB."""
+def pixel_digest(picture: Image.Image, pixels: NDArray[np.uint8] | None = None) -> str:
+    """Of a whole picture in RGB. A caller that has its `pixels` already saves copying them out again."""
     digest = hashlib.sha256(b"%d %d " % picture.size)
+    if pixels is not None:
+        digest.update(pixels.data)
+        return digest.hexdigest()[:32]
     width, height = picture.size
     step = max(_STRIP_PIXELS // width, 1)
     for top in range(0, height, step):

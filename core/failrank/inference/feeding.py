@@ -57,10 +57,12 @@ def input_batches(
     digest_pictures: bool = False,
     ranges: PixelRanges = None,
     lane_size: int | None = None,
+    channels_last: bool = False,
 ) -> Fed:
     """In order, each with a tensor for each network if it has fresh files. Known files are hashed but not decoded.
 
     Lanes give their batch size. They fetch their own batches, so no thread keeps one ready.
+    `channels_last` is the memory layout of the first network's tensor.
     """
     size = lane_size or batch_size(networks)
     threads = threads or reading_threads()
@@ -68,14 +70,15 @@ def input_batches(
     pool = ThreadPoolExecutor(threads, initializer=limit_own_threads)
     try:
         task = min(max(size // threads, 1), _MAX_IN_A_TASK)
-        packed = _packed(loader.in_order(names, pool, task, _BATCHES_AHEAD * max(size // task, threads)), size)
+        files = loader.in_order(names, pool, task, _BATCHES_AHEAD * max(size // task, threads))
+        packed = _packed(files, size, channels_last)
         with closing(packed if lane_size else _one_ahead(packed)) as batches:
             yield from batches
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _packed(files: Iterable[LoadedFile], size: int) -> Fed:
+def _packed(files: Iterable[LoadedFile], size: int, channels_last: bool) -> Fed:
     passed = Batch()
     fresh = {}
     pictures = []
@@ -88,9 +91,9 @@ def _packed(files: Iterable[LoadedFile], size: int) -> Fed:
         else:
             fresh[file.name] = file.digest
             inputs.append(file.inputs)
-            pictures.append(file.picture_digest)
+            pictures.append(file.picture_digest or "")
         if len(inputs) == size:
-            yield Batch(fresh, passed.known, passed.unreadable, pictures=pictures), _stacked(inputs)
+            yield Batch(fresh, passed.known, passed.unreadable, pictures=pictures), _stacked(inputs, channels_last)
             passed = Batch()
             fresh = {}
             pictures = []
@@ -99,20 +102,23 @@ def _packed(files: Iterable[LoadedFile], size: int) -> Fed:
             yield passed, []
             passed = Batch()
     if inputs or passed.count:
-        yield Batch(fresh, passed.known, passed.unreadable, pictures=pictures), _stacked(inputs)
+        yield Batch(fresh, passed.known, passed.unreadable, pictures=pictures), _stacked(inputs, channels_last)
 
 
-def _stacked(inputs: list[list[Any]]) -> list[Any]:
+def _stacked(inputs: list[list[Any]], channels_last: bool) -> list[Any]:
     if not inputs or not inputs[0]:
         return []
     import torch
 
-    def stack(column: Sequence[Any]) -> torch.Tensor:
+    tensors = []
+    for place, column in enumerate(zip(*inputs, strict=True)):
+        layout = torch.channels_last if channels_last and place == 0 else torch.contiguous_format
         if isinstance(column[0], np.ndarray):
-            return torch.from_numpy(np.array(column).transpose(0, 3, 1, 2).copy()) / 255
-        return torch.stack(list(column))
-
-    return [stack(column) for column in zip(*inputs, strict=True)]
+            pixels = torch.from_numpy(np.array(column)).permute(0, 3, 1, 2)
+            tensors.append(pixels.to(torch.float32, memory_format=layout).div_(255))
+        else:
+            tensors.append(torch.stack(column).contiguous(memory_format=layout))
+    return tensors
 
 
 def _one_ahead(batches: Fed) -> Fed:

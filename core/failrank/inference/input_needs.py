@@ -14,7 +14,7 @@ from failrank.devices import torch_device
 
 # Input values in a batch, and its fewest and most images. A CPU is fastest while a batch stays in its cache.
 _CPU_BATCH = (1_250_000, 2, 32)
-_LANE_BATCH = (625_000, 2, 64)
+_LANE_BATCH = (625_000, 2, 128)
 _GPU_BATCH = (20_000_000, 4, 512)
 # A JPEG is reduced no further than this, so one that is under twice as large is always decoded whole.
 _MIN_SIDE = 640

@@ -10,6 +10,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
+import numpy as np
+
 from failrank.devices import torch_device
 from failrank.inference.feeding import limit_own_threads
 from failrank.inference.input_needs import batch_size, lane_batch_size
@@ -21,6 +23,8 @@ Result = TypeVar("Result")
 _MOST_LANES = 8
 # With fewer batches than this for each, some would stand idle for much of the run.
 _LEAST_TURNS = 4
+# Just under the largest block that glibc learns from.
+_LARGE_BLOCK = 31 * 2**20
 
 
 class Lanes:
@@ -55,6 +59,7 @@ class Lanes:
             finally:
                 self._free.put(networks)
 
+        keep_freed_memory()
         pool = ThreadPoolExecutor(self._count, initializer=limit_own_threads, initargs=(self._threads_each,))
         waiting: deque[Future[Result | None]] = deque()
         last = None
@@ -97,6 +102,11 @@ def lane_count(networks: Sequence[Any], image_count: int) -> int:
     images = min(image_count // _LEAST_TURNS, batch_size(networks, on_gpu=True))
     most = max(min(_MOST_LANES, threads, images // lane_batch_size(networks)), 1)
     return max(range(1, most + 1), key=lambda count: (threads // count * count, count))
+
+
+def keep_freed_memory() -> None:
+    """Until glibc has freed one large block, it returns each layer's output to the system, and must fetch it again."""
+    np.empty(_LARGE_BLOCK, np.uint8)
 
 
 def _interrupt_on(stopping: threading.Event) -> Callable[..., None]:

@@ -9,14 +9,18 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from PIL import Image
 
 from failrank.images.decode import ImageFile, UnreadableImage
+from failrank.images.digests import pixel_digest
 from failrank.images.scale import PixelRanges
 from failrank.inference.input_needs import least_side
 from failrank.store.journal import Digests, holds
+
+if TYPE_CHECKING:
+    from failrank.models.resizing import Resizing
 
 # A file that loads faster than this is mostly Python's work.
 _QUICK_SECONDS = 0.0004
@@ -33,7 +37,7 @@ class LoadedFile:
     digest: str = ""
     why_unreadable: str | None = None
     inputs: list[Any] | None = None  # One for each network. A known or unreadable file has none.
-    picture_digest: str = ""
+    picture_digest: str | None = ""  # None until that of its pixels is made.
     file: ImageFile | None = field(default=None, repr=False)  # These two last until the next step.
     picture: Image.Image | None = field(default=None, repr=False)
 
@@ -50,7 +54,11 @@ class Loader:
     ) -> None:
         self._root = str(root)
         self._least_side = partial(least_side, networks)
-        self._preparers = [_preparer(network) for network in networks]
+        self._resizings = [_resizing_of(network) for network in networks]
+        # A plain resizing leaves bytes, which are turned into floats for a whole batch at once.
+        self._preparers = [
+            plain.pixels if plain else network.prepare for plain, network in zip(self._resizings, networks, strict=True)
+        ]
         self._known = known
         self._digest_pictures = digest_pictures
         self._ranges = ranges
@@ -112,7 +120,7 @@ class Loader:
     def _decoded(self, loaded: LoadedFile) -> LoadedFile:
         try:
             if loaded.file and self._digest_pictures:
-                loaded.picture, loaded.picture_digest = loaded.file.decode_and_digest(self._least_side)
+                loaded.picture, loaded.picture_digest = loaded.file.decode_for_digest(self._least_side)
             elif loaded.file:
                 loaded.picture = loaded.file.decode(self._least_side)
         except UnreadableImage as error:
@@ -121,8 +129,11 @@ class Loader:
         return loaded
 
     def _prepared(self, loaded: LoadedFile) -> LoadedFile:
-        if loaded.picture:
-            loaded.inputs = [prepare(loaded.picture) for prepare in self._preparers]
+        if picture := loaded.picture:
+            loaded.inputs = [prepare(picture) for prepare in self._preparers]
+            if loaded.picture_digest is None:
+                is_kept = self._resizings and self._resizings[0] and self._resizings[0].keeps(picture)
+                loaded.picture_digest = pixel_digest(picture, loaded.inputs[0] if is_kept else None)
         loaded.picture = None
         return loaded
 
@@ -141,9 +152,7 @@ def _in_runs(files: Iterable[LoadedFile], size_of: Callable[[LoadedFile], int]) 
     yield from run
 
 
-def _preparer(network: Any) -> Callable[[Image.Image], Any]:
-    """A plain resizing leaves bytes, which are turned into floats for a whole batch at once."""
-    from failrank.models.resizing import Resizing
+def _resizing_of(network: Any) -> "Resizing | None":
+    from failrank.models.resizing import Resizing  # It loads torch.
 
-    prepare: Callable[[Image.Image], Any] = network.prepare
-    return prepare.pixels if isinstance(prepare, Resizing) else prepare
+    return network.prepare if isinstance(network.prepare, Resizing) else None

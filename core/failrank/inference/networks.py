@@ -63,12 +63,12 @@ class Networks:
         def computed(networks: list[Any], fed: tuple[Batch, list[Any]]) -> Batch:
             batch, inputs = fed
             if inputs:
-                inputs[0] = _channels_last(inputs[0]) if channels_last else inputs[0]
                 for kind, (network, values) in self._with(networks)._outputs(inputs).items():
                     batch.outputs[kind] = _finite(values, network, list(batch.fresh))
             return batch
 
-        with closing(input_batches(root, names, present, known, threads, True, self.ranges, size)) as batches:
+        feeding = input_batches(root, names, present, known, threads, True, self.ranges, size, channels_last)
+        with closing(feeding) as batches:
             yield from lanes.map(computed, batches) if lanes else (computed(present, fed) for fed in batches)
 
     def _with(self, networks: list[Any]) -> "Networks":

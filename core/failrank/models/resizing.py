@@ -28,8 +28,12 @@ class Resizing:
 
     def pixels(self, image: Image.Image) -> NDArray[np.uint8]:
         """They are shaped (H, W, 3), and read-only."""
-        resized = image if image.size == self.size and not self.crop else self._resized(image)
+        resized = image if self.keeps(image) else self._resized(image)
         return np.frombuffer(resized.tobytes(), np.uint8).reshape(resized.height, resized.width, -1)
+
+    def keeps(self, image: Image.Image) -> bool:
+        """Whether it leaves the image as it is."""
+        return image.size == self.size and not self.crop
 
     def _resized(self, image: Image.Image) -> Image.Image:
         scaled = self.uncropped

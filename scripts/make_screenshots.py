@@ -1,6 +1,7 @@
 """Make the pictures in docs/images, from the demo and from the grocery photos, with simulated labels.
 
 The README's pictures need the benchmarks' data folder. Without one, only the tutorial's are made.
+The README has a caption on its first picture, so check that afterwards.
 """
 
 import argparse
@@ -17,7 +18,7 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from playwright.sync_api import Browser, FloatRect, Locator, Page, expect
+from playwright.sync_api import Browser, Locator, Page, expect
 from scipy.special import softmax
 
 from failrank import Project
@@ -78,19 +79,25 @@ def settle(page: Page) -> None:
 
 
 def save(page: Page, name: str, first: Locator | None = None, last: Locator | None = None) -> None:
-    """Save the window, or the part of it from the top of `first` to the bottom of `last`."""
+    """Save the window, or the part of it down to `last`. With `first`, save only what lies between the two."""
     settle(page)
     picture = Image.open(io.BytesIO(page.screenshot()))
-    top = box_of(first)["y"] - MARGIN if first else 0
-    bottom = box_of(last)["y"] + box_of(last)["height"] + MARGIN if last else picture.height / SCALE
-    picture.crop((0, SCALE * top, picture.width, SCALE * bottom)).save(PICTURES / f"{name}.webp", quality=85, method=6)
+    left, top, right, bottom = (0, 0, *picture.size)
+    if last:
+        bottom = edges_of(last)[3]
+    if first and last:
+        left, top, _, _ = edges_of(first)
+        right = edges_of(last)[2]
+    picture.crop((left, top, right, bottom)).save(PICTURES / f"{name}.webp", quality=85, method=6)
     print(name, flush=True)
 
 
-def box_of(part: Locator) -> FloatRect:
+def edges_of(part: Locator) -> list[int]:
+    """Return its left, top, right and bottom in the picture, with a margin."""
     box = part.bounding_box()
     assert box, f"{part} is not on the page"
-    return box
+    edges = (box["x"] - MARGIN, box["y"] - MARGIN, box["x"] + box["width"] + MARGIN, box["y"] + box["height"] + MARGIN)
+    return [round(SCALE * edge) for edge in edges]
 
 
 def label_up_to_a_failure(page: Page, project: Project, truth: dict[str, str]) -> None:
@@ -112,7 +119,7 @@ def tutorial_pictures(browser: Browser, work: Path) -> None:
     compute_map(ProjectFolder(path), "umap", no_progress)
     # Opening the Label page draws an audit, which would change the figures that the tutorial quotes.
     with app(browser, shutil.copytree(path, work / "untouched" / path.name)) as page:
-        visit(page, "/", 680, page.locator(IMAGE))
+        visit(page, "/", 690, page.locator(IMAGE))
         save(page, "demo-label")
     simulate(path, read_truth(path / "fashion-mnist" / "truth.csv"), queued=200, audited=100)
     Project.open(path).report()
@@ -123,9 +130,9 @@ def tutorial_pictures(browser: Browser, work: Path) -> None:
         visit(page, "/map?map=large&outcome=wrong&colour=label", 645, page.locator("img[data-tile]"))
         save(page, "demo-map")
         Project.open(path).retrain()
-        heading = page.get_by_role("heading", name="Accuracy by class")
-        visit(page, "/retrain", 1500, heading)
-        save(page, "demo-retrain", heading, page.get_by_test_id("stPlotlyChart").filter(has_text="Sandal"))
+        chart = page.get_by_test_id("stPlotlyChart").filter(has_text="Sandal")
+        visit(page, "/retrain", 1500, chart)
+        save(page, "demo-retrain", page.get_by_role("heading", name="Accuracy by class"), chart)
 
 
 def readme_pictures(browser: Browser, data: Path, work: Path) -> None:

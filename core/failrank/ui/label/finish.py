@@ -131,7 +131,7 @@ def _start_form(workspace: Workspace, state: FinishState) -> None:
 
 def _forecast_text(forecast: Forecast) -> str:
     if forecast.outlook is Outlook.UNKNOWN:
-        return f"{forecast_text(forecast)} Start, and the estimate shows above the image."
+        return f"{forecast_text(forecast)} Start, and the estimate shows in the side panel."
     if forecast.labels == 0:
         return "It takes no more labels."
     return forecast_text(forecast)

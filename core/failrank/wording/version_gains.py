@@ -30,7 +30,8 @@ def verdict_text(gain: VersionGain) -> str:
     labels = counted(gain["labels"], "audit label" if gain["basis"] == "audit" else "random label")
     return (
         f"{verdict}: {change_text(gain)} points (95% interval {interval_text(gain)}). {differing}. "
-        f"In {labels}, it fixed {gain['fixed']:,} and broke {gain['broken']:,}."
+        f"In {labels}, it fixed {gain['fixed']:,} and broke {gain['broken']:,}. "
+        "The gain weights each label by the number of images that it stands for."
     )
 
 

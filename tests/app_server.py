@@ -95,6 +95,12 @@ def choose(page, label, option):
 
 def tick_only(page, *names):
     wait_drawn(page)
-    for box in page.get_by_test_id("stCheckbox").filter(visible=True).all():
-        if box.get_by_role("checkbox", include_hidden=True).is_checked() != (box.inner_text().strip() in names):
+    boxes = page.get_by_test_id("stCheckbox").filter(visible=True)
+    expect(boxes.first).to_be_visible()
+    # A click can miss a box whose expander is still opening.
+    page.wait_for_function("document.getAnimations().every((each) => !each.effect.target.closest('details'))")
+    for box in boxes.all():
+        tick = box.get_by_role("checkbox", include_hidden=True)
+        if tick.is_checked() != (wanted := box.inner_text().strip() in names):
             box.locator("label").first.click(position={"x": 5, "y": 10})
+            expect(tick).to_be_checked(checked=wanted)

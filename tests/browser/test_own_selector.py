@@ -16,7 +16,7 @@ def test_an_installed_selector_labels_maps_and_compares(tmp_path, monkeypatch, s
 
     page.goto(start("serve", with_map(small).path).url)
     page.locator(".fr-bar select").select_option("failing")
-    expect(failure).to_contain_text("The queue is failrank's.")
+    expect(failure).to_contain_text("The queue is ordered by failrank instead.")
     page.locator(".fr-bar select").select_option("own")
     expect(page.locator(IMAGE)).to_have_attribute("data-item", best[0])
     expect(page.locator(".fr-why")).to_contain_text("A score of its own.")

@@ -95,5 +95,6 @@ def test_a_round_that_is_cancelled_or_killed_leaves_the_project_as_it_was(task, 
     project.label({"149.png": "b"})
     job.cancel() if ending == "cancelled" else job._process.kill()
     assert job.wait(60).state == ending
-    assert set(project.path.rglob("*")) == files
+    # The job's own marks there tell a later server whether it was cut off.
+    assert {path for path in project.path.rglob("*") if not path.is_relative_to(project.path / "cache/jobs")} == files
     assert (project.versions(), len(project.labels())) == ([], 31)

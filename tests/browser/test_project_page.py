@@ -112,6 +112,9 @@ def test_a_project_from_a_top_1_log_is_made_and_grows_without_a_terminal(tmp_pat
         page.get_by_role("textbox", name=label, exact=True).fill(text)
     page.get_by_role("button", name="Create the project").click()
     expect(page.get_by_text("3 files set aside")).to_be_visible()
+    # The table of those files loads late, and moves the button from under a click.
+    expect(page.get_by_test_id("stDataFrame").first).to_be_attached()
+    wait_drawn(page)
     (tmp_path / "log.csv").write_text("\n".join(["id,prediction,confidence", *rows]))
     page.get_by_role("button", name="Sync the images").click()
     expect(page.get_by_text("3 added. The pool has 12 images.")).to_be_visible()

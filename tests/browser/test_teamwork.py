@@ -247,6 +247,8 @@ def test_a_sync_from_the_page_reaches_an_open_card(server, small, page, join):
     item, root = shown(page), small.path / "images"
     (root / item).rename(root / "renamed.png")
     other = join(f"{server.url}/project")
+    expect(other.get_by_test_id("stDataFrame").first).to_be_attached()
+    wait_drawn(other)
     other.get_by_role("button", name="Sync the images").click()
     expect(other.get_by_text("1 moved")).to_be_visible()
     expect(page.locator(IMAGE)).to_have_attribute("data-item", "renamed.png")

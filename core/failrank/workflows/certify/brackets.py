@@ -37,6 +37,7 @@ class Bracket:
     target: Target
     attack: Attack | None
     search: AttackSearch
+    no_proof: str | None
     radius: float | None = None
     verdict: PropertyVerdict | None = None
     noise_level: float | None = None
@@ -79,7 +80,9 @@ class Certifier:
             leads = model_leads(self._with_gradients, targets, _RIVALS[self.is_small])
         else:
             leads = gradient_leads(network, targets)
-        found = [Bracket(each[0], *confirmed(*each)) for each in zip(targets, *leads, randoms, strict=True)]
+        found = [
+            Bracket(each[0], *confirmed(*each), self.no_proof) for each in zip(targets, *leads, randoms, strict=True)
+        ]
         if network is not None:
             self._prove(network, images.flatten(1), found)
         elif request.epsilon is not None:

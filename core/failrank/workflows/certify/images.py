@@ -61,8 +61,7 @@ def certify(predictor: Predictor, request: Certification, progress: Progress) ->
             model = folder.versions.root(number)
             for place, (row, bracket, bound) in enumerate(zip(rows, found, bounds, strict=True), start=1):
                 files = _save(draft, final, f"{place}-for{model}" if model else f"{place}", number, bracket)
-                entry = _certificate(names[row], number, labels[row], folder.classes, bracket, files)
-                entries.append({**entry, "no_proof": certifier.no_proof, "sampled": bound})
+                entries.append(_certificate(names[row], number, labels[row], folder.classes, bracket, bound, files))
         draft.rename(final)
     result: CertifyResult = {
         "source": request.source,
@@ -171,7 +170,13 @@ def _save(draft: Path, final: Path, name: str, version: int, bracket: Bracket) -
 
 
 def _certificate(
-    item: str, version: int, label: int, classes: Sequence[str], bracket: Bracket, files: tuple[str, str | None]
+    item: str,
+    version: int,
+    label: int,
+    classes: Sequence[str],
+    bracket: Bracket,
+    sampled: SampledBound | None,
+    files: tuple[str, str | None],
 ) -> Certificate:
     predicted = bracket.target.predicted
     attack = bracket.attack
@@ -183,13 +188,13 @@ def _certificate(
         "predicted": classes[predicted],
         "attacked": classes[attack.gives] if attack else None,
         "radius": bracket.radius,
-        "no_proof": None,
+        "no_proof": bracket.no_proof,
         "attack": attack.distance if attack else None,
         "search": bracket.search,
         "searched_up_to": None if attack else bracket.target.reach,
         "verdict": bracket.verdict,
         "noise_level": bracket.noise_level,
-        "sampled": None,
+        "sampled": sampled,
         "input": files[0],
         "counterexample": files[1],
     }
